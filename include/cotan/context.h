@@ -1,0 +1,71 @@
+/* Contexts, errors and scopes.
+ *
+ * The first error sticks. A call that fails records a message in its context and returns poison
+ * (or zero, false or NaN), and until ct_clear_error every later call does the same and changes
+ * nothing. So check once, after a whole step or a whole program. */
+#ifndef COTAN_CONTEXT_H
+#define COTAN_CONTEXT_H
+
+#include <cotan/types.h>
+
+typedef struct ct_context_options {
+    size_t size;
+    /* Copied. NULL means the C library's. */
+    const ct_allocator *allocator;
+    /* The highest CPU level to use: "avx512", "avx2", "neon", "generic", or "reference" for the
+     * plain kernels with no fusion. NULL means $COTAN_CPU, or else the best that there is. */
+    const char *cpu;
+    /* 0 means OpenMP's default, which follows $OMP_NUM_THREADS and the CPU affinity. */
+    int64_t threads;
+} ct_context_options;
+
+#define CT_CONTEXT_DEFAULTS                                                                        \
+    { sizeof(ct_context_options), NULL, NULL, 0 }
+
+/* A context owns every value made in it, and serves one thread at a time. Returns NULL only when
+ * memory is short; other faults, such as a bad option, are the new context's pending error. Every
+ * function takes a NULL context as one that has failed. */
+CT_API ct_context *ct_context_new(const ct_context_options *options);
+/* Frees the context and all its values. Its handles must not be used afterwards. */
+CT_API void ct_context_free(ct_context *ct);
+
+/* The library's version, such as "0.1.0". */
+CT_API const char *ct_version(void);
+/* What the context runs on, such as "cpu avx2, 2 threads". It lives as long as the context. */
+CT_API const char *ct_device_name(const ct_context *ct);
+
+CT_API bool ct_failed(const ct_context *ct);
+CT_API ct_status ct_error_code(const ct_context *ct);
+/* The pending error's message, or "". It lives until the error is cleared. */
+CT_API const char *ct_error_message(const ct_context *ct);
+CT_API void ct_clear_error(ct_context *ct);
+/* Records an error of your own unless one is pending, and returns poison. */
+CT_API ct_value ct_fail(ct_context *ct, ct_status code, const char *format, ...) CT_PRINTF(3, 4);
+
+/* For libraries built on Cotan: `count * size` zeroed bytes from the context's allocator, or NULL
+ * and an error. The caller passes them to ct_free, at the latest from a function's destructor. */
+CT_API void *ct_alloc(ct_context *ct, size_t count, size_t size);
+CT_API void ct_free(ct_context *ct, void *block);
+
+/* For libraries built on Cotan: copies the caller's options struct, which may be NULL, older or
+ * newer, over the `defaults`. Both start with their size. `who` names the call in errors. */
+CT_API bool ct_read_options(ct_context *ct, const char *who, const void *given, void *defaults);
+
+typedef struct ct_scope {
+    ct_value mark;
+} ct_scope;
+
+/* Handles belong to the innermost open scope, or to the context if there is none. */
+CT_API ct_scope ct_scope_open(ct_context *ct);
+/* Releases the scope's handles, and closes the scopes opened inside it. It does so while an error
+ * is pending too. */
+CT_API void ct_scope_close(ct_scope scope);
+/* Closes the scope and returns a handle to `result` that belongs to the scope around it. */
+CT_API ct_value ct_scope_return(ct_scope scope, ct_value result);
+
+/* A second handle to the value, which no scope owns: it lives until ct_drop or ct_context_free. */
+CT_API ct_value ct_keep(ct_value value);
+/* Releases a handle now, kept or not. It ignores CT_NONE and poison. */
+CT_API void ct_drop(ct_value value);
+
+#endif

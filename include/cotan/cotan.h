@@ -1,0 +1,12 @@
+/* Cotan, a differentiable tensor compiler. This header brings in all of libcotan. */
+#ifndef COTAN_COTAN_H
+#define COTAN_COTAN_H
+
+#include <cotan/context.h>
+#include <cotan/function.h>
+#include <cotan/nn.h>
+#include <cotan/ops.h>
+#include <cotan/types.h>
+#include <cotan/value.h>
+
+#endif

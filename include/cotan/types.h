@@ -1,0 +1,88 @@
+/* The plain types that the rest of the API shares.
+ *
+ * An options struct starts with its own size, so that it can grow. Initialise it with its
+ * CT_*_DEFAULTS macro and change the fields that you need, or pass NULL for the defaults. */
+#ifndef COTAN_TYPES_H
+#define COTAN_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define CT_LINKAGE extern "C"
+#else
+#define CT_LINKAGE
+#endif
+
+#ifdef __GNUC__
+#define CT_API CT_LINKAGE __attribute__((visibility("default")))
+#define CT_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#else
+#define CT_API CT_LINKAGE
+#define CT_PRINTF(string, first)
+#endif
+
+typedef struct ct_context ct_context;
+
+typedef enum ct_status {
+    CT_OK,
+    CT_ERROR_ARGUMENT,    /* A shape, type or option that does not fit. */
+    CT_ERROR_HANDLE,      /* A stale or missing handle, or one from another context. */
+    CT_ERROR_INDEX,       /* An index or a label out of range. */
+    CT_ERROR_MEMORY,      /* An allocation failed. */
+    CT_ERROR_LIMIT,       /* A size, rank or depth past what Cotan can hold. */
+    CT_ERROR_FILE,        /* A file that is missing, truncated or of another format. */
+    CT_ERROR_UNSUPPORTED, /* A request that has a meaning but no implementation. */
+    CT_ERROR_INTERNAL     /* A fault in Cotan. */
+} ct_status;
+
+/* Element types. A bool takes one byte and holds 0 or 1. */
+typedef enum ct_dtype { CT_NO_DTYPE, CT_BOOL, CT_U8, CT_I32, CT_I64, CT_F32, CT_F64 } ct_dtype;
+
+/* A handle to a tensor, variable, tuple or function. It is passed by value and owned by the scope
+ * that was innermost when it was made. Only `context` is yours to read. */
+typedef struct ct_value {
+    ct_context *context;
+    uint32_t slot;
+    uint32_t generation;
+} ct_value;
+
+/* These names say what a handle is expected to hold, which is checked when it is used. */
+typedef ct_value ct_tensor;
+typedef ct_value ct_variable;
+typedef ct_value ct_function;
+
+/* A borrowed list of sizes or axes. */
+typedef struct ct_dims {
+    const int64_t *values;
+    int64_t count;
+} ct_dims;
+
+#ifdef __cplusplus
+#define CT_LITERAL(type, ...) (type{__VA_ARGS__})
+#else
+#define CT_LITERAL(type, ...) ((type){__VA_ARGS__})
+/* CT_DIMS(28, 28). The list lives until the end of the enclosing block. */
+#define CT_DIMS(...)                                                                               \
+    CT_LITERAL(ct_dims, (const int64_t[]){__VA_ARGS__},                                            \
+               sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+#endif
+
+/* The empty list: the shape of a scalar. */
+#define CT_NO_DIMS CT_LITERAL(ct_dims, NULL, 0)
+/* For reductions: every axis. */
+#define CT_ALL_AXES CT_LITERAL(ct_dims, NULL, -1)
+/* "No value given". It differs from poison, the handle that a failed call returns. */
+#define CT_NONE CT_LITERAL(ct_value, NULL, 0, 0)
+
+/* Where a context gets its memory. `allocate` returns NULL when it cannot; `size` is a nonzero
+ * multiple of `alignment`, which is a power of two. Only the thread that is using the context
+ * calls these. */
+typedef struct ct_allocator {
+    void *(*allocate)(void *user, size_t size, size_t alignment);
+    void (*release)(void *user, void *block);
+    void *user;
+} ct_allocator;
+
+#endif

@@ -1,0 +1,1 @@
+# The tuned kernels: the static library cotan_kernels.

@@ -1,0 +1,23 @@
+/* The parallel loop, on OpenMP so that a host program shares its thread pool with us.
+ *
+ * Work is split into tasks ahead of time, and a result must depend only on that split. How many
+ * threads then turn up (one, inside a host's parallel region or a forked child) changes no bit. */
+#ifndef COTAN_BASE_PARALLEL_H
+#define COTAN_BASE_PARALLEL_H
+
+#include <stdint.h>
+
+enum { MAX_THREADS = 1024 };
+
+int parallel_default_threads(void);
+
+/* Runs task(arg, 0) to task(arg, tasks - 1), on a thread each where it can, and waits for them. A
+ * task must not wait for another. A single task runs on the caller's thread at no cost. */
+void parallel_run(int tasks, void (*task)(void *arg, int index), void *arg);
+
+/* Where part `index` starts when `count` items are split evenly into `parts`. */
+static inline int64_t part_start(int64_t count, int64_t parts, int64_t index) {
+    return count / parts * index + (index < count % parts ? index : count % parts);
+}
+
+#endif

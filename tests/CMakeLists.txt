@@ -1,0 +1,15 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+# cotan_test(FILE LIBRARY...): one cmocka program, named for its file.
+function(cotan_test file)
+  get_filename_component(name ${file} NAME_WE)
+  add_executable(${name} ${file})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${ARGN} ${CMOCKA_LIBRARY})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/test_*.c)
+foreach(file ${kernel_tests})
+  cotan_test(${file} cotan_kernels)
+endforeach()
