@@ -1,1 +1,48 @@
 # The tuned kernels: the static library cotan_kernels.
+#
+# A template is a source written over simd.h, and is compiled once for each level and float type.
+# The other sources get no level's flags, so they may run before the CPU has been checked.
+
+set(plain_sources levels.c)
+file(GLOB templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM templates ${plain_sources})
+
+add_library(cotan_kernel_settings INTERFACE)
+target_link_libraries(cotan_kernel_settings INTERFACE cotan_base)
+
+if(COTAN_SLEEF)
+  find_path(SLEEF_INCLUDE_DIR sleef.h)
+  find_library(SLEEF_LIBRARY sleef)
+  if(SLEEF_INCLUDE_DIR AND SLEEF_LIBRARY)
+    target_compile_definitions(cotan_kernel_settings INTERFACE HAVE_SLEEF)
+    target_include_directories(cotan_kernel_settings SYSTEM INTERFACE ${SLEEF_INCLUDE_DIR})
+    target_link_libraries(cotan_kernel_settings INTERFACE ${SLEEF_LIBRARY})
+  else()
+    message(STATUS "SLEEF was not found, so exp, log and the like will go through libm")
+  endif()
+endif()
+
+# cotan_add_level(LIBRARY LEVEL FLAG...): puts the templates in LIBRARY, built with simd/LEVEL.h.
+function(cotan_add_level library level)
+  string(TOUPPER ${level} upper)
+  foreach(bits 32 64)
+    set(variant cotan_${level}_f${bits})
+    add_library(${variant} OBJECT ${templates})
+    target_compile_definitions(${variant} PRIVATE LEVEL=${level} LEVEL_${upper} REAL_BITS=${bits})
+    target_compile_options(${variant} PRIVATE ${ARGN})
+    target_link_libraries(${variant} PRIVATE cotan_kernel_settings)
+    target_sources(${library} PRIVATE $<TARGET_OBJECTS:${variant}>)
+  endforeach()
+  target_compile_definitions(${library} PRIVATE HAVE_${upper})
+endfunction()
+
+add_library(cotan_kernels STATIC ${plain_sources})
+target_link_libraries(cotan_kernels PUBLIC cotan_base PRIVATE cotan_kernel_settings)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  cotan_add_level(cotan_kernels avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+  cotan_add_level(cotan_kernels avx2 -mavx2 -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+  cotan_add_level(cotan_kernels neon)
+endif()
+cotan_add_level(cotan_kernels generic)

@@ -1,0 +1,46 @@
+/* The table of levels. This file is built without any level's flags, and reads only their data. */
+#include "backends/cpu/kernels/kernels.h"
+
+#include "base/util.h"
+
+static bool always(void) { return true; }
+
+/* The compiler's feature tests also check that the system saves the wide registers. */
+#ifdef HAVE_AVX2
+extern const float_kernels kernels_avx2_f32, kernels_avx2_f64;
+
+static bool has_avx2(void) {
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+#endif
+
+#ifdef HAVE_AVX512
+extern const float_kernels kernels_avx512_f32, kernels_avx512_f64;
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+#endif
+
+#ifdef HAVE_NEON
+extern const float_kernels kernels_neon_f32, kernels_neon_f64;
+#endif
+
+extern const float_kernels kernels_generic_f32, kernels_generic_f64;
+
+const cpu_level cpu_levels[] = {
+#ifdef HAVE_AVX512
+    {"avx512", has_avx512, &kernels_avx512_f32, &kernels_avx512_f64},
+#endif
+#ifdef HAVE_AVX2
+    {"avx2", has_avx2, &kernels_avx2_f32, &kernels_avx2_f64},
+#endif
+#ifdef HAVE_NEON
+    {"neon", always, &kernels_neon_f32, &kernels_neon_f64},
+#endif
+    {"generic", always, &kernels_generic_f32, &kernels_generic_f64},
+};
+
+const int cpu_level_count = (int)COUNT_OF(cpu_levels);

@@ -1,0 +1,3 @@
+#include "backends/cpu/kernels/variant.h"
+
+const loop_entry SYMBOL(loops)[] = {{0}};

@@ -1,0 +1,10 @@
+/* The table of one level and float type. */
+#include "backends/cpu/kernels/variant.h"
+
+const float_kernels SYMBOL(kernels) = {
+    .loops = SYMBOL(loops),
+    .reductions = SYMBOL(reductions),
+    .matmul = SYMBOL(prepare_matmul),
+    .conv = SYMBOL(prepare_conv),
+    .pool = SYMBOL(prepare_pool),
+};

@@ -1,0 +1,15 @@
+/* What the templates of one level and float type export to its table. */
+#ifndef COTAN_BACKENDS_CPU_VARIANT_H
+#define COTAN_BACKENDS_CPU_VARIANT_H
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/simd.h"
+
+extern const loop_entry SYMBOL(loops)[];
+extern const reduce_entry SYMBOL(reductions)[];
+
+bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
+bool SYMBOL(prepare_conv)(const conv_problem *p, int threads, arena *a, kernel *out);
+bool SYMBOL(prepare_pool)(const pool_problem *p, int threads, arena *a, kernel *out);
+
+#endif
