@@ -1,0 +1,83 @@
+import subprocess
+
+import pytest
+
+from tools import check_symbols
+
+ONE = "#include <stdio.h>\n#include <stdlib.h>\nvoid ct_one(char *s, int n) {{ {} }}\n"
+PLAIN = ONE.format('snprintf(s, 9, "%d", n);')
+TWO = "void ct_two(void) {}\n"
+
+
+@pytest.fixture
+def link(tmp_path, write):
+    def link_library(name, source, *flags):
+        command = ["gcc", "-shared", "-fPIC", "-O2", write("a.c", source), "-o", f"{name}.so"]
+        subprocess.run([*command, *flags], cwd=tmp_path, check=True)
+
+    return link_library
+
+
+@pytest.fixture
+def check(tmp_path, write, link, capsys):
+    """Sets up a sound project, and returns a function that gives the checker's complaints."""
+    write("include/cotan/a.h", "#define CT_API __attribute__(())\nCT_API void\nct_one(char *);\n")
+    write("include/cotan/io.h", "CT_API const char *ct_load(void);\n")
+    write("tools/symbols/libcotan.txt", "ct_one\n")
+    write("tools/symbols/libcotan-io.txt", "ct_load\n")
+    link("libcotan", PLAIN)
+    link("libcotan-io", "void ct_load(void) {}")
+
+    def complaints(*flags):
+        status = check_symbols.main([str(tmp_path), "--root", str(tmp_path), *flags])
+        out = capsys.readouterr().out
+        assert status == (1 if out else 0)
+        return out
+
+    return complaints
+
+
+def test_sound_project_passes(check):
+    assert check() == ""
+
+
+def test_undeclared_export_fails_even_when_listed(check, link):
+    link("libcotan", PLAIN + TWO)
+    assert "ct_two is exported, but not declared" in check("--update")
+
+
+def test_declaration_without_a_definition(check, write):
+    write("include/cotan/b.h", "CT_API void ct_two(void);\n")
+    assert "ct_two is declared CT_API, but not exported" in check()
+
+
+def test_new_function_must_be_listed(check, link, write):
+    write("include/cotan/b.h", "CT_API void ct_two(void);\n")
+    link("libcotan", PLAIN + TWO)
+    assert "ct_two is exported, but not in libcotan.txt" in check()
+    assert check("--update") == ""
+    assert check() == ""
+
+
+def test_removed_function(check, write):
+    write("tools/symbols/libcotan.txt", "ct_old\nct_one\n")
+    assert "ct_old is in libcotan.txt, but no longer exported" in check()
+
+
+def test_extra_dependency(check, link):
+    link("libextra", TWO)
+    link("libcotan", PLAIN, "-L.", "-Wl,--no-as-needed", "-lextra")
+    assert "libextra is a dependency" in check()
+
+
+@pytest.mark.parametrize(
+    "body", ["abort();", "exit(n);", "puts(s);", 'printf("%d", n);', 'fprintf(stderr, "no");']
+)
+def test_printing_or_exiting(check, link, body):
+    link("libcotan", ONE.format(body))
+    assert "must not print or end the process" in check()
+
+
+def test_missing_library(check, tmp_path):
+    (tmp_path / "libcotan-io.so").unlink()
+    assert "libcotan-io.so is missing" in check()
