@@ -51,15 +51,34 @@ typedef struct variant {
     const float_kernels *kernels;
 } variant;
 
-static inline void check_level(const cpu_level *level, void (*check)(const variant *)) {
-    if (!level->supported()) return;
-    check(&(variant){level->name, CT_F32, sizeof(float), FLT_EPSILON, level->f32});
-    check(&(variant){level->name, CT_F64, sizeof(double), DBL_EPSILON, level->f64});
+/* AVX-512's lanes and tiles in portable code, so that any machine can test them. */
+extern const float_kernels kernels_wide_f32, kernels_wide_f64;
+
+static inline variant make_variant(const cpu_level *level, ct_dtype dtype) {
+    if (dtype == CT_F32)
+        return (variant){level->name, dtype, sizeof(float), FLT_EPSILON, level->f32};
+    return (variant){level->name, dtype, sizeof(double), DBL_EPSILON, level->f64};
 }
 
-/* Calls `check` for both float types of every level that this machine can run. */
+enum { MAX_LEVELS = 8 };
+
+/* Lists the levels that this machine can run, and returns their number. */
+static inline int list_variants(ct_dtype dtype, variant out[MAX_LEVELS]) {
+    int count = 0;
+    for (int i = 0; i < cpu_level_count; i++)
+        if (cpu_levels[i].supported()) out[count++] = make_variant(&cpu_levels[i], dtype);
+    out[count++] =
+        make_variant(&(cpu_level){"wide", NULL, &kernels_wide_f32, &kernels_wide_f64}, dtype);
+    return count;
+}
+
+/* Calls `check` for both float types of each of those levels. */
 static inline void each_variant(void (*check)(const variant *)) {
-    for (int i = 0; i < cpu_level_count; i++) check_level(&cpu_levels[i], check);
+    for (ct_dtype dtype = CT_F32; dtype <= CT_F64; dtype++) {
+        variant variants[MAX_LEVELS];
+        int count = list_variants(dtype, variants);
+        for (int i = 0; i < count; i++) check(&variants[i]);
+    }
 }
 
 /* ---- Buffers ---- */

@@ -3,7 +3,7 @@
 # A template is a source written over simd.h, and is compiled once for each level and float type.
 # The other sources get no level's flags, so they may run before the CPU has been checked.
 
-set(plain_sources levels.c)
+set(plain_sources caches.c levels.c)
 file(GLOB templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM templates ${plain_sources})
 
@@ -46,3 +46,8 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   cotan_add_level(cotan_kernels neon)
 endif()
 cotan_add_level(cotan_kernels generic)
+
+# Few machines and no common emulator run AVX-512, so the tests get its geometry in portable code.
+if(COTAN_TESTS)
+  cotan_add_level(cotan_kernels wide -O1 -Wno-psabi)
+endif()

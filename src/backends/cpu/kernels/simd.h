@@ -9,6 +9,9 @@
  *   vec_load_part(p, n)       the first n lanes, 0 <= n <= LANES, and zeros after them
  *   vec_store_part(p, v, n)   the first n lanes; neither touches p[n] or anything past it
  *   vec_widen(v, part)        lanes from part * WIDE_LANES on as doubles, for part < WIDE_PARTS
+ *   vec_load_pieces(p, step)  16-byte pieces from p, p + step, p + 2 * step and so on
+ *   vec_zip_low(a, b)         in each piece, the lanes of a's and b's low halves in turn
+ *   vec_zip_high(a, b)        the same for the high halves
  *   mask_any(m)               whether any lane is set
  *   SLEEF_NAME(f, ulps)       SLEEF's function for these vectors, if it has one
  *
@@ -64,6 +67,7 @@ typedef int64_t real_bits;
 #endif
 
 #define LANES (VEC_BYTES * 8 / REAL_BITS)
+#define PIECE_LANES (128 / REAL_BITS)
 #define WIDE_LANES (VEC_BYTES / 8)
 #define WIDE_PARTS (LANES / WIDE_LANES)
 

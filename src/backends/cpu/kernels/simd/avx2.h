@@ -10,6 +10,8 @@
 ALWAYS_INLINE vec vec_splat(real x) { return X86(set1)(x); }
 ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 ALWAYS_INLINE vec vec_sqrt(vec a) { return X86(sqrt)(a); }
+ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return X86(unpacklo)(a, b); }
+ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return X86(unpackhi)(a, b); }
 ALWAYS_INLINE bool mask_any(mask m) { return X86(movemask)((vec)m) != 0; }
 
 ALWAYS_INLINE vec vec_load_part(const real *p, int n) {
@@ -36,6 +38,10 @@ ALWAYS_INLINE void vec_store_part(real *p, vec v, int n) {
         to += 8;
     }
     if (bytes & 4) memcpy(to, &rest, 4);
+}
+
+ALWAYS_INLINE vec vec_load_pieces(const real *p, int64_t step) {
+    return (vec)_mm256_loadu2_m128((const float *)(p + step), (const float *)p);
 }
 
 ALWAYS_INLINE wide vec_widen(vec v, int part) {

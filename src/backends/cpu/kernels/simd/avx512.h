@@ -14,6 +14,8 @@ ALWAYS_INLINE lane_bits first_lanes(int n) { return (lane_bits)((1U << n) - 1); 
 ALWAYS_INLINE vec vec_splat(real x) { return X86(set1)(x); }
 ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 ALWAYS_INLINE vec vec_sqrt(vec a) { return X86(sqrt)(a); }
+ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return X86(unpacklo)(a, b); }
+ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return X86(unpackhi)(a, b); }
 ALWAYS_INLINE bool mask_any(mask m) { return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0; }
 
 ALWAYS_INLINE vec vec_load_part(const real *p, int n) {
@@ -21,6 +23,13 @@ ALWAYS_INLINE vec vec_load_part(const real *p, int n) {
 }
 
 ALWAYS_INLINE void vec_store_part(real *p, vec v, int n) { X86(mask_storeu)(p, first_lanes(n), v); }
+
+ALWAYS_INLINE vec vec_load_pieces(const real *p, int64_t step) {
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps((const float *)p));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + step)), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + 2 * step)), 2);
+    return (vec)_mm512_insertf32x4(v, _mm_loadu_ps((const float *)(p + 3 * step)), 3);
+}
 
 ALWAYS_INLINE wide vec_widen(vec v, int part) {
 #if REAL_BITS == 32

@@ -22,6 +22,26 @@ ALWAYS_INLINE bool mask_any(mask m) {
     return any != 0;
 }
 
+ALWAYS_INLINE vec vec_load_pieces(const real *p, int64_t step) {
+    vec v = {0};
+    UNROLL
+    for (int i = 0; i < LANES; i++) v[i] = p[i / PIECE_LANES * step + i % PIECE_LANES];
+    return v;
+}
+
+ALWAYS_INLINE vec zip_from(vec a, vec b, int first) {
+    vec v = {0};
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        int from = i - i % PIECE_LANES + first + i % PIECE_LANES / 2;
+        v[i] = i % 2 ? b[from] : a[from];
+    }
+    return v;
+}
+
+ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return zip_from(a, b, 0); }
+ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return zip_from(a, b, PIECE_LANES / 2); }
+
 ALWAYS_INLINE wide vec_widen(vec v, int part) {
     wide w = {0};
     for (int i = 0; i < WIDE_LANES; i++) w[i] = v[part * WIDE_LANES + i];

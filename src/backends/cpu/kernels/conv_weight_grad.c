@@ -1,0 +1,144 @@
+/* The weight gradient of a convolution: the transposed patches times dy. The patches' two tables of
+ * offsets change places, and the pixels become the depth. That is usually by far the longest side,
+ * so the threads mostly take different chunks and their results are added afterwards. */
+#include "backends/cpu/kernels/conv.h"
+#include "backends/cpu/kernels/finish.h"
+#include "backends/cpu/kernels/pack.h"
+
+typedef struct plan {
+    patches patches;
+    int64_t groups, out_channels, columns; /* `columns` are a group's out channels */
+    int64_t dy_pitch[AXES];
+    const int64_t *dw_rows;
+    grid grid;
+    int tasks;
+    int64_t block_depth, block_columns;
+    bool dy_in_place;
+    /* In elements. Scratch memory holds each task's stage and packed dy, then the later layers of
+     * dw, one for each part of the depth. */
+    int64_t task_size, layer_size;
+} plan;
+
+typedef struct job {
+    const plan *plan;
+    const launch *launch;
+} job;
+
+/* ---- Running ---- */
+
+static real *result_layer(const plan *p, const launch *l, int layer) {
+    if (layer == 0) return l->buffers[2];
+    return (real *)l->scratch + p->tasks * p->task_size + (layer - 1) * p->layer_size;
+}
+
+/* `whole` is the product of one chunk and group, and `dy` its right operand. */
+static void run_blocks(const plan *p, const product *whole, matrix dy, real *scratch) {
+    for (int64_t column = 0; column < whole->columns; column += p->block_columns) {
+        for (int64_t k = 0; k < whole->depth; k += p->block_depth) {
+            product block = *whole;
+            block.columns = min_i64(p->block_columns, whole->columns - column);
+            block.depth = min_i64(p->block_depth, whole->depth - k);
+            block.a_depth += k;
+            block.c += column;
+            block.accumulate |= k > 0;
+            SYMBOL(multiply_matrix)(block, matrix_from(dy, k, column), p->dy_in_place, scratch);
+        }
+    }
+}
+
+static void run_task(void *arg, int task) {
+    const job *j = arg;
+    const plan *p = j->plan;
+    const patches *x = &p->patches;
+    grid g = p->grid;
+    int layer = task / (g.rows * g.columns);
+    range rows = split_range(x->patch_size, TILE_ROWS, g.rows, task / g.columns % g.rows);
+    range columns = split_range(p->columns, PANEL, g.columns, task % g.columns);
+    range chunks = split_range(x->chunk_count, 1, g.depth, layer);
+    real *stage = (real *)j->launch->scratch + task * p->task_size;
+    matrix dy = {j->launch->buffers[1], p->out_channels, false};
+
+    for (int64_t i = 0; i < chunks.count; i++) {
+        chunk c = SYMBOL(find_chunk)(x, chunks.start + i);
+        const real *input = SYMBOL(open_chunk)(x, &c, j->launch->buffers[0], stage);
+        for (int64_t group = 0; group < p->groups; group++) {
+            int64_t channel = group * p->columns + columns.start;
+            product whole = {
+                .rows = rows.count,
+                .columns = columns.count,
+                .depth = c.pixels,
+                .a = input + group * x->group_channels,
+                .a_rows = x->patch_offsets + rows.start,
+                .a_depth = x->pixel_offsets,
+                .c = result_layer(p, j->launch, layer) + channel,
+                .c_rows = p->dw_rows + rows.start,
+                .accumulate = i > 0,
+            };
+            matrix right = matrix_from(dy, chunk_offset(&c, p->dy_pitch), channel);
+            run_blocks(p, &whole, right, stage + x->stage_size);
+        }
+    }
+}
+
+static void run(const void *params, const launch *l) {
+    const plan *p = params;
+    parallel_run(p->tasks, run_task, &(job){p, l});
+    if (p->grid.depth == 1) return;
+    partial_sums sums = {
+        .out = result_layer(p, l, 0),
+        .others = result_layer(p, l, 1),
+        .count = p->patches.patch_size * p->out_channels,
+        .other_count = p->grid.depth - 1,
+        .step = p->layer_size,
+    };
+    SYMBOL(add_partial_sums)(&sums, p->tasks);
+}
+
+/* ---- Planning ---- */
+
+static void plan_blocks(plan *p, int tasks) {
+    const patches *x = &p->patches;
+    extent whole = {x->patch_size, p->columns, x->pixel_count};
+    p->grid = SYMBOL(choose_grid)(whole, x->chunk_pixels, tasks);
+    p->tasks = p->grid.rows * p->grid.columns * p->grid.depth;
+
+    caches c = cpu_caches();
+    int64_t rows = split_range(whole.rows, TILE_ROWS, p->grid.rows, 0).count;
+    int64_t columns = split_range(whole.columns, PANEL, p->grid.columns, 0).count;
+    p->block_depth = depth_block(c, x->chunk_pixels);
+    p->block_columns = column_block(c, columns, p->block_depth);
+    p->dy_in_place = usable_in_place(c, (matrix){.pitch = p->out_channels}, rows, p->block_depth);
+    p->task_size = x->stage_size + packed_size(p->block_depth, p->block_columns);
+    p->layer_size = round_up(x->patch_size * p->out_channels, LINE_REALS);
+}
+
+static bool plan_offsets(plan *p, arena *a) {
+    int64_t sizes[AXES];
+    for (int i = 0; i < AXES; i++) sizes[i] = p->patches.axes[i].out;
+    dense_pitches(p->dy_pitch, sizes, 1);
+    int64_t *rows = ARENA_NEW(a, int64_t, p->patches.patch_size);
+    if (!rows) return false;
+    for (int64_t i = 0; i < p->patches.patch_size; i++) rows[i] = i * p->out_channels;
+    p->dw_rows = rows;
+    return true;
+}
+
+bool SYMBOL(prepare_weight_grad)(const conv_problem *problem, int threads, arena *a, kernel *out) {
+    plan *p = ARENA_NEW(a, plan, 1);
+    if (!p) return false;
+    int tasks = conv_tasks(problem, threads);
+    p->patches = SYMBOL(input_patches)(problem);
+    p->groups = problem->groups;
+    p->out_channels = problem->out_channels;
+    p->columns = problem->out_channels / problem->groups;
+    if (!SYMBOL(plan_patches)(&p->patches, tasks, a) || !plan_offsets(p, a)) return false;
+    plan_blocks(p, tasks);
+    int64_t scratch = p->tasks * p->task_size + (p->grid.depth - 1) * p->layer_size;
+    *out = (kernel){
+        .name = "conv_weight_grad",
+        .run = run,
+        .params = p,
+        .scratch_bytes = (size_t)scratch * sizeof(real),
+    };
+    return true;
+}

@@ -1,0 +1,49 @@
+/* Copies of a product's operands, laid out in the order that the micro-kernel reads them. */
+#ifndef COTAN_BACKENDS_CPU_PACK_H
+#define COTAN_BACKENDS_CPU_PACK_H
+
+#include "backends/cpu/kernels/blocking.h"
+
+/* Element (k, j) is data[k * pitch + j], or data[j * pitch + k] if it is transposed. */
+typedef struct matrix {
+    const real *data;
+    int64_t pitch;
+    bool transposed;
+} matrix;
+
+static inline matrix matrix_from(matrix m, int64_t row, int64_t column) {
+    m.data += m.transposed ? column * m.pitch + row : row * m.pitch + column;
+    return m;
+}
+
+/* The layout of a packed right operand. One that is narrower than a panel is stored narrower. */
+static inline panels packed_panels(const real *data, int64_t depth, int64_t columns) {
+    int64_t pitch = min_i64(PANEL, round_up(columns, LANES));
+    return (panels){data, pitch, depth * pitch};
+}
+
+/* In elements, to the end of a cache line. */
+static inline int64_t packed_size(int64_t depth, int64_t columns) {
+    return round_up(packed_panels(NULL, depth, columns).next * ceil_div(columns, PANEL),
+                    LINE_REALS);
+}
+
+/* Writes `depth` rows to `to`, with the pitch and panel step of `layout`. Zeros fill a last vector
+ * that is partial. */
+void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, int64_t columns);
+
+/* Packs a left operand that is stored [depth, rows]. Element (i, k) goes to
+ * to[i / TILE_ROWS * TILE_ROWS * capacity + k * TILE_ROWS + i % TILE_ROWS]. */
+void SYMBOL(pack_tiles)(real *to, int64_t capacity, matrix from, int64_t depth, int64_t rows);
+
+/* Whether `rows` rows can be multiplied by `b` where it lies, and as fast as by a packed copy. */
+static inline bool usable_in_place(caches c, matrix b, int64_t rows, int64_t depth) {
+    if (b.transposed) return false;
+    return rows <= 2 * TILE_ROWS || b.pitch <= PANEL || depth * b.pitch * REAL_SIZE <= c.l1;
+}
+
+/* Multiplies with `b` in place of p.b. It packs into `scratch`, of packed_size, all of `b` or else
+ * only the columns that the micro-kernel could not read in place. */
+void SYMBOL(multiply_matrix)(product p, matrix b, bool in_place, real *scratch);
+
+#endif

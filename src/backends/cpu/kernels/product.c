@@ -1,0 +1,130 @@
+/* The micro-kernel, compiled once for each shape of tile. */
+#include "backends/cpu/kernels/product.h"
+
+#include "backends/cpu/kernels/finish.h"
+
+/* Constant wherever it is used, so that the loops over it unroll and the tile stays in registers.
+ * An edge tile takes the last columns, and its last vector may be partial. */
+typedef struct shape {
+    int rows, vectors;
+    bool edge;
+} shape;
+
+typedef vec tile[TILE_ROWS][TILE_VECTORS];
+
+#define EACH_ROW(i, s) UNROLL for (int i = 0; i < (s).rows; i++)
+#define EACH_VECTOR(j, s) UNROLL for (int j = 0; j < (s).vectors; j++)
+
+ALWAYS_INLINE vec load_vector(shape s, const real *row, int64_t j, int last_lanes) {
+    if (s.edge && j == s.vectors - 1) return vec_load_part(row + j * LANES, last_lanes);
+    return vec_load(row + j * LANES);
+}
+
+ALWAYS_INLINE void store_vector(shape s, real *row, int64_t j, int last_lanes, vec v) {
+    if (s.edge && j == s.vectors - 1)
+        vec_store_part(row + j * LANES, v, last_lanes);
+    else
+        vec_store(row + j * LANES, v);
+}
+
+ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *const *a,
+                            const real *b) {
+    EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_zero();
+    const int64_t *end = p->a_depth + p->depth;
+    int64_t pitch = p->b.pitch;
+    _Pragma("GCC unroll 2") for (const int64_t *offset = p->a_depth; offset < end;
+                                 offset++, b += pitch) {
+        vec right[TILE_VECTORS];
+        EACH_VECTOR(j, s) right[j] = vec_load(b + (int64_t)j * LANES);
+        EACH_ROW(i, s) {
+            vec left = vec_splat(a[i][*offset]);
+            EACH_VECTOR(j, s) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
+        }
+    }
+}
+
+ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row, int64_t column) {
+    int last_lanes = (int)(p->columns - column) - (s.vectors - 1) * LANES;
+    real *c = p->c + column;
+    const int64_t *c_rows = p->c_rows + row;
+    if (p->accumulate) {
+        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] += load_vector(s, c + c_rows[i], j, last_lanes);
+    } else if (p->bias) {
+        EACH_VECTOR(j, s) {
+            vec bias = load_vector(s, p->bias + column, j, last_lanes);
+            EACH_ROW(i, s) sums[i][j] += bias;
+        }
+    }
+    if (p->activation == ACTIVATION_RELU) {
+        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_relu(sums[i][j]);
+    }
+    EACH_ROW(i, s) EACH_VECTOR(j, s) store_vector(s, c + c_rows[i], j, last_lanes, sums[i][j]);
+}
+
+/* Rows `row` to `end`, a whole number of tiles, by either all the whole panels or the edge. */
+ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_t end) {
+    int64_t whole = p->columns / PANEL;
+    int64_t first = s.edge ? whole : 0, last = s.edge ? whole + 1 : whole;
+    for (; row < end; row += s.rows) {
+        const real *a[TILE_ROWS];
+        EACH_ROW(i, s) a[i] = p->a + p->a_rows[row + i];
+        for (int64_t panel = first; panel < last; panel++) {
+            tile sums;
+            sum_tile(s, sums, p, a, p->b.data + panel * p->b.next);
+            store_tile(s, sums, p, row, panel * PANEL);
+        }
+    }
+}
+
+typedef void (*tile_loop)(const product *p, int64_t row, int64_t end);
+
+#define DEFINE_LOOP(name, rows, vectors, edge)                                                     \
+    static void name##_##rows(const product *p, int64_t row, int64_t end) {                        \
+        multiply_tiles((shape){rows, vectors, edge}, p, row, end);                                 \
+    }
+
+/* A table of loops, by the number of rows less one. */
+#define DEFINE_LOOPS(name, vectors, edge)                                                          \
+    DEFINE_LOOP(name, 1, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 2, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 3, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 4, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 5, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 6, vectors, edge)                                                            \
+    static const tile_loop name[TILE_ROWS] = {name##_1, name##_2, name##_3,                        \
+                                              name##_4, name##_5, name##_6}
+
+DEFINE_LOOPS(whole_panels, TILE_VECTORS, false);
+DEFINE_LOOPS(edge_of_1, 1, true);
+DEFINE_LOOPS(edge_of_2, 2, true);
+#if TILE_VECTORS == 2
+static const tile_loop *const edges[] = {edge_of_1, edge_of_2};
+#else
+DEFINE_LOOPS(edge_of_3, 3, true);
+DEFINE_LOOPS(edge_of_4, 4, true);
+static const tile_loop *const edges[] = {edge_of_1, edge_of_2, edge_of_3, edge_of_4};
+#endif
+
+/* A tile of few rows has too few sums to hide the latency of an FMA, so the rows that are left over
+ * and those of the last whole tile are shared evenly between two. */
+static void multiply_rows(const tile_loop *loops, const product *p) {
+    int64_t rest = p->rows % TILE_ROWS;
+    if (rest > 0 && p->rows > TILE_ROWS) rest += TILE_ROWS;
+    int64_t row = p->rows - rest;
+    if (row > 0) loops[TILE_ROWS - 1](p, 0, row);
+    while (rest > 0) {
+        int64_t rows = rest > TILE_ROWS ? (rest + 1) / 2 : rest;
+        loops[rows - 1](p, row, row + rows);
+        row += rows;
+        rest -= rows;
+    }
+}
+
+void SYMBOL(multiply)(const product *p) {
+    int64_t edge = p->columns % PANEL;
+    if (p->columns >= PANEL) multiply_rows(whole_panels, p);
+    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p);
+    if (p->activation == ACTIVATION_TANH)
+        for (int64_t i = 0; i < p->rows; i++)
+            SYMBOL(activate)(p->c + p->c_rows[i], p->columns, ACTIVATION_TANH);
+}

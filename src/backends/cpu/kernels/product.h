@@ -1,0 +1,42 @@
+/* The block product that matrix products and convolutions are made of.
+ *
+ * Its left operand is read through two tables of offsets, one for the rows and one for the depth.
+ * That costs one scalar load for a tile's worth of multiplications, and makes a plain matrix, a
+ * transposed one, a packed one and the patches of an image all the same to the micro-kernel. */
+#ifndef COTAN_BACKENDS_CPU_PRODUCT_H
+#define COTAN_BACKENDS_CPU_PRODUCT_H
+
+#include "backends/cpu/kernels/simd.h"
+#include "base/util.h"
+#include "device/problem.h"
+
+/* A tile of the result lives in three quarters of the registers. A panel is as wide as a tile. */
+#define TILE_ROWS 6
+#define TILE_VECTORS (VEC_REGISTERS / 8)
+enum { PANEL = TILE_VECTORS * LANES, REAL_SIZE = sizeof(real) };
+
+/* Element (k, j) is data[j / PANEL * next + k * pitch + j % PANEL]. Rows are read in whole vectors,
+ * so there must be something to read after a last column that does not end one. */
+typedef struct panels {
+    const real *data;
+    int64_t pitch, next;
+} panels;
+
+/* c[c_rows[i] + j] = activation(start + the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j)),
+ * where start is that element of c when accumulating, else bias[j], else 0. The depth may be 0. */
+typedef struct product {
+    int64_t rows, columns, depth;
+    const real *a;
+    const int64_t *a_rows, *a_depth;
+    panels b;
+    real *c;
+    const int64_t *c_rows;
+    bool accumulate;
+    const real *bias;
+    activation activation;
+} product;
+
+/* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
+void SYMBOL(multiply)(const product *p);
+
+#endif

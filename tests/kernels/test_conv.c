@@ -1,0 +1,215 @@
+#include "kernels/products.h"
+
+static int64_t volume(const int64_t sizes[SPATIAL_AXES]) { return sizes[0] * sizes[1] * sizes[2]; }
+
+/* The input pixel under a tap of an output pixel, or -1 for padding. */
+static int64_t input_pixel(const window *w, int64_t pixel, int64_t tap) {
+    int64_t index = 0, pitch = 1;
+    for (int i = SPATIAL_AXES - 1; i >= 0; i--) {
+        int64_t at =
+            pixel % w->out[i] * w->stride[i] + tap % w->size[i] * w->dilation[i] - w->pad[i];
+        if (at < 0 || at >= w->in[i]) return -1;
+        index += at * pitch;
+        pitch *= w->in[i];
+        pixel /= w->out[i];
+        tap /= w->size[i];
+    }
+    return index + pixel * pitch;
+}
+
+/* The terms of one tap of one output pixel. Each ties an element of x, one of w and one of y. */
+static void add_tap(const conv_problem *p, int64_t pixel, int64_t tap, const double *left,
+                    const double *right, sum *out) {
+    int64_t from = input_pixel(&p->window, pixel, tap);
+    int64_t group_in = p->in_channels / p->groups, group_out = p->out_channels / p->groups;
+    if (from < 0 && p->kind == CONV_INPUT_GRAD) return;
+    for (int64_t o = 0; o < p->out_channels; o++) {
+        int64_t first_x = from * p->in_channels + o / group_out * group_in;
+        int64_t y = pixel * p->out_channels + o;
+        for (int64_t i = 0; i < group_in; i++) {
+            int64_t x = first_x + i, w = (tap * group_in + i) * p->out_channels + o;
+            switch (p->kind) {
+            case CONV_FORWARD: add_term(&out[y], (from < 0 ? 0 : left[x]) * right[w]); break;
+            case CONV_INPUT_GRAD: add_term(&out[x], left[y] * right[w]); break;
+            case CONV_WEIGHT_GRAD: add_term(&out[w], (from < 0 ? 0 : left[x]) * right[y]); break;
+            }
+        }
+    }
+}
+
+static void reference(const void *problem, const double *left, const double *right, sum *out) {
+    const conv_problem *p = problem;
+    for (int64_t pixel = 0; pixel < p->window.batch * volume(p->window.out); pixel++)
+        for (int64_t tap = 0; tap < volume(p->window.size); tap++)
+            add_tap(p, pixel, tap, left, right, out);
+}
+
+static bool prepare(const variant *v, const void *problem, int threads, arena *a, kernel *out) {
+    return v->kernels->conv(problem, threads, a, out);
+}
+
+static void describe(const conv_problem *p, char *text, size_t size) {
+    const window *w = &p->window;
+    int used =
+        snprintf(text, size, "kind %d, batch %d, channels %d to %d in %d groups", (int)p->kind,
+                 (int)w->batch, (int)p->in_channels, (int)p->out_channels, (int)p->groups);
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        used += snprintf(text + used, size - (size_t)used,
+                         "; %d to %d, size %d, stride %d, dilation %d, pad %d", (int)w->in[i],
+                         (int)w->out[i], (int)w->size[i], (int)w->stride[i], (int)w->dilation[i],
+                         (int)w->pad[i]);
+}
+
+static void check_kind(conv_problem p, conv_kind kind, input_values values, const int *threads) {
+    const window *w = &p.window;
+    int64_t x = w->batch * volume(w->in) * p.in_channels;
+    int64_t y = w->batch * volume(w->out) * p.out_channels;
+    int64_t weights = volume(w->size) * p.in_channels / p.groups * p.out_channels;
+    const int64_t counts[][3] = {[CONV_FORWARD] = {x, weights, y},
+                                 [CONV_INPUT_GRAD] = {y, weights, x},
+                                 [CONV_WEIGHT_GRAD] = {x, y, weights}};
+    p.kind = kind;
+    if (kind != CONV_FORWARD) p.epilogue = (epilogue){0};
+    product_case c = {
+        .problem = &p,
+        .prepare = prepare,
+        .reference = reference,
+        .left_count = counts[kind][0],
+        .right_count = counts[kind][1],
+        .out_count = counts[kind][2],
+        .channels = p.out_channels,
+        .epilogue = p.epilogue,
+        /* The input gradient pads dy with zeros, which a weight that is not finite would spoil. */
+        .finite_right = kind == CONV_INPUT_GRAD,
+    };
+    describe(&p, c.name, sizeof c.name);
+    check_case(&c, values, threads);
+}
+
+static void check(conv_problem p, input_values values, const int *threads) {
+    check_kind(p, CONV_FORWARD, values, threads);
+    check_kind(p, CONV_INPUT_GRAD, values, threads);
+    check_kind(p, CONV_WEIGHT_GRAD, values, threads);
+}
+
+typedef struct side {
+    int64_t in, size, stride, dilation, before, after;
+} side;
+
+static const side unit = {1, 1, 1, 1, 0, 0};
+
+static window make_window(int64_t batch, const side sides[SPATIAL_AXES]) {
+    window w = {.batch = batch};
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        side s = sides[i];
+        w.in[i] = s.in;
+        w.out[i] = (s.before + s.in + s.after - (s.size - 1) * s.dilation - 1) / s.stride + 1;
+        w.size[i] = s.size;
+        w.stride[i] = s.stride;
+        w.dilation[i] = s.dilation;
+        w.pad[i] = s.before;
+    }
+    return w;
+}
+
+/* A square image, padded by half the window. */
+static conv_problem layer(int64_t batch, int64_t pixels, int64_t in_channels, int64_t out_channels,
+                          int64_t size, int64_t stride) {
+    side s = {pixels, size, stride, 1, size / 2, size / 2};
+    return (conv_problem){
+        .window = make_window(batch, (side[]){unit, s, s}),
+        .in_channels = in_channels,
+        .out_channels = out_channels,
+        .groups = 1,
+        .epilogue = {true, ACTIVATION_RELU},
+    };
+}
+
+/* The padding may be wider than the window, and the stride may leave input unread. */
+static side random_side(rng *r, int64_t most_taps, bool padded) {
+    side s = {.size = rng_between(r, 1, most_taps)};
+    s.stride = rng_between(r, 1, 4);
+    s.dilation = rng_between(r, 1, 3);
+    s.before = padded ? rng_between(r, 0, 4) : 0;
+    s.after = padded ? rng_between(r, 0, 4) : 0;
+    int64_t least = max_i64(1, (s.size - 1) * s.dilation + 1 - s.before - s.after);
+    s.in = least + rng_between(r, 0, 5);
+    return s;
+}
+
+static conv_problem random_problem(rng *r, int axes) {
+    static const int64_t channels[] = {1, 1, 2, 3, 5, 8, 17};
+    side sides[SPATIAL_AXES] = {unit, unit, unit};
+    bool padded = rng_between(r, 0, 2) > 0;
+    for (int i = SPATIAL_AXES - axes; i < SPATIAL_AXES; i++)
+        sides[i] = random_side(r, 5 - axes, padded);
+    conv_problem p = {.window = make_window(rng_between(r, 1, 3), sides)};
+    p.groups = rng_between(r, 0, 1) ? 1 : rng_between(r, 2, 3);
+    p.in_channels = p.groups * channels[rng_next(r) % COUNT_OF(channels)];
+    p.out_channels = p.groups * channels[rng_next(r) % COUNT_OF(channels)];
+    p.epilogue = random_epilogue(r);
+    return p;
+}
+
+static void random_windows(void **state) {
+    (void)state;
+    rng r = {1};
+    for (int i = 0; i < 80; i++) check(random_problem(&r, 1), FRACTIONS, THREADS(1));
+    for (int i = 0; i < 40; i++) check(random_problem(&r, 2), FRACTIONS, THREADS(1));
+    for (int i = 0; i < 15; i++) check(random_problem(&r, 3), INTEGERS, THREADS(1));
+}
+
+static void nans_and_infinities(void **state) {
+    (void)state;
+    rng r = {2};
+    for (int i = 0; i < 30; i++) check(random_problem(&r, 1 + i % 2), SPECIALS, THREADS(1));
+}
+
+static void usual_layers(void **state) {
+    (void)state;
+    check(layer(5, 19, 1, 16, 5, 1), INTEGERS, THREADS(1, 2));
+    check(layer(3, 13, 16, 16, 3, 1), FRACTIONS, THREADS(2, 3));
+    check(layer(5, 14, 16, 32, 3, 2), INTEGERS, THREADS(1, 3));
+    check(layer(7, 15, 32, 64, 1, 2), INTEGERS, THREADS(2));
+}
+
+/* A chunk can end along any axis, and the last one is short. */
+static void chunks_along_each_axis(void **state) {
+    (void)state;
+    const side few = {3, 2, 1, 1, 1, 0}, many = {1031, 3, 1, 2, 3, 1}, some = {401, 2, 2, 1, 0, 0};
+    const window windows[] = {
+        make_window(2, (side[]){unit, few, many}),   make_window(2, (side[]){unit, many, few}),
+        make_window(1, (side[]){some, few, few}),    make_window(131, (side[]){unit, few, few}),
+        make_window(13, (side[]){unit, unit, some}),
+    };
+    for (size_t i = 0; i < COUNT_OF(windows); i++) {
+        conv_problem p = {.window = windows[i], .in_channels = 3, .out_channels = 2, .groups = 1};
+        check(p, INTEGERS, THREADS(1, 3));
+    }
+}
+
+/* Few pixels and many weights: the threads share the packing and the channels. */
+static void many_channels(void **state) {
+    (void)state;
+    check(layer(1, 2, 83, 263, 3, 1), INTEGERS, THREADS(1, 4));
+    check(layer(1, 2, 353, 521, 1, 1), INTEGERS, THREADS(1, 3));
+}
+
+static void groups(void **state) {
+    (void)state;
+    conv_problem p = layer(2, 13, 12, 12, 3, 1);
+    p.groups = 12;
+    check(p, INTEGERS, THREADS(1, 3));
+    p = layer(1, 11, 22, 134, 3, 2);
+    p.groups = 2;
+    check(p, INTEGERS, THREADS(2, 5));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_windows), cmocka_unit_test(nans_and_infinities),
+        cmocka_unit_test(usual_layers),   cmocka_unit_test(chunks_along_each_axis),
+        cmocka_unit_test(many_channels),  cmocka_unit_test(groups),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

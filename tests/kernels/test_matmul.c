@@ -1,0 +1,160 @@
+#include "kernels/products.h"
+
+static bool prepare(const variant *v, const void *problem, int threads, arena *a, kernel *out) {
+    return v->kernels->matmul(problem, threads, a, out);
+}
+
+static void reference(const void *problem, const double *a, const double *b, sum *c) {
+    const matmul_problem *p = problem;
+    for (int64_t item = 0; item < p->batch; item++, a += p->m * p->k, b += p->k * p->n) {
+        for (int64_t i = 0; i < p->m; i++) {
+            for (int64_t j = 0; j < p->n; j++) {
+                sum s = {0};
+                for (int64_t k = 0; k < p->k; k++)
+                    add_term(&s, a[p->transpose_a ? k * p->m + i : i * p->k + k] *
+                                     b[p->transpose_b ? j * p->k + k : k * p->n + j]);
+                *c++ = s;
+            }
+        }
+    }
+}
+
+static void check(matmul_problem p, input_values values, const int *threads) {
+    product_case c = {
+        .problem = &p,
+        .prepare = prepare,
+        .reference = reference,
+        .left_count = p.batch * p.m * p.k,
+        .right_count = p.batch * p.k * p.n,
+        .out_count = p.batch * p.m * p.n,
+        .channels = p.n,
+        .epilogue = p.epilogue,
+    };
+    snprintf(c.name, sizeof c.name, "%d of %dx%dx%d %c%c, bias %d, activation %d", (int)p.batch,
+             (int)p.m, (int)p.n, (int)p.k, "NT"[p.transpose_a], "NT"[p.transpose_b],
+             p.epilogue.bias, (int)p.epilogue.activation);
+    check_case(&c, values, threads);
+}
+
+static void check_transpositions(matmul_problem p, input_values values, const int *threads) {
+    for (int bits = 0; bits < 4; bits++) {
+        p.transpose_a = bits & 1;
+        p.transpose_b = bits & 2;
+        check(p, values, threads);
+    }
+}
+
+static const epilogue plain = {0}, bias_relu = {true, ACTIVATION_RELU},
+                      bias_tanh = {true, ACTIVATION_TANH};
+
+static matmul_problem shape(int64_t batch, int64_t m, int64_t n, int64_t k, epilogue e) {
+    return (matmul_problem){.batch = batch, .m = m, .n = n, .k = k, .epilogue = e};
+}
+
+static matmul_problem random_problem(rng *r) {
+    static const int64_t sizes[] = {1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33, 47, 65};
+    matmul_problem p = {.batch = rng_between(r, 1, 2)};
+    p.m = sizes[rng_next(r) % COUNT_OF(sizes)];
+    p.n = sizes[rng_next(r) % COUNT_OF(sizes)];
+    p.k = sizes[rng_next(r) % COUNT_OF(sizes)];
+    p.transpose_a = rng_between(r, 0, 1);
+    p.transpose_b = rng_between(r, 0, 1);
+    p.epilogue = random_epilogue(r);
+    return p;
+}
+
+/* Every number of rows in a tile, with every number of lanes in every vector of the widest. */
+static void every_tile(void **state) {
+    (void)state;
+    for (int64_t n = 1; n <= 65; n++)
+        for (int64_t m = 1; m <= 6; m++) check(shape(1, m, n, 3, bias_relu), INTEGERS, THREADS(1));
+    for (int64_t m = 7; m <= 19; m++) check(shape(1, m, 70, 3, plain), INTEGERS, THREADS(1));
+}
+
+static void small_sizes(void **state) {
+    (void)state;
+    rng r = {1};
+    for (int i = 0; i < 200; i++) check(random_problem(&r), FRACTIONS, THREADS(1));
+}
+
+static void nans_and_infinities(void **state) {
+    (void)state;
+    rng r = {2};
+    for (int i = 0; i < 100; i++) check(random_problem(&r), SPECIALS, THREADS(1));
+}
+
+/* Each goes past a block of rows, of columns or of the depth, for caches of any likely size. */
+static void several_blocks(void **state) {
+    (void)state;
+    check_transpositions(shape(1, 199, 131, 47, bias_relu), INTEGERS, THREADS(1, 2, 3));
+    check_transpositions(shape(1, 19, 67, 1409, bias_relu), INTEGERS, THREADS(1, 2));
+    check(shape(1, 13, 1031, 353, bias_relu), INTEGERS, THREADS(1));
+    check((matmul_problem){1, 97, 200, 353, true, true, plain}, INTEGERS, THREADS(1));
+}
+
+static void threads_split_each_side(void **state) {
+    (void)state;
+    check(shape(1, 2003, 17, 33, bias_tanh), FRACTIONS, THREADS(2, 3));
+    check(shape(1, 7, 2003, 131, bias_relu), FRACTIONS, THREADS(2, 3));
+    check(shape(1, 101, 259, 101, bias_relu), INTEGERS, THREADS(4, 6, 64));
+    check_transpositions(shape(1, 5, 7, 20011, bias_relu), INTEGERS, THREADS(2, 5));
+    check(shape(1, 6, 9, 20011, bias_tanh), FRACTIONS, THREADS(3));
+}
+
+static void batches(void **state) {
+    (void)state;
+    check_transpositions(shape(67, 11, 13, 101, bias_relu), INTEGERS, THREADS(1, 3));
+    check(shape(3, 61, 67, 71, bias_relu), INTEGERS, THREADS(2, 3));
+    check(shape(2, 5, 3, 9001, bias_relu), INTEGERS, THREADS(3, 4));
+}
+
+static void vectors(void **state) {
+    (void)state;
+    check_transpositions(shape(1, 1, 301, 701, bias_relu), INTEGERS, THREADS(1, 3));
+    check_transpositions(shape(1, 301, 1, 701, bias_relu), INTEGERS, THREADS(1, 3));
+    check_transpositions(shape(2, 301, 1, 257, plain), FRACTIONS, THREADS(2));
+    check_transpositions(shape(1, 2, 131, 701, bias_tanh), FRACTIONS, THREADS(2));
+    check_transpositions(shape(1, 301, 131, 1, plain), INTEGERS, THREADS(2));
+    check(shape(1, 1, 1, 50021, bias_relu), INTEGERS, THREADS(1, 3));
+}
+
+/* A single chain of float32 additions would be off by about one part in a thousand. */
+static void check_long_sums(const variant *v) {
+    enum { DEPTH = 1 << 17 };
+    for (int64_t side = 1; side <= 3; side += 2) {
+        buffer x = buffer_new((size_t)(side * DEPTH) * v->size);
+        buffer c = buffer_new((size_t)(side * side) * v->size);
+        for (int64_t i = 0; i < side * DEPTH; i++) set_real(v, x.data, i, 0.3);
+        env e = env_make(NULL);
+        arena a = {.env = &e};
+        kernel k;
+        matmul_problem p = shape(1, side, side, DEPTH, plain);
+        assert_true(v->kernels->matmul(&p, 1, &a, &k));
+        run_kernel(&k, (void *[]){x.data, x.data, c.data});
+        /* Blocks of 128 to 2048 terms give chains of at most 2048 + 64 additions. */
+        double term = get_real(v, x.data, 0), want = term * term * DEPTH;
+        assert_true(fabs(get_real(v, c.data, 0) - want) <= (2048 + 64) * v->epsilon / 2 * want);
+        arena_free(&a);
+        buffer_free(x);
+        buffer_free(c);
+    }
+}
+
+static void long_sums(void **state) {
+    (void)state;
+    each_variant(check_long_sums);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_tile),
+        cmocka_unit_test(small_sizes),
+        cmocka_unit_test(nans_and_infinities),
+        cmocka_unit_test(several_blocks),
+        cmocka_unit_test(threads_split_each_side),
+        cmocka_unit_test(batches),
+        cmocka_unit_test(vectors),
+        cmocka_unit_test(long_sums),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
