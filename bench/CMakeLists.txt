@@ -1,0 +1,9 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(cotan-bench main.c workloads.c)
+target_link_libraries(cotan-bench PRIVATE cotan)
+
+add_executable(fma-peak fma_peak.c)
+if(OpenMP_C_FOUND)
+  target_link_libraries(fma-peak PRIVATE OpenMP::OpenMP_C)
+endif()

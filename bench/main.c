@@ -1,0 +1,173 @@
+/* Times a workload's training step, or replays it from given weights. Prints one line of JSON. */
+#include "clock.h"
+#include "workloads.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--check FILE]\n"
+    "       cotan-bench --list\n\n"
+    "Times the training step for S seconds (3). With --check, it reads the parameters and then "
+    "the\n"
+    "batch from FILE, as bare elements, and prints the losses of ten steps instead.\n";
+
+enum { CHECK_STEPS = 10, MIN_STEPS = 5, MAX_STEPS = 1 << 20 };
+
+typedef struct settings {
+    const workload *workload;
+    double seconds, learning_rate;
+    const char *check_path;
+} settings;
+
+/* ---- Timing ---- */
+
+static double take_step(ct_function trainer, const model *m) {
+    ct_scope scope = ct_scope_open(trainer.context);
+    double loss = ct_item(ct_call(trainer, m->batch, BATCH_TENSORS));
+    ct_scope_close(scope);
+    return loss;
+}
+
+static double time_step(ct_function trainer, const model *m) {
+    double start = now();
+    take_step(trainer, m);
+    return now() - start;
+}
+
+/* Not getrusage, whose peak outlives exec and so may be the parent's. 0 means unknown. */
+static double peak_megabytes(void) {
+    FILE *status = fopen("/proc/self/status", "r");
+    if (!status) return 0;
+    double kilobytes = 0;
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtod(line + 6, NULL);
+    fclose(status);
+    return kilobytes / 1024;
+}
+
+static int ascending(const void *a, const void *b) {
+    float x = *(const float *)a, y = *(const float *)b;
+    return (x > y) - (x < y);
+}
+
+static void measure(ct_context *ct, ct_function trainer, const model *m, const settings *s) {
+    static float times[MAX_STEPS];
+    double first = time_step(trainer, m), total = 0;
+    size_t count = 0;
+    take_step(trainer, m);
+    while ((total < s->seconds || count < MIN_STEPS) && count < MAX_STEPS && !ct_failed(ct))
+        total += times[count++] = (float)time_step(trainer, m);
+    if (ct_failed(ct)) return;
+
+    double peak = peak_megabytes();
+    qsort(times, count, sizeof times[0], ascending);
+    printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, \"step_ms\": %.5f, "
+           "\"peak_mb\": %.1f}\n",
+           s->workload->name, ct_version(), ct_device_name(ct), first, 1e3 * times[count / 2],
+           peak);
+}
+
+/* ---- The check ---- */
+
+/* The next tensor in the file, which has the type and shape of `like`. */
+static ct_tensor read_tensor(ct_context *ct, FILE *file, const char *path, ct_tensor like) {
+    size_t count = (size_t)ct_count(like), size = ct_dtype_size(ct_dtype_of(like));
+    void *data = ct_alloc(ct, count, size);
+    if (data && fread(data, size, count, file) < count)
+        ct_fail(ct, CT_ERROR_FILE, "%s: too short for this model and its batch", path);
+    ct_tensor tensor = ct_tensor_new(ct, ct_dtype_of(like), ct_shape(like), data);
+    ct_free(ct, data);
+    return tensor;
+}
+
+static void read_parameters(ct_context *ct, FILE *file, const char *path, ct_value tree) {
+    if (ct_kind_of(tree) != CT_KIND_TUPLE) {
+        ct_assign(tree, read_tensor(ct, file, path, tree));
+        return;
+    }
+    for (size_t i = 0; i < ct_length(tree); i++) read_parameters(ct, file, path, ct_at(tree, i));
+}
+
+static void read_model(ct_context *ct, const char *path, model *m) {
+    FILE *file = fopen(path, "rb");
+    if (!file) {
+        ct_fail(ct, CT_ERROR_FILE, "%s: cannot open it", path);
+        return;
+    }
+    read_parameters(ct, file, path, m->parameters);
+    for (int i = 0; i < BATCH_TENSORS; i++) m->batch[i] = read_tensor(ct, file, path, m->batch[i]);
+    if (fgetc(file) != EOF)
+        ct_fail(ct, CT_ERROR_FILE, "%s: too long for this model and its batch", path);
+    fclose(file);
+}
+
+static void replay(ct_context *ct, ct_function trainer, model *m, const settings *s) {
+    double losses[CHECK_STEPS];
+    read_model(ct, s->check_path, m);
+    for (int i = 0; i < CHECK_STEPS; i++) {
+        losses[i] = take_step(trainer, m);
+        if (!isfinite(losses[i]))
+            ct_fail(ct, CT_ERROR_ARGUMENT, "the loss of step %d is %g", i + 1, losses[i]);
+    }
+    if (ct_failed(ct)) return;
+    printf("{\"workload\": \"%s\", \"losses\": [", s->workload->name);
+    for (int i = 0; i < CHECK_STEPS; i++) printf("%s%.9g", i ? ", " : "", losses[i]);
+    puts("]}");
+}
+
+/* ---- The command ---- */
+
+static bool parse_positive(const char *text, double *value) {
+    char *end;
+    *value = strtod(text, &end);
+    return *end == '\0' && *value > 0 && isfinite(*value);
+}
+
+static bool parse_option(const char *name, const char *value, settings *s) {
+    if (!value) return false;
+    if (strcmp(name, "--seconds") == 0) return parse_positive(value, &s->seconds);
+    if (strcmp(name, "--learning-rate") == 0) return parse_positive(value, &s->learning_rate);
+    s->check_path = value;
+    return strcmp(name, "--check") == 0;
+}
+
+static bool parse_arguments(int argc, char **argv, settings *s) {
+    if (argc < 2 || argv[1][0] == '-') return false;
+    for (int i = 2; i < argc; i += 2)
+        if (!parse_option(argv[i], argv[i + 1], s)) return false;
+    for (s->workload = workloads; s->workload->name; s->workload++)
+        if (strcmp(s->workload->name, argv[1]) == 0) return true;
+    fprintf(stderr, "cotan-bench: there is no workload \"%s\"; --list names them\n", argv[1]);
+    return false;
+}
+
+static int run(const settings *s) {
+    ct_context *ct = ct_context_new(NULL);
+    model m = s->workload->build(ct_key(ct, 0));
+    ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
+    adamw.learning_rate = s->learning_rate;
+    ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), NULL);
+    if (s->check_path)
+        replay(ct, trainer, &m, s);
+    else
+        measure(ct, trainer, &m, s);
+
+    bool failed = ct_failed(ct);
+    if (failed) fprintf(stderr, "cotan-bench: %s\n", ct_error_message(ct));
+    ct_context_free(ct);
+    return failed;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        for (const workload *w = workloads; w->name; w++) puts(w->name);
+        return 0;
+    }
+    settings s = {.seconds = 3, .learning_rate = 1e-5};
+    if (parse_arguments(argc, argv, &s)) return run(&s);
+    fputs(usage, stderr);
+    return 2;
+}

@@ -1,0 +1,147 @@
+"""Time a workload's training step in PyTorch, and print one line of JSON."""
+
+import functools
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+import torch._inductor
+from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves
+
+from bench.peers import timing
+from bench.peers.timing import BETA1, BETA2, EPSILON, WEIGHT_DECAY
+from bench.peers.torch_models import WORKLOADS, Loss, Model, Workload
+
+Step = Callable[[], float]
+
+CHECK_STEPS = 10
+
+
+def in_bf16(loss: Loss) -> Loss:
+    def mixed(model: Model, inputs: Tensor, targets: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            return loss(model, inputs, targets)
+
+    return mixed
+
+
+def eager_step(w: Workload, loss: Loss, rate: float) -> Step:
+    optimizer = torch.optim.AdamW(
+        w.model.parameters(), rate, (BETA1, BETA2), EPSILON, WEIGHT_DECAY, fused=True
+    )
+
+    def step() -> float:
+        optimizer.zero_grad()
+        value = loss(w.model, w.inputs, w.targets)
+        value.backward()
+        optimizer.step()
+        return float(value.item())
+
+    return step
+
+
+def compiled_step(w: Workload, loss: Loss, rate: float) -> Step:
+    """The usual way: the model is compiled, and the optimizer is PyTorch's fused kernel."""
+    return eager_step(w, torch.compile(loss), rate)
+
+
+def adamw(p: Tensor, g: Tensor, m: Tensor, v: Tensor, powers: list[Tensor], rate: float) -> None:
+    """`powers` are the betas to the step's number. Inductor would redo a pow for each element."""
+    m.copy_(BETA1 * m + (1 - BETA1) * g)
+    v.copy_(BETA2 * v + (1 - BETA2) * g * g)
+    step_size, scale = rate / (1 - powers[0]), (1 - powers[1]).rsqrt()
+    p.copy_(p * (1 - rate * WEIGHT_DECAY) - step_size * m / (v.sqrt() * scale + EPSILON))
+
+
+def compile_graph(function: Callable[..., Tensor], *arguments: object) -> Step:
+    """Records `function` with its backward pass, and hands it straight to Inductor.
+
+    Unlike torch.compile, that leaves no guards to check and no Python between the kernels.
+    """
+    graph = make_fx(function, tracing_mode="fake")(*arguments)
+    # From here on it takes and returns flat lists.
+    graph.graph.set_codegen(torch.fx.graph.CodeGen())
+    graph.recompile()
+    leaves = [leaf.detach() for leaf in tree_leaves(arguments)]
+    compiled = torch._inductor.compile(graph, leaves, options={"cpp_wrapper": True})
+    return lambda: float(compiled(*leaves)[0].item())
+
+
+def whole_step(w: Workload, loss: Loss, rate: float) -> Step:
+    """Forward, backward and AdamW as one compiled graph."""
+
+    def train(
+        parameters: dict[str, Tensor],
+        buffers: dict[str, Tensor],
+        moments: list[tuple[Tensor, Tensor]],
+        powers: list[Tensor],
+        batch: tuple[Tensor, Tensor],
+    ) -> Tensor:
+        value = loss(lambda x: torch.func.functional_call(w.model, parameters | buffers, x), *batch)
+        gradients = torch.autograd.grad(value, list(parameters.values()))
+        with torch.no_grad():
+            powers[0].mul_(BETA1)
+            powers[1].mul_(BETA2)
+            for p, g, (m, v) in zip(parameters.values(), gradients, moments, strict=True):
+                adamw(p, g, m, v, powers, rate)
+        return value.detach()
+
+    @functools.cache
+    def compiled() -> Step:
+        """Put off until the first step, whose time it belongs to."""
+        parameters, buffers = dict(w.model.named_parameters()), dict(w.model.named_buffers())
+        moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters.values()]
+        powers = [torch.ones(()), torch.ones(())]
+        return compile_graph(train, parameters, buffers, moments, powers, (w.inputs, w.targets))
+
+    def step() -> float:
+        return compiled()()
+
+    return step
+
+
+def cotan_order(w: Workload) -> Iterator[Tensor]:
+    """The parameters and then the batch, each in the layout that Cotan keeps it in."""
+    for module in w.model.modules():
+        for parameter in module.parameters(recurse=False):
+            yield parameter.t() if isinstance(module, nn.Linear) else parameter
+    yield w.inputs
+    yield w.targets
+
+
+MODES = {"eager": eager_step, "compile": compiled_step, "compile-step": whole_step}
+
+
+def main() -> None:
+    parser = timing.make_parser(__doc__, WORKLOADS)
+    parser.add_argument("--mode", choices=list(MODES), default="eager")
+    parser.add_argument("--bf16", action="store_true", help="use mixed precision")
+    parser.add_argument("--learning-rate", type=float, default=timing.LEARNING_RATE)
+    parser.add_argument(
+        "--check", type=Path, help="write the weights and batch here, and print ten steps' losses"
+    )
+    args = parser.parse_args()
+
+    torch.manual_seed(0)
+    torch.set_flush_denormal(True)
+    w = WORKLOADS[args.workload]()
+    step = MODES[args.mode](w, in_bf16(w.loss) if args.bf16 else w.loss, args.learning_rate)
+    if args.check:
+        with args.check.open("wb") as file:
+            file.writelines(tensor.detach().numpy().tobytes() for tensor in cotan_order(w))
+        losses = [step() for _ in range(CHECK_STEPS)]
+        print(json.dumps({"workload": args.workload, "losses": losses}))
+    else:
+        timing.measure(args.workload, torch.__version__, step, args.seconds)
+
+
+if __name__ == "__main__":
+    # An empty cache, so that the first step's time includes a real compilation.
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+        main()

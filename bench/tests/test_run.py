@@ -1,0 +1,90 @@
+"""The harness, with small scripts in the place of the programs that it runs."""
+
+import json
+import math
+import re
+
+import pytest
+
+from bench import run
+
+FALLING = [2.0 - 0.1 * step for step in range(10)]
+
+
+def test_rounding_differences_pass():
+    assert run.compare_losses([x * (1 + 1e-5) for x in FALLING], FALLING) == pytest.approx(1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "message"),
+    [
+        ([*FALLING[:9], 1.11], FALLING, "step 10 is 1.11"),
+        ([math.nan] * 10, FALLING, "step 1 is nan"),
+        (FALLING, [math.inf] * 10, "but inf"),
+        (FALLING[:9], FALLING, "9 losses"),
+        ([2.0] * 10, [2.0] * 10, "shows nothing"),
+    ],
+)
+def test_bad_losses_fail(ours, theirs, message):
+    with pytest.raises(run.BenchError, match=message):
+        run.compare_losses(ours, theirs)
+
+
+def answer(**fields):
+    return f"echo '{json.dumps(fields)}'"
+
+
+def timed(step_ms):
+    return answer(version="1", step_ms=step_ms, first_s=0.5, peak_mb=30)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Cotan takes 4 ms in its second round and 8 in the others, JAX 6 and PyTorch 12."""
+    log = tmp_path / "log"
+
+    def run_bench(*arguments, losses=FALLING, torch_compile="true"):
+        scripts = {
+            "fma-peak": answer(gflops=205),
+            "cotan-bench": f"""case "$*" in
+                --list) echo mlp;;
+                *--check*) {answer(losses=losses)};;
+                *) echo C >>{log}
+                   if [ $(grep -c C {log}) = 2 ]; then {timed(4)}; else {timed(8)}; fi;;
+                esac""",
+            "python": f"""case "$*" in
+                *--check*) {answer(losses=FALLING)};;
+                *jax*) echo J >>{log}; {timed(6)};;
+                *compile*) {torch_compile} && {timed(12)};;
+                *) echo T >>{log}; {timed(12)};;
+                esac""",
+        }
+        for name, body in scripts.items():
+            (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+            (tmp_path / name).chmod(0o755)
+        return run.main(["--build", str(tmp_path), "--python", f"{tmp_path}/python", *arguments])
+
+    return run_bench
+
+
+def test_best_round_against_the_fastest_peer(bench, tmp_path, capsys):
+    assert bench() == 0
+    assert re.search(r"\| Cotan +\| 1 +\| 4 +\| 1.50x \| 50.0%", capsys.readouterr().out)
+    assert (tmp_path / "log").read_text().split() == list("CTJJ" * 3)
+
+
+def test_a_mismatch_stops_before_any_timing(bench, tmp_path, capsys):
+    assert bench(losses=[2.0] * 10) == 1
+    assert "the loss of step 2" in capsys.readouterr().err
+    assert not (tmp_path / "log").exists()
+
+
+def test_a_failed_peer_is_named_in_the_report(bench, capsys):
+    assert bench("--rounds", "1", torch_compile="false") == 0
+    assert "torch.compile failed, and is left out" in capsys.readouterr().out
+
+
+def test_unknown_workload(bench, capsys):
+    with pytest.raises(SystemExit):
+        bench("huge")
+    assert 'no workload "huge"; choose from mlp' in capsys.readouterr().err

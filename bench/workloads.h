@@ -1,0 +1,27 @@
+/* The benchmark's models, written as a user would write them. peers/torch_models.py defines them.
+ */
+#ifndef COTAN_BENCH_WORKLOADS_H
+#define COTAN_BENCH_WORKLOADS_H
+
+#include <cotan/cotan.h>
+
+enum { BATCH_TENSORS = 2 };
+
+typedef struct model {
+    /* A function of the batch. */
+    ct_function loss;
+    /* Nested tuples, with the parameters in the order in which PyTorch lists them. */
+    ct_value parameters;
+    /* Inputs and targets. */
+    ct_tensor batch[BATCH_TENSORS];
+} model;
+
+typedef struct workload {
+    const char *name;
+    model (*build)(ct_tensor key);
+} workload;
+
+/* Ends with a NULL name. */
+extern const workload workloads[];
+
+#endif
