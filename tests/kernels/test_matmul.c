@@ -131,7 +131,7 @@ static void check_long_sums(const variant *v) {
         matmul_problem p = shape(1, side, side, DEPTH, plain);
         assert_true(v->kernels->matmul(&p, 1, &a, &k));
         run_kernel(&k, (void *[]){x.data, x.data, c.data});
-        /* Blocks of 128 to 2048 terms give chains of at most 2048 + 64 additions. */
+        /* Blocks of 64 to 2048 terms give chains of at most 2048 + 64 additions. */
         double term = get_real(v, x.data, 0), want = term * term * DEPTH;
         assert_true(fabs(get_real(v, c.data, 0) - want) <= (2048 + 64) * v->epsilon / 2 * want);
         arena_free(&a);

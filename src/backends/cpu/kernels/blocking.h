@@ -6,8 +6,6 @@
 #include "backends/cpu/kernels/product.h"
 #include "base/parallel.h"
 
-enum { LINE_REALS = CACHE_LINE / REAL_SIZE };
-
 typedef struct range {
     int64_t start, count;
 } range;

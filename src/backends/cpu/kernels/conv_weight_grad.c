@@ -12,8 +12,7 @@ typedef struct plan {
     const int64_t *dw_rows;
     grid grid;
     int tasks;
-    int64_t block_depth, block_columns;
-    bool dy_in_place;
+    right_blocks block;
     /* In elements. Scratch memory holds each task's stage and packed dy, then the later layers of
      * dw, one for each part of the depth. */
     int64_t task_size, layer_size;
@@ -33,15 +32,15 @@ static real *result_layer(const plan *p, const launch *l, int layer) {
 
 /* `whole` is the product of one chunk and group, and `dy` its right operand. */
 static void run_blocks(const plan *p, const product *whole, matrix dy, real *scratch) {
-    for (int64_t column = 0; column < whole->columns; column += p->block_columns) {
-        for (int64_t k = 0; k < whole->depth; k += p->block_depth) {
+    for (int64_t column = 0; column < whole->columns; column += p->block.columns) {
+        for (int64_t k = 0; k < whole->depth; k += p->block.depth) {
             product block = *whole;
-            block.columns = min_i64(p->block_columns, whole->columns - column);
-            block.depth = min_i64(p->block_depth, whole->depth - k);
+            block.columns = min_i64(p->block.columns, whole->columns - column);
+            block.depth = min_i64(p->block.depth, whole->depth - k);
             block.a_depth += k;
             block.c += column;
             block.accumulate |= k > 0;
-            SYMBOL(multiply_matrix)(block, matrix_from(dy, k, column), p->dy_in_place, scratch);
+            SYMBOL(multiply_matrix)(&block, matrix_from(dy, k, column), p->block.in_place, scratch);
         }
     }
 }
@@ -102,13 +101,13 @@ static void plan_blocks(plan *p, int tasks) {
     p->grid = SYMBOL(choose_grid)(whole, x->chunk_pixels, tasks);
     p->tasks = p->grid.rows * p->grid.columns * p->grid.depth;
 
-    caches c = cpu_caches();
-    int64_t rows = split_range(whole.rows, TILE_ROWS, p->grid.rows, 0).count;
-    int64_t columns = split_range(whole.columns, PANEL, p->grid.columns, 0).count;
-    p->block_depth = depth_block(c, x->chunk_pixels);
-    p->block_columns = column_block(c, columns, p->block_depth);
-    p->dy_in_place = usable_in_place(c, (matrix){.pitch = p->out_channels}, rows, p->block_depth);
-    p->task_size = x->stage_size + packed_size(p->block_depth, p->block_columns);
+    extent part = {
+        .rows = split_range(whole.rows, TILE_ROWS, p->grid.rows, 0).count,
+        .columns = split_range(whole.columns, PANEL, p->grid.columns, 0).count,
+        .depth = x->chunk_pixels,
+    };
+    p->block = SYMBOL(plan_right_blocks)(part, (matrix){.pitch = p->out_channels});
+    p->task_size = x->stage_size + p->block.scratch_size;
     p->layer_size = round_up(x->patch_size * p->out_channels, LINE_REALS);
 }
 

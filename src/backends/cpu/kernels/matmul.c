@@ -8,20 +8,24 @@
 #include "backends/cpu/kernels/pack.h"
 #include "backends/cpu/kernels/variant.h"
 
+/* Enough to pay for a call of the micro-kernel, and few enough for a packed a to stay in L2. */
+enum { BLOCK_ROWS = 16 * TILE_ROWS };
+
 typedef struct part {
     range rows, columns, depth;
     int layer; /* Which part of the depth this is. */
 } part;
 
 typedef struct plan {
-    matmul_problem problem;
+    matmul_problem problem; /* as `normalise` leaves it */
     int tasks, layers, part_count;
     const part *parts;
-    bool by_dots, pack_a, b_in_place;
-    extent block;
+    bool swapped, by_dots, pack_a;
+    int64_t block_rows;
+    right_blocks block;
     const int64_t *a_rows, *a_depth, *c_rows; /* for one block */
     /* In elements. Scratch memory holds each task's packed b and a, then the later layers of c. */
-    int64_t packed_b_size, task_size, layer_size;
+    int64_t task_size, layer_size;
 } plan;
 
 /* One part's operands, from its first row, column and depth. */
@@ -64,19 +68,18 @@ static void run_block(const plan *p, const part *t, const operands *o, int64_t k
     };
     matrix b = matrix_from(o->b, k, column);
     block.b = packed_panels(scratch, block.depth, block.columns);
-    if (!p->b_in_place) SYMBOL(pack_panels)(scratch, block.b, b, block.depth, block.columns);
-    for (int64_t row = 0; row < t->rows.count; row += p->block.rows) {
+    for (int64_t row = 0; row < t->rows.count; row += p->block_rows) {
         matrix a = matrix_from(o->a, row, k);
-        block.rows = min_i64(p->block.rows, t->rows.count - row);
+        block.rows = min_i64(p->block_rows, t->rows.count - row);
         block.a = a.data;
         block.c = o->c + row * p->problem.n + column;
         if (p->pack_a) {
-            real *packed = scratch + p->packed_b_size;
+            real *packed = scratch + p->block.scratch_size;
             SYMBOL(pack_tiles)(packed, p->block.depth, a, block.depth, block.rows);
             block.a = packed;
         }
-        if (p->b_in_place)
-            SYMBOL(multiply_matrix)(block, b, true, scratch);
+        if (row == 0 || p->block.in_place)
+            SYMBOL(multiply_matrix)(&block, b, p->block.in_place, scratch);
         else
             SYMBOL(multiply)(&block);
     }
@@ -103,7 +106,7 @@ static real *result_layer(const plan *p, const launch *l, int layer) {
 
 static operands find_operands(const plan *p, const launch *l, int64_t item, const part *t) {
     const matmul_problem *m = &p->problem;
-    const real *a = l->buffers[0], *b = l->buffers[1];
+    const real *a = l->buffers[p->swapped], *b = l->buffers[!p->swapped];
     bool biased = m->epilogue.bias && t->layer == 0;
     return (operands){
         .a = matrix_from(left_matrix(m, a + item * m->m * m->k), t->rows.start, t->depth.start),
@@ -151,11 +154,13 @@ static void run(const void *params, const launch *l) {
 
 /* ---- Planning ---- */
 
-/* A vector is the same in memory whether transposed or not, so take it the way that is quicker. */
-static matmul_problem normalise(matmul_problem m) {
+/* A vector is the same in memory whether transposed or not, so take it the way that is quicker. A
+ * transposed matrix by a vector becomes that vector by the matrix, which fills the lanes. */
+static void normalise(plan *p, matmul_problem m) {
     if (m.m == 1 || m.k == 1) m.transpose_a = false;
     if (m.n == 1 || m.k == 1) m.transpose_b = false;
-    return m;
+    p->swapped = m.n == 1 && m.transpose_a && !m.epilogue.bias;
+    p->problem = p->swapped ? (matmul_problem){m.batch, 1, m.m, m.k, false, false, m.epilogue} : m;
 }
 
 /* Dot products need both operands dense along the depth. Each costs a sum across lanes. */
@@ -196,23 +201,20 @@ static bool plan_parts(plan *p, int threads, arena *a) {
 static void plan_blocks(plan *p) {
     const matmul_problem *m = &p->problem;
     const part *largest = &p->parts[0];
-    caches c = cpu_caches();
-    extent *block = &p->block;
-    block->depth = depth_block(c, largest->depth.count);
-    block->columns = column_block(c, largest->columns.count, block->depth);
-    block->rows = even_block(largest->rows.count, 16 * TILE_ROWS, TILE_ROWS);
-    p->b_in_place = usable_in_place(c, right_matrix(m, NULL), largest->rows.count, block->depth);
-    p->pack_a =
-        m->transpose_a && block->columns > 2 * PANEL && block->depth * m->m * REAL_SIZE > c.l1;
-
-    p->packed_b_size = packed_size(block->depth, block->columns);
-    int64_t packed_a_size = p->pack_a ? round_up(block->rows, TILE_ROWS) * block->depth : 0;
-    p->task_size = p->packed_b_size + round_up(packed_a_size, LINE_REALS);
+    extent whole = {largest->rows.count, largest->columns.count, largest->depth.count};
+    p->block = SYMBOL(plan_right_blocks)(whole, right_matrix(m, NULL));
+    p->block_rows = even_block(whole.rows, BLOCK_ROWS, TILE_ROWS);
+    /* A transposed a gives a tile only a few elements of each cache line. Packing it pays when
+     * those lines do not stay in L1 and many panels need them. */
+    p->pack_a = m->transpose_a && p->block.columns / PANEL > 2 &&
+                p->block.depth * m->m * REAL_SIZE > cpu_caches().l1;
+    int64_t packed_a_size = p->pack_a ? round_up(p->block_rows, TILE_ROWS) * p->block.depth : 0;
+    p->task_size = p->block.scratch_size + round_up(packed_a_size, LINE_REALS);
 }
 
 static bool plan_offsets(plan *p, arena *a) {
     const matmul_problem *m = &p->problem;
-    int64_t rows = p->block.rows, depth = p->block.depth;
+    int64_t rows = p->block_rows, depth = p->block.depth;
     int64_t *a_rows = ARENA_NEW(a, int64_t, 2 * rows + depth);
     if (!a_rows) return false;
     int64_t *c_rows = a_rows + rows, *a_depth = c_rows + rows;
@@ -231,7 +233,7 @@ static bool plan_offsets(plan *p, arena *a) {
 bool SYMBOL(prepare_matmul)(const matmul_problem *problem, int threads, arena *a, kernel *out) {
     plan *p = ARENA_NEW(a, plan, 1);
     if (!p) return false;
-    p->problem = normalise(*problem);
+    normalise(p, *problem);
     p->by_dots = suits_dots(&p->problem);
     if (!plan_parts(p, threads, a)) return false;
     if (!p->by_dots) {

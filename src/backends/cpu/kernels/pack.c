@@ -58,21 +58,54 @@ void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, in
     (from.transposed ? pack_columns : pack_rows)(to, layout, from, depth, columns);
 }
 
-void SYMBOL(multiply_matrix)(product p, matrix b, bool in_place, real *scratch) {
-    int64_t columns = p.columns;
-    if (in_place) {
-        if (columns % LANES != 0) p.columns = columns / PANEL * PANEL;
-        p.b = (panels){b.data, b.pitch, PANEL};
-        if (p.columns > 0) SYMBOL(multiply)(&p);
-        if (p.columns == columns) return;
-        b.data += p.columns;
-        p.c += p.columns;
-        if (p.bias) p.bias += p.columns;
-        p.columns = columns - p.columns;
+right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b) {
+    enum { FEW_ROWS = 3 * TILE_ROWS, FEW_STREAMS = 64 };
+    caches c = cpu_caches();
+    right_blocks r = {.depth = depth_block(c, whole.depth)};
+    /* A few rows do not repay a copy. But each row of b is then a stream of its own, on a page of
+     * its own if b is wide, and the processor can follow only so many. */
+    r.in_place = !b.transposed && whole.rows <= FEW_ROWS;
+    if (r.in_place && r.depth * b.pitch * REAL_SIZE > c.l1)
+        r.depth = even_block(whole.depth, FEW_STREAMS, LINE_REALS);
+    r.columns = column_block(c, whole.columns, r.depth);
+    r.scratch_size = packed_size(r.depth, r.in_place ? min_i64(r.columns, PANEL) : r.columns);
+    return r;
+}
+
+/* A last panel that ends inside a vector is still packed, since it may end the whole array. */
+static void multiply_in_place(product *p, matrix b, real *scratch) {
+    int64_t ragged = p->columns % LANES == 0 ? 0 : p->columns % PANEL;
+    p->columns -= ragged;
+    p->b = (panels){b.data, b.pitch, PANEL};
+    SYMBOL(multiply)(p);
+    if (ragged == 0) return;
+
+    b.data += p->columns;
+    p->c += p->columns;
+    if (p->bias) p->bias += p->columns;
+    p->columns = ragged;
+    p->b = packed_panels(scratch, p->depth, ragged);
+    pack_rows(scratch, p->b, b, p->depth, ragged);
+    SYMBOL(multiply)(p);
+}
+
+static void multiply_packing(product *p, matrix b, real *scratch) {
+    int64_t whole = b.transposed || p->rows < TILE_ROWS ? 0 : p->columns / PANEL;
+    p->b = packed_panels(scratch, p->depth, p->columns);
+    if (whole > 0) {
+        p->copy = scratch;
+        p->source = (panels){b.data, b.pitch, PANEL};
     }
-    p.b = packed_panels(scratch, p.depth, p.columns);
-    SYMBOL(pack_panels)(scratch, p.b, b, p.depth, p.columns);
-    SYMBOL(multiply)(&p);
+    int64_t rest = p->columns - whole * PANEL;
+    if (rest > 0)
+        SYMBOL(pack_panels)
+        (scratch + whole * p->b.next, p->b, matrix_from(b, 0, whole * PANEL), p->depth, rest);
+    SYMBOL(multiply)(p);
+}
+
+void SYMBOL(multiply_matrix)(const product *p, matrix b, bool in_place, real *scratch) {
+    product own = *p;
+    (in_place ? multiply_in_place : multiply_packing)(&own, b, scratch);
 }
 
 /* ---- The left operand ---- */

@@ -36,14 +36,18 @@ void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, in
  * to[i / TILE_ROWS * TILE_ROWS * capacity + k * TILE_ROWS + i % TILE_ROWS]. */
 void SYMBOL(pack_tiles)(real *to, int64_t capacity, matrix from, int64_t depth, int64_t rows);
 
-/* Whether `rows` rows can be multiplied by `b` where it lies, and as fast as by a packed copy. */
-static inline bool usable_in_place(caches c, matrix b, int64_t rows, int64_t depth) {
-    if (b.transposed) return false;
-    return rows <= 2 * TILE_ROWS || b.pitch <= PANEL || depth * b.pitch * REAL_SIZE <= c.l1;
-}
+/* The blocks in which a product takes its right operand. */
+typedef struct right_blocks {
+    int64_t depth, columns;
+    bool in_place;
+    int64_t scratch_size; /* in elements */
+} right_blocks;
 
-/* Multiplies with `b` in place of p.b. It packs into `scratch`, of packed_size, all of `b` or else
- * only the columns that the micro-kernel could not read in place. */
-void SYMBOL(multiply_matrix)(product p, matrix b, bool in_place, real *scratch);
+/* Only the layout of `b` is read. */
+right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b);
+
+/* Multiplies by one block `b`, whatever p->b is. Unless that is done in place, it leaves the block
+ * packed in `scratch`, for further rows. */
+void SYMBOL(multiply_matrix)(const product *p, matrix b, bool in_place, real *scratch);
 
 #endif

@@ -4,16 +4,17 @@
 #include "backends/cpu/kernels/finish.h"
 
 /* Constant wherever it is used, so that the loops over it unroll and the tile stays in registers.
- * An edge tile takes the last columns, and its last vector may be partial. */
+ * An edge tile takes the last columns, and its last vector may be partial. A tile that packs
+ * reads the product's source, and writes its copy. */
 typedef struct shape {
     int rows, vectors;
-    bool edge;
+    bool edge, packs;
 } shape;
 
 typedef vec tile[TILE_ROWS][TILE_VECTORS];
 
 #define EACH_ROW(i, s) UNROLL for (int i = 0; i < (s).rows; i++)
-#define EACH_VECTOR(j, s) UNROLL for (int j = 0; j < (s).vectors; j++)
+#define EACH_VECTOR(j, s) UNROLL for (int64_t j = 0; j < (s).vectors; j++)
 
 ALWAYS_INLINE vec load_vector(shape s, const real *row, int64_t j, int last_lanes) {
     if (s.edge && j == s.vectors - 1) return vec_load_part(row + j * LANES, last_lanes);
@@ -27,19 +28,46 @@ ALWAYS_INLINE void store_vector(shape s, real *row, int64_t j, int last_lanes, v
         vec_store(row + j * LANES, v);
 }
 
-ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *const *a,
+/* One step of the depth. */
+ALWAYS_INLINE void add_step(shape s, tile sums, const real *const *a, int64_t offset,
                             const real *b) {
-    EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_zero();
-    const int64_t *end = p->a_depth + p->depth;
-    int64_t pitch = p->b.pitch;
-    _Pragma("GCC unroll 2") for (const int64_t *offset = p->a_depth; offset < end;
-                                 offset++, b += pitch) {
-        vec right[TILE_VECTORS];
-        EACH_VECTOR(j, s) right[j] = vec_load(b + (int64_t)j * LANES);
-        EACH_ROW(i, s) {
-            vec left = vec_splat(a[i][*offset]);
-            EACH_VECTOR(j, s) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
-        }
+    vec right[TILE_VECTORS];
+    EACH_VECTOR(j, s) right[j] = vec_load(b + j * LANES);
+    EACH_ROW(i, s) {
+        vec left = vec_splat(a[i][offset]);
+        EACH_VECTOR(j, s) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
+    }
+}
+
+ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *const *a,
+                            int64_t panel) {
+    const real *b = p->b.data + panel * p->b.next;
+    const int64_t *offsets = p->a_depth;
+    int64_t depth = p->depth, pitch = p->b.pitch;
+    /* Unrolling pays only where nearly all the time goes. */
+    if (s.rows == TILE_ROWS && s.vectors > 1) {
+#pragma GCC unroll 4
+        for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
+}
+
+/* This walks down the source's columns, which no processor foresees, so it asks for the next panel
+ * on the way. */
+ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const real *const *a,
+                                     int64_t panel) {
+    const real *source = p->source.data + panel * p->source.next;
+    real *copy = p->copy + panel * p->b.next;
+    const int64_t *offsets = p->a_depth;
+    int64_t depth = p->depth, pitch = p->source.pitch;
+    int64_t ahead = panel + 1 < p->columns / PANEL ? p->source.next : 0;
+    for (int64_t k = 0; k < depth; k++) {
+        const real *b = source + k * pitch;
+        UNROLL
+        for (int j = 0; j < PANEL; j += LINE_REALS) __builtin_prefetch(b + ahead + j, 0, 2);
+        add_step(s, sums, a, offsets[k], b);
+        EACH_VECTOR(j, s) vec_store(copy + k * PANEL + j * LANES, vec_load(b + j * LANES));
     }
 }
 
@@ -70,7 +98,11 @@ ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_
         EACH_ROW(i, s) a[i] = p->a + p->a_rows[row + i];
         for (int64_t panel = first; panel < last; panel++) {
             tile sums;
-            sum_tile(s, sums, p, a, p->b.data + panel * p->b.next);
+            EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_zero();
+            if (s.packs)
+                sum_and_pack_tile(s, sums, p, a, panel);
+            else
+                sum_tile(s, sums, p, a, panel);
             store_tile(s, sums, p, row, panel * PANEL);
         }
     }
@@ -80,7 +112,7 @@ typedef void (*tile_loop)(const product *p, int64_t row, int64_t end);
 
 #define DEFINE_LOOP(name, rows, vectors, edge)                                                     \
     static void name##_##rows(const product *p, int64_t row, int64_t end) {                        \
-        multiply_tiles((shape){rows, vectors, edge}, p, row, end);                                 \
+        multiply_tiles((shape){rows, vectors, edge, false}, p, row, end);                          \
     }
 
 /* A table of loops, by the number of rows less one. */
@@ -105,13 +137,17 @@ DEFINE_LOOPS(edge_of_4, 4, true);
 static const tile_loop *const edges[] = {edge_of_1, edge_of_2, edge_of_3, edge_of_4};
 #endif
 
+static void multiply_and_pack(const product *p) {
+    multiply_tiles((shape){TILE_ROWS, TILE_VECTORS, false, true}, p, 0, TILE_ROWS);
+}
+
 /* A tile of few rows has too few sums to hide the latency of an FMA, so the rows that are left over
  * and those of the last whole tile are shared evenly between two. */
-static void multiply_rows(const tile_loop *loops, const product *p) {
-    int64_t rest = p->rows % TILE_ROWS;
-    if (rest > 0 && p->rows > TILE_ROWS) rest += TILE_ROWS;
+static void multiply_rows(const tile_loop *loops, const product *p, int64_t first) {
+    int64_t rest = (p->rows - first) % TILE_ROWS;
+    if (rest > 0 && p->rows - first > TILE_ROWS) rest += TILE_ROWS;
     int64_t row = p->rows - rest;
-    if (row > 0) loops[TILE_ROWS - 1](p, 0, row);
+    if (row > first) loops[TILE_ROWS - 1](p, first, row);
     while (rest > 0) {
         int64_t rows = rest > TILE_ROWS ? (rest + 1) / 2 : rest;
         loops[rows - 1](p, row, row + rows);
@@ -122,8 +158,9 @@ static void multiply_rows(const tile_loop *loops, const product *p) {
 
 void SYMBOL(multiply)(const product *p) {
     int64_t edge = p->columns % PANEL;
-    if (p->columns >= PANEL) multiply_rows(whole_panels, p);
-    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p);
+    if (p->copy) multiply_and_pack(p);
+    if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
+    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
     if (p->activation == ACTIVATION_TANH)
         for (int64_t i = 0; i < p->rows; i++)
             SYMBOL(activate)(p->c + p->c_rows[i], p->columns, ACTIVATION_TANH);

@@ -13,7 +13,11 @@
 /* A tile of the result lives in three quarters of the registers. A panel is as wide as a tile. */
 #define TILE_ROWS 6
 #define TILE_VECTORS (VEC_REGISTERS / 8)
-enum { PANEL = TILE_VECTORS * LANES, REAL_SIZE = sizeof(real) };
+enum {
+    PANEL = TILE_VECTORS * LANES,
+    REAL_SIZE = sizeof(real),
+    LINE_REALS = CACHE_LINE / REAL_SIZE
+};
 
 /* Element (k, j) is data[j / PANEL * next + k * pitch + j % PANEL]. Rows are read in whole vectors,
  * so there must be something to read after a last column that does not end one. */
@@ -34,6 +38,11 @@ typedef struct product {
     bool accumulate;
     const real *bias;
     activation activation;
+    /* Unless `copy` is NULL, it is b.data, and the whole panels are yet to be packed there from
+     * `source`. The first TILE_ROWS rows do that as they read them, which hides most of the cost.
+     */
+    real *copy;
+    panels source;
 } product;
 
 /* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
