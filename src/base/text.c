@@ -1,0 +1,71 @@
+#include "base/text.h"
+
+#include <float.h>
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool reserve(text *t, size_t more) {
+    if (failed(&t->arena->env->error)) return false;
+    if (more < t->capacity - t->length) return true;
+    size_t capacity = 2 * (t->length + more) + 64;
+    char *chars = arena_alloc(t->arena, capacity, 1);
+    if (!chars) return false;
+    if (t->length) memcpy(chars, t->chars, t->length);
+    t->chars = chars;
+    t->capacity = capacity;
+    return true;
+}
+
+void text_add(text *t, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    if (!reserve(t, length)) return;
+
+    va_start(args, format);
+    vsnprintf(t->chars + t->length, length + 1, format, args);
+    va_end(args);
+    t->length += length;
+}
+
+/* The host program may have set a locale with a decimal comma. */
+typedef struct locale_swap {
+    locale_t ours, theirs;
+} locale_swap;
+
+static locale_swap enter_c_locale(void) {
+    locale_t ours = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return (locale_swap){ours, uselocale(ours)};
+}
+
+static void leave_c_locale(locale_swap swap) {
+    uselocale(swap.theirs);
+    if (swap.ours) freelocale(swap.ours);
+}
+
+void text_add_real(text *t, double value, bool single) {
+    if (isnan(value)) {
+        text_add(t, "nan");
+        return;
+    }
+    char digits[32];
+    locale_swap swap = enter_c_locale();
+    for (int precision = FLT_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        double back = strtod(digits, NULL);
+        if ((single ? (double)(float)back : back) == value) break;
+    }
+    leave_c_locale(swap);
+    text_add(t, "%s", digits);
+}
+
+double parse_real(const char *start, char **end) {
+    locale_swap swap = enter_c_locale();
+    double value = strtod(start, end);
+    leave_c_locale(swap);
+    return value;
+}

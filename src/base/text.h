@@ -1,0 +1,23 @@
+/* A growing string, and numbers spelled the same in every locale. */
+#ifndef COTAN_BASE_TEXT_H
+#define COTAN_BASE_TEXT_H
+
+#include "base/arena.h"
+
+/* Start one as `(text){.arena = a}`. After a failed allocation it stops growing, so check the
+ * arena's error once at the end. */
+typedef struct text {
+    arena *arena;
+    char *chars;
+    size_t length;
+    size_t capacity;
+} text;
+
+void text_add(text *t, const char *format, ...) CT_PRINTF(2, 3);
+/* The shortest decimal that reads back as the same float (if `single`) or double. */
+void text_add_real(text *t, double value, bool single);
+
+/* strtod with a '.' for the decimal point. */
+double parse_real(const char *start, char **end);
+
+#endif

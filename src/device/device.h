@@ -1,0 +1,30 @@
+/* What the compiler needs from a back end: memory, and a kernel for each node. */
+#ifndef COTAN_DEVICE_DEVICE_H
+#define COTAN_DEVICE_DEVICE_H
+
+#include "device/kernel.h"
+#include "ir/ir.h"
+
+typedef struct device device;
+
+/* A back end's own struct starts with this one. */
+struct device {
+    object object;
+    char name[64];
+    /* Whether it takes fused nodes. If not, every operator is lowered on its own. */
+    bool fuses;
+
+    /* Aligned to a cache line. NULL, with an error, on failure. */
+    void *(*allocate)(device *d, size_t bytes);
+    void (*deallocate)(device *d, void *buffer, size_t bytes);
+    void (*clear)(device *d, void *buffer, size_t bytes);
+    /* Either side may be the host's memory or the device's. They do not overlap. */
+    void (*copy)(device *d, void *to, const void *from, size_t bytes);
+
+    /* The kernel's buffers are the node's inputs and outputs, of which at least one output has
+     * elements, unless the operator is fallible. Its parameters go into the arena, and may point
+     * into the node's module. */
+    bool (*lower)(device *d, const ir_node *node, arena *a, kernel *out);
+};
+
+#endif

@@ -1,0 +1,115 @@
+/* The IR: static single assignment, with regions.
+ *
+ * A region lists its nodes so that every value is defined before it is used. A node's regions may
+ * use the values that are defined before it. Effects are ordered by a token, so a node that no
+ * result depends on is dead, whatever it does.
+ *
+ * There are no use lists. A pass replaces a value by leaving a forwarding pointer in it, follows
+ * such pointers with ir_refresh as it walks, and the pass manager follows the rest.
+ *
+ * Everything lives in its module's arena. Functions that allocate return NULL or false on failure,
+ * with the error in the module's env. */
+#ifndef COTAN_IR_IR_H
+#define COTAN_IR_IR_H
+
+#include "base/arena.h"
+#include "base/object.h"
+#include "ir/op.h"
+
+/* How deep regions may nest. It bounds the recursion of everything that walks them. */
+enum { MAX_REGION_DEPTH = 64 };
+
+typedef struct ir_value ir_value;
+typedef struct ir_node ir_node;
+typedef struct ir_region ir_region;
+typedef struct ir_module ir_module;
+
+struct ir_value {
+    ir_type type;
+    int id;        /* Below the module's value_count, so that passes can keep arrays by it. */
+    ir_node *node; /* NULL for a parameter. */
+    ir_value *replacement;
+};
+
+struct ir_node {
+    const op_def *op;
+    const void *attrs;
+    ir_value **inputs;
+    ir_value *outputs;
+    ir_region **regions; /* op->regions of them. */
+    int input_count, output_count;
+    int id; /* Below the module's node_count. */
+    ir_region *parent;
+    ir_node *previous, *next;
+};
+
+struct ir_region {
+    ir_module *module;
+    list params, results; /* Of ir_value. */
+    ir_node *first, *last;
+};
+
+/* A program and its memory. It is counted, since a plan keeps it for its constants. */
+struct ir_module {
+    object object;
+    arena arena;
+    ir_region *main;
+    list held; /* Of object: the owners of literals. */
+    int value_count, node_count;
+};
+
+#define IR_EACH_NODE(node, region)                                                                 \
+    for (ir_node *node = (region)->first, *node##_next; node && (node##_next = node->next, 1);     \
+         node = node##_next)
+#define IR_EACH_NODE_BACKWARD(node, region)                                                        \
+    for (ir_node *node = (region)->last, *node##_next; node && (node##_next = node->previous, 1);  \
+         node = node##_next)
+
+static inline ir_value *ir_param(const ir_region *r, int i) { return r->params.items[i]; }
+static inline ir_value *ir_result(const ir_region *r, int i) { return r->results.items[i]; }
+static inline error *ir_error(const ir_module *m) { return &m->object.env->error; }
+/* The node that defines `value` if it applies `op`, or NULL. */
+static inline ir_node *ir_made_by(const ir_value *value, const op_def *op) {
+    return value->node && value->node->op == op ? value->node : NULL;
+}
+
+/* With an empty main region. */
+ir_module *ir_module_new(env *e);
+/* Keeps a reference to `owner` for as long as the module lives. */
+bool ir_hold(ir_module *m, object *owner);
+
+ir_region *ir_region_new(ir_module *m);
+ir_value *ir_add_param(ir_region *r, const ir_type *type);
+/* Takes a NULL value as an earlier failure. */
+bool ir_add_result(ir_region *r, ir_value *value);
+
+/* A place for new nodes: before `before`, or at the region's end if that is NULL. */
+typedef struct ir_builder {
+    ir_region *region;
+    ir_node *before;
+} ir_builder;
+
+static inline ir_builder ir_before(ir_node *node) { return (ir_builder){node->parent, node}; }
+
+/* Adds a node and checks nothing. The caller fills in its inputs, result types and regions. */
+ir_node *ir_add_node(ir_builder b, const op_def *op, const void *attrs, int inputs, int outputs);
+/* Adds a node of an operator that has `infer`. Takes a NULL input as an earlier failure. */
+ir_node *ir_emit_node(ir_builder b, const op_def *op, ir_value *const *inputs, const void *attrs);
+/* The same, and gives the node's first result. */
+ir_value *ir_emit(ir_builder b, const op_def *op, ir_value *const *inputs, const void *attrs);
+
+void ir_remove(ir_node *node);
+void ir_move(ir_node *node, ir_builder to);
+
+/* Makes all uses of `old` uses of `value`, which must have its type and be defined before them. */
+static inline void ir_replace(ir_value *old, ir_value *value) { old->replacement = value; }
+ir_value *ir_resolve(ir_value *value);
+/* Follows the replacements of a node's inputs, a region's results, or all that a region holds. */
+void ir_refresh(ir_node *node);
+void ir_refresh_results(ir_region *r);
+void ir_refresh_all(ir_region *r);
+
+/* How often each value is an input or a result, by its id. */
+int *ir_count_uses(const ir_module *m, arena *a);
+
+#endif

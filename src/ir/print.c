@@ -1,0 +1,95 @@
+#include "base/text.h"
+#include "ir/syntax.h"
+
+#include <inttypes.h>
+
+typedef struct printer {
+    text out;
+    int *numbers; /* By value id, plus 1. 0 means not yet defined. */
+    int defined;
+} printer;
+
+static const char *separator(int index) { return index ? ", " : ""; }
+
+static void print_definition(printer *p, const ir_value *v, int index) {
+    p->numbers[v->id] = ++p->defined;
+    text_add(&p->out, "%s%%%d: %s", separator(index), p->defined - 1, type_name(&v->type).text);
+}
+
+/* Broken IR is worth printing too, so an undefined value shows as %-1. */
+static void print_use(printer *p, const ir_value *v, int index) {
+    text_add(&p->out, "%s%%%d", separator(index), p->numbers[v->id] - 1);
+}
+
+static void print_literal(text *out, const literal *l) {
+    ct_dtype dtype = l->type.dtype;
+    text_add(out, "%s{", type_name(&l->type).text);
+    for (int64_t i = 0; i < type_count(&l->type); i++) {
+        text_add(out, "%s", separator(i > 0));
+        if (ct_dtype_is_float(dtype))
+            text_add_real(out, load_real(dtype, l->data, i), dtype == CT_F32);
+        else
+            text_add(out, "%" PRId64, load_integer(dtype, l->data, i));
+    }
+    text_add(out, "}");
+}
+
+static void print_axes(text *out, axis_set axes) {
+    shape listed = {0};
+    for (int i = 0; i < MAX_RANK; i++)
+        if (has_axis(axes, i)) listed.dims[listed.rank++] = i;
+    text_add(out, "%s", shape_name(&listed).text);
+}
+
+static void print_attr(text *out, attr_kind kind, const void *value) {
+    switch (kind) {
+    case ATTR_INT: text_add(out, "%" PRId64, *(const int64_t *)value); break;
+    case ATTR_BOOL: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
+    case ATTR_DTYPE: text_add(out, "%s", ct_dtype_name(*(const ct_dtype *)value)); break;
+    case ATTR_AXES: print_axes(out, *(const axis_set *)value); break;
+    case ATTR_SHAPE: text_add(out, "%s", shape_name(value).text); break;
+    case ATTR_LITERAL: print_literal(out, value); break;
+    }
+}
+
+static void print_region(printer *p, const ir_region *r, int indent);
+
+static void print_node(printer *p, const ir_node *node, int indent) {
+    text_add(&p->out, "%*s", indent, "");
+    for (int i = 0; i < node->output_count; i++) print_definition(p, &node->outputs[i], i);
+    text_add(&p->out, " = %s(", node->op->name);
+    for (int i = 0; i < node->input_count; i++) print_use(p, node->inputs[i], i);
+
+    const attr_schema *schema = node->op->attrs;
+    for (int i = 0; schema && schema->fields[i].name; i++) {
+        const attr_field *field = &schema->fields[i];
+        text_add(&p->out, "%s%s=", separator(node->input_count + i), field->name);
+        print_attr(&p->out, field->kind, attr_at(node->attrs, field));
+    }
+    text_add(&p->out, ")");
+
+    for (int i = 0; i < node->op->regions; i++) {
+        text_add(&p->out, " ");
+        print_region(p, node->regions[i], indent);
+    }
+    text_add(&p->out, "\n");
+}
+
+static void print_region(printer *p, const ir_region *r, int indent) {
+    text_add(&p->out, "(");
+    for (int i = 0; i < r->params.count; i++) print_definition(p, ir_param(r, i), i);
+    text_add(&p->out, ") {\n");
+    IR_EACH_NODE (node, r) print_node(p, node, indent + 2);
+    text_add(&p->out, "%*sreturn%s", indent + 2, "", r->results.count ? " " : "");
+    for (int i = 0; i < r->results.count; i++) print_use(p, ir_result(r, i), i);
+    text_add(&p->out, "\n%*s}", indent, "");
+}
+
+const char *ir_print(const ir_module *m, arena *a) {
+    printer p = {.out = {.arena = a}, .numbers = ARENA_NEW(a, int, m->value_count)};
+    if (!p.numbers) return NULL;
+    text_add(&p.out, "main");
+    print_region(&p, m->main, 0);
+    text_add(&p.out, "\n");
+    return failed(&a->env->error) ? NULL : p.out.chars;
+}
