@@ -1,0 +1,64 @@
+#include "core/builtin.h"
+
+static const attr_schema constant_schema = {sizeof(constant_attrs),
+                                            {ATTR_FIELD(constant_attrs, value, ATTR_LITERAL)}};
+
+static bool infer_constant(const infer_args *a, ir_type *out) {
+    const literal *value = &((const constant_attrs *)a->attrs)->value;
+    *out = value->type;
+    return value->data || infer_fail(a, "it has no value");
+}
+
+const op_def op_constant = {
+    .name = "constant",
+    .flags = OP_NO_GRADIENT,
+    .attrs = &constant_schema,
+    .infer = infer_constant,
+};
+
+static bool infer_content(const infer_args *a, ir_type *content) {
+    *content = tensor_type(a->in[1]->dtype, a->in[1]->shape);
+    return a->in[1]->kind == TYPE_VARIABLE ||
+           infer_fail(a, "%s is not a variable", type_name(a->in[1]).text);
+}
+
+static bool infer_read(const infer_args *a, ir_type *out) {
+    out[0] = token_type();
+    return infer_content(a, &out[1]);
+}
+
+const op_def op_read = {
+    .name = "read",
+    .inputs = 2,
+    .outputs = 2,
+    .flags = OP_EFFECT,
+    .infer = infer_read,
+};
+
+static bool infer_assign(const infer_args *a, ir_type *out) {
+    ir_type content;
+    *out = token_type();
+    return infer_content(a, &content) &&
+           (type_equal(&content, a->in[2]) ||
+            infer_fail(a, "%s cannot take %s", type_name(a->in[1]).text, type_name(a->in[2]).text));
+}
+
+const op_def op_assign = {.name = "assign", .inputs = 3, .flags = OP_EFFECT, .infer = infer_assign};
+
+const op_def *const builtin_ops[] = {&op_constant, &op_read, &op_assign, NULL};
+
+const literal *literal_of(const ir_value *value) {
+    const ir_node *node = ir_made_by(value, &op_constant);
+    return node ? &((const constant_attrs *)node->attrs)->value : NULL;
+}
+
+ir_value *emit_constant(ir_builder b, const ir_type *type, const void *data) {
+    return ir_emit(b, &op_constant, NULL, &(constant_attrs){{*type, data}});
+}
+
+ir_value *emit_scalar(ir_builder b, ct_dtype dtype, double value) {
+    void *data = arena_alloc(&b.region->module->arena, 1, ct_dtype_size(dtype));
+    if (!data) return NULL;
+    store_real(dtype, data, 0, value);
+    return emit_constant(b, &(ir_type){.kind = TYPE_TENSOR, .dtype = dtype}, data);
+}

@@ -1,0 +1,39 @@
+/* The context. The driver makes it, and installs what the core needs from later layers. */
+#ifndef COTAN_CORE_CONTEXT_H
+#define COTAN_CORE_CONTEXT_H
+
+#include "core/handle.h"
+#include "device/device.h"
+
+#include <cotan/context.h>
+
+struct tensor;
+
+/* Runs one operator at once, on tensors that `infer` has accepted, and fills in `out`. */
+typedef bool (*op_runner)(ct_context *ct, const op_def *op, struct tensor *const *in,
+                          const void *attrs, struct tensor *const *out);
+
+struct ct_context {
+    env env;
+    handle_table handles;
+    /* What CT_NONE stands for inside, so that a NULL object always means failure. */
+    object *none;
+
+    struct trace *trace; /* The innermost, or NULL while operators run eagerly. */
+    uint64_t traces_begun;
+    int call_depth;
+
+    device *device;
+    op_runner run_op;
+    struct driver *driver;
+};
+
+static inline error *context_error(ct_context *ct) { return &ct->env.error; }
+static inline bool context_ok(const ct_context *ct) { return ct && !failed(&ct->env.error); }
+
+/* Sets up the core's part of a context whose env is ready. */
+bool context_init(ct_context *ct);
+/* Releases every handle, and all else that context_init made. */
+void context_finish(ct_context *ct);
+
+#endif

@@ -1,0 +1,58 @@
+/* What a handle to a tensor may lead to: elements, a value being traced, or a variable. */
+#ifndef COTAN_CORE_TENSOR_H
+#define COTAN_CORE_TENSOR_H
+
+#include "core/context.h"
+
+/* Immutable once it has been filled in, except that a plan may update a variable's value in place
+ * while the variable holds the only reference. */
+typedef struct tensor {
+    object object;
+    ir_type type;
+    void *data;
+    device *device;
+    struct tensor *owner; /* Of the data, if this is another shape for that tensor's elements. */
+} tensor;
+
+/* It may outlive its trace. The type stays good then, and `value` does not. */
+typedef struct traced {
+    object object;
+    ir_type type;
+    ir_value *value;
+    uint64_t trace_serial;
+} traced;
+
+typedef struct variable {
+    object object;
+    ir_type type; /* Of its value. */
+    tensor *value;
+    bool trainable;
+    char name[];
+} variable;
+
+extern const object_class tensor_class, traced_class, variable_class;
+
+static inline bool is_a(const void *o, const object_class *class) {
+    return ((const object *)o)->class == class;
+}
+
+/* The type of any of the three, and NULL for other objects. */
+const ir_type *type_of(const object *o);
+
+/* With its elements uninitialised. */
+tensor *tensor_new(ct_context *ct, const ir_type *type);
+tensor *tensor_zeros(ct_context *ct, const ir_type *type);
+/* With elements copied from the host's memory or the device's. */
+tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data);
+/* The same elements under another type of the same size. */
+tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type);
+
+/* Gives the variable a value that nobody else holds, by a copy if need be. */
+bool variable_unshare(ct_context *ct, variable *v);
+
+/* The type of what a handle leads to, or NULL and an error if that is not one of the three. */
+const ir_type *operand_type(ct_context *ct, ct_tensor x, const char *who);
+/* A new reference to a `tensor` or a `traced`. A variable is read. */
+object *operand_get(ct_context *ct, ct_tensor x, const char *who);
+
+#endif

@@ -1,0 +1,58 @@
+/* The tracer. While a trace is open, operators add nodes to its region and do not run.
+ *
+ * A region's parameter 0 and result 0 are tokens. Variables become further parameters of the
+ * module's main region as they are met, so the IR itself refers to nothing outside it. */
+#ifndef COTAN_CORE_TRACE_H
+#define COTAN_CORE_TRACE_H
+
+#include "base/table.h"
+#include "core/tensor.h"
+
+/* A variable and the parameter that stands for it. The module holds the variable. */
+typedef struct capture {
+    variable *variable;
+    ir_value *param;
+    uint64_t listed_by; /* The serial of the last trace to list it in trace_parameters. */
+} capture;
+
+typedef struct captures {
+    list in_order; /* Of capture. */
+    list reads;    /* Of capture, once for every read. */
+    table by_variable;
+} captures;
+
+typedef struct trace {
+    ir_builder at;
+    ir_value *token; /* The latest, or NULL where effects cannot be added. */
+    captures *captures;
+    uint64_t serial;
+    int depth;
+    int first_read;          /* In captures->reads. */
+    struct trace *outer;     /* The trace whose values this one may use too. */
+    struct trace *suspended; /* The context's trace before this one. */
+} trace;
+
+/* Each of these opens a trace that trace_end must close, even if it fails. */
+
+/* Traces into a new module's main region, and lists the variables that it meets in `c`. */
+bool trace_begin_main(ct_context *ct, trace *t, ir_module *m, captures *c);
+/* Traces into a new region for a node of the open trace. */
+bool trace_begin_nested(ct_context *ct, trace *t);
+/* Lets a pass add nodes without effects to a finished region, through ordinary operators. */
+void trace_resume(ct_context *ct, trace *t, ir_builder at);
+
+void trace_end(ct_context *ct, trace *t);
+
+/* Whether the value can be used here. If not, that is an error. */
+bool trace_owns(ct_context *ct, const traced *x, const char *who);
+/* A new `traced` for a value of the open trace. Takes NULL as an earlier failure. */
+object *trace_wrap(ct_context *ct, ir_value *value);
+/* The IR value for a tensor, a traced value or a variable itself. */
+ir_value *trace_lift(ct_context *ct, object *o, const char *who);
+
+object *trace_read(ct_context *ct, variable *v);
+void trace_assign(ct_context *ct, variable *v, object *value);
+/* Lists the trainable variables that `t` has read, in the order of first reads. */
+bool trace_parameters(const trace *t, list *out);
+
+#endif

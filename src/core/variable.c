@@ -1,0 +1,92 @@
+#include "core/tensor.h"
+#include "core/trace.h"
+
+#include <string.h>
+
+static void destroy_variable(object *o) { release(((variable *)o)->value); }
+
+const object_class variable_class = {"a variable", destroy_variable};
+
+static void set_value(variable *v, tensor *owned) {
+    release(v->value);
+    v->value = owned;
+}
+
+bool variable_unshare(ct_context *ct, variable *v) {
+    const tensor *t = v->value;
+    if (t->object.refs == 1 && (!t->owner || t->owner->object.refs == 1)) return true;
+    tensor *copy = tensor_from(ct, &t->type, t->data);
+    if (copy) set_value(v, copy);
+    return copy;
+}
+
+static ct_variable new_variable(const char *who, const char *name, ct_tensor initial,
+                                bool trainable) {
+    ct_context *ct = initial.context;
+    const ir_type *type = operand_type(ct, initial, who);
+    if (!type) return poison(ct);
+    if (!name) return ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
+    if (ct->trace)
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "%s: \"%s\" cannot be made while tracing; make it before the call", who,
+                       name);
+    if (trainable && !type_is_float(type))
+        return ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" is %s, but only floats can be trained",
+                       who, name, type_name(type).text);
+
+    size_t name_size = strlen(name) + 1;
+    variable *v = object_new(&ct->env, &variable_class, sizeof *v + name_size);
+    if (!v) return poison(ct);
+    v->type = *type;
+    v->value = (tensor *)operand_get(ct, initial, who);
+    v->trainable = trainable;
+    memcpy(v->name, name, name_size);
+    return handle_new(ct, v);
+}
+
+ct_variable ct_variable_new(const char *name, ct_tensor initial) {
+    return new_variable("variable_new", name, initial, false);
+}
+
+ct_variable ct_parameter_new(const char *name, ct_tensor initial) {
+    return new_variable("parameter_new", name, initial, true);
+}
+
+ct_variable ct_variable_like(const char *name, ct_tensor like) {
+    ct_context *ct = like.context;
+    const ir_type *type = operand_type(ct, like, "variable_like");
+    if (!type) return poison(ct);
+    ct_scope scope = ct_scope_open(ct);
+    trace *suspended = ct->trace;
+    ct->trace = NULL;
+    ct_variable v =
+        new_variable("variable_like", name, handle_new(ct, tensor_zeros(ct, type)), false);
+    ct->trace = suspended;
+    return ct_scope_return(scope, v);
+}
+
+const char *ct_variable_name(ct_variable handle) {
+    const variable *v = handle_get_as(handle.context, handle, &variable_class, "variable_name");
+    return v ? v->name : "";
+}
+
+ct_tensor ct_read(ct_variable handle) {
+    ct_context *ct = handle.context;
+    if (!handle_get_as(ct, handle, &variable_class, "read")) return poison(ct);
+    return handle_new(ct, operand_get(ct, handle, "read"));
+}
+
+void ct_assign(ct_variable handle, ct_tensor value) {
+    ct_context *ct = context_of(handle, value);
+    variable *v = handle_get_as(ct, handle, &variable_class, "assign");
+    object *o = operand_get(ct, value, "assign");
+    if (!v || !o) return;
+    if (!type_equal(&v->type, type_of(o)))
+        ct_fail(ct, CT_ERROR_ARGUMENT, "assign: \"%s\" holds %s, and cannot take %s", v->name,
+                type_name(&v->type).text, type_name(type_of(o)).text);
+    else if (ct->trace)
+        trace_assign(ct, v, o);
+    else
+        set_value(v, retain(o));
+    release(o);
+}
