@@ -1,0 +1,48 @@
+/* Pieces of type inference that several families share. */
+#include "ops/ops.h"
+
+#include <inttypes.h>
+
+bool infer_same_dtype(const infer_args *a, int first) {
+    for (int i = first + 1; i < a->op->inputs; i++)
+        if (a->in[i]->dtype != a->in[first]->dtype)
+            return infer_fail(a, "%s and %s have different element types; convert one with ct_cast",
+                              type_name(a->in[first]).text, type_name(a->in[i]).text);
+    return true;
+}
+
+bool infer_floats(const infer_args *a) {
+    return infer_same_dtype(a, 0) && (type_is_float(a->in[0]) ||
+                                      infer_fail(a, "it takes floats, not %s; convert with ct_cast",
+                                                 type_name(a->in[0]).text));
+}
+
+bool infer_broadcast_shape(const infer_args *a, shape *out) {
+    /* Shapes that broadcast in pairs broadcast all together, and a pair makes a clearer message. */
+    for (int i = 0; i < a->op->inputs; i++) {
+        for (int j = 0; j < i; j++) {
+            shape pair = a->in[j]->shape;
+            if (!shape_broadcast(&pair, &a->in[i]->shape))
+                return infer_fail(a,
+                                  "cannot broadcast %s with %s: counted from the end, each two "
+                                  "sizes must be equal, or one must be 1",
+                                  type_name(a->in[j]).text, type_name(a->in[i]).text);
+        }
+    }
+    *out = (shape){0};
+    for (int i = 0; i < a->op->inputs; i++) shape_broadcast(out, &a->in[i]->shape);
+    return true;
+}
+
+bool infer_elementwise(const infer_args *a, ir_type *out) {
+    if (!(a->op->integer ? infer_same_dtype(a, 0) : infer_floats(a))) return false;
+    *out = *a->in[0];
+    if (out->dtype == CT_BOOL && !(a->op->flags & OP_TAKES_BOOLS))
+        return infer_fail(a, "it takes numbers, not %s; convert with ct_cast", type_name(out).text);
+    return infer_broadcast_shape(a, &out->shape);
+}
+
+bool infer_axis(const infer_args *a, int64_t axis, int rank) {
+    return (axis >= 0 && axis < rank) ||
+           infer_fail(a, "%s has no axis %" PRId64, type_name(a->in[0]).text, axis);
+}

@@ -1,0 +1,90 @@
+/* The operators that other layers or other families refer to, by family. */
+#ifndef COTAN_OPS_OPS_H
+#define COTAN_OPS_OPS_H
+
+#include "core/arguments.h"
+#include "core/builtin.h"
+#include "core/op.h"
+#include "core/tensor.h"
+#include "device/problem.h"
+
+#include <cotan/ops.h>
+
+/* registry.c. Each family lists its operators, and ends the list with NULL. */
+typedef const op_def *const op_family[];
+extern op_family arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops, index_ops, matmul_ops,
+    conv_ops, pool_ops, random_ops, region_ops;
+/* Operator number `index` of all that there are, or NULL past the last. */
+const op_def *op_at(size_t index);
+const op_def *op_find(const char *name, size_t length);
+
+/* infer.c */
+/* Inputs of one type that the operator has a function for, broadcast together. */
+bool infer_elementwise(const infer_args *a, ir_type *out);
+bool infer_broadcast_shape(const infer_args *a, shape *out);
+/* Inputs `first` and up have one element type. */
+bool infer_same_dtype(const infer_args *a, int first);
+/* All inputs are floats of one type. */
+bool infer_floats(const infer_args *a);
+bool infer_axis(const infer_args *a, int64_t axis, int rank);
+
+/* arithmetic.c */
+extern const op_def op_add, op_sub, op_mul, op_div, op_neg, op_square, op_maximum, op_minimum;
+/* dout * derivative, except that a zero `dout` gives zero even against an infinity or a NaN. It is
+ * differentiated as a plain product: a `where` would cut second derivatives at a zero cotangent. */
+extern const op_def op_mul_zero;
+ct_tensor mul_zero(ct_tensor dout, ct_tensor derivative);
+
+/* math.c */
+extern const op_def op_tanh, op_relu;
+
+/* select.c */
+typedef struct cast_attrs {
+    ct_dtype to;
+} cast_attrs;
+extern const op_def op_cast, op_stop_gradient;
+
+/* reduce.c */
+extern const op_def op_sum;
+/* Undoes broadcasting: sums x down to a shape that broadcasts to its own. */
+ct_tensor sum_to_shape(ct_tensor x, const shape *to);
+
+/* shape.c */
+typedef struct shape_attrs {
+    shape shape;
+} shape_attrs;
+typedef struct transpose_attrs {
+    shape order;
+} transpose_attrs;
+extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_pad, op_iota;
+ir_value *emit_zeros(ir_builder b, const ir_type *type);
+
+/* matmul.c */
+typedef struct matmul_attrs {
+    bool transpose_a, transpose_b; /* Of the last two axes. The axes before them must be equal. */
+} matmul_attrs;
+extern const op_def op_matmul;
+matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs);
+
+/* conv.c, pool.c. These return false for a node that is not of their kind. */
+extern const op_def op_conv;
+bool conv_problem_of(const ir_node *node, conv_problem *out);
+bool pool_problem_of(const ir_node *node, pool_problem *out);
+
+/* region.c */
+/* (token, tensors..., variables...) -> token, value, a gradient for each tensor and variable.
+ * Its region maps (token, tensors...) to (token, value). */
+extern const op_def op_grad;
+/* Both of these compute their region, which captures nothing, as one kernel. A loop holds views of
+ * its parameters, elementwise operators, and reductions over one set of axes. A product holds a
+ * matmul or a conv of its first two parameters, then perhaps a bias, then perhaps an activation. */
+extern const op_def op_fused_loop, op_fused_product;
+enum {
+    /* The most elementwise operators and reductions in one loop. */
+    LARGEST_FUSED_LOOP = 48,
+    /* A loop may go on to use a reduction's result only if it reduces the last axes, and they have
+     * at most this many elements. */
+    LONGEST_FUSED_ROW = 4096
+};
+
+#endif

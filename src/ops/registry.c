@@ -1,0 +1,23 @@
+#include "base/util.h"
+#include "ops/ops.h"
+
+#include <string.h>
+
+static const op_def *const *const families[] = {
+    builtin_ops, arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops,
+    index_ops,   matmul_ops,     conv_ops, pool_ops,   random_ops, region_ops,
+};
+
+const op_def *op_at(size_t index) {
+    for (size_t family = 0; family < COUNT_OF(families); family++)
+        for (const op_def *const *op = families[family]; *op; op++)
+            if (!index--) return *op;
+    return NULL;
+}
+
+const op_def *op_find(const char *name, size_t length) {
+    for (size_t family = 0; family < COUNT_OF(families); family++)
+        for (const op_def *const *op = families[family]; *op; op++)
+            if (strncmp((*op)->name, name, length) == 0 && !(*op)->name[length]) return *op;
+    return NULL;
+}

@@ -1,0 +1,281 @@
+/* Operators that rearrange elements, or make them from a shape alone. */
+#include "ops/ops.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const attr_schema shape_schema = {sizeof(shape_attrs),
+                                         {ATTR_FIELD(shape_attrs, shape, ATTR_SHAPE)}};
+
+static const shape *target(const void *attrs) { return &((const shape_attrs *)attrs)->shape; }
+
+static bool infer_reshape(const infer_args *a, ir_type *out) {
+    *out = tensor_type(a->in[0]->dtype, *target(a->attrs));
+    if (!type_check(out, a->op->name, a->error)) return false;
+    return type_count(out) == type_count(a->in[0]) ||
+           infer_fail(a, "%s has %" PRId64 " elements, but %s has %" PRId64,
+                      type_name(a->in[0]).text, type_count(a->in[0]), shape_name(&out->shape).text,
+                      type_count(out));
+}
+
+static void reshape_grad(const grad_args *g, ct_tensor *dx) {
+    dx[0] = ct_reshape(g->dout[0], dims_of(&g->types[0]->shape));
+}
+
+const op_def op_reshape = {
+    .name = "reshape",
+    .inputs = 1,
+    .flags = OP_ALIAS,
+    .attrs = &shape_schema,
+    .infer = infer_reshape,
+    .grad = reshape_grad,
+};
+
+static bool infer_broadcast(const infer_args *a, ir_type *out) {
+    *out = tensor_type(a->in[0]->dtype, *target(a->attrs));
+    return shape_broadcasts_to(&a->in[0]->shape, &out->shape) ||
+           infer_fail(a, "cannot broadcast %s to %s", type_name(a->in[0]).text,
+                      shape_name(&out->shape).text);
+}
+
+static void broadcast_view(const void *attrs, const shape *in, layout *l) {
+    *l = layout_broadcast(l, in, target(attrs));
+}
+
+static void broadcast_grad(const grad_args *g, ct_tensor *dx) {
+    dx[0] = sum_to_shape(g->dout[0], &g->types[0]->shape);
+}
+
+const op_def op_broadcast = {
+    .name = "broadcast",
+    .inputs = 1,
+    .attrs = &shape_schema,
+    .infer = infer_broadcast,
+    .view = broadcast_view,
+    .grad = broadcast_grad,
+};
+
+static const attr_schema transpose_schema = {sizeof(transpose_attrs),
+                                             {ATTR_FIELD(transpose_attrs, order, ATTR_SHAPE)}};
+
+static const shape *order_of(const void *attrs) { return &((const transpose_attrs *)attrs)->order; }
+
+static bool infer_transpose(const infer_args *a, ir_type *out) {
+    const shape *order = order_of(a->attrs), *in = &a->in[0]->shape;
+    *out = *a->in[0];
+    axis_set seen = 0;
+    for (int i = 0; i < order->rank; i++) {
+        if (!infer_axis(a, order->dims[i], in->rank)) return false;
+        seen |= 1U << order->dims[i];
+        out->shape.dims[i] = in->dims[order->dims[i]];
+    }
+    return (order->rank == in->rank && __builtin_popcount(seen) == in->rank) ||
+           infer_fail(a, "%s does not list each axis of %s once", shape_name(order).text,
+                      type_name(a->in[0]).text);
+}
+
+static void transpose_view(const void *attrs, const shape *in, layout *l) {
+    layout before = *l;
+    for (int i = 0; i < in->rank; i++) l->strides[i] = before.strides[order_of(attrs)->dims[i]];
+}
+
+static void transpose_grad(const grad_args *g, ct_tensor *dx) {
+    const shape *order = order_of(g->attrs);
+    shape inverse = *order;
+    for (int i = 0; i < order->rank; i++) inverse.dims[order->dims[i]] = i;
+    dx[0] = ct_transpose(g->dout[0], dims_of(&inverse));
+}
+
+const op_def op_transpose = {
+    .name = "transpose",
+    .inputs = 1,
+    .attrs = &transpose_schema,
+    .infer = infer_transpose,
+    .view = transpose_view,
+    .grad = transpose_grad,
+};
+
+typedef struct slice_attrs {
+    int64_t axis, start, stop;
+} slice_attrs;
+
+static const attr_schema slice_schema = {sizeof(slice_attrs),
+                                         {ATTR_FIELD(slice_attrs, axis, ATTR_INT),
+                                          ATTR_FIELD(slice_attrs, start, ATTR_INT),
+                                          ATTR_FIELD(slice_attrs, stop, ATTR_INT)}};
+
+static bool infer_slice(const infer_args *a, ir_type *out) {
+    const slice_attrs *s = a->attrs;
+    *out = *a->in[0];
+    if (!infer_axis(a, s->axis, out->shape.rank)) return false;
+    if (s->start < 0 || s->stop < s->start || s->stop > out->shape.dims[s->axis])
+        return infer_fail(a, "%" PRId64 " to %" PRId64 " is not a range on axis %" PRId64 " of %s",
+                          s->start, s->stop, s->axis, type_name(out).text);
+    out->shape.dims[s->axis] = s->stop - s->start;
+    return true;
+}
+
+static void slice_view(const void *attrs, const shape *in, layout *l) {
+    (void)in;
+    const slice_attrs *s = attrs;
+    l->offset += s->start * l->strides[s->axis];
+}
+
+static void slice_grad(const grad_args *g, ct_tensor *dx) {
+    const slice_attrs *s = g->attrs;
+    dx[0] = ct_pad(g->dout[0], s->axis, s->start, g->types[0]->shape.dims[s->axis] - s->stop);
+}
+
+const op_def op_slice = {
+    .name = "slice",
+    .inputs = 1,
+    .attrs = &slice_schema,
+    .infer = infer_slice,
+    .view = slice_view,
+    .grad = slice_grad,
+};
+
+typedef struct pad_attrs {
+    int64_t axis, before, after;
+} pad_attrs;
+
+static const attr_schema pad_schema = {sizeof(pad_attrs),
+                                       {ATTR_FIELD(pad_attrs, axis, ATTR_INT),
+                                        ATTR_FIELD(pad_attrs, before, ATTR_INT),
+                                        ATTR_FIELD(pad_attrs, after, ATTR_INT)}};
+
+static bool infer_pad(const infer_args *a, ir_type *out) {
+    const pad_attrs *p = a->attrs;
+    *out = *a->in[0];
+    if (!infer_axis(a, p->axis, out->shape.rank)) return false;
+    if (p->before < 0 || p->after < 0 || p->before > MAX_ELEMENTS || p->after > MAX_ELEMENTS)
+        return infer_fail(a, "cannot add %" PRId64 " and %" PRId64 " zeros", p->before, p->after);
+    out->shape.dims[p->axis] += p->before + p->after;
+    return true;
+}
+
+static void pad_reference(const kernel_args *k) {
+    const pad_attrs *p = k->attrs;
+    const shape *s = &k->in->type->shape;
+    int axis = (int)p->axis;
+    size_t unit = (size_t)shape_product(s, axis + 1, s->rank) * ct_dtype_size(k->in->type->dtype);
+    size_t before = (size_t)p->before * unit, after = (size_t)p->after * unit;
+    size_t middle = (size_t)s->dims[axis] * unit;
+    for (size_t i = 0; i < (size_t)shape_product(s, 0, axis); i++) {
+        char *row = (char *)k->out->data + i * (before + middle + after);
+        memset(row, 0, before);
+        if (middle) memcpy(row + before, (const char *)k->in->data + i * middle, middle);
+        memset(row + before + middle, 0, after);
+    }
+}
+
+static void pad_grad(const grad_args *g, ct_tensor *dx) {
+    const pad_attrs *p = g->attrs;
+    dx[0] = ct_slice(g->dout[0], p->axis, p->before, p->before + g->types[0]->shape.dims[p->axis]);
+}
+
+const op_def op_pad = {
+    .name = "pad",
+    .inputs = 1,
+    .attrs = &pad_schema,
+    .infer = infer_pad,
+    .reference = pad_reference,
+    .grad = pad_grad,
+};
+
+static bool infer_iota(const infer_args *a, ir_type *out) {
+    *out = tensor_type(CT_I64, *target(a->attrs));
+    return true;
+}
+
+static void iota_reference(const kernel_args *k) {
+    for (int64_t i = 0, count = type_count(k->out->type); i < count; i++)
+        ((int64_t *)k->out->data)[i] = i;
+}
+
+const op_def op_iota = {
+    .name = "iota",
+    .flags = OP_NO_GRADIENT,
+    .attrs = &shape_schema,
+    .infer = infer_iota,
+    .reference = iota_reference,
+};
+
+op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_slice,
+                       &op_pad,     &op_iota,      NULL};
+
+ir_value *emit_zeros(ir_builder b, const ir_type *type) {
+    ir_value *zero = emit_scalar(b, type->dtype, 0);
+    return ir_emit(b, &op_broadcast, &zero, &(shape_attrs){type->shape});
+}
+
+/* Works out the size given as -1, if there is one. Other faults are left to inference. */
+static bool complete_shape(ct_context *ct, const ir_type *of, shape *s) {
+    for (int i = 0; i < s->rank; i++) {
+        if (s->dims[i] != -1) continue;
+        ir_type rest = tensor_type(of->dtype, *s);
+        rest.shape.dims[i] = 1;
+        if (!type_check(&rest, "reshape", context_error(ct))) return false;
+        if (!type_count(&rest) || type_count(of) % type_count(&rest))
+            return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                        "reshape: no one size in place of -1 fits %s into %s", type_name(of).text,
+                        shape_name(s).text);
+        s->dims[i] = type_count(of) / type_count(&rest);
+    }
+    return true;
+}
+
+ct_tensor ct_reshape(ct_tensor x, ct_dims dims) {
+    ct_context *ct = x.context;
+    const ir_type *type = operand_type(ct, x, "reshape");
+    shape_attrs attrs;
+    if (!type || !read_list(ct, "reshape", dims, &attrs.shape) ||
+        !complete_shape(ct, type, &attrs.shape))
+        return poison(ct);
+    return apply1(&op_reshape, x, &attrs);
+}
+
+ct_tensor ct_broadcast(ct_tensor x, ct_dims dims) {
+    shape_attrs attrs;
+    if (!read_list(x.context, "broadcast", dims, &attrs.shape)) return poison(x.context);
+    return apply1(&op_broadcast, x, &attrs);
+}
+
+ct_tensor ct_transpose(ct_tensor x, ct_dims order) {
+    ct_context *ct = x.context;
+    const ir_type *type = operand_type(ct, x, "transpose");
+    transpose_attrs attrs;
+    if (!type || !read_list(ct, "transpose", order, &attrs.order)) return poison(ct);
+    for (int i = 0; i < attrs.order.rank; i++)
+        if (!read_axis(ct, "transpose", type, &attrs.order.dims[i])) return poison(ct);
+    return apply1(&op_transpose, x, &attrs);
+}
+
+ct_tensor ct_slice(ct_tensor x, int64_t axis, int64_t start, int64_t stop) {
+    const ir_type *type = operand_type(x.context, x, "slice");
+    if (!type || !read_axis(x.context, "slice", type, &axis)) return poison(x.context);
+    return apply1(&op_slice, x, &(slice_attrs){axis, start, stop});
+}
+
+ct_tensor ct_pad(ct_tensor x, int64_t axis, int64_t before, int64_t after) {
+    const ir_type *type = operand_type(x.context, x, "pad");
+    if (!type || !read_axis(x.context, "pad", type, &axis)) return poison(x.context);
+    return apply1(&op_pad, x, &(pad_attrs){axis, before, after});
+}
+
+ct_tensor ct_iota(ct_context *ct, ct_dims dims) {
+    shape_attrs attrs;
+    if (!read_list(ct, "iota", dims, &attrs.shape)) return poison(ct);
+    return apply(ct, &op_iota, NULL, &attrs);
+}
+
+ct_tensor ct_full(ct_context *ct, ct_dtype dtype, ct_dims dims, double value) {
+    composite c = composite_begin(ct, "full");
+    return composite_end(c, ct_broadcast(ct_scalar(ct, dtype, value), dims));
+}
+
+ct_tensor ct_zeros_like(ct_tensor like) {
+    const ir_type *type = operand_type(like.context, like, "zeros_like");
+    return type ? ct_full(like.context, type->dtype, dims_of(&type->shape), 0)
+                : poison(like.context);
+}
