@@ -1,0 +1,47 @@
+/* Passes, and the lists that they stand in. A pass changes a module in place, and reports a failure
+ * through the context's error. */
+#ifndef COTAN_PASSES_PASS_H
+#define COTAN_PASSES_PASS_H
+
+#include "ops/ops.h"
+
+typedef struct pass_state {
+    ct_context *ct;
+    ir_module *module;
+    arena scratch; /* Freed after each pass. */
+    bool changed;
+} pass_state;
+
+typedef struct pass {
+    const char *name;
+    /* One of these two: the pass itself, or a list to repeat until it changes nothing. */
+    void (*run)(pass_state *p);
+    const struct pass *const *repeat;
+} pass;
+
+/* Replaces each grad node by its region and that region's backward pass, innermost first. */
+extern const pass pass_expand_grad;
+/* Leaves at most one read of each variable, of its first value, and one assignment, at the end. */
+extern const pass pass_promote_variables;
+/* Drops stop_gradient. It must come after the last expansion of a gradient. */
+extern const pass pass_strip_markers;
+/* Constant folding and algebra. */
+extern const pass pass_simplify;
+extern const pass pass_common_subexpressions;
+extern const pass pass_dead_code;
+/* Joins a matmul or conv with the bias and activation after it. */
+extern const pass pass_fuse_products;
+/* Joins elementwise work, reductions and views into loops. */
+extern const pass pass_fuse_loops;
+
+/* The lists end with NULL. */
+extern const pass *const optimizing_passes[];
+extern const pass *const fusing_passes[];
+
+/* The validator runs at the end, and in builds without NDEBUG after every pass. */
+bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes);
+
+/* pass_promote_variables on one region, whose nodes have no regions with effects. */
+void promote_variables(pass_state *p, ir_region *r);
+
+#endif
