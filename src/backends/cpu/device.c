@@ -1,0 +1,66 @@
+#include "backends/cpu/cpu.h"
+#include "base/parallel.h"
+#include "base/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static void *allocate(device *d, size_t bytes) { return pool_alloc(d->object.env, bytes); }
+static void deallocate(device *d, void *buffer, size_t bytes) {
+    pool_free(d->object.env, buffer, bytes);
+}
+
+static void clear(device *d, void *buffer, size_t bytes) {
+    (void)d;
+    memset(buffer, 0, bytes);
+}
+
+static void copy(device *d, void *to, const void *from, size_t bytes) {
+    (void)d;
+    memcpy(to, from, bytes);
+}
+
+/* All architectures' levels in one order, so that a limit means something on every machine. */
+static int rank_of(const char *name) {
+    static const char *const names[] = {"reference", "generic", "neon", "avx2", "avx512"};
+    for (int rank = 0; rank < (int)COUNT_OF(names); rank++)
+        if (strcmp(name, names[rank]) == 0) return rank;
+    return -1;
+}
+
+static const cpu_level *best_level(const char *limit) {
+    for (const cpu_level *level = cpu_levels; level < cpu_levels + cpu_level_count; level++)
+        if ((!limit || rank_of(level->name) <= rank_of(limit)) && level->supported()) return level;
+    return NULL;
+}
+
+static const object_class cpu_class = {"a device", NULL};
+
+device *cpu_device_new(env *e, const char *limit, int64_t threads) {
+    if (limit && rank_of(limit) < 0)
+        fail(&e->error, CT_ERROR_ARGUMENT,
+             "there is no CPU level \"%s\"; set COTAN_CPU or the context's option to avx512, avx2, "
+             "neon, generic or reference",
+             limit);
+    if (threads < 0 || threads > MAX_THREADS)
+        fail(&e->error, CT_ERROR_ARGUMENT, "cannot run on %" PRId64 " threads; give 1 to %d, or 0",
+             threads, MAX_THREADS);
+    cpu_device *cpu = failed(&e->error) ? NULL : object_new(e, &cpu_class, sizeof *cpu);
+    if (!cpu) return NULL;
+
+    cpu->level = best_level(limit);
+    cpu->threads = threads ? (int)threads : parallel_default_threads();
+    if (!cpu->level) cpu->threads = 1;
+    device *d = &cpu->device;
+    snprintf(d->name, sizeof d->name, "cpu %s, %d thread%s",
+             cpu->level ? cpu->level->name : "reference", cpu->threads,
+             cpu->threads == 1 ? "" : "s");
+    d->fuses = cpu->level;
+    d->allocate = allocate;
+    d->deallocate = deallocate;
+    d->clear = clear;
+    d->copy = copy;
+    d->lower = cpu_lower;
+    return d;
+}

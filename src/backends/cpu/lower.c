@@ -1,0 +1,65 @@
+/* Chooses each node's kernel: a tuned one if there is one, and else the operator's own. */
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/tile.h"
+#include "core/reference.h"
+#include "ops/ops.h"
+
+static void run_plain(const void *params, const launch *l) {
+    const ir_node *node = params;
+    array in[OP_MAX_INPUTS], out[OP_MAX_OUTPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        in[i] = (array){&node->inputs[i]->type, l->buffers[i]};
+    for (int i = 0; i < node->output_count; i++)
+        out[i] = (array){&node->outputs[i].type, l->buffers[node->input_count + i]};
+    run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error});
+}
+
+static bool lower_plain(const ir_node *node, kernel *out) {
+    *out = (kernel){.name = node->op->name, .run = run_plain, .params = node};
+    return has_reference(node->op) || fail(ir_error(node->parent->module), CT_ERROR_UNSUPPORTED,
+                                           "%s has no kernel for the CPU", node->op->name);
+}
+
+static epilogue epilogue_after(const ir_node *product) {
+    epilogue e = {0};
+    for (const ir_node *node = product->next; node; node = node->next) {
+        e.bias |= node->op == &op_add;
+        if (node->op == &op_relu) e.activation = ACTIVATION_RELU;
+        if (node->op == &op_tanh) e.activation = ACTIVATION_TANH;
+    }
+    return e;
+}
+
+static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
+                        kernel *out) {
+    const float_kernels *kernels = kernels_for(cpu->level, node->outputs->type.dtype);
+    if (node->op == &op_matmul) {
+        matmul_problem matmul =
+            matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
+        matmul.epilogue = after;
+        return kernels->matmul(&matmul, cpu->threads, a, out);
+    }
+    conv_problem conv;
+    if (conv_problem_of(node, &conv)) {
+        conv.epilogue = after;
+        return kernels->conv(&conv, cpu->threads, a, out);
+    }
+    pool_problem pool;
+    if (pool_problem_of(node, &pool)) return kernels->pool(&pool, cpu->threads, a, out);
+    return lower_plain(node, out);
+}
+
+static bool has_empty_input(const ir_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (!type_count(&node->inputs[i]->type)) return true;
+    return false;
+}
+
+bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
+    const cpu_device *cpu = (cpu_device *)d;
+    if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
+    if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
+    if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
+    const ir_node *product = node->regions[0]->first;
+    return lower_tuned(cpu, product, epilogue_after(product), a, out);
+}

@@ -1,0 +1,66 @@
+/* A program as kernels and the buffers between them: what the schedule orders, and the memory plan
+ * gives places to. Aliases, constants and variables are gone; they have become shared buffers. */
+#ifndef COTAN_EXEC_GRAPH_H
+#define COTAN_EXEC_GRAPH_H
+
+#include "device/device.h"
+
+typedef enum buffer_kind {
+    BUFFER_TEMPORARY, /* At `offset` in the workspace. */
+    BUFFER_CONSTANT,  /* At `constant`. */
+    BUFFER_EXTERNAL   /* The caller's buffer number `external`: an argument, variable or result. */
+} buffer_kind;
+
+typedef struct buffer {
+    buffer_kind kind;
+    size_t bytes, offset;
+    const void *constant;
+    int external;
+    struct buffer *destination; /* The variable that must hold these contents in the end. */
+    bool assigned;              /* It is such a variable. */
+    bool has_writer;
+    bool holds_space; /* In the workspace, at the point that the memory plan has reached. */
+    list readers;     /* Of task, each once. */
+    int readers_left; /* Counted down by whoever walks the tasks. */
+} buffer;
+
+typedef struct task {
+    kernel kernel;
+    buffer **operands; /* The inputs, then the outputs. */
+    int input_count, output_count;
+    bool fallible;
+    int inputs_pending; /* Made by tasks that are not scheduled yet. */
+    bool scheduled;
+    size_t scratch_offset;
+} task;
+
+typedef struct task_graph {
+    arena *arena; /* For the graph itself. The kernels' parameters have their own. */
+    device *device;
+    list tasks, buffers;
+    int fallible_count;
+    size_t workspace_bytes;
+} task_graph;
+
+static inline buffer *task_output(const task *t, int i) { return t->operands[t->input_count + i]; }
+
+/* Whether input `index` is the first of the task's inputs to be that buffer. */
+static inline bool is_first_use(const task *t, int index) {
+    for (int i = 0; i < index; i++)
+        if (t->operands[i] == t->operands[index]) return false;
+    return true;
+}
+
+/* Lowers a region whose variables have been promoted. Its parameters, then its results, are the
+ * external buffers, by position. */
+bool graph_build(task_graph *g, const ir_region *r, arena *kernel_arena);
+/* Appends a task. */
+bool graph_add_copy(task_graph *g, buffer *from, buffer *to, arena *kernel_arena);
+void graph_reset_readers(task_graph *g);
+
+/* schedule.c: reorders the tasks. */
+bool graph_schedule(task_graph *g);
+/* memory.c: places every temporary, and appends the copies that update the remaining variables. */
+bool graph_plan_memory(task_graph *g, arena *kernel_arena);
+
+#endif
