@@ -12,6 +12,11 @@ option(COTAN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitize
 include(cmake/Settings.cmake)
 add_subdirectory(src)
 
+if(COTAN_PROGRAMS)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+
 if(COTAN_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,5 +1,33 @@
+# One folder a layer. The static libraries are for the tests, which look inside.
+
 file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(cotan_base STATIC ${base_sources})
 target_link_libraries(cotan_base PUBLIC cotan_internal)
 
 add_subdirectory(backends/cpu/kernels)
+
+set(layers ir core ops autodiff passes exec codegen backends/cpu driver nn)
+list(TRANSFORM layers APPEND /*.c)
+file(GLOB sources CONFIGURE_DEPENDS ${layers})
+add_library(cotan_objects OBJECT ${sources})
+target_link_libraries(cotan_objects PRIVATE cotan_internal)
+set_source_files_properties(driver/context.c PROPERTIES
+  COMPILE_DEFINITIONS COTAN_VERSION="${PROJECT_VERSION}")
+
+add_library(cotan_static STATIC $<TARGET_OBJECTS:cotan_objects>)
+target_link_libraries(cotan_static PUBLIC cotan_kernels)
+
+add_library(cotan SHARED $<TARGET_OBJECTS:cotan_objects>)
+target_link_libraries(cotan PRIVATE cotan_kernels)
+target_include_directories(cotan PUBLIC ${PROJECT_SOURCE_DIR}/include)
+# Calls of its own public functions, of which gradient rules are made, need no indirection.
+target_link_options(cotan PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+
+if(COTAN_IO)
+  find_package(ZLIB REQUIRED)
+  file(GLOB io_sources CONFIGURE_DEPENDS data/*.c)
+  add_library(cotan_io SHARED ${io_sources})
+  set_target_properties(cotan_io PROPERTIES OUTPUT_NAME cotan-io)
+  target_include_directories(cotan_io PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(cotan_io PUBLIC cotan PRIVATE ZLIB::ZLIB)
+endif()

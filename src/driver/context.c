@@ -1,0 +1,54 @@
+#include "backends/cpu/cpu.h"
+#include "driver/driver.h"
+
+#include <stdlib.h>
+
+typedef struct whole_context {
+    ct_context context;
+    driver driver;
+} whole_context;
+
+const char *ct_version(void) { return COTAN_VERSION; }
+
+/* The allocator is needed before there is a context in which to check the options. */
+static const ct_allocator *allocator_in(const ct_context_options *options) {
+    size_t needed = offsetof(ct_context_options, allocator) + sizeof(const ct_allocator *);
+    const ct_allocator *a = options && options->size >= needed ? options->allocator : NULL;
+    return a && a->allocate && a->release ? a : NULL;
+}
+
+static void open_device(ct_context *ct, const ct_context_options *options) {
+    ct_context_options o = CT_CONTEXT_DEFAULTS;
+    if (!ct_read_options(ct, "context_new", options, &o)) return;
+    if (o.allocator && !allocator_in(&o)) {
+        ct_fail(ct, CT_ERROR_ARGUMENT, "context_new: the allocator needs both of its functions");
+        return;
+    }
+    const char *level = o.cpu ? o.cpu : getenv("COTAN_CPU");
+    ct->device = cpu_device_new(&ct->env, level && *level ? level : NULL, o.threads);
+}
+
+ct_context *ct_context_new(const ct_context_options *options) {
+    env e = env_make(allocator_in(options));
+    whole_context *whole = mem_zalloc(&e, 1, sizeof *whole);
+    if (!whole) return NULL;
+    ct_context *ct = &whole->context;
+    ct->env = e;
+    ct->run_op = eager_run;
+    ct->driver = &whole->driver;
+    ct->driver->eager_arena.env = &ct->env;
+    if (context_init(ct)) open_device(ct, options);
+    return ct;
+}
+
+void ct_context_free(ct_context *ct) {
+    if (!ct) return;
+    jit_forget(ct);
+    eager_forget(ct);
+    free_workspace(ct);
+    context_finish(ct);
+    release(ct->device);
+    env_trim(&ct->env);
+    ct_allocator allocator = ct->env.allocator;
+    allocator.release(allocator.user, ct);
+}

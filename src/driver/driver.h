@@ -1,0 +1,46 @@
+/* The driver puts the layers together: it makes contexts, and takes programs from the tracer to a
+ * plan that runs. */
+#ifndef COTAN_DRIVER_DRIVER_H
+#define COTAN_DRIVER_DRIVER_H
+
+#include "base/table.h"
+#include "core/function.h"
+#include "exec/plan.h"
+
+typedef struct driver {
+    /* All plans share one workspace, which grows to the largest that has run. */
+    void *workspace;
+    size_t workspace_bytes;
+
+    /* eager.c: a plan for each operator and signature that has run lately. */
+    arena eager_arena;
+    table eager_by_signature;
+    list eager_plans;
+
+    struct jit *jits; /* jit.c: every compiled function that is alive. */
+} driver;
+
+/* compile.c */
+/* Runs the passes on the module, and plans it for the context's device. */
+plan *compile_module(ct_context *ct, ir_module *m);
+/* `buffers` is as in `frame`. */
+bool run_plan(ct_context *ct, const plan *p, void *const *buffers);
+void free_workspace(ct_context *ct);
+
+/* eager.c */
+bool eager_run(ct_context *ct, const op_def *op, struct tensor *const *in, const void *attrs,
+               struct tensor *const *out);
+void eager_forget(ct_context *ct);
+
+/* program.c: a function that has been traced and compiled for one signature. It is an object. */
+typedef struct program program;
+program *program_new(ct_context *ct, function *f, tuple *args);
+bool program_accepts(const program *p, const tuple *args);
+object *program_run(ct_context *ct, const program *p, tuple *args);
+const plan *program_plan(const program *p);
+
+/* jit.c */
+/* Drops every compiled function's programs. */
+void jit_forget(ct_context *ct);
+
+#endif
