@@ -114,6 +114,7 @@ static void vectors(void **state) {
     check_transpositions(shape(1, 301, 1, 701, bias_relu), INTEGERS, THREADS(1, 3));
     check_transpositions(shape(2, 301, 1, 257, plain), FRACTIONS, THREADS(2));
     check_transpositions(shape(1, 2, 131, 701, bias_tanh), FRACTIONS, THREADS(2));
+    check((matmul_problem){1, 2, 2003, 131, false, true, bias_relu}, INTEGERS, THREADS(3));
     check_transpositions(shape(1, 301, 131, 1, plain), INTEGERS, THREADS(2));
     check(shape(1, 1, 1, 50021, bias_relu), INTEGERS, THREADS(1, 3));
 }

@@ -43,7 +43,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   cotan_add_level(cotan_kernels avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
   cotan_add_level(cotan_kernels avx2 -mavx2 -mfma)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
-  cotan_add_level(cotan_kernels neon)
+  # GCC's early scheduling hoists a tile's loads until its sums no longer fit in the registers.
+  cotan_add_level(cotan_kernels neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 cotan_add_level(cotan_kernels generic)
 

@@ -48,8 +48,9 @@ static inline int64_t column_block(caches c, int64_t columns, int64_t depth) {
 
 /* Two FMAs a cycle, but no fewer cycles a step than an FMA's latency. */
 static inline double multiply_cycles(int64_t rows, int64_t columns, int64_t depth) {
-    double vectors = (double)ceil_div(columns, LANES), least = 8.0 / TILE_VECTORS;
-    return fmax((double)rows, least) * vectors * (double)depth / 2;
+    enum { FEWEST_ROWS = 8 / TILE_VECTORS };
+    double vectors = (double)ceil_div(columns, LANES);
+    return (double)max_i64(rows, FEWEST_ROWS) * vectors * (double)depth / 2;
 }
 
 /* Bringing elements in from the shared cache. */

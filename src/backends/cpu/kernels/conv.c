@@ -2,7 +2,8 @@
  *
  * The input gradient is itself a convolution of dy, by the weights flipped and transposed. With a
  * stride it is several: the pixels of dx whose positions leave the same remainder meet the same
- * taps. Each such class gets a pass of its own, so nothing is multiplied by the gaps. */
+ * taps. Each such class gets a pass of its own, so nothing is multiplied by the gaps. Those passes
+ * pad dy with zeros, so a weight that is not finite also makes NaNs at the borders of dx. */
 #include "backends/cpu/kernels/conv.h"
 
 #include "backends/cpu/kernels/pack.h"

@@ -97,9 +97,8 @@ static void multiply_packing(product *p, matrix b, real *scratch) {
         p->source = (panels){b.data, b.pitch, PANEL};
     }
     int64_t rest = p->columns - whole * PANEL;
-    if (rest > 0)
-        SYMBOL(pack_panels)
-        (scratch + whole * p->b.next, p->b, matrix_from(b, 0, whole * PANEL), p->depth, rest);
+    if (rest > 0) SYMBOL(pack_panels)
+    (scratch + whole * p->b.next, p->b, matrix_from(b, 0, whole * PANEL), p->depth, rest);
     SYMBOL(multiply)(p);
 }
 

@@ -13,8 +13,10 @@ typedef struct shape {
 
 typedef vec tile[TILE_ROWS][TILE_VECTORS];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define EACH_ROW(i, s) UNROLL for (int i = 0; i < (s).rows; i++)
 #define EACH_VECTOR(j, s) UNROLL for (int64_t j = 0; j < (s).vectors; j++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 ALWAYS_INLINE vec load_vector(shape s, const real *row, int64_t j, int last_lanes) {
     if (s.edge && j == s.vectors - 1) return vec_load_part(row + j * LANES, last_lanes);
