@@ -7,3 +7,9 @@ add_executable(fma-peak fma_peak.c)
 if(OpenMP_C_FOUND)
   target_link_libraries(fma-peak PRIVATE OpenMP::OpenMP_C)
 endif()
+
+# The peers are too large for CI, but Cotan's own side of the benchmark must keep running.
+if(COTAN_TESTS)
+  enable_testing()
+  add_test(NAME bench_runs COMMAND cotan-bench tiny --seconds 0.01)
+endif()

@@ -37,7 +37,7 @@ PEERS = {
     "jax.jit, flat state": (*JAX, "--flat"),
 }
 
-CHECK_RATE = "1e-3"
+CHECK_RATE = "3e-4"
 # Relative to the loss. Adam's first steps magnify the rounding of gradients that are near zero.
 TOLERANCE = 1e-3
 # The least change of the loss over the check that would show a wrong update.
@@ -138,7 +138,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
 
 def main(argv: list[str] | None = None) -> int:
     args = parse_arguments(argv)
-    print(f"{hardware()}. The best of {args.rounds} rounds.", flush=True)
+    print(f"{hardware()}. Rounds: {args.rounds}, of which the best counts.", flush=True)
     try:
         for name in args.names:
             print(benchmark(name, args), flush=True)
