@@ -149,30 +149,35 @@ static bool is_close(ct_dtype dtype, exact got, exact want, double ulps) {
 typedef struct call {
     const variant *v;
     const loop_entry *e;
+    const spec *spec;
     unsigned uniform;
     size_t count;
     buffer in[LOOP_MAX_INPUTS];
 } call;
 
-static size_t length_of(const call *c, int j) { return c->uniform >> j & 1 ? 1 : c->count; }
+/* An input that the loop does not have is empty, so that reading it is a fault. */
+static size_t length_of(const call *c, int j) {
+    if (j >= c->spec->inputs) return 0;
+    return c->uniform >> j & 1 ? 1 : c->count;
+}
 
 static call call_new(const variant *v, const loop_entry *e, unsigned uniform, size_t count) {
-    call c = {.v = v, .e = e, .uniform = uniform, .count = count};
-    for (int j = 0; j < spec_of(e)->inputs; j++)
+    call c = {.v = v, .e = e, .spec = spec_of(e), .uniform = uniform, .count = count};
+    for (int j = 0; j < LOOP_MAX_INPUTS; j++)
         c.in[j] = buffer_new(length_of(&c, j) * sizes[input_dtype(e, j)]);
     return c;
 }
 
 static void call_free(const call *c) {
-    for (int j = 0; j < spec_of(c->e)->inputs; j++) buffer_free(c->in[j]);
+    for (int j = 0; j < LOOP_MAX_INPUTS; j++) buffer_free(c->in[j]);
 }
 
 static void check_output(const call *c, const void *out) {
-    const spec *s = spec_of(c->e);
+    const spec *s = c->spec;
     for (size_t i = 0; i < c->count; i++) {
         exact x[LOOP_MAX_INPUTS] = {0};
         for (int j = 0; j < s->inputs; j++)
-            x[j] = get(input_dtype(c->e, j), c->in[j].data, i % length_of(c, j));
+            x[j] = get(input_dtype(c->e, j), c->in[j].data, c->uniform >> j & 1 ? 0 : i);
         exact got = get(c->e->out, out, i);
         exact want = s->reference((operands){x[0], x[1], x[2], c->e->in});
         if (!is_close(c->e->out, got, want, s->ulps))
@@ -189,8 +194,8 @@ static void check_call(const call *c) {
     const void *in[] = {c->in[0].data, c->in[1].data, c->in[2].data};
     c->e->run(out.data, in, c->uniform, c->count);
     check_output(c, out.data);
-    for (int j = 0; j < LOOP_MAX_INPUTS; j++) {
-        if (!in[j] || c->uniform >> j & 1 || c->in[j].bytes != out.bytes) continue;
+    for (int j = 0; j < c->spec->inputs; j++) {
+        if (c->uniform >> j & 1 || c->in[j].bytes != out.bytes) continue;
         in[j] = memcpy(shared.data, c->in[j].data, out.bytes);
         c->e->run(shared.data, in, c->uniform, c->count);
         check_output(c, shared.data);
@@ -203,7 +208,7 @@ static void check_call(const call *c) {
 static void check_random(const variant *v, const loop_entry *e, unsigned uniform, size_t count,
                          rng *r) {
     call c = call_new(v, e, uniform, count);
-    for (int j = 0; j < spec_of(e)->inputs; j++)
+    for (int j = 0; j < LOOP_MAX_INPUTS; j++)
         for (size_t i = 0; i < length_of(&c, j); i++)
             set_random(input_dtype(e, j), c.in[j].data, i, r);
     check_call(&c);

@@ -17,7 +17,8 @@ ALWAYS_INLINE vec fold_vec(fold op, vec a, vec b) {
 
 ALWAYS_INLINE wide fold_wide(fold op, wide a, wide b) {
     if (op == FOLD_SUM) return a + b;
-    mask first = (mask)(op == FOLD_MAX ? a > b : a < b) | (mask)(a != a);
+    mask is_nan = (mask)(a != a); /* NOLINT(misc-redundant-expression) */
+    mask first = (mask)(op == FOLD_MAX ? a > b : a < b) | is_nan;
     return (wide)vec_select(first, (vec)a, (vec)b);
 }
 
