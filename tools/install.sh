@@ -77,7 +77,8 @@ need_foreign_packages() {
 # pip_install FOLDER REQUIREMENTS: the copy of REQUIREMENTS marks an install that finished.
 pip_install() {
     say "installing into $1: $(grep -v '^#' "$2" | xargs)"
-    "$1/bin/python" -m pip install --quiet --requirement "$2" || die "could not install from $2"
+    PIP_ROOT_USER_ACTION=ignore "$1/bin/python" -m pip install --quiet --requirement "$2" ||
+        die "could not install from $2"
     cp "$2" "$1/requirements.txt"
 }
 
