@@ -123,8 +123,10 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help="workloads; the default is all")
     parser.add_argument("--rounds", type=int, default=3, help="the default is 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each timing; the default is 3")
-    parser.add_argument("--build", type=Path, required=True, help="the folder with cotan-bench")
-    parser.add_argument("--python", type=Path, required=True, help="one that has torch and jax")
+    parser.add_argument("--build", type=Path, default="build", help="the folder with cotan-bench")
+    parser.add_argument(
+        "--python", type=Path, default="build-peers/bin/python", help="one that has torch and jax"
+    )
     args = parser.parse_args(argv)
     if args.rounds < 1 or not args.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
