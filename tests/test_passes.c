@@ -1,0 +1,212 @@
+/* Passes, with IR text in and IR text out. */
+#include "support/support.h"
+
+#include "ir/syntax.h"
+#include "passes/pass.h"
+
+static void expect_passes(const pass *const *passes, const char *before, const char *after) {
+    ir_module *m = ir_parse(&cx->env, before, op_find),
+              *expected = ir_parse(&cx->env, after, op_find);
+    if (m && expected) run_passes(cx, m, passes);
+    if (!m || !expected || ct_failed(cx)) fail_test("%s", ct_error_message(cx));
+    assert_string_equal(ir_print(m, &m->arena), ir_print(expected, &m->arena));
+    release(m);
+    release(expected);
+}
+
+static void expect_pass(const pass *one, const char *before, const char *after) {
+    expect_passes((const pass *[]){one, NULL}, before, after);
+}
+
+static void expect_optimized(const char *before, const char *after) {
+    expect_passes(optimizing_passes, before, after);
+}
+
+TEST(dead_code_goes_and_effects_stay) {
+    expect_pass(&pass_dead_code,
+                "main(%t: token, %v: var f32[], %x: f32[]) {"
+                "  %a: f32[] = exp(%x)  %b: f32[] = neg(%a)  %c: f32[] = sin(%x)"
+                "  %u: token = assign(%t, %v, %c)  return %u }",
+                "main(%t: token, %v: var f32[], %x: f32[]) {"
+                "  %c: f32[] = sin(%x)  %u: token = assign(%t, %v, %c)  return %u }");
+}
+
+TEST(common_subexpressions_merge_in_either_order_only_if_commutative) {
+    expect_pass(&pass_common_subexpressions,
+                "main(%x: f32[], %y: f32[]) {"
+                "  %a: f32[] = add(%x, %y)  %b: f32[] = add(%y, %x)"
+                "  %c: f32[] = sub(%a, %x)  %d: f32[] = sub(%b, %x)  %e: f32[] = sub(%x, %b)"
+                "  %p: f32[] = constant(value=f32[]{0})  %q: f32[] = constant(value=f32[]{-0})"
+                "  %r: f32[] = constant(value=f32[]{0})  return %c, %d, %e, %p, %q, %r }",
+                "main(%x: f32[], %y: f32[]) {"
+                "  %a: f32[] = add(%x, %y)  %c: f32[] = sub(%a, %x)  %e: f32[] = sub(%x, %a)"
+                "  %p: f32[] = constant(value=f32[]{0})  %q: f32[] = constant(value=f32[]{-0})"
+                "  return %c, %c, %e, %p, %q, %p }");
+}
+
+TEST(constants_fold_unless_they_fail) {
+    expect_optimized("main() { %a: i64[3] = iota(shape=[3])  %b: i64[3] = square(%a)"
+                     "  %c: i64[3] = check_labels(%b, classes=2)  return %c }",
+                     "main() { %b: i64[3] = constant(value=i64[3]{0, 1, 4})"
+                     "  %c: i64[3] = check_labels(%b, classes=2)  return %c }");
+}
+
+TEST(algebra_simplifies) {
+    expect_optimized(
+        "main(%x: f32[4], %y: f32[4]) {"
+        "  %one: f32[] = constant(value=f32[]{1})  %four: f32[] = constant(value=f32[]{4})"
+        "  %ones: f32[4] = broadcast(%one, shape=[4])  %a: f32[4] = mul_zero(%ones, %x)"
+        "  %b: f32[4] = neg(%a)  %c: f32[4] = neg(%b)  %d: f32[4] = stop_gradient(%c)"
+        "  %e: f32[4] = mul(%d, %x)  %f: f32[4] = neg(%y)  %g: f32[4] = add(%f, %e)"
+        "  %h: f32[4] = div(%g, %four)  %i: f32[4] = cast(%h, to=f32)  return %i }",
+        "main(%x: f32[4], %y: f32[4]) {"
+        "  %e: f32[4] = square(%x)  %g: f32[4] = sub(%e, %y)"
+        "  %k: f32[] = constant(value=f32[]{0.25})  %h: f32[4] = mul(%g, %k)  return %h }");
+}
+
+TEST(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made) {
+    const char *program =
+        "main(%x: f64[4]) {"
+        "  %zero: f64[] = constant(value=f64[]{0})  %inf: f64[] = constant(value=f64[]{inf})"
+        "  %three: f64[] = constant(value=f64[]{3})"
+        "  %a: f64[4] = mul(%x, %zero)  %b: f64[4] = add(%x, %zero)  %c: f64[4] = sub(%x, %x)"
+        "  %d: f64[4] = mul_zero(%x, %inf)  %e: f64[4] = mul_zero(%zero, %x)"
+        "  %f: f64[4] = div(%x, %three)  %g: f32[4] = cast(%x, to=f32)  %h: f64[4] = cast(%g, "
+        "to=f64)"
+        "  return %a, %b, %c, %d, %e, %f, %h }";
+    expect_optimized(program, program);
+}
+
+TEST(broadcasts_sink_and_views_merge) {
+    expect_optimized(
+        "main(%x: f32[3], %a: f32[2,3]) {"
+        "  %w: f32[2,3] = broadcast(%x, shape=[2,3])  %e: f32[2,3] = exp(%w)"
+        "  %s: f32[2,3] = add(%e, %a)"
+        "  %r: f32[6] = reshape(%s, shape=[6])  %q: f32[2,3] = reshape(%r, shape=[2,3])"
+        "  %t: f32[3,2] = transpose(%a, order=[1,0])  %u: f32[2,3] = transpose(%t, order=[1,0])"
+        "  %m: f32[2,2] = matmul(%q, %t)  return %m, %u }",
+        "main(%x: f32[3], %a: f32[2,3]) {"
+        "  %e: f32[3] = exp(%x)  %s: f32[2,3] = add(%e, %a)"
+        "  %m: f32[2,2] = matmul(%s, %a, transpose_b=true)  return %m, %a }");
+}
+
+TEST(variables_are_read_once_and_assigned_last) {
+    expect_pass(&pass_promote_variables,
+                "main(%t0: token, %v: var f32[], %w: var f32[]) {"
+                "  %t1: token, %a: f32[] = read(%t0, %v)  %b: f32[] = exp(%a)"
+                "  %t2: token = assign(%t1, %v, %b)  %t3: token, %c: f32[] = read(%t2, %v)"
+                "  %d: f32[] = neg(%c)  %t4: token = assign(%t3, %v, %d)"
+                "  %t5: token, %e: f32[] = read(%t4, %w)  %t6: token = assign(%t5, %w, %e)"
+                "  return %t6, %c }",
+                "main(%t0: token, %v: var f32[], %w: var f32[]) {"
+                "  %t1: token, %a: f32[] = read(%t0, %v)  %b: f32[] = exp(%a)  %d: f32[] = neg(%b)"
+                "  %t2: token, %e: f32[] = read(%t1, %w)  %t3: token = assign(%t2, %v, %d)"
+                "  return %t3, %b }");
+}
+
+TEST(a_gradient_expands_to_its_rules) {
+    expect_optimized(
+        "main(%t: token, %x: f32[], %unused: f32[2]) {"
+        "  %u: token, %y: f32[], %dx: f32[], %dz: f32[2] = grad(%t, %x, %unused)"
+        "      (%s: token, %a: f32[], %z: f32[2]) { %b: f32[] = sin(%a)  return %s, %b }"
+        "  return %u, %dx, %dz }",
+        "main(%t: token, %x: f32[], %unused: f32[2]) {"
+        "  %dx: f32[] = cos(%x)  %zero: f32[] = constant(value=f32[]{0})"
+        "  %dz: f32[2] = broadcast(%zero, shape=[2])  return %t, %dx, %dz }");
+}
+
+TEST(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows) {
+    ir_module *m =
+        ir_parse(&cx->env,
+                 "main(%t: token, %x: f32[]) {"
+                 "  %u: token, %y: f32[], %dx: f32[] = grad(%t, %x) (%s: token, %a: f32[]) {"
+                 "    %b: f32[] = fused_loop(%a) (%p: f32[]) { %q: f32[] = neg(%p) return %q }"
+                 "    return %s, %b }  return %u, %dx }",
+                 op_find);
+    assert_false(run_passes(cx, m, optimizing_passes));
+    expect_error(CT_ERROR_UNSUPPORTED, "flows through fused_loop, which has no rule");
+    release(m);
+    expect_optimized(
+        "main(%t: token, %x: f32[]) {"
+        "  %u: token, %y: f32[], %dx: f32[] = grad(%t, %x) (%s: token, %a: f32[]) {"
+        "    %b: f32[] = fused_loop(%a) (%p: f32[]) { %q: f32[] = neg(%p) return %q }"
+        "    return %s, %a }  return %u, %dx }",
+        "main(%t: token, %x: f32[]) { %one: f32[] = constant(value=f32[]{1}) return %t, %one }");
+}
+
+TEST(a_product_takes_its_bias_and_activation) {
+    expect_pass(
+        &pass_fuse_products,
+        "main(%x: f32[2,3], %w: f32[3,4], %b: f32[4]) {"
+        "  %p: f32[2,4] = matmul(%x, %w)  %s: f32[2,4] = add(%b, %p)  %y: f32[2,4] = relu(%s)"
+        "  return %y }",
+        "main(%x: f32[2,3], %w: f32[3,4], %b: f32[4]) {"
+        "  %y: f32[2,4] = fused_product(%x, %w, %b) (%i: f32[2,3], %j: f32[3,4], %k: f32[4]) {"
+        "    %p: f32[2,4] = matmul(%i, %j)  %s: f32[2,4] = add(%k, %p)  %r: f32[2,4] = relu(%s)"
+        "    return %r }  return %y }");
+}
+
+TEST(a_product_used_elsewhere_or_with_another_addend_stays) {
+    const char *program =
+        "main(%x: f32[2,2], %w: f32[2,2], %b: f32[2], %c: f32[2,1]) {"
+        "  %p: f32[2,2] = matmul(%x, %w)  %s: f32[2,2] = add(%p, %b)"
+        "  %q: f32[2,2] = matmul(%w, %x)  %t: f32[2,2] = add(%q, %c)  return %s, %p, %t }";
+    expect_pass(&pass_fuse_products, program, program);
+}
+
+TEST(a_softmax_of_a_transpose_is_one_loop) {
+    expect_pass(
+        &pass_fuse_loops,
+        "main(%x: f32[3,2]) {"
+        "  %t: f32[2,3] = transpose(%x, order=[1,0])  %e: f32[2,3] = exp(%t)"
+        "  %s: f32[2,1] = sum(%e, axes=[1])  %y: f32[2,3] = div(%e, %s)  return %y }",
+        "main(%x: f32[3,2]) { %y: f32[2,3] = fused_loop(%x) (%p: f32[3,2]) {"
+        "  %t: f32[2,3] = transpose(%p, order=[1,0])  %e: f32[2,3] = exp(%t)"
+        "  %s: f32[2,1] = sum(%e, axes=[1])  %d: f32[2,3] = div(%e, %s)  return %d }  return %y }");
+}
+
+TEST(a_column_sum_or_a_path_outside_ends_a_loop) {
+    expect_pass(
+        &pass_fuse_loops,
+        "main(%x: f32[2,2]) {"
+        "  %e: f32[2,2] = exp(%x)  %s: f32[1,2] = sum(%e, axes=[0])  %d: f32[2,2] = div(%e, %s)"
+        "  %m: f32[2,2] = matmul(%d, %x)  %y: f32[2,2] = add(%m, %d)  return %y }",
+        "main(%x: f32[2,2]) {"
+        "  %e: f32[2,2], %s: f32[1,2] = fused_loop(%x) (%0: f32[2,2]) {"
+        "    %1: f32[2,2] = exp(%0)  %2: f32[1,2] = sum(%1, axes=[0])  return %1, %2 }"
+        "  %d: f32[2,2] = fused_loop(%e, %s) (%3: f32[2,2], %4: f32[1,2]) {"
+        "    %5: f32[2,2] = div(%3, %4)  return %5 }"
+        "  %m: f32[2,2] = matmul(%d, %x)"
+        "  %y: f32[2,2] = fused_loop(%m, %d) (%6: f32[2,2], %7: f32[2,2]) {"
+        "    %8: f32[2,2] = add(%6, %7)  return %8 }  return %y }");
+}
+
+static void break_types(pass_state *p) { p->module->main->first->outputs->type.dtype = CT_F64; }
+
+TEST(a_pass_that_breaks_the_ir_is_caught) {
+    ir_module *m = ir_parse(&cx->env, "main(%x: f32[]) { %y: f32[] = neg(%x) return %y }", op_find);
+    assert_false(
+        run_passes(cx, m, (const pass *[]){&(pass){.name = "vandal", .run = break_types}, NULL}));
+    expect_error(CT_ERROR_INTERNAL, "neg: output 0 is f64[], not f32[]");
+    release(m);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CASE(dead_code_goes_and_effects_stay),
+        CASE(common_subexpressions_merge_in_either_order_only_if_commutative),
+        CASE(constants_fold_unless_they_fail),
+        CASE(algebra_simplifies),
+        CASE(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made),
+        CASE(broadcasts_sink_and_views_merge),
+        CASE(variables_are_read_once_and_assigned_last),
+        CASE(a_gradient_expands_to_its_rules),
+        CASE(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows),
+        CASE(a_product_takes_its_bias_and_activation),
+        CASE(a_product_used_elsewhere_or_with_another_addend_stays),
+        CASE(a_softmax_of_a_transpose_is_one_loop),
+        CASE(a_column_sum_or_a_path_outside_ends_a_loop),
+        CASE(a_pass_that_breaks_the_ir_is_caught),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
