@@ -1,3 +1,6 @@
+add_executable(fit_line fit_line.c)
+target_link_libraries(fit_line PRIVATE cotan)
+
 if(COTAN_IO)
   add_executable(fashion_mnist fashion_mnist.c)
   target_link_libraries(fashion_mnist PRIVATE cotan_io)

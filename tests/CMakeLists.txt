@@ -31,3 +31,17 @@ if(COTAN_IO)
     cotan_test(${file} cotan_io ZLIB::ZLIB)
   endforeach()
 endif()
+
+# cotan_example_test(NAME OUTPUT COMMAND...): the command must print something that matches OUTPUT.
+function(cotan_example_test name output)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${output}")
+endfunction()
+
+if(COTAN_PROGRAMS)
+  cotan_example_test(fit_line "^y = 2.00 x \\+ 1.00\n$" fit_line)
+endif()
+if(COTAN_PROGRAMS AND COTAN_IO)
+  cotan_example_test(fashion_mnist_without_data "^nowhere/train-images[^\n]*No such file[^\n]*\n$"
+    fashion_mnist --data nowhere)
+endif()

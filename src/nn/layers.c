@@ -29,6 +29,18 @@ static ct_value convolution(const ct_value *args, void *user) {
     return add_bias(ct_conv(input_of(args, l), args[0], &l->window), args, l);
 }
 
+typedef struct initialiser {
+    ct_dtype dtype;
+    ct_dims shape;
+    double bound;
+} initialiser;
+
+static ct_value draw(const ct_value *key, void *user) {
+    const initialiser *i = user;
+    ct_tensor unit = ct_random_uniform(*key, i->dtype, i->shape);
+    return ct_sub(ct_scale(unit, 2 * i->bound), ct_scalar_like(unit, i->bound));
+}
+
 static ct_variable new_parameter(const char *layer_name, const char *suffix, ct_tensor key,
                                  ct_dtype dtype, ct_dims shape, double bound) {
     ct_context *ct = key.context;
@@ -37,8 +49,9 @@ static ct_variable new_parameter(const char *layer_name, const char *suffix, ct_
     if (name) snprintf(name, size, "%s%s", layer_name, suffix);
 
     ct_scope scope = ct_scope_open(ct);
-    ct_tensor unit = ct_random_uniform(key, dtype, shape);
-    ct_tensor initial = ct_sub(ct_scale(unit, 2 * bound), ct_scalar(ct, dtype, bound));
+    /* Compiled, since one operator at a time would take several times the parameter's memory. */
+    ct_function f = ct_function_new(ct, 1, draw, &(initialiser){dtype, shape, bound}, NULL);
+    ct_tensor initial = ct_call1(ct_jit(f), key);
     ct_variable parameter = ct_scope_return(scope, ct_parameter_new(name, initial));
     ct_free(ct, name);
     return parameter;

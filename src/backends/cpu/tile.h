@@ -10,10 +10,11 @@
 #include "backends/cpu/cpu.h"
 #include "codegen/loop.h"
 
-enum { MAX_TILE_STEPS = 256 };
+enum { MAX_TILE_STEPS = UINT8_MAX + 1 };
 
 typedef enum tile_code {
     TILE_SKIP,
+    TILE_SCALAR,     /* Finds one element in memory, which stands for the whole loop. */
     TILE_POINT,      /* Finds the tile in memory. */
     TILE_GATHER,     /* Copies it from there. */
     TILE_SCATTER,    /* Copies args[0] to there. */
@@ -63,6 +64,10 @@ typedef struct tile_program {
     tile_step *steps;
     int count;
     int input_count;
+    /* The steps that a tile runs, in order. The others are skipped, or are the same for all tiles.
+     */
+    uint8_t active[MAX_TILE_STEPS];
+    int active_count;
     size_t task_bytes; /* The scratch holds this much for each task, then the shared part. */
 } tile_program;
 

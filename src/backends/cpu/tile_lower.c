@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    TILE_BYTES = 2048,
+    TILE_BYTES = 4096,
     /* In elements times vector loops: a few times what it costs to start a thread's task. */
     WORK_PER_TASK = 1 << 15,
     /* An element through the operator's plain function, in the same unit. */
@@ -70,6 +70,12 @@ static bool is_linear(const tile_program *p, const loop_instr *instr, int64_t st
     if (instr->reduced) return advances_by(&instr->access.rows, &p->rows, step);
     return advances_by(&instr->access.columns, &p->columns, step) &&
            advances_by(&instr->access.rows, &p->rows, step * p->columns.length);
+}
+
+static bool is_invariant(const loop_access *access) {
+    for (int i = 0; i < MAX_RANK; i++)
+        if (access->rows.strides[i] || access->columns.strides[i]) return false;
+    return true;
 }
 
 static void count_uses(lowering *w) {
@@ -144,6 +150,7 @@ static void lower_instr(lowering *w, int index) {
     case LOOP_LOAD:
         w->uniform[index] = w->only_applied[index] && is_linear(w->program, instr, 0);
         s->code = w->uniform[index] || is_linear(w->program, instr, 1) ? TILE_POINT : TILE_GATHER;
+        if (w->uniform[index] && is_invariant(&s->access)) s->code = TILE_SCALAR;
         s->buffer = instr->buffer;
         break;
     case LOOP_SPREAD:
@@ -165,6 +172,12 @@ static void find_last_uses(tile_program *p) {
             *last = (int)max_i64(*last, s->code == TILE_SAME ? s->last_use : i);
         }
     }
+}
+
+static void list_active_steps(tile_program *p) {
+    for (int i = 0; i < p->count; i++)
+        if (p->steps[i].code != TILE_SKIP && p->steps[i].code != TILE_SCALAR)
+            p->active[p->active_count++] = (uint8_t)i;
 }
 
 static bool needs_register(const tile_step *s) {
@@ -190,6 +203,8 @@ static size_t assign_registers(tile_program *p) {
     size_t widest = 0;
     for (int i = 0; i < p->count; i++) widest = max_size(widest, p->steps[i].size);
     size_t bytes = align_up((size_t)(p->rows.tile * p->columns.tile) * widest, CACHE_LINE);
+    /* A load waits for an earlier store that is a multiple of 4 KB away, as if they overlapped. */
+    if (bytes % 2048 == 0) bytes += 4 * (size_t)CACHE_LINE;
 
     int holders[MAX_TILE_STEPS], count = 0;
     for (int i = 0; i < p->count; i++) {
@@ -206,9 +221,9 @@ static size_t assign_registers(tile_program *p) {
 /* Splitting the outer axis is free. Splitting the inner one may leave partial totals to merge. */
 static void choose_parts(tile_program *p, int threads) {
     int64_t cost = 0;
-    for (int i = 0; i < p->count; i++) {
-        tile_code code = p->steps[i].code;
-        cost += code == TILE_ELEMENTS ? PLAIN_COST : code != TILE_SKIP && code != TILE_POINT;
+    for (int i = 0; i < p->active_count; i++) {
+        tile_code code = p->steps[p->active[i]].code;
+        cost += code == TILE_ELEMENTS ? PLAIN_COST : code != TILE_POINT;
     }
     int64_t work = p->rows.length * p->columns.length * cost;
     int64_t tasks = min_i64(threads, max_i64(work / WORK_PER_TASK, 1));
@@ -249,7 +264,7 @@ static bool may_overwrite(const void *params, int input, int output) {
     for (int i = 0; i < p->count; i++) {
         const tile_step *s = &p->steps[i];
         if (s->buffer != input) continue;
-        int done = s->code == TILE_POINT ? s->last_use : i;
+        int done = s->code == TILE_GATHER ? i : s->last_use;
         if (s->size != out->size || !same_access(&s->access, &out->access) || done > writer ||
             (done == writer && out->code == TILE_SCATTER))
             return false;
@@ -271,6 +286,7 @@ static bool lower_loop(const cpu_device *cpu, const ir_node *node, const loop *l
     count_uses(&w);
     for (int i = 0; i < l->count; i++) lower_instr(&w, i);
     find_last_uses(p);
+    list_active_steps(p);
     choose_parts(p, cpu->threads);
     *out = (kernel){"loop", tile_run, p, lay_out_scratch(p), may_overwrite};
     return true;

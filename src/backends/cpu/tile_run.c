@@ -22,13 +22,20 @@ typedef struct worker {
     void *values[MAX_TILE_STEPS]; /* Where each step's part of it is. */
 } worker;
 
-static int64_t offset_at(const worker *w, const tile_step *s, int64_t row, int64_t column) {
-    return layout_offset(&s->access.rows, &w->program->rows.shape, row) +
-           layout_offset(&s->access.columns, &w->program->columns.shape, column);
+static inline int64_t offset_at(const worker *w, const tile_step *s, int64_t row, int64_t column) {
+    const shape *rows = &w->program->rows.shape, *columns = &w->program->columns.shape;
+    const loop_access *a = &s->access;
+    if (rows->rank == 1 && columns->rank == 1)
+        return a->rows.offset + row * a->rows.strides[0] + column * a->columns.strides[0];
+    return layout_offset(&a->rows, rows, row) + layout_offset(&a->columns, columns, column);
 }
 
-static char *address_at(const worker *w, const tile_step *s, int64_t row, int64_t column) {
-    return (char *)w->buffers[s->buffer] + offset_at(w, s, row, column) * (int64_t)s->size;
+static inline char *element_at(const worker *w, const tile_step *s, int64_t offset) {
+    return (char *)w->buffers[s->buffer] + offset * (int64_t)s->size;
+}
+
+static inline char *address_at(const worker *w, const tile_step *s, int64_t row, int64_t column) {
+    return element_at(w, s, offset_at(w, s, row, column));
 }
 
 /* The size is a constant in each call, so the copy of an element is one instruction. */
@@ -114,7 +121,6 @@ static void narrow(const tile_step *s, void *out, const double *totals, int64_t 
 }
 
 static void *run_step(const worker *w, const tile_step *s) {
-    if (s->code == TILE_SKIP) return NULL;
     bool in_memory = s->buffer >= 0 && s->code != TILE_GATHER;
     char *out = in_memory ? address_at(w, s, w->rows.start, w->columns.start)
                           : w->scratch + s->register_offset;
@@ -123,7 +129,9 @@ static void *run_step(const worker *w, const tile_step *s) {
 
     switch (s->code) {
     case TILE_VECTOR:
-        for (int i = 0; i < s->arg_count; i++) in[i] = w->values[s->args[i]];
+        in[0] = w->values[s->args[0]];
+        in[1] = s->arg_count > 1 ? w->values[s->args[1]] : NULL;
+        in[2] = s->arg_count > 2 ? w->values[s->args[2]] : NULL;
         s->loop(out, in, s->uniform, count);
         break;
     case TILE_ELEMENTS: apply_plain(w, s, out, count); break;
@@ -139,6 +147,7 @@ static void *run_step(const worker *w, const tile_step *s) {
         narrow(s, out, totals_of(w, s), w->rows.count);
         break;
     case TILE_SKIP:
+    case TILE_SCALAR:
     case TILE_POINT: break;
     }
     return out;
@@ -162,7 +171,8 @@ static void run_tiles(worker *w, span outer, span tiles) {
     *(by_column ? &w->columns : &w->rows) = outer;
     for (int64_t tile = tiles.start; tile < tiles.start + tiles.count; tile++) {
         *(by_column ? &w->rows : &w->columns) = tile_span(inner_axis(p), tile);
-        for (int i = 0; i < p->count; i++) w->values[i] = run_step(w, &p->steps[i]);
+        for (int i = 0; i < p->active_count; i++)
+            w->values[p->active[i]] = run_step(w, &p->steps[p->active[i]]);
     }
 }
 
@@ -217,6 +227,10 @@ static void run_task(void *arg, int index) {
     w.program = p;
     w.buffers = j->launch->buffers;
     w.scratch = (char *)j->launch->scratch + (size_t)index * p->task_bytes;
+    for (int i = 0; i < p->count; i++) {
+        const tile_step *s = &p->steps[i];
+        if (s->code == TILE_SCALAR) w.values[i] = element_at(&w, s, s->access.rows.offset);
+    }
 
     int part = index % inner->parts;
     span outer_tiles = part_span(outer, index / inner->parts), inner_tiles = part_span(inner, part);

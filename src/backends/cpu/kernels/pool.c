@@ -44,14 +44,10 @@ static inline bool is_gradient(pool_kind kind) {
 
 /* ---- One window ---- */
 
-ALWAYS_INLINE vec load_lanes(const real *p, int lanes) {
-    return lanes == LANES ? vec_load(p) : vec_load_part(p, lanes);
-}
-
 ALWAYS_INLINE vec window_max(const taps *t, const real *x, int lanes) {
-    vec best = load_lanes(x + t->offsets[0], lanes);
+    vec best = vec_load_lanes(x + t->offsets[0], lanes);
     for (int64_t i = 1; i < t->count; i++)
-        best = vec_max(load_lanes(x + t->offsets[i], lanes), best);
+        best = vec_max(vec_load_lanes(x + t->offsets[i], lanes), best);
     return best;
 }
 
@@ -60,7 +56,7 @@ ALWAYS_INLINE vec window_mean(const taps *t, const real *x, int lanes) {
     for (int64_t start = 0; start < t->count; start += SUM_BLOCK) {
         vec sum = vec_zero();
         for (int64_t i = start; i < min_i64(start + SUM_BLOCK, t->count); i++)
-            sum += load_lanes(x + t->offsets[i], lanes);
+            sum += vec_load_lanes(x + t->offsets[i], lanes);
         total += sum;
     }
     return total / (real)t->count;
@@ -71,14 +67,14 @@ ALWAYS_INLINE void give(const taps *t, int64_t i, real *dx, vec share, int lanes
     if (t->exclusive)
         vec_store_part(dx + offset, share, lanes);
     else if (offset >= t->first && offset < t->end)
-        vec_store_part(dx + offset, load_lanes(dx + offset, lanes) + share, lanes);
+        vec_store_part(dx + offset, vec_load_lanes(dx + offset, lanes) + share, lanes);
 }
 
 ALWAYS_INLINE void give_to_winner(const taps *t, const real *x, vec dy, real *dx, int lanes) {
     vec best = window_max(t, x, lanes);
     mask unclaimed = (mask)dy;
     for (int64_t i = 0; i < t->count; i++) {
-        vec value = load_lanes(x + t->offsets[i], lanes);
+        vec value = vec_load_lanes(x + t->offsets[i], lanes);
         mask wins = vec_eq(value, best) | vec_is_nan(value);
         give(t, i, dx, (vec)(unclaimed & wins), lanes);
         unclaimed &= ~wins;
@@ -93,10 +89,10 @@ ALWAYS_INLINE void pool_lanes(pool_kind kind, const pool_job *j, const taps *t, 
     } else if (kind == POOL_AVG) {
         vec_store_part(out + t->output, window_mean(t, j->x + channel, lanes), lanes);
     } else if (kind == POOL_MAX_GRAD) {
-        give_to_winner(t, j->x + channel, load_lanes(j->dy + t->output + channel, lanes), out,
+        give_to_winner(t, j->x + channel, vec_load_lanes(j->dy + t->output + channel, lanes), out,
                        lanes);
     } else {
-        vec share = load_lanes(j->dy + t->output + channel, lanes) / (real)t->count;
+        vec share = vec_load_lanes(j->dy + t->output + channel, lanes) / (real)t->count;
         for (int64_t i = 0; i < t->count; i++) give(t, i, out, share, lanes);
     }
 }

@@ -31,26 +31,22 @@ ALWAYS_INLINE vec identity(fold op) {
     return vec_splat(op == FOLD_SUM ? 0 : op == FOLD_MAX ? -INFINITY : INFINITY);
 }
 
-ALWAYS_INLINE vec load_lanes(const real *p, int lanes) {
-    return lanes == LANES ? vec_load(p) : vec_load_part(p, lanes);
-}
-
 /* Folds count >= 1 vectors that are `stride` apart. Only the first `lanes` lanes are read. */
 ALWAYS_INLINE vec fold_run(fold op, const real *p, size_t stride, size_t count, int lanes) {
-    vec result = load_lanes(p, lanes);
+    vec result = vec_load_lanes(p, lanes);
     size_t i = 1;
     if (count >= CHAINS) {
         vec chain[CHAINS] = {result};
         UNROLL
-        for (size_t c = 1; c < CHAINS; c++) chain[c] = load_lanes(p + c * stride, lanes);
+        for (size_t c = 1; c < CHAINS; c++) chain[c] = vec_load_lanes(p + c * stride, lanes);
         for (i = CHAINS; i + CHAINS <= count; i += CHAINS) {
             UNROLL
             for (size_t c = 0; c < CHAINS; c++)
-                chain[c] = fold_vec(op, chain[c], load_lanes(p + (i + c) * stride, lanes));
+                chain[c] = fold_vec(op, chain[c], vec_load_lanes(p + (i + c) * stride, lanes));
         }
         result = fold_vec(op, fold_vec(op, chain[0], chain[1]), fold_vec(op, chain[2], chain[3]));
     }
-    for (; i < count; i++) result = fold_vec(op, result, load_lanes(p + i * stride, lanes));
+    for (; i < count; i++) result = fold_vec(op, result, vec_load_lanes(p + i * stride, lanes));
     return result;
 }
 

@@ -106,6 +106,11 @@ ALWAYS_INLINE mask mask_first(int n) {
 #include "backends/cpu/kernels/simd/generic.h"
 #endif
 
+/* vec_load_part, for where `n` is nearly always LANES. */
+ALWAYS_INLINE vec vec_load_lanes(const real *p, int n) {
+    return n == LANES ? vec_load(p) : vec_load_part(p, n);
+}
+
 /* ---- Arithmetic, by name for where a macro takes an operation ---- */
 
 ALWAYS_INLINE vec vec_zero(void) { return (vec){0}; }
