@@ -181,7 +181,7 @@ TEST(a_column_sum_or_a_path_outside_ends_a_loop) {
         "    %8: f32[2,2] = add(%6, %7)  return %8 }  return %y }");
 }
 
-static void break_types(pass_state *p) { p->module->main->first->outputs->type.dtype = CT_F64; }
+static void break_types(pass_state *p) { p->module->main->first->outputs[0]->type.dtype = CT_F64; }
 
 TEST(a_pass_that_breaks_the_ir_is_caught) {
     ir_module *m = ir_parse(&cx->env, "main(%x: f32[]) { %y: f32[] = neg(%x) return %y }", op_find);

@@ -20,13 +20,13 @@ static void mark_active(sweep *s, const ir_region *r) {
     IR_EACH_NODE (node, r) {
         if (node->op->flags & OP_NO_GRADIENT || !has_active_input(s, node)) continue;
         for (int i = 0; i < node->output_count; i++)
-            s->active[node->outputs[i].id] = type_is_float(&node->outputs[i].type);
+            s->active[node->outputs[i]->id] = type_is_float(&node->outputs[i]->type);
     }
 }
 
 static bool has_cotangent(const sweep *s, const ir_node *node) {
     for (int i = 0; i < node->output_count; i++)
-        if (s->cotangents[node->outputs[i].id]) return true;
+        if (s->cotangents[node->outputs[i]->id]) return true;
     return false;
 }
 
@@ -68,8 +68,8 @@ static void run_rule(sweep *s, ir_node *node) {
         needs[i] = s->active[node->inputs[i]->id];
     }
     for (int i = 0; i < node->output_count; i++) {
-        if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(s, &node->outputs[i]);
-        dout[i] = cotangent_of(s, &node->outputs[i]);
+        if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(s, node->outputs[i]);
+        dout[i] = cotangent_of(s, node->outputs[i]);
     }
     if (ct_failed(s->ct)) return;
 

@@ -72,14 +72,14 @@ static int operand(builder *b, const ir_value *value, bool reduced) {
 
 static void add_computation(builder *b, const ir_node *node) {
     bool reduction = node->op->flags & OP_REDUCTION;
-    loop_instr instr = {reduction ? LOOP_REDUCE : LOOP_APPLY, node->outputs->type.dtype,
-                        is_reduced(b, node->outputs), node->op, .arg_count = node->input_count};
+    loop_instr instr = {reduction ? LOOP_REDUCE : LOOP_APPLY, node->outputs[0]->type.dtype,
+                        is_reduced(b, node->outputs[0]), node->op, .arg_count = node->input_count};
     for (int i = 0; i < node->input_count; i++) {
         const ir_value *input = node->inputs[i];
         instr.args[i] = operand(b, input, instr.reduced && !reduction);
         b->loop->uses_reductions |= is_computed(input->node) && is_reduced(b, input);
     }
-    add(b, node->outputs, instr);
+    add(b, node->outputs[0], instr);
 }
 
 static void add_stores(builder *b, const ir_value *value) {
@@ -170,7 +170,7 @@ bool loop_build(const ir_node *node, arena *a, loop *out) {
     find_domain(&b);
     IR_EACH_NODE (inner, b.body) {
         if (is_computed(inner)) add_computation(&b, inner);
-        add_stores(&b, inner->outputs);
+        add_stores(&b, inner->outputs[0]);
     }
     sort_axes(&b);
     return true;

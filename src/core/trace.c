@@ -93,8 +93,8 @@ object *trace_read(ct_context *ct, variable *v) {
     if (!c || !list_push(&t->at.region->module->arena, &t->captures->reads, c)) return NULL;
     ir_node *read = ir_emit_node(t->at, &op_read, (ir_value *[]){t->token, c->param}, NULL);
     if (!read) return NULL;
-    t->token = &read->outputs[0];
-    return trace_wrap(ct, &read->outputs[1]);
+    t->token = read->outputs[0];
+    return trace_wrap(ct, read->outputs[1]);
 }
 
 void trace_assign(ct_context *ct, variable *v, object *value) {

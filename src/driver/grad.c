@@ -16,7 +16,7 @@ typedef struct call {
     ct_context *ct;
     arena *arena;
     list tensors, variables; /* Of object: the leaves to differentiate with respect to. */
-    ir_value *next_tensor, *next_variable; /* Among the node's outputs. */
+    ir_value **next_tensor, **next_variable; /* Among the node's outputs. */
 } call;
 
 static bool holds_floats(const object *leaf) {
@@ -88,11 +88,11 @@ static ir_node *add_node(call *c, ir_region *body) {
     node->regions[0] = body;
     for (int i = 0; i < count; i++) {
         node->inputs[i] = inputs[i];
-        node->outputs[i + 1].type = tensor_type(inputs[i]->type.dtype, inputs[i]->type.shape);
+        node->outputs[i + 1]->type = tensor_type(inputs[i]->type.dtype, inputs[i]->type.shape);
     }
-    node->outputs[0].type = token_type();
-    node->outputs[1].type = ir_result(body, 1)->type;
-    t->token = &node->outputs[0];
+    node->outputs[0]->type = token_type();
+    node->outputs[1]->type = ir_result(body, 1)->type;
+    t->token = node->outputs[0];
     c->next_tensor = &node->outputs[2];
     c->next_variable = c->next_tensor + tensors;
     return node;
@@ -103,7 +103,7 @@ static object *gradient_of(object *leaf, void *user) {
     const ir_type *type = type_of(leaf);
     if (!type) return retain(c->ct->none);
     if (!holds_floats(leaf)) return trace_wrap(c->ct, emit_zeros(c->ct->trace->at, type));
-    return trace_wrap(c->ct, is_a(leaf, &variable_class) ? c->next_variable++ : c->next_tensor++);
+    return trace_wrap(c->ct, is_a(leaf, &variable_class) ? *c->next_variable++ : *c->next_tensor++);
 }
 
 static object *gradients(call *c, const gradient *g, tuple *args) {
@@ -135,7 +135,7 @@ static object *call_gradient(ct_context *ct, function *f, tuple *args) {
     ir_node *node = ok ? add_node(&c, body.at.region) : NULL;
     object *result = node ? gradients(&c, g, args) : NULL;
     if (!result || !g->with_value) return result;
-    return (object *)tuple_pair(ct, trace_wrap(ct, &node->outputs[1]), result);
+    return (object *)tuple_pair(ct, trace_wrap(ct, node->outputs[1]), result);
 }
 
 static const function_kind gradient_kind = {call_gradient, NULL};

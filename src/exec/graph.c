@@ -78,7 +78,7 @@ static bool add_access(builder *b, const ir_node *node) {
         return fail(&b->g->arena->env->error, CT_ERROR_INTERNAL,
                     "%s: the variable has been assigned before; promote it first", node->op->name);
     if (node->op == &op_read) {
-        b->buffers[node->outputs[1].id] = variable;
+        b->buffers[node->outputs[1]->id] = variable;
         return true;
     }
     buffer *contents = claim(b, node->inputs[2]);
@@ -94,9 +94,9 @@ static bool add_kernel(builder *b, const ir_node *node) {
     for (int i = 0; i < node->input_count; i++) t->operands[i] = b->buffers[node->inputs[i]->id];
     bool writes = false;
     for (int i = 0; i < node->output_count; i++) {
-        buffer *out = add_buffer(b->g, (buffer){.bytes = type_bytes(&node->outputs[i].type)});
+        buffer *out = add_buffer(b->g, (buffer){.bytes = type_bytes(&node->outputs[i]->type)});
         if (!out) return false;
-        b->buffers[node->outputs[i].id] = t->operands[node->input_count + i] = out;
+        b->buffers[node->outputs[i]->id] = t->operands[node->input_count + i] = out;
         writes |= out->bytes > 0;
     }
     t->fallible = node->op->flags & OP_FALLIBLE;
@@ -107,8 +107,8 @@ static bool add_kernel(builder *b, const ir_node *node) {
 
 static bool add_node(builder *b, const ir_node *node) {
     if (node->op == &op_read || node->op == &op_assign) return add_access(b, node);
-    const literal *l = literal_of(node->outputs);
-    buffer **out = &b->buffers[node->outputs->id];
+    const literal *l = literal_of(node->outputs[0]);
+    buffer **out = &b->buffers[node->outputs[0]->id];
     if (l)
         *out =
             add_buffer(b->g, (buffer){BUFFER_CONSTANT, type_bytes(&l->type), .constant = l->data});

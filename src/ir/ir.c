@@ -32,21 +32,18 @@ ir_region *ir_region_new(ir_module *m) {
     return r;
 }
 
-static ir_value *new_values(ir_module *m, int count, ir_node *node) {
-    if (count > INT_MAX / 2 - m->value_count) {
+static ir_value *new_value(ir_module *m, ir_node *node) {
+    if (m->value_count == INT_MAX / 2) {
         fail(ir_error(m), CT_ERROR_LIMIT, "the program has over %d values", INT_MAX / 2);
         return NULL;
     }
-    ir_value *values = ARENA_NEW(&m->arena, ir_value, count);
-    for (int i = 0; values && i < count; i++) {
-        values[i].id = m->value_count++;
-        values[i].node = node;
-    }
-    return values;
+    ir_value *value = ARENA_NEW(&m->arena, ir_value, 1);
+    if (value) *value = (ir_value){.id = m->value_count++, .node = node};
+    return value;
 }
 
 ir_value *ir_add_param(ir_region *r, const ir_type *type) {
-    ir_value *param = new_values(r->module, 1, NULL);
+    ir_value *param = new_value(r->module, NULL);
     if (!param || !list_push(&r->module->arena, &r->params, param)) return NULL;
     param->type = *type;
     return param;
@@ -82,13 +79,17 @@ ir_node *ir_add_node(ir_builder b, const op_def *op, const void *attrs, int inpu
         .op = op,
         .attrs = arena_copy(&m->arena, attrs, 1, op->attrs ? op->attrs->size : 0),
         .inputs = ARENA_NEW(&m->arena, ir_value *, inputs),
+        .outputs = ARENA_NEW(&m->arena, ir_value *, outputs),
         .regions = ARENA_NEW(&m->arena, ir_region *, op->regions),
         .input_count = inputs,
         .output_count = outputs,
         .id = m->node_count++,
     };
-    node->outputs = new_values(m, outputs, node);
     if (!node->attrs || !node->inputs || !node->regions || !node->outputs) return NULL;
+    for (int i = 0; i < outputs; i++) {
+        node->outputs[i] = new_value(m, node);
+        if (!node->outputs[i]) return NULL;
+    }
     insert(node, b);
     return node;
 }
@@ -105,13 +106,13 @@ ir_node *ir_emit_node(ir_builder b, const op_def *op, ir_value *const *inputs, c
     ir_node *node = ir_add_node(b, op, attrs, op->inputs, op_output_count(op));
     if (!node) return NULL;
     for (int i = 0; i < node->input_count; i++) node->inputs[i] = inputs[i];
-    for (int i = 0; i < node->output_count; i++) node->outputs[i].type = out[i];
+    for (int i = 0; i < node->output_count; i++) node->outputs[i]->type = out[i];
     return node;
 }
 
 ir_value *ir_emit(ir_builder b, const op_def *op, ir_value *const *inputs, const void *attrs) {
     ir_node *node = ir_emit_node(b, op, inputs, attrs);
-    return node ? node->outputs : NULL;
+    return node ? node->outputs[0] : NULL;
 }
 
 ir_value *ir_resolve(ir_value *value) {

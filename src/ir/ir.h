@@ -34,8 +34,7 @@ struct ir_value {
 struct ir_node {
     const op_def *op;
     const void *attrs;
-    ir_value **inputs;
-    ir_value *outputs;
+    ir_value **inputs, **outputs;
     ir_region **regions; /* op->regions of them. */
     int input_count, output_count;
     int id; /* Below the module's node_count. */

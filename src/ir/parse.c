@@ -108,7 +108,7 @@ static bool parse_node(parser *p, ir_region *r) {
     if (!node) return false;
     for (int i = 0; i < inputs.count; i++) node->inputs[i] = inputs.items[i];
     for (int i = 0; i < outputs.count; i++)
-        if (!define(p, outputs.items[i], &node->outputs[i])) return false;
+        if (!define(p, outputs.items[i], node->outputs[i])) return false;
     int line = p->lex.line;
     for (int i = 0; i < op->regions; i++) {
         node->regions[i] = ir_region_new(p->module);

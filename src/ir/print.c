@@ -56,7 +56,7 @@ static void print_region(printer *p, const ir_region *r, int indent);
 
 static void print_node(printer *p, const ir_node *node, int indent) {
     text_add(&p->out, "%*s", indent, "");
-    for (int i = 0; i < node->output_count; i++) print_definition(p, &node->outputs[i], i);
+    for (int i = 0; i < node->output_count; i++) print_definition(p, node->outputs[i], i);
     text_add(&p->out, " = %s(", node->op->name);
     for (int i = 0; i < node->input_count; i++) print_use(p, node->inputs[i], i);
 

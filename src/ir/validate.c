@@ -21,7 +21,7 @@ bool ir_validate_node(const ir_node *node) {
     for (int i = 0; i < op->inputs; i++) in[i] = &node->inputs[i]->type;
     if (!op_infer(op, in, node->attrs, out, e)) return false;
     for (int i = 0; i < node->output_count; i++)
-        if (!ir_expect_type(node, "output", i, &node->outputs[i], &out[i])) return false;
+        if (!ir_expect_type(node, "output", i, node->outputs[i], &out[i])) return false;
     return true;
 }
 
@@ -57,7 +57,7 @@ static bool validate_node(validator *v, const ir_node *node) {
         if (!use(v, node->inputs[i], node->op->name, i)) return false;
     for (int i = 0; i < node->op->regions; i++)
         if (!validate_region(v, node->regions[i])) return false;
-    for (int i = 0; i < node->output_count; i++) v->states[node->outputs[i].id] = IN_SCOPE;
+    for (int i = 0; i < node->output_count; i++) v->states[node->outputs[i]->id] = IN_SCOPE;
     return ir_validate_node(node);
 }
 
@@ -72,7 +72,7 @@ static bool validate_region(validator *v, const ir_region *r) {
         if (!leave_scope(v, ir_param(r, i))) return false;
     IR_EACH_NODE (node, r)
         for (int i = 0; i < node->output_count; i++)
-            if (!leave_scope(v, &node->outputs[i])) return false;
+            if (!leave_scope(v, node->outputs[i])) return false;
     return true;
 }
 

@@ -15,7 +15,7 @@ static bool verify_boundary(const ir_node *node, error *e) {
         if (!ir_expect_type(node, "parameter", i, ir_param(r, i), &node->inputs[i]->type))
             return false;
     for (int i = 0; i < r->results.count; i++)
-        if (!ir_expect_type(node, "output", i, &node->outputs[i], &ir_result(r, i)->type))
+        if (!ir_expect_type(node, "output", i, node->outputs[i], &ir_result(r, i)->type))
             return false;
     return true;
 }
@@ -26,7 +26,7 @@ static bool verify_grad(const ir_node *node, error *e) {
     if (!r->params.count || r->results.count != 2 || node->output_count != node->input_count + 1 ||
         ir_param(r, 0)->type.kind != TYPE_TOKEN || ir_result(r, 0)->type.kind != TYPE_TOKEN)
         return malformed(node, e, "it must give a token, a value, and a gradient for each input");
-    if (!type_is_float(&node->outputs[1].type) || type_count(&node->outputs[1].type) != 1)
+    if (!type_is_float(&node->outputs[1]->type) || type_count(&node->outputs[1]->type) != 1)
         return malformed(node, e, "its value must be one float");
 
     for (int i = 1; i < node->input_count; i++) {
@@ -34,7 +34,7 @@ static bool verify_grad(const ir_node *node, error *e) {
         ir_type gradient = tensor_type(in->dtype, in->shape);
         if (in->kind != (i < r->params.count ? TYPE_TENSOR : TYPE_VARIABLE))
             return malformed(node, e, "it takes a tensor for each parameter, then variables");
-        if (!ir_expect_type(node, "output", i + 1, &node->outputs[i + 1], &gradient)) return false;
+        if (!ir_expect_type(node, "output", i + 1, node->outputs[i + 1], &gradient)) return false;
     }
     return true;
 }

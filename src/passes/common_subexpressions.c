@@ -36,7 +36,7 @@ static void merge(pass_state *p, ir_region *r) {
             continue;
         }
         for (int i = 0; i < node->output_count; i++)
-            ir_replace(&node->outputs[i], &earlier->outputs[i]);
+            ir_replace(node->outputs[i], earlier->outputs[i]);
         ir_remove(node);
         p->changed = true;
     }

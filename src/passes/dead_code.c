@@ -3,7 +3,7 @@
 
 static bool is_live(const ir_node *node, const bool *used) {
     for (int i = 0; i < node->output_count; i++)
-        if (used[node->outputs[i].id]) return true;
+        if (used[node->outputs[i]->id]) return true;
     return false;
 }
 

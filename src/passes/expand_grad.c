@@ -9,7 +9,7 @@ static ir_value **inner_inputs(pass_state *p, const ir_node *node) {
     ir_value **read_of = ARENA_NEW(&p->scratch, ir_value *, p->module->value_count);
     if (!inner || !read_of) return NULL;
     IR_EACH_NODE (n, r)
-        if (n->op == &op_read) read_of[n->inputs[1]->id] = &n->outputs[1];
+        if (n->op == &op_read) read_of[n->inputs[1]->id] = n->outputs[1];
     for (int i = 0; i < node->input_count; i++)
         inner[i] = i < r->params.count ? ir_param(r, i) : read_of[node->inputs[i]->id];
     return inner;
@@ -30,9 +30,9 @@ static void expand(pass_state *p, ir_node *node) {
 
     IR_EACH_NODE (n, r) ir_move(n, ir_before(node));
     for (int i = 0; i < r->params.count; i++) ir_replace(ir_param(r, i), node->inputs[i]);
-    for (int i = 0; i < r->results.count; i++) ir_replace(&node->outputs[i], ir_result(r, i));
+    for (int i = 0; i < r->results.count; i++) ir_replace(node->outputs[i], ir_result(r, i));
     for (int i = 1; i < node->input_count; i++) {
-        ir_value *out = &node->outputs[i + 1];
+        ir_value *out = node->outputs[i + 1];
         ir_replace(out, gradients[i] ? gradients[i] : emit_zeros(ir_before(node), &out->type));
     }
     ir_remove(node);

@@ -33,11 +33,11 @@ static axis_set reduced_axes(const ir_node *node) {
 
 /* The shape that a node loops over. */
 static const shape *domain_of(const ir_node *node) {
-    return reduced_axes(node) ? &node->inputs[0]->type.shape : &node->outputs->type.shape;
+    return reduced_axes(node) ? &node->inputs[0]->type.shape : &node->outputs[0]->type.shape;
 }
 
 static bool is_fusible(const ir_node *node) {
-    const ir_type *out = &node->outputs->type;
+    const ir_type *out = &node->outputs[0]->type;
     if (node->op->flags & OP_ELEMENTWISE) return type_count(out) > 0;
     return reduced_axes(node) && type_is_float(out) &&
            type_count(&node->inputs[0]->type) > type_count(out);
@@ -126,10 +126,10 @@ static bool outline_groups(fuser *f, const ir_region *r) {
 static void outline_addressing(outliner *o, const ir_region *r) {
     IR_EACH_NODE_BACKWARD (node, r) {
         if (!is_addressing(node)) continue;
-        if (!o->uses[node->outputs->id]) {
+        if (!o->uses[node->outputs[0]->id]) {
             for (int i = 0; i < node->input_count; i++) o->uses[node->inputs[i]->id]--;
             ir_remove(node);
-        } else if (type_count(&node->outputs->type) && !outline(o, &op_fused_loop, &node, 1)) {
+        } else if (type_count(&node->outputs[0]->type) && !outline(o, &op_fused_loop, &node, 1)) {
             return;
         }
     }

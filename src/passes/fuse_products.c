@@ -15,7 +15,7 @@ static bool is_product(const ir_node *node) {
 /* A value for each position along the product's last axis. It must not be an operand as well, since
  * the fused node has one parameter for each distinct value. */
 static bool is_bias(const ir_value *value, const ir_node *product) {
-    const shape *bias = &value->type.shape, *out = &product->outputs->type.shape;
+    const shape *bias = &value->type.shape, *out = &product->outputs[0]->type.shape;
     int64_t width = out->dims[out->rank - 1];
     return shape_count(bias) == width && shape_broadcasts_to(bias, out) &&
            (width == 1 || bias->dims[bias->rank - 1] == width) && value != product->inputs[0] &&

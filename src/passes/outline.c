@@ -40,7 +40,7 @@ static ir_value *clone(outlining *g, const ir_node *node, int views) {
     ir_value *inputs[OP_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++) inputs[i] = bring_in(g, node->inputs[i], views);
     ir_value *copy = ir_emit(g->inside, node->op, inputs, node->attrs);
-    g->o->inner[node->outputs->id] = (inner_value){g->inside.region, copy};
+    g->o->inner[node->outputs[0]->id] = (inner_value){g->inside.region, copy};
     return copy;
 }
 
@@ -54,7 +54,7 @@ bool outline(outliner *o, const op_def *op, ir_node *const *members, int count) 
     }
     /* The uses that are left are outside the group. */
     for (int i = 0; i < count; i++) {
-        int id = members[i]->outputs->id;
+        int id = members[i]->outputs[0]->id;
         if (o->uses[id] && !ir_add_result(body, o->inner[id].value)) return false;
     }
 
@@ -63,12 +63,12 @@ bool outline(outliner *o, const op_def *op, ir_node *const *members, int count) 
     if (!fused) return false;
     fused->regions[0] = body;
     for (int i = 0; i < g.inputs.count; i++) fused->inputs[i] = g.inputs.items[i];
-    ir_value *output = fused->outputs;
+    ir_value **output = fused->outputs;
     for (int i = 0; i < count; i++) {
         ir_remove(members[i]);
-        if (!o->uses[members[i]->outputs->id]) continue;
-        output->type = members[i]->outputs->type;
-        ir_replace(members[i]->outputs, output++);
+        if (!o->uses[members[i]->outputs[0]->id]) continue;
+        (*output)->type = members[i]->outputs[0]->type;
+        ir_replace(members[i]->outputs[0], *output++);
     }
     o->p->changed = true;
     return true;

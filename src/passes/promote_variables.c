@@ -16,7 +16,7 @@ typedef struct promoter {
 } promoter;
 
 static void remove_effect(promoter *pr, ir_node *node) {
-    ir_replace(&node->outputs[0], node->inputs[0]);
+    ir_replace(node->outputs[0], node->inputs[0]);
     ir_remove(node);
     pr->p->changed = true;
 }
@@ -34,10 +34,10 @@ static bool visit(promoter *pr, ir_node *node) {
         (*s)->latest = node->inputs[2];
         remove_effect(pr, node);
     } else if ((*s)->latest) {
-        ir_replace(&node->outputs[1], (*s)->latest);
+        ir_replace(node->outputs[1], (*s)->latest);
         remove_effect(pr, node);
     } else {
-        (*s)->first = (*s)->latest = &node->outputs[1];
+        (*s)->first = (*s)->latest = node->outputs[1];
     }
     return true;
 }

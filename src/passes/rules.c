@@ -22,7 +22,7 @@ static ir_value *under(const ir_value *value, const op_def *op) {
 
 static ir_value *fold_constants(ir_builder b, const ir_node *node) {
     const op_def *op = node->op;
-    const ir_type *types[OP_MAX_INPUTS], *type = &node->outputs->type;
+    const ir_type *types[OP_MAX_INPUTS], *type = &node->outputs[0]->type;
     array in[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++) {
         const literal *l = literal_of(node->inputs[i]);
@@ -57,7 +57,7 @@ static ir_value *sink_broadcast(ir_builder b, const ir_node *node) {
 /* For operators that do nothing when they leave the type as it is. */
 static ir_value *unchanged_type(ir_builder b, const ir_node *node) {
     (void)b;
-    return type_equal(&node->inputs[0]->type, &node->outputs->type) ? node->inputs[0] : NULL;
+    return type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ? node->inputs[0] : NULL;
 }
 
 /* For operators where only the last of two in a row matters. */
@@ -141,11 +141,11 @@ static ir_value *over_power_of_two(ir_builder b, const ir_node *node) {
     enum { LARGEST_EXPONENT = 100 };
     double divisor = number_in(node->inputs[1]);
     int exponent = 0;
-    if (!type_is_float(&node->outputs->type) || fabs(frexp(divisor, &exponent)) != 0.5 ||
+    if (!type_is_float(&node->outputs[0]->type) || fabs(frexp(divisor, &exponent)) != 0.5 ||
         exponent < -LARGEST_EXPONENT || exponent > LARGEST_EXPONENT)
         return NULL;
     return emit2(b, &op_mul, node->inputs[0],
-                 emit_scalar(b, node->outputs->type.dtype, 1 / divisor));
+                 emit_scalar(b, node->outputs[0]->type.dtype, 1 / divisor));
 }
 
 static ir_value *double_negation(ir_builder b, const ir_node *node) {

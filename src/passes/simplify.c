@@ -5,7 +5,7 @@ static ir_value *rewrite(ir_node *node) {
     for (const rule *r = simplifying_rules; r->name; r++) {
         ir_value *value = !r->op || r->op == node->op ? r->rewrite(ir_before(node), node) : NULL;
         if (!value) continue;
-        const shape *wanted = &node->outputs->type.shape;
+        const shape *wanted = &node->outputs[0]->type.shape;
         if (shape_equal(&value->type.shape, wanted)) return value;
         return ir_emit(ir_before(node), &op_broadcast, &value, &(shape_attrs){*wanted});
     }
@@ -23,7 +23,7 @@ static void simplify(pass_state *p, ir_region *r) {
             node = node->next;
             continue;
         }
-        ir_replace(node->outputs, value);
+        ir_replace(node->outputs[0], value);
         ir_remove(node);
         p->changed = true;
         /* What the rule added gets its turn too. */

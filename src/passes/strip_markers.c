@@ -4,7 +4,7 @@ static void strip(pass_state *p, ir_region *r) {
     IR_EACH_NODE (node, r) {
         for (int i = 0; i < node->op->regions; i++) strip(p, node->regions[i]);
         if (node->op != &op_stop_gradient) continue;
-        ir_replace(node->outputs, node->inputs[0]);
+        ir_replace(node->outputs[0], node->inputs[0]);
         ir_remove(node);
         p->changed = true;
     }

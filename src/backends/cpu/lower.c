@@ -10,7 +10,7 @@ static void run_plain(const void *params, const launch *l) {
     for (int i = 0; i < node->input_count; i++)
         in[i] = (array){&node->inputs[i]->type, l->buffers[i]};
     for (int i = 0; i < node->output_count; i++)
-        out[i] = (array){&node->outputs[i].type, l->buffers[node->input_count + i]};
+        out[i] = (array){&node->outputs[i]->type, l->buffers[node->input_count + i]};
     run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error});
 }
 
@@ -32,7 +32,7 @@ static epilogue epilogue_after(const ir_node *product) {
 
 static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
                         kernel *out) {
-    const float_kernels *kernels = kernels_for(cpu->level, node->outputs->type.dtype);
+    const float_kernels *kernels = kernels_for(cpu->level, node->outputs[0]->type.dtype);
     if (node->op == &op_matmul) {
         matmul_problem matmul =
             matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
