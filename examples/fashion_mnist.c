@@ -111,7 +111,7 @@ int main(int argc, char **argv) {
     network n = {
         ct_conv_layer("conv1", ct_key_split(key, 1), 1, 16, CT_DIMS(5, 5), NULL),
         ct_conv_layer("conv2", ct_key_split(key, 2), 16, 32, CT_DIMS(3, 3), NULL),
-        ct_linear_layer("hidden", ct_key_split(key, 3), 5 * 5 * 32, 128, NULL),
+        ct_linear_layer("hidden", ct_key_split(key, 3), 5L * 5 * 32, 128, NULL),
         ct_linear_layer("out", ct_key_split(key, 4), 128, 10, NULL),
     };
     train(ct, &n, training_set, ct_key_split(key, 5));

@@ -70,7 +70,7 @@ static ct_function function_for(ct_context *in, const instance *x, ct_callback b
 static void compare_with_reference(const instance *x) {
     ct_context *plain = x->in[0].context;
     ct_scope scope = ct_scope_open(cx);
-    ct_tensor in[MAX_INPUTS];
+    ct_tensor in[MAX_INPUTS] = {0};
     for (size_t i = 0; i < x->count; i++) in[i] = copy_into(cx, x->in[i]);
     /* The plain kernels round once. A tuned f32 sum of 2,501 terms of size 1 strays by 1e-5. */
     double tolerance = x->dtype == CT_F32 ? 3e-5 : 1e-13;

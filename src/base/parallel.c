@@ -23,9 +23,9 @@ int parallel_default_threads(void) {
 
 static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
     if (tasks <= 1 || forked) return false;
-    /* libgomp ends and restarts threads when a team's size changes, so ask for the usual size. */
-    int usual = omp_get_max_threads();
-#pragma omp parallel num_threads(tasks > usual ? tasks : usual)
+        /* libgomp ends and restarts threads when a team's size changes, so ask for the usual size.
+         */
+#pragma omp parallel num_threads(tasks > omp_get_max_threads() ? tasks : omp_get_max_threads())
     for (int index = omp_get_thread_num(); index < tasks; index += omp_get_num_threads())
         task(arg, index);
     return true;

@@ -5,13 +5,11 @@
 
 #include <string.h>
 
-static tensor *fold(ct_context *ct, const op_def *op, tensor *const *in, const void *attrs,
+static tensor *fold(ct_context *ct, const op_def *op, const array *in, const void *attrs,
                     const ir_type *type) {
     tensor *out = tensor_new(ct, type);
-    if (!out) return NULL;
-    array arrays[OP_MAX_INPUTS];
-    for (int i = 0; i < op->inputs; i++) arrays[i] = (array){&in[i]->type, in[i]->data};
-    run_reference(&(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct)});
+    if (out)
+        run_reference(&(kernel_args){op, attrs, in, &(array){type, out->data}, context_error(ct)});
     return out;
 }
 
@@ -32,17 +30,19 @@ static object *record(ct_context *ct, const op_def *op, object *const *in, const
 static void *dispatch(ct_context *ct, const op_def *op, object *const *in, const void *attrs) {
     const ir_type *types[OP_MAX_INPUTS];
     tensor *tensors[OP_MAX_INPUTS] = {0};
+    array arrays[OP_MAX_INPUTS];
     for (int i = 0; i < op->inputs; i++) {
         if (!is_a(in[i], &tensor_class)) return record(ct, op, in, attrs);
         tensors[i] = (tensor *)in[i];
         types[i] = &tensors[i]->type;
+        arrays[i] = (array){types[i], tensors[i]->data};
     }
 
     ir_type type;
     if (!op_infer(op, types, attrs, &type, context_error(ct))) return NULL;
     if (op->flags & OP_ALIAS) return tensor_alias(ct, tensors[0], &type);
     if (!ct->trace) return run_now(ct, op, tensors, attrs, &type);
-    if (worth_folding(op, types, &type)) return fold(ct, op, tensors, attrs, &type);
+    if (worth_folding(op, types, &type)) return fold(ct, op, arrays, attrs, &type);
     return record(ct, op, in, attrs);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 bool read_list(ct_context *ct, const char *who, ct_dims dims, shape *out) {
+    *out = (shape){0};
     if (!context_ok(ct)) return false;
     if (dims.count < 0 || (dims.count && !dims.values))
         return fail(context_error(ct), CT_ERROR_ARGUMENT,
@@ -11,7 +12,7 @@ bool read_list(ct_context *ct, const char *who, ct_dims dims, shape *out) {
         return fail(context_error(ct), CT_ERROR_LIMIT,
                     "%s: %" PRId64 " axes are too many: a tensor has at most %d", who, dims.count,
                     MAX_RANK);
-    *out = (shape){.rank = (int)dims.count};
+    out->rank = (int)dims.count;
     for (int i = 0; i < out->rank; i++) out->dims[i] = dims.values[i];
     return true;
 }

@@ -57,12 +57,15 @@ struct ir_module {
     int value_count, node_count;
 };
 
+/* The body may remove or move `node`, and add nodes that have been passed already. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define IR_EACH_NODE(node, region)                                                                 \
     for (ir_node *node = (region)->first, *node##_next; node && (node##_next = node->next, 1);     \
          node = node##_next)
 #define IR_EACH_NODE_BACKWARD(node, region)                                                        \
     for (ir_node *node = (region)->last, *node##_next; node && (node##_next = node->previous, 1);  \
          node = node##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline ir_value *ir_param(const ir_region *r, int i) { return r->params.items[i]; }
 static inline ir_value *ir_result(const ir_region *r, int i) { return r->results.items[i]; }

@@ -31,7 +31,7 @@ static ir_value *fold_constants(ir_builder b, const ir_node *node) {
         in[i] = (array){&l->type, (void *)l->data};
     }
     if (op == &op_reshape) return emit_constant(b, type, in[0].data);
-    if (op == &op_broadcast && type_count(type) != type_count(in[0].type)) return NULL;
+    if (op == &op_broadcast && type_count(type) != type_count(&node->inputs[0]->type)) return NULL;
     if (!worth_folding(op, types, type)) return NULL;
 
     array out = {type, arena_alloc(&b.region->module->arena, type_bytes(type), 1)};

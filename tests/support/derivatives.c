@@ -31,7 +31,7 @@ void expect_derivatives(ct_function f, const ct_value *args, int order, const ch
     size_t count = ct_arity(f);
     uint64_t seed = 7;
     for (int reached = 1; reached <= order; reached++) {
-        ct_value directions[MAX_ARGS];
+        ct_value directions[MAX_ARGS] = {0};
         for (size_t i = 0; i < count; i++)
             directions[i] = random_tensor(in, &seed, CT_F64, ct_shape(args[i]), -1, 1);
         ct_value bound[] = {grad_wrt(f, CT_WRT_ARGUMENTS), ct_tuple(in, directions, count)};
