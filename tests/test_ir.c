@@ -13,7 +13,8 @@ static const char every_feature[] =
     "  %3: f64[6] = constant(value=f64[6]{0.1, -0, inf, -inf, nan, 4.94066e-324})\n"
     "  %4: i64[2] = constant(value=i64[2]{-9223372036854775808, 9223372036854775807})\n"
     "  %5: bool[0] = constant(value=bool[0]{})\n"
-    "  %6: token, %7: f32[1,1], %8: f32[2,3], %9: f32[3,2] = grad(%0, %1, %2) "
+    "  %6: token, %7: f32[1,1], %8: f32[2,3], %9: f32[3,2] = vjp(%0, %1, %2, variables=1, "
+    "effects=0, batched=false) "
     "(%10: token, %11: f32[2,3]) {\n"
     "    %12: token, %13: f32[3,2] = read(%10, %2)\n"
     "    %14: f32[3,3] = matmul(%11, %1, transpose_a=true, transpose_b=false)\n"
@@ -23,7 +24,17 @@ static const char every_feature[] =
     "  %16: u8[2,3] = cast(%8, to=u8)\n"
     "  %17: u8[2,1] = slice(%16, axis=1, start=2, stop=3)\n"
     "  %18: token = assign(%6, %2, %9)\n"
-    "  return %18, %17\n"
+    "  %19: box = call(%17, callee=@0)\n"
+    "  return %18, %19\n"
+    "}\n"
+    "@0(%20: u8[2,1]) {\n"
+    "  %21: box = pack()\n"
+    "  %22: box = scan(%21, %20, carries=1, sliced=1, length=2, reverse=true) (%23: box, %24: "
+    "u8[1]) {\n"
+    "    %25: box = pack(%23, %24)\n"
+    "    return %25\n"
+    "  }\n"
+    "  return %22\n"
     "}\n";
 
 static void expect_printed(const char *source, const char *expected) {

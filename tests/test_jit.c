@@ -178,7 +178,7 @@ static figures figures_of(ct_function f, const ct_value *args) {
     tuple *packed = tuple_of_handles(cx, args, ct_arity(f), "test");
     program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed);
     expect_ok(cx);
-    figures result = {program_plan(p)->step_count, program_plan(p)->workspace_bytes};
+    figures result = {program_plan(p)->main->step_count, program_plan(p)->main->workspace_bytes};
     release(p);
     release(packed);
     return result;

@@ -99,15 +99,16 @@ TEST(variables_are_read_once_and_assigned_last) {
                 "  %t5: token, %e: f32[] = read(%t4, %w)  %t6: token = assign(%t5, %w, %e)"
                 "  return %t6, %c }",
                 "main(%t0: token, %v: var f32[], %w: var f32[]) {"
-                "  %t1: token, %a: f32[] = read(%t0, %v)  %b: f32[] = exp(%a)  %d: f32[] = neg(%b)"
-                "  %t2: token, %e: f32[] = read(%t1, %w)  %t3: token = assign(%t2, %v, %d)"
+                "  %t1: token, %a: f32[] = read(%t0, %v)  %t2: token, %e: f32[] = read(%t1, %w)"
+                "  %b: f32[] = exp(%a)  %d: f32[] = neg(%b)  %t3: token = assign(%t2, %v, %d)"
                 "  return %t3, %b }");
 }
 
 TEST(a_gradient_expands_to_its_rules) {
     expect_optimized(
         "main(%t: token, %x: f32[], %unused: f32[2]) {"
-        "  %u: token, %y: f32[], %dx: f32[], %dz: f32[2] = grad(%t, %x, %unused)"
+        "  %seed: f32[] = constant(value=f32[]{1})"
+        "  %u: token, %y: f32[], %dx: f32[], %dz: f32[2] = vjp(%t, %x, %unused, %seed)"
         "      (%s: token, %a: f32[], %z: f32[2]) { %b: f32[] = sin(%a)  return %s, %b }"
         "  return %u, %dx, %dz }",
         "main(%t: token, %x: f32[], %unused: f32[2]) {"
@@ -119,7 +120,8 @@ TEST(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows) {
     ir_module *m =
         ir_parse(&cx->env,
                  "main(%t: token, %x: f32[]) {"
-                 "  %u: token, %y: f32[], %dx: f32[] = grad(%t, %x) (%s: token, %a: f32[]) {"
+                 "  %seed: f32[] = constant(value=f32[]{1})"
+                 "  %u: token, %y: f32[], %dx: f32[] = vjp(%t, %x, %seed) (%s: token, %a: f32[]) {"
                  "    %b: f32[] = fused_loop(%a) (%p: f32[]) { %q: f32[] = neg(%p) return %q }"
                  "    return %s, %b }  return %u, %dx }",
                  op_find);
@@ -128,7 +130,8 @@ TEST(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows) {
     release(m);
     expect_optimized(
         "main(%t: token, %x: f32[]) {"
-        "  %u: token, %y: f32[], %dx: f32[] = grad(%t, %x) (%s: token, %a: f32[]) {"
+        "  %seed: f32[] = constant(value=f32[]{1})"
+        "  %u: token, %y: f32[], %dx: f32[] = vjp(%t, %x, %seed) (%s: token, %a: f32[]) {"
         "    %b: f32[] = fused_loop(%a) (%p: f32[]) { %q: f32[] = neg(%p) return %q }"
         "    return %s, %a }  return %u, %dx }",
         "main(%t: token, %x: f32[]) { %one: f32[] = constant(value=f32[]{1}) return %t, %one }");

@@ -17,10 +17,13 @@ typedef struct ct_context_options {
     const char *cpu;
     /* 0 means OpenMP's default, which follows $OMP_NUM_THREADS and the CPU affinity. */
     int64_t threads;
+    /* A compiled call stops with an error after this many steps of ct_while, in all its loops
+     * together, or when ct_recursive functions nest this deep. */
+    int64_t max_iterations, max_recursion;
 } ct_context_options;
 
 #define CT_CONTEXT_DEFAULTS                                                                        \
-    { sizeof(ct_context_options), NULL, NULL, 0 }
+    { sizeof(ct_context_options), NULL, NULL, 0, 1 << 24, 1 << 20 }
 
 /* A context owns every value made in it, and serves one thread at a time. Returns NULL only when
  * memory is short; other faults, such as a bad option, are the new context's pending error. Every

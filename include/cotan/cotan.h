@@ -3,7 +3,9 @@
 #define COTAN_COTAN_H
 
 #include <cotan/context.h>
+#include <cotan/control.h>
 #include <cotan/function.h>
+#include <cotan/grad.h>
 #include <cotan/nn.h>
 #include <cotan/ops.h>
 #include <cotan/types.h>

@@ -1,4 +1,4 @@
-/* Functions, and the transforms that make new ones: gradients and compilation. */
+/* Functions: making, binding, calling and compiling them. */
 #ifndef COTAN_FUNCTION_H
 #define COTAN_FUNCTION_H
 
@@ -28,9 +28,11 @@ CT_API ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback bod
 /* The number of arguments that a call must pass. */
 CT_API size_t ct_arity(ct_function f);
 
-/* `f` with its first `count` arguments fixed. The result keeps them alive. */
+/* `f` with its first `count` arguments fixed. This is a closure: it keeps them alive, and can be
+ * returned from a compiled function or a branch. */
 CT_API ct_function ct_bind(ct_function f, const ct_value *args, size_t count);
-/* The tuple of arguments that ct_bind fixed to make `f`; empty for any other function. */
+/* The tuple of arguments that ct_bind has fixed, in one call or several, to make `f`; empty for any
+ * other function. */
 CT_API ct_value ct_bound(ct_function f);
 
 CT_API ct_value ct_call(ct_function f, const ct_value *args, size_t count);
@@ -39,32 +41,12 @@ CT_API ct_value ct_call1(ct_function f, ct_value arg);
 /* `f`, compiled. The first call with given types and shapes traces `f`: its body runs on tensors
  * that have no elements yet, and what it does with them becomes a plan. Later calls run the plan
  * and not the body. So what the body takes from C, tensors included, is fixed at tracing, while
- * variables are read and assigned at every call. A call that fails changes no variable. */
+ * variables are read and assigned at every call. A call that fails changes no variable.
+ *
+ * Called from another traced function, it is traced and differentiated once for all such calls. */
 CT_API ct_function ct_jit(ct_function f);
 
-enum {
-    /* The gradient is a tuple with an item for each argument. */
-    CT_WRT_ARGUMENTS = -1,
-    /* The gradient is a tuple of (parameter, gradient) pairs, one for each parameter that the
-     * function reads, in the order of their first reads. */
-    CT_WRT_PARAMETERS = -2
-};
-
-typedef struct ct_grad_options {
-    size_t size;
-    /* The index of an argument, or one of the CT_WRT constants. */
-    int64_t wrt;
-} ct_grad_options;
-
-#define CT_GRAD_DEFAULTS                                                                           \
-    { sizeof(ct_grad_options), 0 }
-
-/* The gradient of `f`, which must return one float. It takes the arguments of `f`, and its result
- * has the structure of what it is taken with respect to, with zeros for integers. The gradient for
- * a variable is with respect to the value that it had at the call. Outside ct_jit, every call
- * traces and compiles `f` anew. */
-CT_API ct_function ct_grad(ct_function f, const ct_grad_options *options);
-/* The same, but it returns the pair (value, gradient). */
-CT_API ct_function ct_value_and_grad(ct_function f, const ct_grad_options *options);
+/* Frees all that has been compiled or differentiated and cached, and the spare memory. */
+CT_API void ct_clear_caches(ct_context *ct);
 
 #endif

@@ -79,6 +79,8 @@ CT_API ct_tensor ct_transpose(ct_tensor x, ct_dims order);
 CT_API ct_tensor ct_slice(ct_tensor x, int64_t axis, int64_t start, int64_t stop);
 /* Adds zeros at both ends of `axis`. */
 CT_API ct_tensor ct_pad(ct_tensor x, int64_t axis, int64_t before, int64_t after);
+/* Joins one or more tensors along `axis`. Their other sizes must be equal. */
+CT_API ct_tensor ct_concat(const ct_tensor *parts, size_t count, int64_t axis);
 /* The positions along `axis` that `indices` lists; its shape takes that axis's place. An index
  * below 0 or past the end is an error. */
 CT_API ct_tensor ct_take(ct_tensor x, ct_tensor indices, int64_t axis);
@@ -90,6 +92,10 @@ CT_API ct_tensor ct_one_hot(ct_tensor labels, int64_t classes);
 
 /* NumPy's matmul: leading axes broadcast, and a vector counts as a row or a column. */
 CT_API ct_tensor ct_matmul(ct_tensor a, ct_tensor b);
+
+/* The x of a x = b, for a [n, n] and b [n] or [n, k]. A singular matrix gives NaNs or infinities.
+ */
+CT_API ct_tensor ct_solve(ct_tensor a, ct_tensor b);
 
 /* How a window slides. Entry i of each array is for spatial axis i. */
 typedef struct ct_window_options {

@@ -40,8 +40,8 @@ typedef enum ct_status {
 /* Element types. A bool takes one byte and holds 0 or 1. */
 typedef enum ct_dtype { CT_NO_DTYPE, CT_BOOL, CT_U8, CT_I32, CT_I64, CT_F32, CT_F64 } ct_dtype;
 
-/* A handle to a tensor, variable, tuple or function. It is passed by value and owned by the scope
- * that was innermost when it was made. Only `context` is yours to read. */
+/* A handle to a tensor, variable, container or function. It is passed by value and owned by the
+ * scope that was innermost when it was made. Only `context` is yours to read. */
 typedef struct ct_value {
     ct_context *context;
     uint32_t slot;

@@ -1,4 +1,4 @@
-/* Tensors, variables and tuples: making them and looking inside.
+/* Tensors, variables and containers: making them and looking inside.
  *
  * Tensors are immutable, dense and row-major. State lives in variables. A variable may stand
  * wherever a tensor is expected, and is then read. */
@@ -12,6 +12,8 @@ typedef enum ct_kind {
     CT_KIND_TENSOR,
     CT_KIND_VARIABLE,
     CT_KIND_TUPLE,
+    CT_KIND_LIST,
+    CT_KIND_DICT,
     CT_KIND_FUNCTION
 } ct_kind;
 
@@ -63,9 +65,20 @@ CT_API const char *ct_variable_name(ct_variable variable);
 CT_API ct_tensor ct_read(ct_variable variable);
 CT_API void ct_assign(ct_variable variable, ct_tensor value);
 
-/* An immutable sequence of values of any kind, which it keeps alive. */
+/* Containers are immutable, hold values of any kind, and keep them alive. A list differs from a
+ * tuple only in its kind, for languages that have both. */
 CT_API ct_value ct_tuple(ct_context *ct, const ct_value *items, size_t count);
-CT_API size_t ct_length(ct_value tuple);
-CT_API ct_value ct_at(ct_value tuple, size_t index);
+CT_API ct_value ct_list(ct_context *ct, const ct_value *items, size_t count);
+/* The keys are copied, and must differ. A dictionary holds its items in the order of their keys. */
+CT_API ct_value ct_dict(ct_context *ct, const char *const *keys, const ct_value *items,
+                        size_t count);
+/* A tuple of two. */
+CT_API ct_value ct_pair(ct_value first, ct_value second);
+
+CT_API size_t ct_length(ct_value container);
+CT_API ct_value ct_at(ct_value container, size_t index);
+CT_API ct_value ct_get(ct_value dict, const char *key);
+/* The key lives as long as the handle. It is "" on failure. */
+CT_API const char *ct_key_at(ct_value dict, size_t index);
 
 #endif

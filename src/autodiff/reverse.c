@@ -1,118 +1,209 @@
 #include "autodiff/reverse.h"
 
+#include "autodiff/sweep.h"
+#include "base/util.h"
 #include "core/trace.h"
-#include "ops/ops.h"
 
-/* Both arrays go by value id, and cover only the forward pass. */
-typedef struct sweep {
-    ct_context *ct;
-    bool *active;          /* Depends differentiably on one of `wrt`. */
-    ir_value **cotangents; /* NULL is a zero that nobody has needed the bytes of. */
-} sweep;
-
-static bool has_active_input(const sweep *s, const ir_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (s->active[node->inputs[i]->id]) return true;
-    return false;
+bool needs_gradient(const reverser *r, const ir_value *value) {
+    return value->id < r->known_values ? r->needed[value->id]
+                                       : map_get(&r->needed_copies, value) != NULL;
 }
 
-static void mark_active(sweep *s, const ir_region *r) {
-    IR_EACH_NODE (node, r) {
-        if (node->op->flags & OP_NO_GRADIENT || !has_active_input(s, node)) continue;
-        for (int i = 0; i < node->output_count; i++)
-            s->active[node->outputs[i]->id] = type_is_float(&node->outputs[i]->type);
-    }
+bool inherit_needs(reverser *r, const map *copies) {
+    for (int i = 0; i < map_count(copies); i++)
+        if (needs_gradient(r, map_key(copies, i)) &&
+            !map_add(&r->needed_copies, map_value(copies, i)))
+            return false;
+    return true;
 }
 
-static bool has_cotangent(const sweep *s, const ir_node *node) {
-    for (int i = 0; i < node->output_count; i++)
-        if (s->cotangents[node->outputs[i]->id]) return true;
-    return false;
+sweep sweep_into(reverser *r, ir_region *backward) {
+    return (sweep){r, ir_end(backward), ir_param(backward, 0), {.arena = &r->scratch}};
 }
 
-static ct_tensor handle_for(const sweep *s, ir_value *value) {
-    return handle_new(s->ct, trace_wrap(s->ct, value));
+ir_value *cotangent_or_zero(const sweep *s, const ir_value *value) {
+    ir_value *cotangent = cotangent_of(s, value);
+    return cotangent ? cotangent : emit_zero_cotangent(s->at, &value->type);
 }
 
-static ct_tensor cotangent_of(const sweep *s, const ir_value *value) {
-    ir_value *cotangent = s->cotangents[value->id];
-    if (cotangent) return handle_for(s, cotangent);
-    return ct_full(s->ct, value->type.dtype, dims_of(&value->type.shape), 0);
+void add_cotangent(sweep *s, ir_value *value, ir_value *part) {
+    if (!part || !needs_gradient(s->r, value)) return;
+    ir_value *total = cotangent_of(s, value);
+    map_put(&s->cotangents, value, total ? emit_cotangent_sum(s->at, total, part) : part);
+}
+
+static ct_tensor handle_for(ct_context *ct, ir_value *value) {
+    return handle_new(ct, trace_wrap(ct, value));
 }
 
 static void accumulate(sweep *s, const op_def *op, ir_value *input, ct_tensor part) {
+    ct_context *ct = s->r->ct;
     if (op->flags & OP_ELEMENTWISE) part = sum_to_shape(part, &input->type.shape);
-    object *o = operand_get(s->ct, part, op->name);
-    ir_value *value = o ? trace_lift(s->ct, o, op->name) : NULL;
+    object *o = operand_get(ct, part, op->name);
+    ir_value *value = o ? trace_lift(ct, o, op->name) : NULL;
     release(o);
-    if (!value) return;
-    if (!type_equal(&value->type, &input->type)) {
-        ct_fail(s->ct, CT_ERROR_INTERNAL, "%s: its gradient rule gives %s for an input of %s",
+    if (value && !type_equal(&value->type, &input->type))
+        ct_fail(ct, CT_ERROR_INTERNAL, "%s: its gradient rule gives %s for an input of %s",
                 op->name, type_name(&value->type).text, type_name(&input->type).text);
-        return;
-    }
-    ir_value **total = &s->cotangents[input->id];
-    *total =
-        *total ? ir_emit(s->ct->trace->at, &op_add, (ir_value *[]){*total, value}, NULL) : value;
+    else
+        add_cotangent(s, input, value);
 }
 
 static void run_rule(sweep *s, ir_node *node) {
+    ct_context *ct = s->r->ct;
     const op_def *op = node->op;
     ct_tensor in[OP_MAX_INPUTS] = {0}, dx[OP_MAX_INPUTS] = {0};
     ct_tensor out[OP_MAX_OUTPUTS] = {0}, dout[OP_MAX_OUTPUTS] = {0};
     const ir_type *types[OP_MAX_INPUTS] = {0};
     bool needs[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++) {
-        if (op->grad_reads >> i & 1) in[i] = handle_for(s, node->inputs[i]);
+        if (op->grad_reads >> i & 1) in[i] = handle_for(ct, node->inputs[i]);
         types[i] = &node->inputs[i]->type;
-        needs[i] = s->active[node->inputs[i]->id];
+        needs[i] = needs_gradient(s->r, node->inputs[i]);
     }
     for (int i = 0; i < node->output_count; i++) {
-        if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(s, node->outputs[i]);
-        dout[i] = cotangent_of(s, node->outputs[i]);
+        if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(ct, node->outputs[i]);
+        dout[i] = handle_for(ct, cotangent_or_zero(s, node->outputs[i]));
     }
-    if (ct_failed(s->ct)) return;
+    if (ct_failed(ct)) return;
 
     op->grad(&(grad_args){node->attrs, in, out, dout, types, needs}, dx);
     for (int i = 0; i < node->input_count; i++)
         if (needs[i] && dx[i].context) accumulate(s, op, node->inputs[i], dx[i]);
 }
 
+static void run_custom_rule(sweep *s, ir_node *node) {
+    ct_context *ct = s->r->ct;
+    custom_rule *rule = ((custom_attrs *)node->attrs)->rule;
+    map captured = needed_captures(s->r, node);
+    bool leaks = map_count(&captured) > 0;
+    for (int i = 1 + rule->outputs; i < node->output_count; i++)
+        leaks |= cotangent_of(s, node->outputs[i]) != NULL;
+    if (leaks)
+        ct_fail(ct, CT_ERROR_UNSUPPORTED,
+                "grad: %s has a rule of its own, which cannot give the gradient of a value that it "
+                "captures or assigns; pass that as an argument, or use ct_stop_gradient",
+                rule->name);
+
+    ir_value **dout = ARENA_NEW(&s->r->scratch, ir_value *, rule->outputs);
+    ir_value **dx = ARENA_NEW(&s->r->scratch, ir_value *, node->input_count);
+    for (int i = 0; dout && i < rule->outputs; i++)
+        dout[i] = cotangent_or_zero(s, node->outputs[1 + i]);
+    ir_module *m = s->at.region->module;
+    int functions = m->functions.count;
+    if (ct_failed(ct) || !rule->trace(rule, node->inputs + 1, node->outputs + 1, dout, dx + 1) ||
+        !ir_close_functions(m, functions))
+        return;
+    for (int i = 1; i < node->input_count; i++) add_cotangent(s, node->inputs[i], dx[i]);
+}
+
+/* Rules are written in ordinary operators, which a trace turns into nodes. */
+static void trace_rule(sweep *s, ir_node *node, void (*rule)(sweep *s, ir_node *node)) {
+    trace t;
+    trace_resume(s->r->ct, &t, s->at, s->token);
+    ct_scope scope = ct_scope_open(s->r->ct);
+    rule(s, node);
+    ct_scope_close(scope);
+    s->token = t.token;
+    trace_end(s->r->ct, &t);
+}
+
+static void pull_back_pack(sweep *s, ir_node *node) {
+    ir_value empty = {.type = box_type()};
+    list like = {0};
+    for (int i = 0; i < node->input_count; i++)
+        list_push(&s->r->scratch, &like,
+                  type_has_cotangent(&node->inputs[i]->type) ? node->inputs[i] : &empty);
+    void *box = cotangent_of(s, node->outputs[0]);
+    const ir_node *parts = ir_emit_declared(s->at, &op_unpack, NULL, &(list){&box, 1, 1}, &like);
+    for (int i = 0; parts && i < node->input_count; i++)
+        add_cotangent(s, node->inputs[i], parts->outputs[i]);
+}
+
+static void pull_back_unpack(sweep *s, ir_node *node) {
+    list parts = {0};
+    for (int i = 0; i < node->output_count; i++) {
+        ir_value *part = cotangent_of(s, node->outputs[i]);
+        list_push(&s->r->scratch, &parts, part ? part : emit_pack(s->at, &(list){0}));
+    }
+    add_cotangent(s, node->inputs[0], emit_pack(s->at, &parts));
+}
+
+static void pull_back_add_boxes(sweep *s, ir_node *node) {
+    for (int i = 0; i < 2; i++)
+        add_cotangent(s, node->inputs[i], cotangent_of(s, node->outputs[0]));
+}
+
+static bool is_reached(const sweep *s, const ir_node *node) {
+    bool has_cotangent = false, has_needed_input = node->regions.count > 0;
+    for (int i = 0; i < node->output_count; i++)
+        has_cotangent |= cotangent_of(s, node->outputs[i]) != NULL;
+    for (int i = 0; i < node->input_count; i++)
+        has_needed_input |= needs_gradient(s->r, node->inputs[i]);
+    return has_cotangent && has_needed_input;
+}
+
 static void pull_back(sweep *s, ir_node *node) {
-    if (!has_cotangent(s, node) || !has_active_input(s, node)) return;
-    if (!node->op->grad) {
-        ct_fail(s->ct, CT_ERROR_UNSUPPORTED,
-                "grad: the gradient flows through %s, which has no rule", node->op->name);
+    static const struct {
+        const op_def *op;
+        void (*rule)(sweep *s, ir_node *node);
+    } structural[] = {
+        {&op_switch, pull_back_switch},       {&op_while, pull_back_loop},
+        {&op_scan, pull_back_loop},           {&op_call, pull_back_call},
+        {&op_pack, pull_back_pack},           {&op_unpack, pull_back_unpack},
+        {&op_add_boxes, pull_back_add_boxes},
+    };
+    if (node->op->grad || node->op == &op_custom) {
+        trace_rule(s, node, node->op->grad ? run_rule : run_custom_rule);
         return;
     }
-    ct_scope scope = ct_scope_open(s->ct);
-    run_rule(s, node);
-    ct_scope_close(scope);
-}
-
-static void sweep_backward(sweep *s, ir_region *r, ir_value *of) {
-    ir_node *last_forward = r->last;
-    trace t;
-    trace_resume(s->ct, &t, (ir_builder){r, NULL});
-    ir_value *one = emit_scalar(t.at, of->type.dtype, 1);
-    s->cotangents[of->id] = ir_emit(t.at, &op_reshape, &one, &(shape_attrs){of->type.shape});
-    for (ir_node *node = last_forward; node && context_ok(s->ct); node = node->previous)
-        pull_back(s, node);
-    trace_end(s->ct, &t);
-}
-
-bool append_backward(ct_context *ct, ir_region *r, ir_value *of, ir_value *const *wrt, int count,
-                     ir_value **gradients) {
-    arena scratch = {.env = &ct->env};
-    int values = r->module->value_count;
-    sweep s = {ct, ARENA_NEW(&scratch, bool, values), ARENA_NEW(&scratch, ir_value *, values)};
-    if (s.active && s.cotangents) {
-        for (int i = 0; i < count; i++)
-            if (wrt[i]) s.active[wrt[i]->id] = type_is_float(&wrt[i]->type);
-        mark_active(&s, r);
-        if (s.active[of->id]) sweep_backward(&s, r, of);
-        for (int i = 0; i < count; i++) gradients[i] = wrt[i] ? s.cotangents[wrt[i]->id] : NULL;
+    for (size_t i = 0; i < COUNT_OF(structural); i++) {
+        if (structural[i].op != node->op) continue;
+        structural[i].rule(s, node);
+        return;
     }
-    arena_free(&scratch);
+    ct_fail(s->r->ct, CT_ERROR_UNSUPPORTED,
+            "grad: the gradient flows through %s, which has no rule; give it one with "
+            "ct_custom_gradient, or use ct_stop_gradient",
+            node->op == &op_host ? ((host_attrs *)node->attrs)->routine->name : node->op->name);
+}
+
+bool sweep_from(sweep *s, ir_node *last) {
+    for (ir_node *node = last; node && context_ok(s->r->ct); node = node->previous)
+        if (is_reached(s, node)) pull_back(s, node);
+    return context_ok(s->r->ct);
+}
+
+/* A gradient flows through what depends on `wrt` and is also depended on by a seeded result. */
+static bool find_needed(reverser *r, const reversal *job) {
+    map callees = {.arena = &r->scratch};
+    r->known_values = job->region->module->value_count;
+    r->needed = ARENA_NEW(&r->scratch, bool, r->known_values);
+    bool *useful = ARENA_NEW(&r->scratch, bool, r->known_values);
+    if (!r->needed || !useful || !ir_callees(job->region, &callees)) return false;
+
+    for (int i = 0; i < job->wrt_count; i++)
+        if (job->wrt[i]) r->needed[job->wrt[i]->id] = type_is_float(&job->wrt[i]->type);
+    for (int i = 0; i < job->seed_count; i++)
+        useful[ir_result(job->region, 1 + i)->id] = job->seeds[i] != NULL;
+    propagate(FLOW_ACTIVE, job->region, &callees, r->needed);
+    propagate(FLOW_USEFUL, job->region, &callees, useful);
+    for (int i = 0; i < r->known_values; i++) r->needed[i] &= useful[i];
+    return true;
+}
+
+bool reverse(ct_context *ct, reversal *job) {
+    reverser r = {ct, {.env = &ct->env}, .functions = job->functions};
+    r.needed_copies.arena = &r.scratch;
+    if (find_needed(&r, job)) {
+        sweep s = {&r, job->at, job->token, {.arena = &r.scratch}};
+        for (int i = 0; i < job->seed_count; i++)
+            add_cotangent(&s, ir_result(job->region, 1 + i), job->seeds[i]);
+        sweep_from(&s, job->last);
+        job->token = s.token;
+        for (int i = 0; i < job->wrt_count; i++)
+            job->gradients[i] = job->wrt[i] ? cotangent_of(&s, job->wrt[i]) : NULL;
+    }
+    arena_free(&r.scratch);
     return context_ok(ct);
 }

@@ -2,12 +2,28 @@
 #ifndef COTAN_AUTODIFF_REVERSE_H
 #define COTAN_AUTODIFF_REVERSE_H
 
+#include "base/map.h"
 #include "core/context.h"
 
-/* Appends to the region the backward pass of `of`, which is one float, and sets gradients[i] to its
- * gradient with respect to wrt[i]. That is NULL where it is zero because nothing links the two, or
- * wrt[i] is NULL itself. The forward nodes stay as they are, and the new ones use their values. */
-bool append_backward(ct_context *ct, ir_region *r, ir_value *of, ir_value *const *wrt, int count,
-                     ir_value **gradients);
+/* One backward pass over a region that has no variables or vjp nodes, and nor have its callees. */
+typedef struct reversal {
+    ir_region *region;
+    ir_node *last;  /* The forward pass's last node. */
+    map *functions; /* Keeps each function's derivatives, for all the reversals in a module. */
+
+    ir_value *const *wrt; /* A NULL among these gets no gradient. */
+    int wrt_count;
+    ir_value *const *seeds; /* The cotangents of the region's results after the token. */
+    int seed_count;
+
+    ir_builder at; /* Where the backward pass goes: after the forward pass, or in a region there. */
+    ir_value *token; /* The one that it starts from, and afterwards the one that it ends with. */
+    ir_value *
+        *gradients; /* For each of `wrt`. NULL is a zero that nobody has needed the bytes of. */
+} reversal;
+
+/* The new nodes use the forward pass's values. Its branches, loops and calls get further outputs,
+ * for the values inside them that are needed. */
+bool reverse(ct_context *ct, reversal *r);
 
 #endif

@@ -56,6 +56,7 @@ void arena_free(arena *a) {
 }
 
 bool list_push(arena *a, list *l, void *item) {
+    if (!item) return false;
     if (l->count == l->capacity) {
         if (l->capacity > INT_MAX / 2)
             return fail(&a->env->error, CT_ERROR_LIMIT, "a list has over %d items", l->count);
@@ -67,4 +68,15 @@ bool list_push(arena *a, list *l, void *item) {
     }
     l->items[l->count++] = item;
     return true;
+}
+
+void list_move_last(list *l, int at) {
+    void *last = l->items[l->count - 1];
+    for (int i = l->count - 1; i > at; i--) l->items[i] = l->items[i - 1];
+    l->items[at] = last;
+}
+
+void list_remove(list *l, int at) {
+    l->count--;
+    for (int i = at; i < l->count; i++) l->items[i] = l->items[i + 1];
 }

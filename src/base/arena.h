@@ -24,6 +24,11 @@ typedef struct list {
     int capacity;
 } list;
 
+/* Takes a NULL item as an earlier failure. */
 bool list_push(arena *a, list *l, void *item);
+
+/* Moves the last item to position `at`. */
+void list_move_last(list *l, int at);
+void list_remove(list *l, int at);
 
 #endif

@@ -160,7 +160,7 @@ static void sort_axes(builder *b) {
 }
 
 bool loop_build(const ir_node *node, arena *a, loop *out) {
-    builder b = {out, .body = node->regions[0]};
+    builder b = {out, .body = ir_region_of(node, 0)};
     int most = 2 * node->output_count;
     IR_EACH_NODE (inner, b.body) most += 1 + inner->input_count;
     *out = (loop){.instrs = ARENA_NEW(a, loop_instr, most)};

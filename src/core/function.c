@@ -15,8 +15,8 @@ static void destroy_function(object *o) {
 
 const object_class function_class = {"a function", destroy_function};
 
-static void *new_function(ct_context *ct, const function_kind *kind, size_t size, const char *name,
-                          size_t arity) {
+void *function_new(ct_context *ct, const function_kind *kind, size_t size, const char *name,
+                   size_t arity) {
     function *f = object_new(&ct->env, &function_class, size);
     if (!f) return NULL;
     f->kind = kind;
@@ -30,7 +30,7 @@ void *function_wrap(ct_context *ct, const function_kind *kind, size_t size, func
         ct_fail(ct, CT_ERROR_LIMIT, "%s: functions nest over %d deep", inner->name, MAX_NESTING);
         return NULL;
     }
-    function *f = new_function(ct, kind, size, inner->name, inner->arity);
+    function *f = function_new(ct, kind, size, inner->name, inner->arity);
     if (!f) return NULL;
     f->inner = retain(inner);
     f->depth = inner->depth + 1;
@@ -38,6 +38,7 @@ void *function_wrap(ct_context *ct, const function_kind *kind, size_t size, func
 }
 
 object *function_call(ct_context *ct, function *f, tuple *args) {
+    if (!args) return NULL;
     if (args->count != f->arity)
         ct_fail(ct, CT_ERROR_ARGUMENT, "call: %s takes %zu argument%s, but got %zu", f->name,
                 f->arity, f->arity == 1 ? "" : "s", args->count);
@@ -50,6 +51,12 @@ object *function_call(ct_context *ct, function *f, tuple *args) {
     object *result = f->kind->call(ct, f, args);
     ct->call_depth--;
     release(f);
+    return result;
+}
+
+object *function_call_with(ct_context *ct, function *f, tuple *owned) {
+    object *result = function_call(ct, f, owned);
+    release(owned);
     return result;
 }
 
@@ -110,7 +117,7 @@ static callback *new_callback(ct_context *ct, size_t arity, ct_callback body, vo
                 user);
     if (ct_failed(ct)) return NULL;
 
-    callback *c = new_function(ct, &callback_kind, sizeof *c + o->user_size,
+    callback *c = function_new(ct, &callback_kind, sizeof *c + o->user_size,
                                o->name ? o->name : "the function", arity);
     if (!c) return NULL;
     c->body = body;
@@ -130,26 +137,45 @@ ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void
     return handle_new(ct, c);
 }
 
-/* Partial application. */
+/* Closures. */
 
-typedef struct partial {
+typedef struct closure {
     function function;
     tuple *bound;
-} partial;
+} closure;
 
-static object *call_partial(ct_context *ct, function *f, tuple *args) {
-    const tuple *bound = ((partial *)f)->bound;
-    tuple *all = tuple_new(ct, bound->count + args->count);
-    for (size_t i = 0; i < bound->count; i++) all = tuple_add(all, retain(bound->items[i]));
-    for (size_t i = 0; i < args->count; i++) all = tuple_add(all, retain(args->items[i]));
-    object *result = all ? function_call(ct, f->inner, all) : NULL;
-    release(all);
-    return result;
+static tuple *joined(ct_context *ct, const tuple *first, const tuple *second) {
+    if (!first || !second) return NULL;
+    tuple *all = tuple_new(ct, first->count + second->count);
+    for (size_t i = 0; i < first->count; i++) all = tuple_add(all, retain(first->items[i]));
+    for (size_t i = 0; i < second->count; i++) all = tuple_add(all, retain(second->items[i]));
+    return all;
 }
 
-static void destroy_partial(function *f) { release(((partial *)f)->bound); }
+static object *call_closure(ct_context *ct, function *f, tuple *args) {
+    return function_call_with(ct, f->inner, joined(ct, ((closure *)f)->bound, args));
+}
 
-static const function_kind partial_kind = {call_partial, destroy_partial};
+static void destroy_closure(function *f) { release(((closure *)f)->bound); }
+
+static const function_kind closure_kind = {call_closure, destroy_closure};
+
+function *closure_new(ct_context *ct, function *f, tuple *owned) {
+    closure *c = owned ? function_wrap(ct, &closure_kind, sizeof *c, f) : NULL;
+    if (!c) {
+        release(owned);
+        return NULL;
+    }
+    c->bound = owned;
+    c->function.arity -= owned->count;
+    if (owned->depth > c->function.depth) c->function.depth = owned->depth;
+    return &c->function;
+}
+
+tuple *closure_arguments(const object *o) {
+    const closure *c = (const closure *)o;
+    return o->class == &function_class && c->function.kind == &closure_kind ? c->bound : NULL;
+}
 
 ct_function ct_bind(ct_function handle, const ct_value *args, size_t count) {
     ct_context *ct = handle.context;
@@ -160,18 +186,18 @@ ct_function ct_bind(ct_function handle, const ct_value *args, size_t count) {
                        "bind: cannot fix %zu arguments of %s, which takes %zu", count, f->name,
                        f->arity);
 
-    partial *p = function_wrap(ct, &partial_kind, sizeof *p, f);
-    if (!p) return poison(ct);
-    p->function.arity -= count;
-    p->bound = tuple_of_handles(ct, args, count, "bind");
-    if (p->bound && p->bound->depth > p->function.depth) p->function.depth = p->bound->depth;
-    return handle_new(ct, p);
+    tuple *added = tuple_of_handles(ct, args, count, "bind"),
+          *earlier = closure_arguments(&f->object);
+    if (!earlier) return handle_new(ct, closure_new(ct, f, added));
+    tuple *all = joined(ct, earlier, added);
+    release(added);
+    return handle_new(ct, closure_new(ct, f->inner, all));
 }
 
 ct_value ct_bound(ct_function handle) {
     ct_context *ct = handle.context;
     const function *f = handle_get_as(ct, handle, &function_class, "bound");
     if (!f) return poison(ct);
-    return handle_new(ct, f->kind == &partial_kind ? retain(((const partial *)f)->bound)
-                                                   : tuple_new(ct, 0));
+    tuple *bound = closure_arguments(&f->object);
+    return handle_new(ct, bound ? retain(bound) : tuple_new(ct, 0));
 }

@@ -4,9 +4,9 @@
 
 ct_kind ct_kind_of(ct_value value) {
     const object *o = handle_get(value.context, value, "kind_of");
-    if (!o) return CT_KIND_NONE;
+    if (!o || o == value.context->none) return CT_KIND_NONE;
     if (is_a(o, &variable_class)) return CT_KIND_VARIABLE;
-    if (is_a(o, &tuple_class)) return CT_KIND_TUPLE;
+    if (is_a(o, &tuple_class)) return ((const tuple *)o)->kind;
     return is_a(o, &function_class) ? CT_KIND_FUNCTION : CT_KIND_TENSOR;
 }
 

@@ -70,13 +70,17 @@ const ir_type *operand_type(ct_context *ct, ct_tensor x, const char *who) {
     return o ? type_of(o) : NULL;
 }
 
+object *value_of(ct_context *ct, object *o) {
+    if (!o || !is_a(o, &variable_class)) return retain(o);
+    variable *v = (variable *)o;
+    if (ct->trace) return trace_read(ct, v);
+    return variable_is_free(ct, v) ? retain(v->value) : NULL;
+}
+
 object *operand_get(ct_context *ct, ct_tensor x, const char *who) {
     object *o = operand_lend(ct, x, who);
-    if (!o) return NULL;
-    if (is_a(o, &variable_class))
-        return ct->trace ? trace_read(ct, (variable *)o) : retain(((variable *)o)->value);
-    if (is_a(o, &traced_class) && !trace_owns(ct, (traced *)o, who)) return NULL;
-    return retain(o);
+    if (o && is_a(o, &traced_class) && !trace_owns(ct, (traced *)o, who)) return NULL;
+    return value_of(ct, o);
 }
 
 static bool check_bools(ct_context *ct, const uint8_t *bools, int64_t count) {
@@ -106,6 +110,12 @@ typedef union any_element {
     float f32;
     double f64;
 } any_element;
+
+int64_t tensor_integer(const tensor *t) {
+    any_element element;
+    t->device->copy(t->device, &element, t->data, ct_dtype_size(t->type.dtype));
+    return load_integer(t->type.dtype, &element, 0);
+}
 
 ct_tensor ct_scalar(ct_context *ct, ct_dtype dtype, double value) {
     ir_type type;

@@ -27,6 +27,7 @@ typedef struct variable {
     ir_type type; /* Of its value. */
     tensor *value;
     bool trainable;
+    bool in_use; /* By a plan that is running, which only a host call could notice. */
     char name[];
 } variable;
 
@@ -47,11 +48,21 @@ tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data);
 /* The same elements under another type of the same size. */
 tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type);
 
+/* The first element of a tensor of integers or bools. */
+int64_t tensor_integer(const tensor *t);
+
+/* False, with an error, if it is in use. */
+bool variable_is_free(ct_context *ct, const variable *v);
 /* Gives the variable a value that nobody else holds, by a copy if need be. */
 bool variable_unshare(ct_context *ct, variable *v);
 
 /* The type of what a handle leads to, or NULL and an error if that is not one of the three. */
 const ir_type *operand_type(ct_context *ct, ct_tensor x, const char *who);
+static inline bool is_tensor(const object *o) {
+    return is_a(o, &tensor_class) || is_a(o, &traced_class);
+}
+/* A new reference to a variable's value, or to any other object itself. Takes NULL. */
+object *value_of(ct_context *ct, object *o);
 /* A new reference to a `tensor` or a `traced`. A variable is read. */
 object *operand_get(ct_context *ct, ct_tensor x, const char *who);
 

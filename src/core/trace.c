@@ -2,17 +2,21 @@
 
 #include "core/builtin.h"
 
-void trace_resume(ct_context *ct, trace *t, ir_builder at) {
-    *t = (trace){.at = at, .serial = ++ct->traces_begun, .suspended = ct->trace};
+void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token) {
+    *t = (trace){at,
+                 token,
+                 ct->trace ? ct->trace->captures : NULL,
+                 ++ct->traces_begun,
+                 .callees = &t->own_callees,
+                 .suspended = ct->trace};
     ct->trace = t;
 }
 
 static bool begin(ct_context *ct, trace *t, ir_region *region, captures *c) {
-    trace_resume(ct, t, (ir_builder){region, NULL});
     ir_type token = token_type();
+    trace_resume(ct, t, ir_end(region), region ? ir_add_param(region, &token) : NULL);
     t->captures = c;
-    t->first_read = c ? c->reads.count : 0;
-    t->token = region ? ir_add_param(region, &token) : NULL;
+    t->first_read = c->reads.count;
     return t->token;
 }
 
@@ -24,20 +28,36 @@ bool trace_begin_nested(ct_context *ct, trace *t) {
     trace *outer = ct->trace;
     bool ok = begin(ct, t, ir_region_new(outer->at.region->module), outer->captures);
     t->outer = outer;
+    t->callees = outer->callees;
     t->depth = outer->depth + 1;
     return ok && (t->depth < MAX_REGION_DEPTH - 1 ||
-                  fail(context_error(ct), CT_ERROR_LIMIT, "transforms nest over %d deep",
+                  fail(context_error(ct), CT_ERROR_LIMIT,
+                       "control flow and transforms nest over %d deep; a function that calls "
+                       "itself needs ct_recursive",
                        MAX_REGION_DEPTH - 2));
 }
 
 void trace_end(ct_context *ct, trace *t) { ct->trace = t->suspended; }
 
+void *trace_hold(ct_context *ct, void *owned) {
+    if (list_push(trace_arena(ct), &ct->trace->captures->held, owned)) return owned;
+    release(owned);
+    return NULL;
+}
+
+bool trace_reach(ct_context *ct, uint64_t serial) {
+    trace *found = ct->trace;
+    while (found && found->serial != serial) found = found->outer;
+    for (trace *t = ct->trace; found && t != found; t = t->outer)
+        if (!t->needs || t->needs->depth < found->depth) t->needs = found;
+    return found;
+}
+
 bool trace_owns(ct_context *ct, const traced *x, const char *who) {
-    for (const trace *t = ct->trace; t; t = t->outer)
-        if (t->serial == x->trace_serial) return true;
-    return fail(context_error(ct), CT_ERROR_HANDLE,
+    return trace_reach(ct, x->trace_serial) ||
+           fail(context_error(ct), CT_ERROR_HANDLE,
                 "%s: this %s was traced in a function that has returned, so it has no elements; "
-                "return it from that function",
+                "return it from that function, or bind it to a closure that is returned",
                 who, type_name(&x->type).text);
 }
 
@@ -56,11 +76,6 @@ static bool captures_variable(const void *item, const void *key) {
 
 static capture *capture_of(const trace *t, variable *v) {
     ir_module *m = t->at.region->module;
-    if (!t->token) {
-        fail(ir_error(m), CT_ERROR_UNSUPPORTED, "a gradient rule cannot use the variable \"%s\"",
-             v->name);
-        return NULL;
-    }
     uint64_t hash = hash_pointer(0, v);
     capture *c = table_find(&t->captures->by_variable, hash, captures_variable, v);
     if (c) return c;
@@ -87,10 +102,15 @@ ir_value *trace_lift(ct_context *ct, object *o, const char *who) {
     return emit_constant(t->at, &constant->type, constant->data);
 }
 
+const capture *trace_note_read(ct_context *ct, variable *v) {
+    capture *c = capture_of(ct->trace, v);
+    return list_push(trace_arena(ct), &ct->trace->captures->reads, c) ? c : NULL;
+}
+
 object *trace_read(ct_context *ct, variable *v) {
     trace *t = ct->trace;
-    capture *c = capture_of(t, v);
-    if (!c || !list_push(&t->at.region->module->arena, &t->captures->reads, c)) return NULL;
+    const capture *c = trace_note_read(ct, v);
+    if (!c) return NULL;
     ir_node *read = ir_emit_node(t->at, &op_read, (ir_value *[]){t->token, c->param}, NULL);
     if (!read) return NULL;
     t->token = read->outputs[0];

@@ -19,15 +19,19 @@ typedef struct captures {
     list in_order; /* Of capture. */
     list reads;    /* Of capture, once for every read. */
     table by_variable;
+    list held; /* Of object: what must last until the module is compiled, and no longer. */
 } captures;
 
 typedef struct trace {
     ir_builder at;
-    ir_value *token; /* The latest, or NULL where effects cannot be added. */
+    ir_value *token; /* The latest. */
     captures *captures;
     uint64_t serial;
     int depth;
-    int first_read;          /* In captures->reads. */
+    int first_read; /* In captures->reads. */
+    list *callees;  /* The functions traced so far, which nested traces share. */
+    list own_callees;
+    struct trace *needs;     /* The innermost outer trace that this one has used a value of. */
     struct trace *outer;     /* The trace whose values this one may use too. */
     struct trace *suspended; /* The context's trace before this one. */
 } trace;
@@ -38,11 +42,19 @@ typedef struct trace {
 bool trace_begin_main(ct_context *ct, trace *t, ir_module *m, captures *c);
 /* Traces into a new region for a node of the open trace. */
 bool trace_begin_nested(ct_context *ct, trace *t);
-/* Lets a pass add nodes without effects to a finished region, through ordinary operators. */
-void trace_resume(ct_context *ct, trace *t, ir_builder at);
+/* Lets a pass add nodes through ordinary operators, while main's trace is still open. */
+void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token);
 
 void trace_end(ct_context *ct, trace *t);
 
+static inline arena *trace_arena(const ct_context *ct) {
+    return &ct->trace->at.region->module->arena;
+}
+/* Takes over a reference until the module is compiled. Returns the object, or NULL on failure. */
+void *trace_hold(ct_context *ct, void *owned);
+/* Whether the trace with this serial is the open one or is around it. If so, those in between are
+ * marked as needing it. */
+bool trace_reach(ct_context *ct, uint64_t serial);
 /* Whether the value can be used here. If not, that is an error. */
 bool trace_owns(ct_context *ct, const traced *x, const char *who);
 /* A new `traced` for a value of the open trace. Takes NULL as an earlier failure. */
@@ -52,6 +64,8 @@ ir_value *trace_lift(ct_context *ct, object *o, const char *who);
 
 object *trace_read(ct_context *ct, variable *v);
 void trace_assign(ct_context *ct, variable *v, object *value);
+/* Counts a variable as read here, for trace_parameters. */
+const capture *trace_note_read(ct_context *ct, variable *v);
 /* Lists the trainable variables that `t` has read, in the order of first reads. */
 bool trace_parameters(const trace *t, list *out);
 

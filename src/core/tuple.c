@@ -1,11 +1,22 @@
 #include "core/tuple.h"
 
-#include "core/function.h"
-#include "core/tensor.h"
+#include "core/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Sorted. The characters follow the pointers. */
+typedef struct key_list {
+    object object;
+    const char *names[];
+} key_list;
+
+static const object_class key_list_class = {"keys", NULL};
 
 static void destroy_tuple(object *o) {
     tuple *t = (tuple *)o;
     for (size_t i = 0; i < t->count; i++) release(t->items[i]);
+    release(t->keys);
 }
 
 const object_class tuple_class = {"a tuple", destroy_tuple};
@@ -21,8 +32,25 @@ tuple *tuple_new(ct_context *ct, size_t capacity) {
         return NULL;
     }
     tuple *t = object_new(&ct->env, &tuple_class, sizeof *t + capacity * sizeof(object *));
-    if (t) t->depth = 1;
+    if (!t) return NULL;
+    t->kind = CT_KIND_TUPLE;
+    t->depth = 1;
     return t;
+}
+
+tuple *tuple_like(ct_context *ct, const tuple *like) {
+    tuple *t = tuple_new(ct, like->count);
+    if (!t) return NULL;
+    t->kind = like->kind;
+    t->keys = retain(like->keys);
+    return t;
+}
+
+bool tuples_match(const tuple *a, const tuple *b) {
+    if (a->kind != b->kind || a->count != b->count) return false;
+    for (size_t i = 0; a->keys != b->keys && i < a->count; i++)
+        if (strcmp(a->keys->names[i], b->keys->names[i]) != 0) return false;
+    return true;
 }
 
 tuple *tuple_add(tuple *t, void *owned) {
@@ -32,7 +60,7 @@ tuple *tuple_add(tuple *t, void *owned) {
         return NULL;
     }
     t->items[t->count++] = owned;
-    t->size += 1 + (is_a(owned, &tuple_class) ? ((tuple *)owned)->size : 0);
+    t->size += 1 + (children_of(owned) ? children_of(owned)->size : 0);
     if (t->depth <= nesting_of(owned)) t->depth = nesting_of(owned) + 1;
     if (t->size <= MAX_TREE_SIZE && t->depth <= MAX_NESTING) return t;
     too_large(t->object.env);
@@ -55,26 +83,91 @@ tuple *tuple_pair(ct_context *ct, void *first, void *second) {
     return tuple_add(tuple_add(tuple_new(ct, 2), first), second);
 }
 
-object *tree_map(ct_context *ct, object *tree, object *(*map)(object *leaf, void *user),
-                 void *user) {
-    if (!is_a(tree, &tuple_class)) return map(tree, user);
-    const tuple *from = (tuple *)tree;
-    tuple *to = tuple_new(ct, from->count);
-    for (size_t i = 0; to && i < from->count; i++)
-        to = tuple_add(to, tree_map(ct, from->items[i], map, user));
-    return (object *)to;
-}
-
-bool tree_each(object *tree, bool (*visit)(object *leaf, void *user), void *user) {
-    if (!is_a(tree, &tuple_class)) return visit(tree, user);
-    const tuple *t = (tuple *)tree;
-    for (size_t i = 0; i < t->count; i++)
-        if (!tree_each(t->items[i], visit, user)) return false;
-    return true;
-}
-
 ct_value ct_tuple(ct_context *ct, const ct_value *items, size_t count) {
     return handle_new(ct, tuple_of_handles(ct, items, count, "tuple"));
+}
+
+ct_value ct_pair(ct_value first, ct_value second) {
+    return ct_tuple(context_of(first, second), (ct_value[]){first, second}, 2);
+}
+
+ct_value ct_list(ct_context *ct, const ct_value *items, size_t count) {
+    tuple *t = tuple_of_handles(ct, items, count, "list");
+    if (t) t->kind = CT_KIND_LIST;
+    return handle_new(ct, t);
+}
+
+typedef struct entry {
+    const char *key;
+    object *item;
+} entry;
+
+static int by_key(const void *a, const void *b) {
+    return strcmp(((const entry *)a)->key, ((const entry *)b)->key);
+}
+
+static key_list *copy_keys(ct_context *ct, const entry *entries, size_t count) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i && !by_key(&entries[i - 1], &entries[i])) {
+            ct_fail(ct, CT_ERROR_ARGUMENT, "dict: the key \"%s\" is there twice", entries[i].key);
+            return NULL;
+        }
+        bytes += strlen(entries[i].key) + 1;
+    }
+    key_list *keys =
+        object_new(&ct->env, &key_list_class, sizeof *keys + count * sizeof(char *) + bytes);
+    char *next = keys ? (char *)&keys->names[count] : NULL;
+    for (size_t i = 0; next && i < count; i++) {
+        keys->names[i] = next;
+        next = stpcpy(next, entries[i].key) + 1;
+    }
+    return keys;
+}
+
+static void sort_by_keys(ct_context *ct, tuple *t, const char *const *keys, entry *entries) {
+    for (size_t i = 0; i < t->count; i++) {
+        if (!keys || !keys[i]) {
+            ct_fail(ct, CT_ERROR_ARGUMENT, "dict: key %zu is NULL", i);
+            return;
+        }
+        entries[i] = (entry){keys[i], t->items[i]};
+    }
+    qsort(entries, t->count, sizeof *entries, by_key);
+    for (size_t i = 0; i < t->count; i++) t->items[i] = entries[i].item;
+    t->kind = CT_KIND_DICT;
+    t->keys = copy_keys(ct, entries, t->count);
+}
+
+ct_value ct_dict(ct_context *ct, const char *const *keys, const ct_value *items, size_t count) {
+    tuple *t = tuple_of_handles(ct, items, count, "dict");
+    entry *entries = ct_alloc(ct, count, sizeof *entries);
+    if (t && entries) sort_by_keys(ct, t, keys, entries);
+    ct_free(ct, entries);
+    return handle_new(ct, t);
+}
+
+static const tuple *get_dict(ct_value handle, const char *who) {
+    const tuple *t = handle_get_as(handle.context, handle, &tuple_class, who);
+    if (!t || t->keys) return t;
+    ct_fail(handle.context, CT_ERROR_ARGUMENT, "%s: expected a dictionary, but this has no keys",
+            who);
+    return NULL;
+}
+
+ct_value ct_get(ct_value dict, const char *key) {
+    const tuple *t = get_dict(dict, "get");
+    for (size_t i = 0; t && key && i < t->count; i++)
+        if (strcmp(t->keys->names[i], key) == 0) return ct_at(dict, i);
+    return ct_fail(dict.context, CT_ERROR_INDEX, "get: the dictionary has no key \"%s\"",
+                   key ? key : "(NULL)");
+}
+
+const char *ct_key_at(ct_value dict, size_t index) {
+    const tuple *t = get_dict(dict, "key_at");
+    if (t && index < t->count) return t->keys->names[index];
+    ct_fail(dict.context, CT_ERROR_INDEX, "key_at: the dictionary has no key number %zu", index);
+    return "";
 }
 
 size_t ct_length(ct_value handle) {

@@ -1,5 +1,4 @@
-/* Tuples, and the trees that they form. A tree's leaves are everything in it that is not a tuple.
- */
+/* Tuples, lists and dictionaries, which differ only in their keys. */
 #ifndef COTAN_CORE_TUPLE_H
 #define COTAN_CORE_TUPLE_H
 
@@ -13,6 +12,8 @@ enum {
 
 typedef struct tuple {
     object object;
+    ct_kind kind;
+    struct key_list *keys; /* For a dictionary. */
     int depth;
     size_t size; /* Its items, and theirs, and so on. */
     size_t count;
@@ -30,10 +31,9 @@ tuple *tuple_of_handles(ct_context *ct, const ct_value *items, size_t count, con
 /* Takes over both references. */
 tuple *tuple_pair(ct_context *ct, void *first, void *second);
 
-/* A tree of the same structure, with each leaf replaced in order by `map`'s new reference. */
-object *tree_map(ct_context *ct, object *tree, object *(*map)(object *leaf, void *user),
-                 void *user);
-/* Stops and returns false when `visit` does. */
-bool tree_each(object *tree, bool (*visit)(object *leaf, void *user), void *user);
+/* An empty container with the kind, keys and capacity of `like`. */
+tuple *tuple_like(ct_context *ct, const tuple *like);
+/* Whether the two have the same kind, keys and length. */
+bool tuples_match(const tuple *a, const tuple *b);
 
 #endif

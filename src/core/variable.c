@@ -12,6 +12,13 @@ static void set_value(variable *v, tensor *owned) {
     v->value = owned;
 }
 
+bool variable_is_free(ct_context *ct, const variable *v) {
+    return !v->in_use || fail(context_error(ct), CT_ERROR_ARGUMENT,
+                              "a host call cannot use \"%s\", a variable of the program that is "
+                              "running; pass its value as an argument",
+                              v->name);
+}
+
 bool variable_unshare(ct_context *ct, variable *v) {
     const tensor *t = v->value;
     if (t->object.refs == 1 && (!t->owner || t->owner->object.refs == 1)) return true;
@@ -86,7 +93,7 @@ void ct_assign(ct_variable handle, ct_tensor value) {
                 type_name(&v->type).text, type_name(type_of(o)).text);
     else if (ct->trace)
         trace_assign(ct, v, o);
-    else
+    else if (variable_is_free(ct, v))
         set_value(v, retain(o));
     release(o);
 }

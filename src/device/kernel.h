@@ -13,6 +13,7 @@ typedef struct launch {
     void *scratch;
     /* For operators marked OP_FALLIBLE. Other kernels cannot fail. */
     error *error;
+    struct box_heap *heap; /* Only for the kernels that exec has itself. */
 } launch;
 
 typedef struct kernel {

@@ -2,8 +2,9 @@
 #include "passes/pass.h"
 
 plan *compile_module(ct_context *ct, ir_module *m) {
-    if (!run_passes(ct, m, optimizing_passes)) return NULL;
-    if (ct->device->fuses && !run_passes(ct, m, fusing_passes)) return NULL;
+    if (!ir_close_functions(m, 0) || !run_passes(ct, m, optimizing_passes) ||
+        !run_passes(ct, m, ct->device->fuses ? fusing_passes : lowering_passes))
+        return NULL;
     return plan_new(m, ct->device);
 }
 
@@ -15,10 +16,18 @@ void free_workspace(ct_context *ct) {
 
 bool run_plan(ct_context *ct, const plan *p, void *const *buffers) {
     driver *d = ct->driver;
-    if (!d->workspace || d->workspace_bytes < p->workspace_bytes) {
+    size_t bytes = d->workspace_bytes;
+    if (!d->workspace || bytes < p->main->workspace_bytes) {
         free_workspace(ct);
-        d->workspace_bytes = p->workspace_bytes;
-        d->workspace = ct->device->allocate(ct->device, d->workspace_bytes);
+        bytes = p->main->workspace_bytes;
+        d->workspace = ct->device->allocate(ct->device, bytes);
+        if (!d->workspace) return false;
     }
-    return d->workspace && plan_run(p, &(frame){buffers, d->workspace, context_error(ct)});
+    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion};
+    d->workspace = NULL;
+    bool ok = plan_run(p, &f);
+    free_workspace(ct);
+    d->workspace = f.workspace;
+    d->workspace_bytes = bytes;
+    return ok;
 }

@@ -24,6 +24,12 @@ static void open_device(ct_context *ct, const ct_context_options *options) {
         ct_fail(ct, CT_ERROR_ARGUMENT, "context_new: the allocator needs both of its functions");
         return;
     }
+    if (o.max_iterations < 0 || o.max_recursion < 0) {
+        ct_fail(ct, CT_ERROR_ARGUMENT, "context_new: a limit is negative");
+        return;
+    }
+    ct->max_iterations = o.max_iterations;
+    ct->max_recursion = o.max_recursion;
     const char *level = o.cpu ? o.cpu : getenv("COTAN_CPU");
     ct->device = cpu_device_new(&ct->env, level && *level ? level : NULL, o.threads);
 }
@@ -41,11 +47,17 @@ ct_context *ct_context_new(const ct_context_options *options) {
     return ct;
 }
 
-void ct_context_free(ct_context *ct) {
+void ct_clear_caches(ct_context *ct) {
     if (!ct) return;
     jit_forget(ct);
     eager_forget(ct);
     free_workspace(ct);
+    env_trim(&ct->env);
+}
+
+void ct_context_free(ct_context *ct) {
+    if (!ct) return;
+    ct_clear_caches(ct);
     context_finish(ct);
     release(ct->device);
     env_trim(&ct->env);

@@ -4,11 +4,12 @@
 #define COTAN_DRIVER_DRIVER_H
 
 #include "base/table.h"
-#include "core/function.h"
+#include "core/tree.h"
 #include "exec/plan.h"
 
 typedef struct driver {
-    /* All plans share one workspace, which grows to the largest that has run. */
+    /* All plans share one workspace, which grows to the largest that has run. A plan has it while
+     * it runs, so one that a host call runs meanwhile gets another. */
     void *workspace;
     size_t workspace_bytes;
 

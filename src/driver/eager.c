@@ -37,7 +37,7 @@ static entry compile_signature(ct_context *ct, const signature *s) {
     if (!m) return (entry){0};
     ir_value *params[OP_MAX_INPUTS];
     for (int i = 0; i < s->op->inputs; i++) params[i] = ir_add_param(m->main, &s->in[i]->type);
-    ir_node *node = ir_emit_node((ir_builder){m->main, NULL}, s->op, params, s->attrs);
+    ir_node *node = ir_emit_node(ir_end(m->main), s->op, params, s->attrs);
     for (int i = 0; node && i < node->output_count; i++) ir_add_result(m->main, node->outputs[i]);
     entry e = {node, context_ok(ct) ? compile_module(ct, m) : NULL};
     release(m);

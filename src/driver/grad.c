@@ -1,167 +1,225 @@
-/* ct_grad traces its function into the region of a grad node, which a pass expands later. */
-#include "core/trace.h"
-#include "driver/driver.h"
-#include "ops/ops.h"
+/* The derivative transforms. Each traces its function into vjp nodes, which a pass expands later.
+ */
+#include "driver/vjp.h"
 
 #include <inttypes.h>
 
-typedef struct gradient {
+typedef struct transform transform;
+
+typedef struct transform_kind {
+    const char *name;
+    /* Gets the function's own arguments, and the one after them if `takes_vector`. It leaves the
+     * value and aux in `v`. The trace holds its result. */
+    object *(*trace)(vjp *v, ct_context *ct, const transform *t, tuple *args, object *vector);
+    bool takes_vector, gives_value;
+} transform_kind;
+
+struct transform {
     function function;
-    int64_t wrt;
-    bool with_value;
-} gradient;
+    const transform_kind *kind;
+    ct_grad_options options;
+};
 
-/* One call of a gradient, while it is traced. */
-typedef struct call {
-    ct_context *ct;
-    arena *arena;
-    list tensors, variables; /* Of object: the leaves to differentiate with respect to. */
-    ir_value **next_tensor, **next_variable; /* Among the node's outputs. */
-} call;
+static vjp_attrs attrs_of(const transform *t) { return (vjp_attrs){.effects = t->options.effects}; }
 
-static bool holds_floats(const object *leaf) {
-    return type_of(leaf) && type_is_float(type_of(leaf));
+static bool refuse_value(const vjp *v, const transform *t, const char *wanted) {
+    return fail(context_error(v->ct), CT_ERROR_ARGUMENT, "%s: %s must return %s, but gives %s",
+                t->kind->name, t->function.name, wanted,
+                is_tensor(v->value) ? type_name(type_of(v->value)).text : v->value->class->name);
 }
 
-/* Inside the region, a tensor gives way to a parameter. A variable stays itself. */
-static object *make_param(object *leaf, void *user) {
-    call *c = user;
-    if (!holds_floats(leaf)) return retain(leaf);
-    bool is_variable = is_a(leaf, &variable_class);
-    if (!list_push(c->arena, is_variable ? &c->variables : &c->tensors, leaf)) return NULL;
-    if (is_variable) return retain(leaf);
-    return trace_wrap(c->ct, ir_add_param(c->ct->trace->at.region, type_of(leaf)));
-}
-
-static tuple *inner_arguments(call *c, const gradient *g, const tuple *args) {
-    tuple *inner = tuple_new(c->ct, args->count);
-    for (size_t i = 0; inner && i < args->count; i++) {
-        bool chosen = g->wrt == CT_WRT_ARGUMENTS || g->wrt == (int64_t)i;
-        object *arg = args->items[i];
-        inner = tuple_add(inner, chosen ? tree_map(c->ct, arg, make_param, c) : retain(arg));
-    }
-    return inner;
-}
-
-static ir_value *lift_value(ct_context *ct, const function *f, object *result) {
-    const ir_type *type = type_of(result);
+static object *trace_grad(vjp *v, ct_context *ct, const transform *t, tuple *args, object *vector) {
+    (void)vector;
+    if (!vjp_trace(v, ct, t->function.inner, args, &t->options)) return NULL;
+    const ir_type *type = type_of(v->value);
     if (!type || !type_is_float(type) || type_count(type) != 1) {
-        ct_fail(ct, CT_ERROR_ARGUMENT,
-                "grad: %s must return one float, such as a sum, but gives %s", f->name,
-                type ? type_name(type).text : result->class->name);
+        refuse_value(v, t, "one float, such as a sum");
         return NULL;
     }
-    bool is_variable = is_a(result, &variable_class);
-    object *value = is_variable ? trace_read(ct, (variable *)result) : retain(result);
-    ir_value *lifted = value ? trace_lift(ct, value, "grad") : NULL;
-    release(value);
-    return lifted;
+    ir_value *one = emit_scalar(ct->trace->at, type->dtype, 1);
+    ir_value *seed = ir_emit(ct->trace->at, &op_reshape, &one, &(shape_attrs){type->shape});
+    return seed ? vjp_finish(v, &seed, attrs_of(t)) : NULL;
 }
 
-static bool trace_body(call *c, const gradient *g, const tuple *args) {
-    ct_context *ct = c->ct;
-    tuple *inner = inner_arguments(c, g, args);
-    object *result = inner ? function_call(ct, g->function.inner, inner) : NULL;
-    ir_value *value = result ? lift_value(ct, &g->function, result) : NULL;
-    release(inner);
-    release(result);
-    ir_region *body = ct->trace->at.region;
-    if (!value || !ir_add_result(body, ct->trace->token) || !ir_add_result(body, value))
-        return false;
-    return g->wrt != CT_WRT_PARAMETERS || trace_parameters(ct->trace, &c->variables);
+static object *trace_vjp(vjp *v, ct_context *ct, const transform *t, tuple *args,
+                         object *cotangent) {
+    if (!vjp_trace(v, ct, t->function.inner, args, &t->options)) return NULL;
+    return vjp_finish_with(v, cotangent, attrs_of(t), "vjp: the cotangent must be like the value");
 }
 
-static ir_node *add_node(call *c, ir_region *body) {
-    trace *t = c->ct->trace;
-    int tensors = c->tensors.count, count = 1 + tensors + c->variables.count;
-    ir_value **inputs = ARENA_NEW(c->arena, ir_value *, count);
-    if (!inputs) return NULL;
-    inputs[0] = t->token;
-    for (int i = 1; i < count; i++) {
-        object *leaf = i <= tensors ? c->tensors.items[i - 1] : c->variables.items[i - 1 - tensors];
-        inputs[i] = trace_lift(c->ct, leaf, "grad");
-        if (!inputs[i]) return NULL;
+typedef struct place {
+    ct_context *ct;
+    ir_builder at;
+} place;
+
+static object *make_zeros(object *leaf, void *user) {
+    const place *p = user;
+    return is_tensor(leaf) ? trace_wrap(p->ct, emit_zeros(p->at, type_of(leaf)))
+                           : retain(p->ct->none);
+}
+
+/* A vjp is linear in its cotangent, and its own vjp with respect to that is the jvp. So forward
+ * mode needs no rules of its own. The cotangent is zero, and what depends on its value is dead
+ * code. */
+static object *trace_jvp(vjp *v, ct_context *ct, const transform *t, tuple *args, object *tangent) {
+    place outside = {ct, ct->trace->at};
+    vjp inner;
+    object *gradient = NULL, *rest = NULL;
+    if (vjp_open(v, ct) && vjp_trace(&inner, ct, t->function.inner, args, &t->options)) {
+        object *cotangent =
+            vjp_params(v, trace_hold(ct, tree_map(ct, inner.value, make_zeros, &outside)));
+        gradient = vjp_finish_with(&inner, cotangent, attrs_of(t), "jvp");
     }
+    if (gradient) rest = trace_hold(ct, tuple_pair(ct, retain(inner.value), retain(inner.aux)));
+    if (!vjp_close(v, gradient, rest)) return NULL;
 
-    ir_node *node = ir_add_node(t->at, &op_grad, NULL, count, count + 1);
-    if (!node) return NULL;
-    node->regions[0] = body;
-    for (int i = 0; i < count; i++) {
-        node->inputs[i] = inputs[i];
-        node->outputs[i + 1]->type = tensor_type(inputs[i]->type.dtype, inputs[i]->type.shape);
-    }
-    node->outputs[0]->type = token_type();
-    node->outputs[1]->type = ir_result(body, 1)->type;
-    t->token = node->outputs[0];
-    c->next_tensor = &node->outputs[2];
-    c->next_variable = c->next_tensor + tensors;
-    return node;
-}
-
-static object *gradient_of(object *leaf, void *user) {
-    call *c = user;
-    const ir_type *type = type_of(leaf);
-    if (!type) return retain(c->ct->none);
-    if (!holds_floats(leaf)) return trace_wrap(c->ct, emit_zeros(c->ct->trace->at, type));
-    return trace_wrap(c->ct, is_a(leaf, &variable_class) ? *c->next_variable++ : *c->next_tensor++);
-}
-
-static object *gradients(call *c, const gradient *g, tuple *args) {
-    if (g->wrt != CT_WRT_PARAMETERS)
-        return tree_map(c->ct, g->wrt < 0 ? &args->object : args->items[g->wrt], gradient_of, c);
-    tuple *pairs = tuple_new(c->ct, (size_t)c->variables.count);
-    for (int i = 0; pairs && i < c->variables.count; i++) {
-        object *parameter = c->variables.items[i];
-        pairs = tuple_add(pairs, tuple_pair(c->ct, retain(parameter), gradient_of(parameter, c)));
-    }
-    return (object *)pairs;
-}
-
-static object *compile_and_run(ct_context *ct, function *f, tuple *args) {
-    program *p = program_new(ct, f, args);
-    object *result = p ? program_run(ct, p, args) : NULL;
-    release(p);
+    object *result =
+        vjp_finish_with(v, tangent, attrs_of(t), "jvp: the tangent must be like the argument");
+    if (!result) return NULL;
+    const tuple *pair = (tuple *)v->aux;
+    v->value = pair->items[0];
+    v->aux = pair->items[1];
     return result;
 }
 
-static object *call_gradient(ct_context *ct, function *f, tuple *args) {
-    if (!ct->trace) return compile_and_run(ct, f, args);
-    const gradient *g = (gradient *)f;
-    call c = {ct, .arena = &ct->trace->at.region->module->arena};
-    trace body;
-    bool ok = trace_begin_nested(ct, &body) && trace_body(&c, g, args);
-    trace_end(ct, &body);
+typedef struct unflattening {
+    ct_context *ct;
+    const shape *rows;
+} unflattening;
 
-    ir_node *node = ok ? add_node(&c, body.at.region) : NULL;
-    object *result = node ? gradients(&c, g, args) : NULL;
-    if (!result || !g->with_value) return result;
-    return (object *)tuple_pair(ct, trace_wrap(ct, node->outputs[1]), result);
+static object *unflatten_rows(object *leaf, void *user) {
+    const unflattening *u = user;
+    if (!is_tensor(leaf)) return retain(leaf);
+    const shape *flat = &type_of(leaf)->shape;
+    shape_attrs attrs = {*u->rows};
+    if (attrs.shape.rank + flat->rank - 1 > MAX_RANK) {
+        ct_fail(u->ct, CT_ERROR_LIMIT, "jacobian: it would have over %d axes", MAX_RANK);
+        return NULL;
+    }
+    for (int i = 1; i < flat->rank; i++) attrs.shape.dims[attrs.shape.rank++] = flat->dims[i];
+    return trace_wrap(u->ct,
+                      ir_emit(u->ct->trace->at, &op_reshape, &((traced *)leaf)->value, &attrs));
 }
 
-static const function_kind gradient_kind = {call_gradient, NULL};
+/* A one at each position of the type in turn, stacked. */
+static ir_value *emit_basis(ct_context *ct, const ir_type *type) {
+    ct_scope scope = ct_scope_open(ct);
+    int64_t count = type_count(type), dims[MAX_RANK + 1] = {count};
+    for (int i = 0; i < type->shape.rank; i++) dims[1 + i] = type->shape.dims[i];
+    ct_tensor identity = ct_equal(ct_iota(ct, CT_DIMS(count, 1)), ct_iota(ct, CT_DIMS(count)));
+    ct_tensor basis =
+        ct_reshape(ct_cast(identity, type->dtype), (ct_dims){dims, type->shape.rank + 1});
+    object *o = handle_get(ct, basis, "jacobian");
+    ir_value *value = o ? trace_lift(ct, o, "jacobian") : NULL;
+    ct_scope_close(scope);
+    return value;
+}
 
-static ct_function new_gradient(const char *who, ct_function handle, const ct_grad_options *options,
-                                bool with_value) {
+static object *trace_jacobian(vjp *v, ct_context *ct, const transform *t, tuple *args,
+                              object *vector) {
+    (void)vector;
+    if (!vjp_trace(v, ct, t->function.inner, args, &t->options)) return NULL;
+    const ir_type *type = type_of(v->value);
+    if (!type || !type_is_float(type)) {
+        refuse_value(v, t, "one tensor of floats");
+        return NULL;
+    }
+    vjp_attrs attrs = attrs_of(t);
+    attrs.batched = true;
+    ir_value *basis = emit_basis(ct, type);
+    object *rows = basis ? vjp_finish(v, &basis, attrs) : NULL;
+    return trace_hold(ct, tree_map(ct, rows, unflatten_rows, &(unflattening){ct, &type->shape}));
+}
+
+static object *call_transform(ct_context *ct, function *f, tuple *all) {
+    const transform *t = (transform *)f;
+    size_t own = f->inner->arity;
+    tuple *args = tuple_new(ct, own);
+    for (size_t i = 0; i < own; i++) args = tuple_add(args, retain(all->items[i]));
+    vjp v;
+    object *result =
+        trace_hold(ct, args)
+            ? t->kind->trace(&v, ct, t, args, own < all->count ? all->items[own] : NULL)
+            : NULL;
+    if (!result) return NULL;
+
+    bool aux = t->options.aux;
+    if (!t->kind->gives_value)
+        return aux ? (object *)tuple_pair(ct, retain(result), retain(v.aux)) : retain(result);
+    void *value = aux ? tuple_pair(ct, retain(v.value), retain(v.aux)) : retain(v.value);
+    return (object *)tuple_pair(ct, value, retain(result));
+}
+
+static const function_kind transformed_kind = {call_transform, NULL};
+
+static bool check_options(ct_context *ct, const char *who, function *f, const ct_grad_options *o) {
+    error *e = context_error(ct);
+    if (o->wrt < CT_WRT_BOUND || (o->wrt >= 0 && (uint64_t)o->wrt >= f->arity))
+        return fail(e, CT_ERROR_ARGUMENT,
+                    "%s: %s takes %zu arguments, so it has no argument %" PRId64, who, f->name,
+                    f->arity, o->wrt);
+    if (o->wrt == CT_WRT_BOUND && !closure_arguments(&f->object))
+        return fail(e, CT_ERROR_ARGUMENT,
+                    "%s: %s does not come straight from ct_bind, so it has no bound arguments", who,
+                    f->name);
+    return (o->effects >= CT_EFFECTS_WHOLE && o->effects <= CT_EFFECTS_NONE) ||
+           fail(e, CT_ERROR_ARGUMENT, "%s: %" PRId64 " is not a level of effects", who, o->effects);
+}
+
+static ct_function new_transform(const transform_kind *kind, ct_function handle,
+                                 const ct_grad_options *options) {
     ct_context *ct = handle.context;
     ct_grad_options o = CT_GRAD_DEFAULTS;
-    function *f = handle_get_as(ct, handle, &function_class, who);
-    if (!f || !ct_read_options(ct, who, options, &o)) return poison(ct);
-    if (o.wrt < CT_WRT_PARAMETERS || (o.wrt >= 0 && (uint64_t)o.wrt >= f->arity))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "%s: %s takes %zu arguments, so it has no argument %" PRId64, who, f->name,
-                       f->arity, o.wrt);
-
-    gradient *g = function_wrap(ct, &gradient_kind, sizeof *g, f);
-    if (!g) return poison(ct);
-    g->wrt = o.wrt;
-    g->with_value = with_value;
-    return handle_new(ct, g);
+    function *f = handle_get_as(ct, handle, &function_class, kind->name);
+    if (!f || !ct_read_options(ct, kind->name, options, &o) ||
+        !check_options(ct, kind->name, f, &o))
+        return poison(ct);
+    transform *t = function_wrap(ct, &transformed_kind, sizeof *t, f);
+    if (!t) return poison(ct);
+    t->function.arity += kind->takes_vector;
+    t->kind = kind;
+    t->options = o;
+    return handle_new(ct, jit_outside_traces(ct, &t->function));
 }
 
 ct_function ct_grad(ct_function f, const ct_grad_options *options) {
-    return new_gradient("grad", f, options, false);
+    static const transform_kind kind = {"grad", trace_grad, false, false};
+    return new_transform(&kind, f, options);
 }
 
 ct_function ct_value_and_grad(ct_function f, const ct_grad_options *options) {
-    return new_gradient("value_and_grad", f, options, true);
+    static const transform_kind kind = {"value_and_grad", trace_grad, false, true};
+    return new_transform(&kind, f, options);
+}
+
+ct_function ct_vjp(ct_function f, const ct_grad_options *options) {
+    static const transform_kind kind = {"vjp", trace_vjp, true, true};
+    return new_transform(&kind, f, options);
+}
+
+ct_function ct_jvp(ct_function f, const ct_grad_options *options) {
+    static const transform_kind kind = {"jvp", trace_jvp, true, true};
+    return new_transform(&kind, f, options);
+}
+
+ct_function ct_jacobian(ct_function f, const ct_grad_options *options) {
+    static const transform_kind kind = {"jacobian", trace_jacobian, false, false};
+    return new_transform(&kind, f, options);
+}
+
+static ct_function of_gradient(const transform_kind *kind, ct_function f,
+                               const ct_grad_options *options) {
+    ct_scope scope = ct_scope_open(f.context);
+    return ct_scope_return(scope, new_transform(kind, ct_grad(f, options), options));
+}
+
+ct_function ct_hessian(ct_function f, const ct_grad_options *options) {
+    static const transform_kind kind = {"hessian", trace_jacobian, false, false};
+    return of_gradient(&kind, f, options);
+}
+
+/* A Hessian is symmetric, so the gradient's vjp is its product with a vector. */
+ct_function ct_hvp(ct_function f, const ct_grad_options *options) {
+    static const transform_kind kind = {"hvp", trace_vjp, true, false};
+    return of_gradient(&kind, f, options);
 }

@@ -1,4 +1,5 @@
 #include "driver/driver.h"
+#include "driver/region.h"
 
 #include <string.h>
 
@@ -9,6 +10,8 @@ typedef struct jit {
     function function;
     program *programs[MAX_PROGRAMS]; /* The most recently used comes first. */
     int count;
+    bool in_place;            /* Inside a trace it is no function of the module. */
+    object *declaration;      /* Of its result, if it is recursive. */
     struct jit *next, **link; /* In the driver's list. */
 } jit;
 
@@ -17,13 +20,18 @@ static void put_first(jit *j, program *p, int vacant) {
     j->programs[0] = p;
 }
 
+/* A recursive function's main only calls it, so that there is one copy of its body. */
+static program *compile(ct_context *ct, jit *j, tuple *args) {
+    return program_new(ct, j->declaration ? &j->function : j->function.inner, args);
+}
+
 static program *find_program(ct_context *ct, jit *j, tuple *args) {
     for (int i = 0; i < j->count; i++) {
         if (!program_accepts(j->programs[i], args)) continue;
         put_first(j, j->programs[i], i);
         return j->programs[0];
     }
-    program *p = program_new(ct, j->function.inner, args);
+    program *p = compile(ct, j, args);
     if (!p) return NULL;
     if (j->count == MAX_PROGRAMS) release(j->programs[--j->count]);
     put_first(j, p, j->count++);
@@ -31,9 +39,14 @@ static program *find_program(ct_context *ct, jit *j, tuple *args) {
 }
 
 static object *call_jit(ct_context *ct, function *f, tuple *args) {
-    if (ct->trace) return function_call(ct, f->inner, args);
-    const program *p = find_program(ct, (jit *)f, args);
-    return p ? program_run(ct, p, args) : NULL;
+    jit *j = (jit *)f;
+    if (ct->trace)
+        return j->in_place ? function_call(ct, f->inner, args)
+                           : trace_call(ct, f->inner, j->declaration, args);
+    program *p = retain(find_program(ct, j, args)); /* A host call may clear the caches. */
+    object *result = p ? program_run(ct, p, args) : NULL;
+    release(p);
+    return result;
 }
 
 static void forget_programs(jit *j) {
@@ -45,20 +58,42 @@ static void destroy_jit(function *f) {
     *j->link = j->next;
     if (j->next) j->next->link = j->link;
     forget_programs(j);
+    release(j->declaration);
 }
 
 static const function_kind jit_kind = {call_jit, destroy_jit};
 
-ct_function ct_jit(ct_function handle) {
-    ct_context *ct = handle.context;
-    function *f = handle_get_as(ct, handle, &function_class, "jit");
+static jit *new_jit(ct_context *ct, function *f) {
     jit *j = f ? function_wrap(ct, &jit_kind, sizeof *j, f) : NULL;
-    if (!j) return poison(ct);
+    if (!j) return NULL;
     j->link = &ct->driver->jits;
     j->next = *j->link;
     if (j->next) j->next->link = &j->next;
     *j->link = j;
+    return j;
+}
+
+ct_function ct_jit(ct_function f) {
+    return handle_new(f.context,
+                      new_jit(f.context, handle_get_as(f.context, f, &function_class, "jit")));
+}
+
+ct_function ct_recursive(ct_function f, ct_value declaration) {
+    ct_context *ct = context_of(f, declaration);
+    object *declared = handle_get(ct, declaration, "recursive");
+    jit *j = new_jit(ct, handle_get_as(ct, f, &function_class, "recursive"));
+    if (j) j->declaration = retain(declared);
     return handle_new(ct, j);
+}
+
+function *jit_outside_traces(ct_context *ct, function *owned) {
+    jit *j = new_jit(ct, owned);
+    if (j) {
+        j->in_place = true;
+        j->function.depth = owned->depth; /* The two count as one transform. */
+    }
+    release(owned);
+    return (function *)j;
 }
 
 /* A program holds its arguments' functions, which may hold this one. Here such cycles end. */

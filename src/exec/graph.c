@@ -1,12 +1,20 @@
 #include "exec/graph.h"
 
-#include "core/builtin.h"
+#include "exec/procedure.h"
+#include "ops/control.h"
 
 typedef struct builder {
     task_graph *g;
-    arena *kernel_arena;
-    buffer **buffers; /* By value id. */
+    map buffers; /* By value. */
 } builder;
+
+static buffer *buffer_of(const builder *b, const ir_value *value) {
+    return map_get(&b->buffers, value);
+}
+
+static buffer buffer_for(const ir_value *value) {
+    return (buffer){.bytes = storage_bytes(&value->type), .is_box = value->type.kind == TYPE_BOX};
+}
 
 static buffer *add_buffer(task_graph *g, buffer initial) {
     buffer *b = arena_copy(g->arena, &initial, 1, sizeof initial);
@@ -44,13 +52,14 @@ static void run_copy(const void *params, const launch *l) {
     p->device->copy(p->device, l->buffers[1], l->buffers[0], p->bytes);
 }
 
-bool graph_add_copy(task_graph *g, buffer *from, buffer *to, arena *kernel_arena) {
+bool graph_add_copy(task_graph *g, buffer *from, buffer *to) {
     if (!from->bytes) return true;
     task *t = new_task(g, 1, 1);
-    copy_params *params = ARENA_NEW(kernel_arena, copy_params, 1);
+    copy_params *params = ARENA_NEW(g->kernel_arena, copy_params, 1);
     if (!t || !params) return false;
     *params = (copy_params){g->device, from->bytes};
-    t->kernel = (kernel){.name = "copy", .run = run_copy, .params = params};
+    t->kernel = from->is_box ? box_copy_kernel
+                             : (kernel){.name = "copy", .run = run_copy, .params = params};
     t->operands[0] = from;
     t->operands[1] = to;
     return add_task(g, t);
@@ -66,76 +75,91 @@ void graph_reset_readers(task_graph *g) {
 /* A temporary with the value's contents that can be put wherever the caller wants them. That is the
  * value's own buffer unless something else has a claim on it. */
 static buffer *claim(builder *b, const ir_value *value) {
-    buffer *own = b->buffers[value->id];
+    buffer *own = buffer_of(b, value);
     if (own->kind == BUFFER_TEMPORARY && !own->destination) return own;
-    buffer *copy = add_buffer(b->g, (buffer){.bytes = own->bytes});
-    return copy && graph_add_copy(b->g, own, copy, b->kernel_arena) ? copy : NULL;
+    buffer *copy = add_buffer(b->g, buffer_for(value));
+    return copy && graph_add_copy(b->g, own, copy) ? copy : NULL;
 }
 
 static bool add_access(builder *b, const ir_node *node) {
-    buffer *variable = b->buffers[node->inputs[1]->id];
-    if (variable->assigned)
+    buffer *place = buffer_of(b, node->inputs[1]);
+    if (!place || place->assigned)
         return fail(&b->g->arena->env->error, CT_ERROR_INTERNAL,
-                    "%s: the variable has been assigned before; promote it first", node->op->name);
-    if (node->op == &op_read) {
-        b->buffers[node->outputs[1]->id] = variable;
-        return true;
-    }
+                    "%s: its variable has not been promoted", node->op->name);
+    if (!map_put(&b->buffers, node->outputs[0], buffer_of(b, node->inputs[0]))) return false;
+    if (node->op == &op_read) return map_put(&b->buffers, node->outputs[1], place);
     buffer *contents = claim(b, node->inputs[2]);
     if (!contents) return false;
-    contents->destination = variable;
-    variable->assigned = true;
+    contents->destination = place;
+    place->assigned = true;
     return true;
 }
 
+static void run_host(const void *params, const launch *l) {
+    const ir_node *node = params;
+    host_routine *routine = ((const host_attrs *)node->attrs)->routine;
+    void *const *in = l->buffers + ir_has_token(node);
+    routine->run(routine, in, in + node->input_count);
+}
+
+static bool lower(task_graph *g, const ir_node *node, task *t) {
+    if (is_control(node) || ir_callee(node)) {
+        t->control = control_lower(g->builder, g->device, node, g->kernel_arena, &t->kernel);
+        return t->control;
+    }
+    if (node->op == &op_host) {
+        t->kernel = (kernel){.name = node->op->name, .run = run_host, .params = node};
+        return true;
+    }
+    return box_kernel(node, &t->kernel) ||
+           g->device->lower(g->device, node, g->kernel_arena, &t->kernel);
+}
+
+/* A token is a buffer of no bytes, so it orders tasks as any other does. */
 static bool add_kernel(builder *b, const ir_node *node) {
     task *t = new_task(b->g, node->input_count, node->output_count);
     if (!t) return false;
-    for (int i = 0; i < node->input_count; i++) t->operands[i] = b->buffers[node->inputs[i]->id];
+    for (int i = 0; i < node->input_count; i++) t->operands[i] = buffer_of(b, node->inputs[i]);
     bool writes = false;
     for (int i = 0; i < node->output_count; i++) {
-        buffer *out = add_buffer(b->g, (buffer){.bytes = type_bytes(&node->outputs[i]->type)});
-        if (!out) return false;
-        b->buffers[node->outputs[i]->id] = t->operands[node->input_count + i] = out;
+        buffer *out = t->operands[node->input_count + i] =
+            add_buffer(b->g, buffer_for(node->outputs[i]));
+        if (!map_put(&b->buffers, node->outputs[i], out)) return false;
         writes |= out->bytes > 0;
     }
     t->fallible = node->op->flags & OP_FALLIBLE;
-    if (!writes && !t->fallible) return true;
-    return b->g->device->lower(b->g->device, node, b->kernel_arena, &t->kernel) &&
-           add_task(b->g, t);
+    return (!writes && !t->fallible) || (lower(b->g, node, t) && add_task(b->g, t));
 }
 
 static bool add_node(builder *b, const ir_node *node) {
     if (node->op == &op_read || node->op == &op_assign) return add_access(b, node);
-    const literal *l = literal_of(node->outputs[0]);
-    buffer **out = &b->buffers[node->outputs[0]->id];
-    if (l)
-        *out =
-            add_buffer(b->g, (buffer){BUFFER_CONSTANT, type_bytes(&l->type), .constant = l->data});
-    else if (node->op->flags & OP_ALIAS)
-        *out = b->buffers[node->inputs[0]->id];
-    else
-        return add_kernel(b, node);
-    return *out;
+    if (node->op->flags & OP_ALIAS)
+        return map_put(&b->buffers, node->outputs[0], buffer_of(b, node->inputs[0]));
+    if (node->op != &op_constant) return add_kernel(b, node);
+    const literal *l = &((const constant_attrs *)node->attrs)->value;
+    return map_put(
+        &b->buffers, node->outputs[0],
+        add_buffer(b->g, (buffer){BUFFER_CONSTANT, type_bytes(&l->type), .constant = l->data}));
 }
 
-bool graph_build(task_graph *g, const ir_region *r, arena *kernel_arena) {
-    builder b = {g, kernel_arena, ARENA_NEW(g->arena, buffer *, r->module->value_count)};
-    if (!b.buffers) return false;
+static bool make_external(buffer *b, int position) {
+    if (!b) return false;
+    b->kind = BUFFER_EXTERNAL;
+    b->external = position;
+    return true;
+}
+
+bool graph_build(task_graph *g, const ir_region *r) {
+    builder b = {g, {.arena = g->arena}};
     for (int i = 0; i < r->params.count; i++) {
-        const ir_value *param = ir_param(r, i);
-        b.buffers[param->id] =
-            add_buffer(g, (buffer){BUFFER_EXTERNAL, type_bytes(&param->type), .external = i});
-        if (!b.buffers[param->id]) return false;
+        buffer *param = add_buffer(g, buffer_for(ir_param(r, i)));
+        if (!make_external(param, i) || !map_put(&b.buffers, ir_param(r, i), param)) return false;
     }
     IR_EACH_NODE (node, r)
         if (!add_node(&b, node)) return false;
-    for (int i = 0; i < r->results.count; i++) {
-        if (ir_result(r, i)->type.kind == TYPE_TOKEN) continue;
-        buffer *result = claim(&b, ir_result(r, i));
-        if (!result) return false;
-        result->kind = BUFFER_EXTERNAL;
-        result->external = r->params.count + i;
-    }
+    for (int i = 0; i < r->results.count; i++)
+        if (ir_result(r, i)->type.kind != TYPE_TOKEN &&
+            !make_external(claim(&b, ir_result(r, i)), r->params.count + i))
+            return false;
     return true;
 }

@@ -18,6 +18,8 @@ typedef struct buffer {
     int external;
     struct buffer *destination; /* The variable that must hold these contents in the end. */
     bool assigned;              /* It is such a variable. */
+    bool is_box;
+    const struct task *last_task; /* After which a temporary is spent. */
     bool has_writer;
     bool holds_space; /* In the workspace, at the point that the memory plan has reached. */
     list readers;     /* Of task, each once. */
@@ -26,6 +28,7 @@ typedef struct buffer {
 
 typedef struct task {
     kernel kernel;
+    const struct control *control;
     buffer **operands; /* The inputs, then the outputs. */
     int input_count, output_count;
     bool fallible;
@@ -35,8 +38,10 @@ typedef struct task {
 } task;
 
 typedef struct task_graph {
-    arena *arena; /* For the graph itself. The kernels' parameters have their own. */
+    arena *arena;
+    arena *kernel_arena; /* For what the plan keeps. */
     device *device;
+    struct plan_builder *builder;
     list tasks, buffers;
     int fallible_count;
     size_t workspace_bytes;
@@ -44,7 +49,7 @@ typedef struct task_graph {
 
 static inline buffer *task_output(const task *t, int i) { return t->operands[t->input_count + i]; }
 
-/* Whether input `index` is the first of the task's inputs to be that buffer. */
+/* Whether operand `index` is the first of the task's operands to be that buffer. */
 static inline bool is_first_use(const task *t, int index) {
     for (int i = 0; i < index; i++)
         if (t->operands[i] == t->operands[index]) return false;
@@ -53,14 +58,14 @@ static inline bool is_first_use(const task *t, int index) {
 
 /* Lowers a region whose variables have been promoted. Its parameters, then its results, are the
  * external buffers, by position. */
-bool graph_build(task_graph *g, const ir_region *r, arena *kernel_arena);
+bool graph_build(task_graph *g, const ir_region *r);
 /* Appends a task. */
-bool graph_add_copy(task_graph *g, buffer *from, buffer *to, arena *kernel_arena);
+bool graph_add_copy(task_graph *g, buffer *from, buffer *to);
 void graph_reset_readers(task_graph *g);
 
 /* schedule.c: reorders the tasks. */
 bool graph_schedule(task_graph *g);
 /* memory.c: places every temporary, and appends the copies that update the remaining variables. */
-bool graph_plan_memory(task_graph *g, arena *kernel_arena);
+bool graph_plan_memory(task_graph *g);
 
 #endif

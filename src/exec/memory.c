@@ -103,12 +103,13 @@ static void place_task(planner *p, task *t) {
         buffer *b = t->operands[i];
         if (!is_spent(b)) continue;
         b->holds_space = false;
+        b->last_task = t;
         give_back(p, b->offset, b->bytes);
     }
     p->fallible_left -= t->fallible;
 }
 
-bool graph_plan_memory(task_graph *g, arena *kernel_arena) {
+bool graph_plan_memory(task_graph *g) {
     planner p = {g, ARENA_NEW(g->arena, hole, g->buffers.count + 2), 1, g->fallible_count};
     if (!p.holes) return false;
     p.holes[0] = (hole){0, SIZE_MAX};
@@ -119,8 +120,7 @@ bool graph_plan_memory(task_graph *g, arena *kernel_arena) {
 
     for (int i = 0; i < g->buffers.count; i++) {
         buffer *b = g->buffers.items[i];
-        if (b->destination && b->kind == BUFFER_TEMPORARY &&
-            !graph_add_copy(g, b, b->destination, kernel_arena))
+        if (b->destination && b->kind == BUFFER_TEMPORARY && !graph_add_copy(g, b, b->destination))
             return false;
     }
     return true;

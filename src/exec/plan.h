@@ -1,24 +1,15 @@
-/* A plan is a flat list of kernel calls, with every address fixed ahead but for a few bases. It is
- * immutable: all that a run changes is in that run's frame. */
+/* A plan is a flat list of kernel calls for each region, with every address fixed ahead but for a
+ * few bases. It is immutable: all that a run changes is in that run's frame. */
 #ifndef COTAN_EXEC_PLAN_H
 #define COTAN_EXEC_PLAN_H
 
-#include "device/device.h"
-
-typedef struct plan_step {
-    kernel kernel;
-    struct plan_operand *operands;
-    int operand_count;
-    size_t scratch_offset;
-} plan_step;
+#include "exec/procedure.h"
 
 typedef struct plan {
     object object;
     ir_module *module;
     arena arena;
-    plan_step *steps;
-    int step_count;
-    size_t workspace_bytes;
+    const procedure *main;
     bool *assigns; /* For each of main's parameters: whether it is a variable that a run writes. */
 } plan;
 
@@ -26,14 +17,15 @@ typedef struct frame {
     /* For main's parameters, then its results, by position. Those of tokens are not looked at. What
      * the plan writes must overlap nothing else. */
     void *const *buffers;
-    void *workspace;
-    error *error;
+    void *workspace; /* As large as main's. */
+    env *env;
+    int64_t max_iterations, max_recursion;
 } frame;
 
 /* For a module that has been through the passes. The plan keeps a reference to it. */
 plan *plan_new(ir_module *m, device *d);
 
-/* Allocates nothing. If it fails, it has written to no variable. */
+/* It takes memory only for boxes and recursion. If it fails, it has written to no variable. */
 bool plan_run(const plan *p, const frame *f);
 
 #endif

@@ -11,6 +11,8 @@ static size_t plain_size(attr_kind kind) {
     case ATTR_BOOL: return sizeof(bool);
     case ATTR_DTYPE: return sizeof(ct_dtype);
     case ATTR_AXES: return sizeof(axis_set);
+    case ATTR_FUNCTION:
+    case ATTR_OBJECT: return sizeof(void *);
     default: return sizeof(int64_t);
     }
 }

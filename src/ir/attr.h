@@ -12,12 +12,14 @@ typedef struct literal {
 } literal;
 
 typedef enum attr_kind {
-    ATTR_INT,    /* int64_t */
-    ATTR_BOOL,   /* bool */
-    ATTR_DTYPE,  /* ct_dtype */
-    ATTR_AXES,   /* axis_set */
-    ATTR_SHAPE,  /* shape */
-    ATTR_LITERAL /* literal */
+    ATTR_INT,      /* int64_t */
+    ATTR_BOOL,     /* bool */
+    ATTR_DTYPE,    /* ct_dtype */
+    ATTR_AXES,     /* axis_set */
+    ATTR_SHAPE,    /* shape */
+    ATTR_LITERAL,  /* literal */
+    ATTR_FUNCTION, /* ir_function * */
+    ATTR_OBJECT    /* A pointer to something of the host's, which has no text. */
 } attr_kind;
 
 typedef struct attr_field {

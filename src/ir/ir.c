@@ -1,6 +1,7 @@
 #include "ir/ir.h"
 
 #include <limits.h>
+#include <string.h>
 
 static void destroy_module(object *o) {
     ir_module *m = (ir_module *)o;
@@ -32,28 +33,37 @@ ir_region *ir_region_new(ir_module *m) {
     return r;
 }
 
-static ir_value *new_value(ir_module *m, ir_node *node) {
+ir_function *ir_function_new(ir_region *body, const char *name) {
+    if (!body) return NULL;
+    arena *a = &body->module->arena;
+    ir_function *f = ARENA_NEW(a, ir_function, 1);
+    if (!f) return NULL;
+    *f = (ir_function){body, .name = arena_copy(a, name, strlen(name) + 1, 1)};
+    return f->name && list_push(a, &body->module->functions, f) ? f : NULL;
+}
+
+ir_value *ir_value_new(ir_module *m, const ir_type *type) {
     if (m->value_count == INT_MAX / 2) {
         fail(ir_error(m), CT_ERROR_LIMIT, "the program has over %d values", INT_MAX / 2);
         return NULL;
     }
     ir_value *value = ARENA_NEW(&m->arena, ir_value, 1);
-    if (value) *value = (ir_value){.id = m->value_count++, .node = node};
+    if (value) *value = (ir_value){*type, .id = m->value_count++};
     return value;
 }
 
 ir_value *ir_add_param(ir_region *r, const ir_type *type) {
-    ir_value *param = new_value(r->module, NULL);
-    if (!param || !list_push(&r->module->arena, &r->params, param)) return NULL;
-    param->type = *type;
+    ir_value *param = ir_value_new(r->module, type);
+    if (!list_push(&r->module->arena, &r->params, param)) return NULL;
+    param->param_of = r;
     return param;
 }
 
 bool ir_add_result(ir_region *r, ir_value *value) {
-    return value && list_push(&r->module->arena, &r->results, value);
+    return list_push(&r->module->arena, &r->results, value);
 }
 
-static void insert(ir_node *node, ir_builder b) {
+void ir_insert(ir_node *node, ir_builder b) {
     node->parent = b.region;
     node->next = b.before;
     node->previous = b.before ? b.before->previous : b.region->last;
@@ -68,7 +78,7 @@ void ir_remove(ir_node *node) {
 
 void ir_move(ir_node *node, ir_builder to) {
     ir_remove(node);
-    insert(node, to);
+    ir_insert(node, to);
 }
 
 ir_node *ir_add_node(ir_builder b, const op_def *op, const void *attrs, int inputs, int outputs) {
@@ -80,17 +90,19 @@ ir_node *ir_add_node(ir_builder b, const op_def *op, const void *attrs, int inpu
         .attrs = arena_copy(&m->arena, attrs, 1, op->attrs ? op->attrs->size : 0),
         .inputs = ARENA_NEW(&m->arena, ir_value *, inputs),
         .outputs = ARENA_NEW(&m->arena, ir_value *, outputs),
-        .regions = ARENA_NEW(&m->arena, ir_region *, op->regions),
+        .input_capacity = inputs,
+        .output_capacity = outputs,
         .input_count = inputs,
         .output_count = outputs,
         .id = m->node_count++,
     };
-    if (!node->attrs || !node->inputs || !node->regions || !node->outputs) return NULL;
+    if (!node->attrs || !node->inputs || !node->outputs) return NULL;
     for (int i = 0; i < outputs; i++) {
-        node->outputs[i] = new_value(m, node);
+        node->outputs[i] = ir_value_new(m, &(ir_type){0});
         if (!node->outputs[i]) return NULL;
+        node->outputs[i]->node = node;
     }
-    insert(node, b);
+    ir_insert(node, b);
     return node;
 }
 
@@ -138,7 +150,7 @@ void ir_refresh_results(ir_region *r) {
 void ir_refresh_all(ir_region *r) {
     IR_EACH_NODE (node, r) {
         ir_refresh(node);
-        for (int i = 0; i < node->op->regions; i++) ir_refresh_all(node->regions[i]);
+        for (int i = 0; i < node->regions.count; i++) ir_refresh_all(ir_region_of(node, i));
     }
     ir_refresh_results(r);
 }
@@ -146,13 +158,13 @@ void ir_refresh_all(ir_region *r) {
 static void count_uses(const ir_region *r, int *uses) {
     IR_EACH_NODE (node, r) {
         for (int i = 0; i < node->input_count; i++) uses[node->inputs[i]->id]++;
-        for (int i = 0; i < node->op->regions; i++) count_uses(node->regions[i], uses);
+        for (int i = 0; i < node->regions.count; i++) count_uses(ir_region_of(node, i), uses);
     }
     for (int i = 0; i < r->results.count; i++) uses[ir_result(r, i)->id]++;
 }
 
 int *ir_count_uses(const ir_module *m, arena *a) {
     int *uses = ARENA_NEW(a, int, m->value_count);
-    if (uses) count_uses(m->main, uses);
+    for (int i = 0; uses && i < ir_body_count(m); i++) count_uses(ir_body(m, i), uses);
     return uses;
 }

@@ -1,8 +1,10 @@
 /* The IR: static single assignment, with regions.
  *
  * A region lists its nodes so that every value is defined before it is used. A node's regions may
- * use the values that are defined before it. Effects are ordered by a token, so a node that no
- * result depends on is dead, whatever it does.
+ * use the values that are defined before it. A function's body may use main's variables; while it
+ * is traced it may capture other values too, until closure conversion. A token, if there is one,
+ * comes first among a node's inputs and outputs and a region's parameters and results. Effects are
+ * ordered by a token, so a node that no result depends on is dead, whatever it does.
  *
  * There are no use lists. A pass replaces a value by leaving a forwarding pointer in it, follows
  * such pointers with ir_refresh as it walks, and the pass manager follows the rest.
@@ -28,15 +30,17 @@ struct ir_value {
     ir_type type;
     int id;        /* Below the module's value_count, so that passes can keep arrays by it. */
     ir_node *node; /* NULL for a parameter. */
+    ir_region *param_of;
     ir_value *replacement;
 };
 
 struct ir_node {
     const op_def *op;
-    const void *attrs;
+    void *attrs; /* Its own copy. */
     ir_value **inputs, **outputs;
-    ir_region **regions; /* op->regions of them. */
     int input_count, output_count;
+    int input_capacity, output_capacity;
+    list regions;
     int id; /* Below the module's node_count. */
     ir_region *parent;
     ir_node *previous, *next;
@@ -44,15 +48,29 @@ struct ir_node {
 
 struct ir_region {
     ir_module *module;
+    ir_node *owner;       /* NULL for main and for a function's body. */
     list params, results; /* Of ir_value. */
     ir_node *first, *last;
 };
+
+typedef struct ir_function {
+    ir_region *body;
+    const char *name; /* For messages. */
+    list sites;       /* Of ir_node: the calls that the tracer made. */
+    /* A function with the same parameters, whose results are the first of this one's. */
+    const struct ir_function *extends;
+} ir_function;
+
+typedef struct call_attrs {
+    ir_function *callee;
+} call_attrs;
 
 /* A program and its memory. It is counted, since a plan keeps it for its constants. */
 struct ir_module {
     object object;
     arena arena;
     ir_region *main;
+    list functions;
     list held; /* Of object: the owners of literals. */
     int value_count, node_count;
 };
@@ -69,6 +87,21 @@ struct ir_module {
 
 static inline ir_value *ir_param(const ir_region *r, int i) { return r->params.items[i]; }
 static inline ir_value *ir_result(const ir_region *r, int i) { return r->results.items[i]; }
+static inline ir_region *ir_region_of(const ir_node *node, int i) { return node->regions.items[i]; }
+static inline ir_region *ir_home(const ir_value *v) {
+    return v->node ? v->node->parent : v->param_of;
+}
+static inline bool ir_has_token(const ir_node *node) {
+    return node->input_count && node->inputs[0]->type.kind == TYPE_TOKEN;
+}
+static inline ir_function *ir_callee(const ir_node *node) {
+    return node->op->flags & OP_CALL ? ((const call_attrs *)node->attrs)->callee : NULL;
+}
+/* Main is body 0, and the functions' bodies follow. */
+static inline int ir_body_count(const ir_module *m) { return 1 + m->functions.count; }
+static inline ir_region *ir_body(const ir_module *m, int i) {
+    return i ? ((ir_function *)m->functions.items[i - 1])->body : m->main;
+}
 static inline error *ir_error(const ir_module *m) { return &m->object.env->error; }
 /* The node that defines `value` if it applies `op`, or NULL. */
 static inline ir_node *ir_made_by(const ir_value *value, const op_def *op) {
@@ -80,6 +113,11 @@ ir_module *ir_module_new(env *e);
 /* Keeps a reference to `owner` for as long as the module lives. */
 bool ir_hold(ir_module *m, object *owner);
 
+/* Takes a NULL body as an earlier failure. */
+ir_function *ir_function_new(ir_region *body, const char *name);
+
+/* A value that nothing defines yet. */
+ir_value *ir_value_new(ir_module *m, const ir_type *type);
 ir_region *ir_region_new(ir_module *m);
 ir_value *ir_add_param(ir_region *r, const ir_type *type);
 /* Takes a NULL value as an earlier failure. */
@@ -91,6 +129,8 @@ typedef struct ir_builder {
     ir_node *before;
 } ir_builder;
 
+static inline ir_builder ir_start(ir_region *r) { return (ir_builder){r, r->first}; }
+static inline ir_builder ir_end(ir_region *r) { return (ir_builder){r, NULL}; }
 static inline ir_builder ir_before(ir_node *node) { return (ir_builder){node->parent, node}; }
 
 /* Adds a node and checks nothing. The caller fills in its inputs, result types and regions. */
@@ -101,6 +141,8 @@ ir_node *ir_emit_node(ir_builder b, const op_def *op, ir_value *const *inputs, c
 ir_value *ir_emit(ir_builder b, const op_def *op, ir_value *const *inputs, const void *attrs);
 
 void ir_remove(ir_node *node);
+/* Puts back a node that was removed. */
+void ir_insert(ir_node *node, ir_builder b);
 void ir_move(ir_node *node, ir_builder to);
 
 /* Makes all uses of `old` uses of `value`, which must have its type and be defined before them. */
@@ -111,7 +153,7 @@ void ir_refresh(ir_node *node);
 void ir_refresh_results(ir_region *r);
 void ir_refresh_all(ir_region *r);
 
-/* How often each value is an input or a result, by its id. */
+/* How often each value in the module is an input or a result, by its id. */
 int *ir_count_uses(const ir_module *m, arena *a);
 
 #endif

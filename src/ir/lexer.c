@@ -96,7 +96,8 @@ bool lex_type(lexer *l, ir_type *out) {
     word w;
     *out = token_type();
     if (!lex_word(l, &w)) return false;
-    if (word_is(w, "token")) return true;
+    if (word_is(w, "box")) *out = box_type();
+    if (word_is(w, "token") || word_is(w, "box")) return true;
 
     out->kind = word_is(w, "var") ? TYPE_VARIABLE : TYPE_TENSOR;
     if (out->kind == TYPE_VARIABLE && !lex_word(l, &w)) return false;
@@ -155,6 +156,6 @@ bool lex_attr(lexer *l, attr_kind kind, arena *a, void *out) {
     case ATTR_AXES: return lex_axes(l, out);
     case ATTR_SHAPE: return lex_shape(l, out);
     case ATTR_LITERAL: return lex_literal(l, a, out);
+    default: return lex_fail(l, "text cannot refer to the host's objects");
     }
-    return false;
 }

@@ -32,7 +32,9 @@ typedef enum op_flag {
     /* The gradient is zero by definition, so there is no rule. */
     OP_NO_GRADIENT = 1 << 6,
     /* An elementwise operator that takes bools as well as numbers. */
-    OP_TAKES_BOOLS = 1 << 7
+    OP_TAKES_BOOLS = 1 << 7,
+    /* Its attributes are call_attrs. */
+    OP_CALL = 1 << 8
 } op_flag;
 
 /* What a gradient rule may read besides types. It gets nothing else. */
@@ -49,7 +51,7 @@ struct op_def {
     const char *name;
     int inputs;
     int outputs; /* 0 means 1. */
-    int regions;
+    bool has_regions;
     unsigned flags;
     const attr_schema *attrs;
 
@@ -57,7 +59,7 @@ struct op_def {
      * neither, and computes the result types. `verify` is for operators whose nodes declare their
      * own inputs and results, and checks such a node. */
     bool (*infer)(const infer_args *a, ir_type *out);
-    bool (*verify)(const struct ir_node *node, error *e);
+    bool (*verify)(const struct ir_node *node);
 
     /* Sets dx[i] to the cotangent of input i, with ordinary operators. What it leaves alone is
      * zero. An elementwise rule need not undo broadcasting. */

@@ -1,4 +1,4 @@
-#include "base/table.h"
+#include "ir/edit.h"
 #include "ir/lexer.h"
 #include "ir/syntax.h"
 #include "ir/validate.h"
@@ -10,7 +10,8 @@ typedef struct parser {
     ir_module *module;
     op_lookup find;
     arena scratch;
-    table names; /* Of definition. A name is defined once in the whole text. */
+    table names;    /* Of definition. A name is defined once in the whole text. */
+    list functions; /* Of named_function. */
     int depth;
 } parser;
 
@@ -20,9 +21,12 @@ typedef struct definition {
     ir_value *value;
 } definition;
 
+static bool same_word(word a, word b) {
+    return a.length == b.length && memcmp(a.start, b.start, a.length) == 0;
+}
+
 static bool defines(const void *item, const void *key) {
-    const word *a = &((const definition *)item)->name, *b = key;
-    return a->length == b->length && memcmp(a->start, b->start, a->length) == 0;
+    return same_word(((const definition *)item)->name, *(const word *)key);
 }
 
 static uint64_t hash_name(word name) { return hash_bytes(0, name.start, name.length); }
@@ -59,6 +63,32 @@ static ir_value *parse_use(parser *p) {
     return d ? d->value : NULL;
 }
 
+typedef struct named_function {
+    word name;
+    ir_function *function;
+    bool defined;
+} named_function;
+
+/* @name, which may come before its definition. */
+static named_function *parse_function_name(parser *p) {
+    word name;
+    if (!lex_expect(&p->lex, '@') || !lex_word(&p->lex, &name)) return NULL;
+    for (int i = 0; i < p->functions.count; i++) {
+        named_function *known = p->functions.items[i];
+        if (same_word(known->name, name)) return known;
+    }
+    named_function first = {name, ir_function_new(ir_region_new(p->module), "a function"), false};
+    named_function *f = first.function ? arena_copy(&p->scratch, &first, 1, sizeof first) : NULL;
+    return list_push(&p->scratch, &p->functions, f) ? f : NULL;
+}
+
+static bool parse_attr_value(parser *p, attr_kind kind, void *out) {
+    if (kind != ATTR_FUNCTION) return lex_attr(&p->lex, kind, &p->module->arena, out);
+    const named_function *f = parse_function_name(p);
+    if (f) *(ir_function **)out = f->function;
+    return f;
+}
+
 /* name=value. An attribute that is left out is zero. */
 static bool parse_attr(parser *p, const op_def *op, void *attrs) {
     word name;
@@ -66,7 +96,7 @@ static bool parse_attr(parser *p, const op_def *op, void *attrs) {
     for (int i = 0; op->attrs && op->attrs->fields[i].name; i++) {
         const attr_field *field = &op->attrs->fields[i];
         if (word_is(name, field->name))
-            return lex_attr(&p->lex, field->kind, &p->module->arena, (char *)attrs + field->offset);
+            return parse_attr_value(p, field->kind, (char *)attrs + field->offset);
     }
     return lex_fail(&p->lex, "%s has no attribute \"%.*s\"", op->name, (int)name.length,
                     name.start);
@@ -104,17 +134,19 @@ static bool parse_node(parser *p, ir_region *r) {
     void *attrs = arena_alloc(&p->scratch, 1, op->attrs ? op->attrs->size : 0);
     if (!attrs || !parse_operands(p, op, &inputs, attrs)) return false;
 
-    ir_node *node = ir_add_node((ir_builder){r, NULL}, op, attrs, inputs.count, outputs.count);
+    ir_node *node = ir_add_node(ir_end(r), op, attrs, inputs.count, outputs.count);
     if (!node) return false;
     for (int i = 0; i < inputs.count; i++) node->inputs[i] = inputs.items[i];
     for (int i = 0; i < outputs.count; i++)
         if (!define(p, outputs.items[i], node->outputs[i])) return false;
     int line = p->lex.line;
-    for (int i = 0; i < op->regions; i++) {
-        node->regions[i] = ir_region_new(p->module);
-        if (!node->regions[i] || !parse_region(p, node->regions[i])) return false;
+    while (lex_peek(&p->lex) == '(') {
+        ir_region *inner = ir_region_new(p->module);
+        if (!ir_add_region(node, inner) || !parse_region(p, inner)) return false;
     }
-    return ir_validate_node(node) || error_prefix(p->lex.error, "line %d", line);
+    /* A call is checked at the end, when its function is known. */
+    return op->flags & OP_CALL || ir_validate_node(node) ||
+           error_prefix(p->lex.error, "line %d", line);
 }
 
 static bool parse_params(parser *p, ir_region *r) {
@@ -154,10 +186,32 @@ static bool parse_region(parser *p, ir_region *r) {
     return parse_results(p, r) && lex_expect(&p->lex, '}');
 }
 
+static bool parse_functions(parser *p) {
+    list in_order = {0};
+    while (lex_peek(&p->lex) == '@') {
+        named_function *f = parse_function_name(p);
+        if (!f) return false;
+        if (f->defined)
+            return lex_fail(&p->lex, "@%.*s is defined twice", (int)f->name.length, f->name.start);
+        f->defined = true;
+        if (!parse_region(p, f->function->body) ||
+            !list_push(&p->module->arena, &in_order, f->function))
+            return false;
+    }
+    for (int i = 0; i < p->functions.count; i++) {
+        const named_function *f = p->functions.items[i];
+        if (!f->defined)
+            return lex_fail(&p->lex, "@%.*s is not defined", (int)f->name.length, f->name.start);
+    }
+    p->module->functions = in_order;
+    return true;
+}
+
 ir_module *ir_parse(env *e, const char *source, op_lookup find) {
     parser p = {{source, 1, &e->error}, ir_module_new(e), find, .scratch = {.env = e}};
     bool ok = p.module && parse_keyword(&p, "main") && parse_region(&p, p.module->main) &&
-              (!lex_peek(&p.lex) || lex_fail(&p.lex, "there is text after the end of main")) &&
+              parse_functions(&p) &&
+              (!lex_peek(&p.lex) || lex_fail(&p.lex, "there is text after the end")) &&
               ir_validate(p.module);
     arena_free(&p.scratch);
     if (ok) return p.module;

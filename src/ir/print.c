@@ -1,9 +1,10 @@
-#include "base/text.h"
+
 #include "ir/syntax.h"
 
 #include <inttypes.h>
 
 typedef struct printer {
+    const ir_module *module;
     text out;
     int *numbers; /* By value id, plus 1. 0 means not yet defined. */
     int defined;
@@ -21,11 +22,15 @@ static void print_use(printer *p, const ir_value *v, int index) {
     text_add(&p->out, "%s%%%d", separator(index), p->numbers[v->id] - 1);
 }
 
-static void print_literal(text *out, const literal *l) {
+void ir_print_literal(text *out, const literal *l, int64_t most) {
     ct_dtype dtype = l->type.dtype;
     text_add(out, "%s{", type_name(&l->type).text);
     for (int64_t i = 0; i < type_count(&l->type); i++) {
         text_add(out, "%s", separator(i > 0));
+        if (i == most) {
+            text_add(out, "...");
+            break;
+        }
         if (ct_dtype_is_float(dtype))
             text_add_real(out, load_real(dtype, l->data, i), dtype == CT_F32);
         else
@@ -41,14 +46,25 @@ static void print_axes(text *out, axis_set axes) {
     text_add(out, "%s", shape_name(&listed).text);
 }
 
-static void print_attr(text *out, attr_kind kind, const void *value) {
+static int number_of(const ir_module *m, const ir_function *f) {
+    int index = m->functions.count - 1;
+    while (index >= 0 && m->functions.items[index] != f) index--;
+    return index;
+}
+
+static void print_attr(printer *p, attr_kind kind, const void *value) {
+    text *out = &p->out;
     switch (kind) {
     case ATTR_INT: text_add(out, "%" PRId64, *(const int64_t *)value); break;
     case ATTR_BOOL: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
     case ATTR_DTYPE: text_add(out, "%s", ct_dtype_name(*(const ct_dtype *)value)); break;
     case ATTR_AXES: print_axes(out, *(const axis_set *)value); break;
     case ATTR_SHAPE: text_add(out, "%s", shape_name(value).text); break;
-    case ATTR_LITERAL: print_literal(out, value); break;
+    case ATTR_LITERAL: ir_print_literal(out, value, INT64_MAX); break;
+    case ATTR_FUNCTION:
+        text_add(out, "@%d", number_of(p->module, *(ir_function *const *)value));
+        break;
+    case ATTR_OBJECT: text_add(out, "host"); break;
     }
 }
 
@@ -64,13 +80,13 @@ static void print_node(printer *p, const ir_node *node, int indent) {
     for (int i = 0; schema && schema->fields[i].name; i++) {
         const attr_field *field = &schema->fields[i];
         text_add(&p->out, "%s%s=", separator(node->input_count + i), field->name);
-        print_attr(&p->out, field->kind, attr_at(node->attrs, field));
+        print_attr(p, field->kind, attr_at(node->attrs, field));
     }
     text_add(&p->out, ")");
 
-    for (int i = 0; i < node->op->regions; i++) {
+    for (int i = 0; i < node->regions.count; i++) {
         text_add(&p->out, " ");
-        print_region(p, node->regions[i], indent);
+        print_region(p, ir_region_of(node, i), indent);
     }
     text_add(&p->out, "\n");
 }
@@ -86,10 +102,15 @@ static void print_region(printer *p, const ir_region *r, int indent) {
 }
 
 const char *ir_print(const ir_module *m, arena *a) {
-    printer p = {.out = {.arena = a}, .numbers = ARENA_NEW(a, int, m->value_count)};
+    printer p = {m, .out = {.arena = a}, .numbers = ARENA_NEW(a, int, m->value_count)};
     if (!p.numbers) return NULL;
-    text_add(&p.out, "main");
-    print_region(&p, m->main, 0);
-    text_add(&p.out, "\n");
+    for (int i = 0; i < ir_body_count(m); i++) {
+        if (i)
+            text_add(&p.out, "@%d", i - 1);
+        else
+            text_add(&p.out, "main");
+        print_region(&p, ir_body(m, i), 0);
+        text_add(&p.out, "\n");
+    }
     return failed(&a->env->error) ? NULL : p.out.chars;
 }

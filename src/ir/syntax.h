@@ -10,15 +10,20 @@
  *       return %2
  *     }
  *
+ * Functions follow main, as in `@0(%7: f32[]) { return %7 }`, and a call names one: `callee=@0`.
  * The printer numbers values in order, so equal programs print equally. The parser also takes names
  * such as %x, and comments from '#' to the end of the line. */
 #ifndef COTAN_IR_SYNTAX_H
 #define COTAN_IR_SYNTAX_H
 
+#include "base/text.h"
 #include "ir/ir.h"
 
 /* The text lives in `a`. */
 const char *ir_print(const ir_module *m, arena *a);
+
+/* As in "f32[3]{1, 2, ...}", with at most `most` elements. */
+void ir_print_literal(text *out, const literal *l, int64_t most);
 
 /* The operator with this name, which is not terminated, or NULL. */
 typedef const op_def *(*op_lookup)(const char *name, size_t length);

@@ -42,6 +42,18 @@ bool shape_broadcasts_to(const shape *from, const shape *to) {
     return shape_broadcast(&both, to) && shape_equal(&both, to);
 }
 
+ir_type type_stacked(const ir_type *t, int64_t length) {
+    shape s = {t->shape.rank + 1, {length}};
+    for (int i = 1; i < s.rank; i++) s.dims[i] = t->shape.dims[i - 1];
+    return tensor_type(t->dtype, s);
+}
+
+ir_type type_unstacked(const ir_type *t) {
+    shape s = {.rank = t->shape.rank - 1};
+    for (int i = 0; i < s.rank; i++) s.dims[i] = t->shape.dims[i + 1];
+    return tensor_type(t->dtype, s);
+}
+
 bool type_equal(const ir_type *a, const ir_type *b) {
     return a->kind == b->kind && a->dtype == b->dtype && shape_equal(&a->shape, &b->shape);
 }
@@ -51,7 +63,7 @@ uint64_t type_hash(uint64_t hash, const ir_type *t) {
 }
 
 bool type_check(const ir_type *t, const char *who, error *e) {
-    if (t->kind == TYPE_TOKEN) return true;
+    if (t->kind == TYPE_TOKEN || t->kind == TYPE_BOX) return true;
     if (!ct_dtype_size(t->dtype))
         return fail(e, CT_ERROR_ARGUMENT, "%s: %d is not an element type", who, (int)t->dtype);
     int64_t product = 1;
@@ -82,5 +94,6 @@ short_text shape_name(const shape *s) { return shape_after("", "", s); }
 
 short_text type_name(const ir_type *t) {
     if (t->kind == TYPE_TOKEN) return (short_text){"token"};
+    if (t->kind == TYPE_BOX) return (short_text){"box"};
     return shape_after(t->kind == TYPE_VARIABLE ? "var " : "", ct_dtype_name(t->dtype), &t->shape);
 }

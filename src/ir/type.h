@@ -33,7 +33,8 @@ bool shape_broadcasts_to(const shape *from, const shape *to);
 typedef enum type_kind {
     TYPE_TENSOR,
     TYPE_VARIABLE, /* A reference to a place that holds a tensor of this dtype and shape. */
-    TYPE_TOKEN     /* No data. Effects pass one along, which gives them their order. */
+    TYPE_TOKEN,    /* No data. Effects pass one along, which gives them their order. */
+    TYPE_BOX       /* An immutable record of tensors and boxes, whose reader knows what it holds. */
 } type_kind;
 
 typedef struct ir_type {
@@ -43,6 +44,7 @@ typedef struct ir_type {
 } ir_type;
 
 static inline ir_type token_type(void) { return (ir_type){.kind = TYPE_TOKEN}; }
+static inline ir_type box_type(void) { return (ir_type){.kind = TYPE_BOX}; }
 static inline ir_type tensor_type(ct_dtype dtype, shape s) {
     return (ir_type){TYPE_TENSOR, dtype, s};
 }
@@ -54,6 +56,14 @@ static inline size_t type_bytes(const ir_type *t) {
 static inline bool type_is_float(const ir_type *t) {
     return t->kind == TYPE_TENSOR && ct_dtype_is_float(t->dtype);
 }
+
+static inline bool type_has_cotangent(const ir_type *t) {
+    return type_is_float(t) || t->kind == TYPE_BOX;
+}
+/* With a new first axis. The type must have room for it. */
+ir_type type_stacked(const ir_type *t, int64_t length);
+/* Without its first axis. */
+ir_type type_unstacked(const ir_type *t);
 
 bool type_equal(const ir_type *a, const ir_type *b);
 uint64_t type_hash(uint64_t hash, const ir_type *t);

@@ -10,7 +10,9 @@ bool ir_expect_type(const ir_node *node, const char *what, int index, const ir_v
 bool ir_validate_node(const ir_node *node) {
     const op_def *op = node->op;
     error *e = ir_error(node->parent->module);
-    if (op->verify) return op->verify(node, e);
+    if (op->has_regions != (node->regions.count > 0))
+        return fail(e, CT_ERROR_ARGUMENT, "%s: it has %d regions", op->name, node->regions.count);
+    if (op->verify) return op->verify(node);
     if (node->input_count != op->inputs || node->output_count != op_output_count(op))
         return fail(e, CT_ERROR_ARGUMENT, "%s: it has %d inputs and %d outputs, not %d and %d",
                     op->name, node->input_count, node->output_count, op->inputs,
@@ -55,8 +57,8 @@ static bool validate_region(validator *v, const ir_region *r);
 static bool validate_node(validator *v, const ir_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (!use(v, node->inputs[i], node->op->name, i)) return false;
-    for (int i = 0; i < node->op->regions; i++)
-        if (!validate_region(v, node->regions[i])) return false;
+    for (int i = 0; i < node->regions.count; i++)
+        if (!validate_region(v, ir_region_of(node, i))) return false;
     for (int i = 0; i < node->output_count; i++) v->states[node->outputs[i]->id] = IN_SCOPE;
     return ir_validate_node(node);
 }
@@ -80,6 +82,10 @@ bool ir_validate(const ir_module *m) {
     arena scratch = {.env = m->object.env};
     validator v = {ARENA_NEW(&scratch, value_state, m->value_count), ir_error(m)};
     bool ok = v.states && validate_region(&v, m->main);
+    for (int i = 0; ok && i < m->main->params.count; i++)
+        if (ir_param(m->main, i)->type.kind == TYPE_VARIABLE)
+            v.states[ir_param(m->main, i)->id] = IN_SCOPE;
+    for (int i = 1; ok && i < ir_body_count(m); i++) ok = validate_region(&v, ir_body(m, i));
     arena_free(&scratch);
     return ok;
 }

@@ -13,7 +13,7 @@
 /* registry.c. Each family lists its operators, and ends the list with NULL. */
 typedef const op_def *const op_family[];
 extern op_family arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops, index_ops, matmul_ops,
-    conv_ops, pool_ops, random_ops, region_ops;
+    conv_ops, pool_ops, random_ops, solve_ops, region_ops, control_ops, box_ops;
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);
 const op_def *op_find(const char *name, size_t length);
@@ -42,7 +42,7 @@ extern const op_def op_tanh, op_relu;
 typedef struct cast_attrs {
     ct_dtype to;
 } cast_attrs;
-extern const op_def op_cast, op_stop_gradient;
+extern const op_def op_cast, op_less, op_stop_gradient;
 
 /* reduce.c */
 extern const op_def op_sum;
@@ -58,6 +58,8 @@ typedef struct transpose_attrs {
 } transpose_attrs;
 extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_pad, op_iota;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
+/* Whether emit_zeros made it. */
+bool is_zeros(const ir_value *value);
 
 /* matmul.c */
 typedef struct matmul_attrs {
@@ -72,9 +74,15 @@ bool conv_problem_of(const ir_node *node, conv_problem *out);
 bool pool_problem_of(const ir_node *node, pool_problem *out);
 
 /* region.c */
-/* (token, tensors..., variables...) -> token, value, a gradient for each tensor and variable.
- * Its region maps (token, tensors...) to (token, value). */
-extern const op_def op_grad;
+typedef struct vjp_attrs {
+    int64_t variables;
+    int64_t effects; /* A ct_effects. */
+    bool batched;    /* The cotangents and gradients have a further first axis. */
+} vjp_attrs;
+/* (token, tensors..., variables..., cotangents...) -> token, values..., a gradient for each tensor
+ * and variable. Its region maps (token, tensors...) to (token, values...), and the cotangents are
+ * those of the first values. */
+extern const op_def op_vjp;
 /* Both of these compute their region, which captures nothing, as one kernel. A loop holds views of
  * its parameters, elementwise operators, and reductions over one set of axes. A product holds a
  * matmul or a conv of its first two parameters, then perhaps a bias, then perhaps an activation. */

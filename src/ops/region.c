@@ -1,16 +1,16 @@
-/* Operators that hold a region. */
+/* The operators that hold a region for the compiler: derivatives and fused kernels. */
 #include "ir/validate.h"
 #include "ops/ops.h"
 
-static bool malformed(const ir_node *node, error *e, const char *fault) {
-    return fail(e, CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
+static bool malformed(const ir_node *node, const char *fault) {
+    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
 }
 
 /* The node's first inputs are its region's parameters, and its first outputs are the results. */
-static bool verify_boundary(const ir_node *node, error *e) {
-    const ir_region *r = node->regions[0];
+static bool verify_boundary(const ir_node *node) {
+    const ir_region *r = ir_region_of(node, 0);
     if (r->params.count > node->input_count || r->results.count > node->output_count)
-        return malformed(node, e, "its region has too many parameters or results");
+        return malformed(node, "its region has too many parameters or results");
     for (int i = 0; i < r->params.count; i++)
         if (!ir_expect_type(node, "parameter", i, ir_param(r, i), &node->inputs[i]->type))
             return false;
@@ -20,39 +20,60 @@ static bool verify_boundary(const ir_node *node, error *e) {
     return true;
 }
 
-static bool verify_grad(const ir_node *node, error *e) {
-    const ir_region *r = node->regions[0];
-    if (!verify_boundary(node, e)) return false;
-    if (!r->params.count || r->results.count != 2 || node->output_count != node->input_count + 1 ||
-        ir_param(r, 0)->type.kind != TYPE_TOKEN || ir_result(r, 0)->type.kind != TYPE_TOKEN)
-        return malformed(node, e, "it must give a token, a value, and a gradient for each input");
-    if (!type_is_float(&node->outputs[1]->type) || type_count(&node->outputs[1]->type) != 1)
-        return malformed(node, e, "its value must be one float");
+static const attr_schema vjp_schema = {sizeof(vjp_attrs),
+                                       {ATTR_FIELD(vjp_attrs, variables, ATTR_INT),
+                                        ATTR_FIELD(vjp_attrs, effects, ATTR_INT),
+                                        ATTR_FIELD(vjp_attrs, batched, ATTR_BOOL)}};
 
-    for (int i = 1; i < node->input_count; i++) {
-        const ir_type *in = &node->inputs[i]->type;
-        ir_type gradient = tensor_type(in->dtype, in->shape);
-        if (in->kind != (i < r->params.count ? TYPE_TENSOR : TYPE_VARIABLE))
-            return malformed(node, e, "it takes a tensor for each parameter, then variables");
-        if (!ir_expect_type(node, "output", i + 1, node->outputs[i + 1], &gradient)) return false;
-    }
+/* Whether `value` can be a cotangent or gradient for `of`. */
+static bool is_derivative(const vjp_attrs *a, const ir_value *value, const ir_value *of) {
+    if (value->type.kind != TYPE_TENSOR || (a->batched && !value->type.shape.rank)) return false;
+    ir_type type = a->batched ? type_unstacked(&value->type) : value->type;
+    return type.dtype == of->type.dtype && shape_equal(&type.shape, &of->type.shape);
+}
+
+static bool verify_vjp(const ir_node *node) {
+    const ir_region *r = ir_region_of(node, 0);
+    const vjp_attrs *a = node->attrs;
+    if (!verify_boundary(node)) return false;
+    int gradients = node->output_count - r->results.count,
+        cotangents = node->input_count - 1 - gradients;
+    if (!ir_has_token(node) || !r->params.count ||
+        a->variables != gradients - (r->params.count - 1) || a->variables < 0 ||
+        cotangents < a->batched || cotangents >= r->results.count ||
+        ir_result(r, 0)->type.kind != TYPE_TOKEN)
+        return malformed(node, "its counts do not fit its inputs and outputs");
+
+    for (int i = 1; i <= gradients; i++)
+        if (node->inputs[i]->type.kind != (i < r->params.count ? TYPE_TENSOR : TYPE_VARIABLE) ||
+            !is_derivative(a, node->outputs[r->results.count + i - 1], node->inputs[i]))
+            return malformed(node,
+                             "it takes tensors, then variables, and gives a gradient like each");
+    for (int i = 1; i <= cotangents; i++)
+        if (!is_derivative(a, node->inputs[gradients + i], ir_result(r, i)))
+            return malformed(node, "a cotangent is not like its value");
     return true;
 }
 
-const op_def op_grad = {.name = "grad", .regions = 1, .flags = OP_EFFECT, .verify = verify_grad};
+const op_def op_vjp = {.name = "vjp",
+                       .has_regions = true,
+                       .flags = OP_EFFECT,
+                       .attrs = &vjp_schema,
+                       .verify = verify_vjp};
 
-static bool verify_fused(const ir_node *node, error *e) {
-    const ir_region *r = node->regions[0];
+static bool verify_fused(const ir_node *node) {
+    const ir_region *r = ir_region_of(node, 0);
     if (r->params.count != node->input_count || r->results.count != node->output_count)
-        return malformed(node, e, "its region must have its inputs and outputs");
+        return malformed(node, "its region must have its inputs and outputs");
     IR_EACH_NODE (inner, r)
-        if (inner->op->regions || inner->op->flags & (OP_EFFECT | OP_FALLIBLE))
-            return fail(e, CT_ERROR_ARGUMENT, "%s: it cannot hold %s", node->op->name,
-                        inner->op->name);
-    return verify_boundary(node, e);
+        if (inner->op->has_regions || inner->op->flags & (OP_EFFECT | OP_FALLIBLE))
+            return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: it cannot hold %s",
+                        node->op->name, inner->op->name);
+    return verify_boundary(node);
 }
 
-const op_def op_fused_loop = {.name = "fused_loop", .regions = 1, .verify = verify_fused};
-const op_def op_fused_product = {.name = "fused_product", .regions = 1, .verify = verify_fused};
+const op_def op_fused_loop = {.name = "fused_loop", .has_regions = true, .verify = verify_fused};
+const op_def op_fused_product = {
+    .name = "fused_product", .has_regions = true, .verify = verify_fused};
 
-op_family region_ops = {&op_grad, &op_fused_loop, &op_fused_product, NULL};
+op_family region_ops = {&op_vjp, &op_fused_loop, &op_fused_product, NULL};

@@ -1,6 +1,9 @@
 /* Comparison, selection and conversion. */
 #include "ops/ops.h"
 
+#include <cotan/control.h>
+#include <string.h>
+
 static bool infer_comparison(const infer_args *a, ir_type *out) {
     if (!infer_elementwise(a, out)) return false;
     out->dtype = CT_BOOL;
@@ -36,7 +39,7 @@ static const op_def op_not_equal = {
 static double less_real(const double *x) { return x[0] < x[1]; }
 static int64_t less_integer(const int64_t *x) { return x[0] < x[1]; }
 
-static const op_def op_less = {
+const op_def op_less = {
     .name = "less",
     .inputs = 2,
     .flags = COMPARISON,
@@ -123,8 +126,24 @@ const op_def op_stop_gradient = {
     .infer = infer_unchanged,
 };
 
-op_family select_ops = {&op_equal, &op_not_equal, &op_less,          &op_less_equal,
-                        &op_where, &op_cast,      &op_stop_gradient, NULL};
+static void depend_reference(const kernel_args *k) {
+    memcpy(k->out->data, k->in->data, type_bytes(k->out->type));
+}
+
+static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0]; }
+
+/* A copy of its first input that takes the second too, so that the schedule puts it after both. */
+static const op_def op_depend = {
+    .name = "depend",
+    .inputs = 2,
+    .infer = infer_unchanged,
+    .reference = depend_reference,
+    .grad = depend_grad,
+};
+
+op_family select_ops = {&op_equal,         &op_not_equal, &op_less,
+                        &op_less_equal,    &op_where,     &op_cast,
+                        &op_stop_gradient, &op_depend,    NULL};
 
 ct_tensor ct_equal(ct_tensor a, ct_tensor b) { return apply2(&op_equal, a, b, NULL); }
 ct_tensor ct_not_equal(ct_tensor a, ct_tensor b) { return apply2(&op_not_equal, a, b, NULL); }
@@ -148,3 +167,5 @@ ct_tensor ct_where(ct_tensor condition, ct_tensor a, ct_tensor b) {
 
 ct_tensor ct_cast(ct_tensor x, ct_dtype dtype) { return apply1(&op_cast, x, &(cast_attrs){dtype}); }
 ct_tensor ct_stop_gradient(ct_tensor x) { return apply1(&op_stop_gradient, x, NULL); }
+
+ct_tensor ct_depend(ct_tensor x, ct_tensor other) { return apply2(&op_depend, x, other, NULL); }

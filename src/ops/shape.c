@@ -183,6 +183,53 @@ const op_def op_pad = {
     .grad = pad_grad,
 };
 
+typedef struct concat_attrs {
+    int64_t axis;
+} concat_attrs;
+
+static const attr_schema concat_schema = {sizeof(concat_attrs),
+                                          {ATTR_FIELD(concat_attrs, axis, ATTR_INT)}};
+
+static int64_t concat_axis(const void *attrs) { return ((const concat_attrs *)attrs)->axis; }
+
+static bool infer_concat(const infer_args *a, ir_type *out) {
+    int64_t axis = concat_axis(a->attrs);
+    const shape *second = &a->in[1]->shape;
+    *out = *a->in[0];
+    if (!infer_same_dtype(a, 0) || !infer_axis(a, axis, out->shape.rank)) return false;
+    out->shape.dims[axis] = second->dims[axis];
+    if (!shape_equal(&out->shape, second))
+        return infer_fail(a, "%s and %s differ on an axis other than %" PRId64,
+                          type_name(a->in[0]).text, type_name(a->in[1]).text, axis);
+    out->shape.dims[axis] += a->in[0]->shape.dims[axis];
+    return true;
+}
+
+static void concat_reference(const kernel_args *k) {
+    size_t rows = (size_t)shape_product(&k->out->type->shape, 0, (int)concat_axis(k->attrs));
+    size_t first = type_bytes(k->in[0].type) / rows, second = type_bytes(k->in[1].type) / rows;
+    for (size_t i = 0; i < rows; i++) {
+        char *row = (char *)k->out->data + i * (first + second);
+        memcpy(row, (const char *)k->in[0].data + i * first, first);
+        memcpy(row + first, (const char *)k->in[1].data + i * second, second);
+    }
+}
+
+static void concat_grad(const grad_args *g, ct_tensor *dx) {
+    int64_t axis = concat_axis(g->attrs), split = g->types[0]->shape.dims[axis];
+    if (g->needs[0]) dx[0] = ct_slice(g->dout[0], axis, 0, split);
+    if (g->needs[1]) dx[1] = ct_slice(g->dout[0], axis, split, ct_dim(g->dout[0], axis));
+}
+
+static const op_def op_concat = {
+    .name = "concat",
+    .inputs = 2,
+    .attrs = &concat_schema,
+    .infer = infer_concat,
+    .reference = concat_reference,
+    .grad = concat_grad,
+};
+
 static bool infer_iota(const infer_args *a, ir_type *out) {
     *out = tensor_type(CT_I64, *target(a->attrs));
     return true;
@@ -202,11 +249,16 @@ const op_def op_iota = {
 };
 
 op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_slice,
-                       &op_pad,     &op_iota,      NULL};
+                       &op_pad,     &op_concat,    &op_iota,      NULL};
 
 ir_value *emit_zeros(ir_builder b, const ir_type *type) {
     ir_value *zero = emit_scalar(b, type->dtype, 0);
     return ir_emit(b, &op_broadcast, &zero, &(shape_attrs){type->shape});
+}
+
+bool is_zeros(const ir_value *value) {
+    const literal *l = ir_made_by(value, &op_broadcast) ? literal_of(value->node->inputs[0]) : NULL;
+    return l && type_count(&l->type) == 1 && load_real(l->type.dtype, l->data, 0) == 0;
 }
 
 /* Works out the size given as -1, if there is one. Other faults are left to inference. */
@@ -261,6 +313,24 @@ ct_tensor ct_pad(ct_tensor x, int64_t axis, int64_t before, int64_t after) {
     const ir_type *type = operand_type(x.context, x, "pad");
     if (!type || !read_axis(x.context, "pad", type, &axis)) return poison(x.context);
     return apply1(&op_pad, x, &(pad_attrs){axis, before, after});
+}
+
+/* In halves, so that each element is copied a logarithmic number of times. */
+static ct_tensor concat_halves(const ct_tensor *parts, size_t count, concat_attrs attrs) {
+    if (count == 1) return *parts;
+    ct_scope scope = ct_scope_open(context_among(parts, count));
+    ct_tensor first = concat_halves(parts, count / 2, attrs);
+    ct_tensor second = concat_halves(parts + count / 2, count - count / 2, attrs);
+    return ct_scope_return(scope, apply2(&op_concat, first, second, &attrs));
+}
+
+ct_tensor ct_concat(const ct_tensor *parts, size_t count, int64_t axis) {
+    if (!parts || !count) return CT_NONE;
+    ct_context *ct = context_among(parts, count);
+    const ir_type *type = operand_type(ct, parts[0], "concat");
+    if (!type || !read_axis(ct, "concat", type, &axis)) return poison(ct);
+    if (count == 1) return handle_new(ct, operand_get(ct, parts[0], "concat"));
+    return concat_halves(parts, count, (concat_attrs){axis});
 }
 
 ct_tensor ct_iota(ct_context *ct, ct_dims dims) {

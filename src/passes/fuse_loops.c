@@ -137,9 +137,13 @@ static void outline_addressing(outliner *o, const ir_region *r) {
 
 static void run(pass_state *p) {
     fuser f = {.groups = ARENA_NEW(&p->scratch, group *, p->module->node_count)};
-    const ir_region *r = p->module->main;
-    if (f.groups && outliner_init(&f.outliner, p) && form_groups(&f, r) && outline_groups(&f, r))
-        outline_addressing(&f.outliner, r);
+    list regions = procedures_of(p);
+    if (!f.groups || !outliner_init(&f.outliner, p)) return;
+    for (int i = 0; i < regions.count && context_ok(p->ct); i++) {
+        const ir_region *r = regions.items[i];
+        f.scalars = NULL;
+        if (form_groups(&f, r) && outline_groups(&f, r)) outline_addressing(&f.outliner, r);
+    }
 }
 
 const pass pass_fuse_loops = {.name = "fuse_loops", .run = run};

@@ -42,17 +42,22 @@ static int match(const outliner *o, ir_node *node, ir_node **members) {
 }
 
 /* Backwards, so that the longest match is found first. */
-static void run(pass_state *p) {
-    outliner o;
-    if (!outliner_init(&o, p)) return;
-    ir_region *r = p->module->main;
+static bool fuse(outliner *o, const ir_region *r) {
     for (ir_node *node = r->last; node; node = node->previous) {
         ir_node *members[3], *next = node->next;
-        int count = match(&o, node, members);
+        int count = match(o, node, members);
         if (count < 2) continue;
-        if (!outline(&o, &op_fused_product, members, count)) return;
+        if (!outline(o, &op_fused_product, members, count)) return false;
         node = next ? next->previous : r->last;
     }
+    return true;
+}
+
+static void run(pass_state *p) {
+    outliner o;
+    list regions = procedures_of(p);
+    bool ok = outliner_init(&o, p);
+    for (int i = 0; ok && i < regions.count; i++) ok = fuse(&o, regions.items[i]);
 }
 
 const pass pass_fuse_products = {.name = "fuse_products", .run = run};

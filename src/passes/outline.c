@@ -60,8 +60,7 @@ bool outline(outliner *o, const op_def *op, ir_node *const *members, int count) 
 
     ir_node *fused =
         ir_add_node(ir_before(members[count - 1]), op, NULL, g.inputs.count, body->results.count);
-    if (!fused) return false;
-    fused->regions[0] = body;
+    if (!fused || !ir_add_region(fused, body)) return false;
     for (int i = 0; i < g.inputs.count; i++) fused->inputs[i] = g.inputs.items[i];
     ir_value **output = fused->outputs;
     for (int i = 0; i < count; i++) {

@@ -4,15 +4,26 @@
 
 static const pass clean_up = {
     .name = "clean_up",
-    .repeat =
-        (const pass *const[]){&pass_dead_code, &pass_simplify, &pass_common_subexpressions, NULL},
+    .repeat = (const pass *const[]){&pass_dead_code, &pass_inline, &pass_simplify_control,
+                                    &pass_simplify, &pass_common_subexpressions, NULL},
 };
 
+/* Calls are merged once before the clean-up, which changes their functions' signatures. It ends
+ * with dead code, in case it stopped before it had settled. */
 const pass *const optimizing_passes[] = {
-    &pass_expand_grad, &pass_promote_variables, &pass_strip_markers, &clean_up, NULL,
+    &pass_expand_vjp,
+    &pass_promote_variables,
+    &pass_strip_markers,
+    &pass_drop_tokens,
+    &pass_common_subexpressions,
+    &clean_up,
+    &pass_dead_code,
+    NULL,
 };
 
-const pass *const fusing_passes[] = {&pass_fuse_products, &pass_fuse_loops, NULL};
+const pass *const lowering_passes[] = {&pass_lift_captures, NULL};
+const pass *const fusing_passes[] = {&pass_lift_captures, &pass_fuse_products, &pass_fuse_loops,
+                                     NULL};
 
 #ifdef NDEBUG
 static const bool validate_every_pass = false;
@@ -34,7 +45,7 @@ static void run_one(pass_state *p, const pass *which) {
     which->run(p);
     arena_free(&p->scratch);
     if (ct_failed(p->ct)) return;
-    ir_refresh_all(p->module->main);
+    for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
     if (validate_every_pass) validate(p, which->name);
 }
 
@@ -61,8 +72,28 @@ static void run_list(pass_state *p, const pass *const *passes) {
 }
 
 bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes) {
-    pass_state p = {ct, m, .scratch = {.env = &ct->env}};
+    pass_state p = {ct, m, .scratch = {.env = &ct->env}, .promoted = {.arena = &m->arena}};
     run_list(&p, passes);
     validate(&p, "the passes");
     return context_ok(ct);
+}
+
+typedef struct collector {
+    arena *arena;
+    list regions;
+} collector;
+
+static bool collect(ir_node *node, void *user) {
+    collector *c = user;
+    for (int i = 0; is_control(node) && i < node->regions.count; i++)
+        if (!list_push(c->arena, &c->regions, ir_region_of(node, i))) return false;
+    return true;
+}
+
+list procedures_of(pass_state *p) {
+    collector c = {&p->scratch, {0}};
+    for (int i = 0; i < ir_body_count(p->module); i++)
+        list_push(c.arena, &c.regions, ir_body(p->module, i));
+    ir_walk_module(p->module, collect, &c);
+    return c.regions;
 }

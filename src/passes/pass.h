@@ -3,13 +3,14 @@
 #ifndef COTAN_PASSES_PASS_H
 #define COTAN_PASSES_PASS_H
 
-#include "ops/ops.h"
+#include "ops/control.h"
 
 typedef struct pass_state {
     ct_context *ct;
     ir_module *module;
     arena scratch; /* Freed after each pass. */
     bool changed;
+    map promoted; /* What promote_variables has worked out about each function. */
 } pass_state;
 
 typedef struct pass {
@@ -19,16 +20,21 @@ typedef struct pass {
     const struct pass *const *repeat;
 } pass;
 
-/* Replaces each grad node by its region and that region's backward pass, innermost first. */
-extern const pass pass_expand_grad;
+/* Replaces each vjp node by its region and that region's backward pass, innermost first. */
+extern const pass pass_expand_vjp;
 /* Leaves at most one read of each variable, of its first value, and one assignment, at the end. */
 extern const pass pass_promote_variables;
-/* Drops stop_gradient. It must come after the last expansion of a gradient. */
+/* Drops stop_gradient and users' rules. It must come after the last expansion of a gradient. */
 extern const pass pass_strip_markers;
+extern const pass pass_drop_tokens;
+extern const pass pass_inline;
+extern const pass pass_simplify_control;
 /* Constant folding and algebra. */
 extern const pass pass_simplify;
 extern const pass pass_common_subexpressions;
 extern const pass pass_dead_code;
+/* Closure conversion for regions. No pass that comes after it may add a capture. */
+extern const pass pass_lift_captures;
 /* Joins a matmul or conv with the bias and activation after it. */
 extern const pass pass_fuse_products;
 /* Joins elementwise work, reductions and views into loops. */
@@ -36,12 +42,20 @@ extern const pass pass_fuse_loops;
 
 /* The lists end with NULL. */
 extern const pass *const optimizing_passes[];
+extern const pass *const lowering_passes[];
 extern const pass *const fusing_passes[];
 
 /* The validator runs at the end, and in builds without NDEBUG after every pass. */
 bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes);
 
-/* pass_promote_variables on one region, whose nodes have no regions with effects. */
-void promote_variables(pass_state *p, ir_region *r);
+/* pass_promote_variables on one region that holds no vjp. It maps each variable to its read. */
+bool promote_variables(pass_state *p, ir_region *r, map *reads);
+
+/* Moves the effects among the nodes from `from` up to `end`, and what they need, to before `first`.
+ */
+bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from, ir_node *end);
+
+/* The regions that become procedures of a plan: bodies, branches and loops. */
+list procedures_of(pass_state *p);
 
 #endif

@@ -15,7 +15,7 @@ static ir_value *rewrite(ir_node *node) {
 static void simplify(pass_state *p, ir_region *r) {
     for (ir_node *node = r->first; node && context_ok(p->ct);) {
         ir_refresh(node);
-        for (int i = 0; i < node->op->regions; i++) simplify(p, node->regions[i]);
+        for (int i = 0; i < node->regions.count; i++) simplify(p, ir_region_of(node, i));
 
         ir_node *previous = node->previous;
         ir_value *value = rewrite(node);
@@ -31,6 +31,8 @@ static void simplify(pass_state *p, ir_region *r) {
     }
 }
 
-static void run(pass_state *p) { simplify(p, p->module->main); }
+static void run(pass_state *p) {
+    for (int i = 0; i < ir_body_count(p->module); i++) simplify(p, ir_body(p->module, i));
+}
 
 const pass pass_simplify = {.name = "simplify", .run = run};

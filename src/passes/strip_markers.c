@@ -1,15 +1,18 @@
 #include "passes/pass.h"
 
-static void strip(pass_state *p, ir_region *r) {
-    IR_EACH_NODE (node, r) {
-        for (int i = 0; i < node->op->regions; i++) strip(p, node->regions[i]);
-        if (node->op != &op_stop_gradient) continue;
+static bool strip(ir_node *node, void *user) {
+    if (node->op == &op_custom) {
+        ir_splice(node, ir_region_of(node, 0));
+    } else if (node->op == &op_stop_gradient) {
         ir_replace(node->outputs[0], node->inputs[0]);
         ir_remove(node);
-        p->changed = true;
+    } else {
+        return true;
     }
+    ((pass_state *)user)->changed = true;
+    return true;
 }
 
-static void run(pass_state *p) { strip(p, p->module->main); }
+static void run(pass_state *p) { ir_walk_module(p->module, strip, p); }
 
 const pass pass_strip_markers = {.name = "strip_markers", .run = run};

@@ -28,6 +28,14 @@ static ct_tensor broadcast(ct_tensor x) { return ct_broadcast(x, CT_DIMS(2, 3, 4
 static ct_tensor transpose(ct_tensor x) { return ct_transpose(x, CT_DIMS(2, 0, 1)); }
 static ct_tensor slice(ct_tensor x) { return ct_slice(x, 1, 1, 3); }
 static ct_tensor pad(ct_tensor x) { return ct_pad(x, 1, 2, 1); }
+static ct_tensor concat(ct_tensor a, ct_tensor b) {
+    return ct_concat((ct_tensor[]){a, b, a}, 3, 1);
+}
+/* The diagonal is made large, so that the system is well conditioned. */
+static ct_tensor solve(ct_tensor a, ct_tensor b) {
+    ct_tensor identity = ct_one_hot(ct_iota(a.context, CT_DIMS(ct_dim(a, 0))), ct_dim(a, 0));
+    return ct_solve(ct_add(a, ct_scale(ct_cast(identity, ct_dtype_of(a)), 10)), b);
+}
 static ct_tensor positions(ct_tensor x) { return ct_iota(x.context, ct_shape(x)); }
 static ct_tensor take(ct_tensor x, ct_tensor indices) { return ct_take(x, indices, 1); }
 static ct_tensor one_hot(ct_tensor labels) { return ct_one_hot(labels, 3); }
@@ -114,6 +122,10 @@ const sample samples[] = {
     {"transpose", transpose, .inputs = "x[2,3,4];x[1,5,1];x[0,2,3];x[9,70,11]", .integers = true},
     {"slice", slice, .inputs = "x[2,3];x[3,5,4];x[0,4]", .integers = true},
     {"pad", pad, .inputs = "x[2,3];x[3,2,4];x[2,0]", .integers = true},
+    {"concat", .binary = concat, .inputs = "x[2,3]x[2,1];x[2,0,4]x[2,3,4];x[0,1]x[0,2]",
+     .integers = true},
+    {"depend", .binary = ct_depend, .inputs = "x[3]x[2];x[0]x[]", .integers = true},
+    {"solve", .binary = solve, .inputs = "x[1,1]x[1];x[4,4]x[4,3];x[0,0]x[0]"},
     {"iota", positions, .inputs = "x[];x[3,4];x[40,50]"},
     {"take", .binary = take, .inputs = "x[2,3]i[];x[2,3,4]i[7];x[1,5]i[2,2];x[2,3]i[0];x[0,3]i[2]",
      .integers = true},

@@ -60,6 +60,6 @@ bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
-    const ir_node *product = node->regions[0]->first;
+    const ir_node *product = ir_region_of(node, 0)->first;
     return lower_tuned(cpu, product, epilogue_after(product), a, out);
 }

@@ -1,0 +1,46 @@
+#include "driver/region.h"
+
+object *call_on(ct_context *ct, function *f, object *argument) {
+    object *raw = function_call_with(ct, f, tuple_add(tuple_new(ct, 1), retain(argument)));
+    object *result = tree_read(ct, raw);
+    release(raw);
+    return result;
+}
+
+bool return_tree(ct_context *ct, object *result, const char *who) {
+    ir_region *r = ct->trace->at.region;
+    return ir_add_result(r, ct->trace->token) && tree_values(ct, result, &r->results, who);
+}
+
+list effect_inputs(ct_context *ct, object *tree, const char *who) {
+    list inputs = {0};
+    if (list_push(trace_arena(ct), &inputs, ct->trace->token)) tree_values(ct, tree, &inputs, who);
+    return inputs;
+}
+
+object *effect_results(ct_context *ct, ir_node *node, object *like) {
+    if (!node || ct_failed(ct)) return NULL;
+    ct->trace->token = node->outputs[0];
+    return tree_wrap(ct, like, &(ir_value *const *){node->outputs + 1});
+}
+
+static bool add_output(object *leaf, void *node) {
+    return !is_tensor(leaf) || ir_add_output(node, type_of(leaf));
+}
+
+ir_node *emit_effect(ct_context *ct, const op_def *op, const void *attrs, object *args,
+                     object *result) {
+    list inputs = effect_inputs(ct, args, "call");
+    ir_node *node =
+        ir_emit_declared(ct->trace->at, op, attrs, &inputs, &(list){inputs.items, 1, 1});
+    return node && tree_each(result, add_output, node) ? node : NULL;
+}
+
+object *declared_result(ct_context *ct, object *declaration, tuple *args) {
+    object *example = is_a(declaration, &function_class)
+                          ? function_call(ct, (function *)declaration, args)
+                          : retain(declaration);
+    object *result = tree_read(ct, example);
+    release(example);
+    return result;
+}

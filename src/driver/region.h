@@ -1,0 +1,37 @@
+/* What the driver's files share for tracing functions into regions. Functions that return an object
+ * return a new reference, or NULL. */
+#ifndef COTAN_DRIVER_REGION_H
+#define COTAN_DRIVER_REGION_H
+
+#include "core/tree.h"
+#include "ops/control.h"
+
+#include <cotan/control.h>
+
+/* Calls `f` with one argument, which it borrows, and reads the variables in the result. */
+object *call_on(ct_context *ct, function *f, object *argument);
+
+/* Ends the open region with its token and the tensors of `result`. */
+bool return_tree(ct_context *ct, object *result, const char *who);
+
+/* The tensors of a tree after the trace's token, as the inputs for a node. */
+list effect_inputs(ct_context *ct, object *tree, const char *who);
+/* Takes the token from a node's first output, and gives the others in the structure of `like`. */
+object *effect_results(ct_context *ct, ir_node *node, object *like);
+/* A node with a token and the tensors of `args` as inputs, and with the like of `result` as
+ * outputs. */
+ir_node *emit_effect(ct_context *ct, const op_def *op, const void *attrs, object *args,
+                     object *result);
+
+/* An example of a function's result, from its declaration. */
+object *declared_result(ct_context *ct, object *declaration, tuple *args);
+
+/* call.c: a call of `f` as a function of the module, which is traced once for each signature. The
+ * declaration may be NULL if it is not recursive. */
+object *trace_call(ct_context *ct, function *f, object *declaration, tuple *args);
+
+/* jit.c: `f`, compiled when it is called outside a trace, and traced in place inside one. It takes
+ * over the reference. */
+function *jit_outside_traces(ct_context *ct, function *owned);
+
+#endif

@@ -1,0 +1,76 @@
+/* Inside a plan. Main, each function, each branch and each loop's body is a procedure: a flat list
+ * of steps over a workspace of its own. A control step runs other procedures, and has their
+ * workspaces in its scratch, so only recursion needs memory at run time. */
+#ifndef COTAN_EXEC_PROCEDURE_H
+#define COTAN_EXEC_PROCEDURE_H
+
+#include "exec/box.h"
+#include "exec/graph.h"
+
+typedef struct plan_operand {
+    buffer_kind kind;
+    bool release; /* A box that nothing needs after this step. */
+    union {
+        size_t offset;
+        const void *constant;
+        int external;
+    };
+} plan_operand;
+
+typedef struct plan_step {
+    kernel kernel;
+    const struct control *control; /* In place of the kernel's function. */
+    plan_operand *operands;
+    int operand_count;
+    bool releases;
+    size_t scratch_offset;
+} plan_step;
+
+/* A procedure that is running. It is the start of that procedure's workspace, and a chain of these
+ * takes the place of the C stack. */
+typedef struct activation_record {
+    const struct procedure *procedure;
+    const plan_step *step;
+    struct activation_record *caller;
+    int64_t round;     /* How many procedures the present control step has run. */
+    void *addresses[]; /* Of the parameters and results, then of the present step's operands. */
+} activation_record;
+
+typedef struct procedure {
+    plan_step *steps;
+    int step_count;
+    int external_count;
+    size_t record_bytes;
+    size_t workspace_bytes; /* With the record. It is 0 until the procedure is complete. */
+} procedure;
+
+/* What a control step knows about one of its node's inputs or outputs. */
+typedef struct control_operand {
+    size_t bytes; /* Of one step's part, if it is sliced or stacked. */
+    size_t spare; /* For a carry: where its second buffer is in the scratch. */
+    bool is_box;
+} control_operand;
+
+typedef struct control {
+    const ir_node *node;
+    device *device;
+    const procedure **procedures;
+    control_operand *operands;
+    size_t callee_offset; /* In the scratch. */
+    bool recursive;       /* The callee's workspace comes from the heap. */
+} control;
+
+/* plan.c: the procedure for a region, which may not be complete yet if it is a function's. */
+const procedure *procedure_for(struct plan_builder *b, ir_region *r);
+
+/* control.c */
+
+/* Also gives the step a name and the size of its scratch. */
+const control *control_lower(struct plan_builder *b, device *d, const ir_node *node, arena *a,
+                             kernel *out);
+/* The procedure to run after `round` others, or NULL once the step is done or has failed. */
+const procedure *control_next(const control *c, const launch *l, int64_t round);
+/* Fills in the addresses of that procedure's parameters and results. */
+void control_bind(const control *c, const launch *l, int64_t round, void **addresses);
+
+#endif

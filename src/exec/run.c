@@ -1,0 +1,101 @@
+/* Runs a plan. This is one loop, however deep the program's calls go. */
+#include "exec/plan.h"
+#include "ops/control.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct runner {
+    const frame *frame;
+    box_heap heap;
+    int64_t iterations, depth;
+} runner;
+
+static void **operands_of(activation_record *a) {
+    return a->addresses + a->procedure->external_count;
+}
+
+static void *address_of(activation_record *a, const plan_operand *o) {
+    switch (o->kind) {
+    case BUFFER_CONSTANT: return (void *)o->constant;
+    case BUFFER_EXTERNAL: return a->addresses[o->external];
+    default: return (char *)a + o->offset;
+    }
+}
+
+static activation_record *start(void *workspace, const procedure *p, activation_record *caller) {
+    activation_record *a = workspace;
+    *a = (activation_record){p, p->steps, caller, 0};
+    return a;
+}
+
+static void *workspace_for(runner *r, const control *c, const procedure *callee, const launch *l) {
+    if (c->node->op == &op_while &&
+        !check_iterations(l->error, ++r->iterations, r->frame->max_iterations))
+        return NULL;
+    if (!c->recursive) return (char *)l->scratch + c->callee_offset;
+    if (++r->depth <= r->frame->max_recursion)
+        return pool_alloc(r->frame->env, callee->workspace_bytes);
+    fail(l->error, CT_ERROR_LIMIT,
+         "%s: the recursion is over %" PRId64
+         " calls deep; if it does end, raise the context's max_recursion",
+         ir_callee(c->node)->name, r->frame->max_recursion);
+    return NULL;
+}
+
+/* Starts the control step's next procedure, or returns NULL if there is none. */
+static activation_record *enter(runner *r, activation_record *a, const launch *l) {
+    const control *c = a->step->control;
+    const procedure *callee = control_next(c, l, a->round);
+    void *workspace = callee ? workspace_for(r, c, callee, l) : NULL;
+    if (!workspace) return NULL;
+    activation_record *inner = start(workspace, callee, a);
+    control_bind(c, l, a->round++, inner->addresses);
+    return inner;
+}
+
+static activation_record *leave(runner *r, activation_record *a) {
+    activation_record *caller = a->caller;
+    if (caller && caller->step->control->recursive) {
+        r->depth--;
+        pool_free(r->frame->env, a, a->procedure->workspace_bytes);
+    }
+    return caller;
+}
+
+static void finish_step(runner *r, activation_record *a) {
+    const plan_step *s = a->step++;
+    a->round = 0;
+    for (int i = 0; s->releases && i < s->operand_count; i++)
+        if (s->operands[i].release) box_release(&r->heap, *(box **)operands_of(a)[i]);
+}
+
+/* Returns the record to go on with. */
+static activation_record *advance(runner *r, activation_record *a) {
+    const plan_step *s = a->step;
+    error *e = &r->frame->env->error;
+    if (s == a->procedure->steps + a->procedure->step_count || failed(e)) return leave(r, a);
+
+    void **operands = operands_of(a);
+    for (int i = 0; !a->round && i < s->operand_count; i++)
+        operands[i] = address_of(a, &s->operands[i]);
+    launch l = {operands, (char *)a + s->scratch_offset, e, &r->heap};
+    if (s->control) {
+        activation_record *inner = enter(r, a, &l);
+        if (inner) return inner;
+    } else {
+        s->kernel.run(s->kernel.params, &l);
+    }
+    if (!failed(e)) finish_step(r, a);
+    return a;
+}
+
+bool plan_run(const plan *p, const frame *f) {
+    runner r = {f, .heap = {.env = f->env}};
+    activation_record *a = start(f->workspace, p->main, NULL);
+    memcpy(a->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
+    while (a) a = advance(&r, a);
+    if (r.heap.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
+    box_heap_clear(&r.heap);
+    return !failed(&f->env->error);
+}

@@ -1,0 +1,121 @@
+/* The operators of control flow, effects and boxes.
+ *
+ * Each has a token while it is traced, and loses it once it is known to have no effect. A region's
+ * parameters stand for its node's inputs, one for one. */
+#ifndef COTAN_OPS_CONTROL_H
+#define COTAN_OPS_CONTROL_H
+
+#include "ir/edit.h"
+#include "ops/ops.h"
+
+/* control.c */
+
+extern const op_def op_call;
+/* Runs the region that its first input after the token picks. */
+extern const op_def op_switch;
+
+typedef struct loop_attrs {
+    /* The first inputs are carried: each step's first results take their place, and the last ones
+     * are the node's first outputs. The token counts among them. */
+    int64_t carries;
+    /* scan: the next inputs are sliced along their first axis, and the other results stacked. Any
+     * inputs after those are the same at every step. */
+    int64_t sliced, length;
+    bool reverse;
+    /* while: the backward pass runs the loop again, in place of storing its steps. */
+    bool recompute;
+} loop_attrs;
+
+extern const op_def op_scan;
+/* Runs as long as its first carry after the token is true. */
+extern const op_def op_while;
+
+static inline bool is_loop(const ir_node *node) {
+    return node->op == &op_while || node->op == &op_scan;
+}
+static inline bool is_control(const ir_node *node) {
+    return is_loop(node) || node->op == &op_switch;
+}
+static inline loop_attrs *loop_of(const ir_node *node) { return node->attrs; }
+static inline int carries_of(const ir_node *node) {
+    return is_loop(node) ? (int)loop_of(node)->carries : 0;
+}
+/* The position of a switch's index or a while's condition. */
+static inline int selector_of(const ir_node *node) { return ir_has_token(node); }
+
+/* The checks that running a switch and a while takes, compiled or not. */
+bool check_branch(error *e, int64_t index, size_t count);
+bool check_iterations(error *e, int64_t count, int64_t limit);
+
+/* A loop whose only carry is a token. */
+ir_node *emit_loop(ir_builder b, const op_def *op, loop_attrs attrs, ir_value *token);
+/* A new last carry, which each step passes on as it is. Returns its position, or -1. */
+int add_carry(ir_node *loop, ir_value *initial);
+/* A new last sliced input. Returns the parameter for one step's part of it. */
+ir_value *add_sliced(ir_node *scan, ir_value *stacked);
+/* Stacks a value of each step as a new last output. */
+ir_value *add_stacked(ir_node *scan, ir_value *value);
+/* Removes an input with its parameters, and if it is a carry, its result and output too. */
+void remove_operand(ir_node *node, int at);
+
+/* Something of the host's that a node runs. Both arrays leave out tokens. */
+typedef struct host_routine {
+    object object;
+    const char *name;
+    bool (*run)(struct host_routine *h, void *const *in, void *const *out);
+} host_routine;
+
+typedef struct host_attrs {
+    host_routine *routine;
+} host_attrs;
+
+extern const op_def op_host;
+
+/* A user's gradient rule. `trace` adds it to the open trace, and sets dx[i], or leaves it NULL for
+ * zero. The arrays leave out tokens, and have `outputs` outputs. */
+typedef struct custom_rule {
+    object object;
+    const char *name;
+    int outputs;
+    bool (*trace)(struct custom_rule *r, ir_value *const *in, ir_value *const *out,
+                  ir_value *const *dout, ir_value **dx);
+} custom_rule;
+
+typedef struct custom_attrs {
+    custom_rule *rule;
+} custom_attrs;
+
+/* Computes its region, but is differentiated by its rule. */
+extern const op_def op_custom;
+
+/* box.c. A box holds what a backward pass needs from a region that runs any number of times. Its
+ * cotangent is a box of the same form, in which the empty box stands for zeros at any place. */
+
+/* Of no inputs, this is the empty box. */
+extern const op_def op_pack;
+extern const op_def op_unpack, op_add_boxes, op_has_items;
+ir_value *emit_pack(ir_builder b, const list *values);
+ir_value *emit_has_items(ir_builder b, ir_value *box);
+/* For a tensor or a box. */
+ir_value *emit_zero_cotangent(ir_builder b, const ir_type *type);
+ir_value *emit_cotangent_sum(ir_builder b, ir_value *x, ir_value *y);
+
+/* flow.c */
+
+typedef enum flow_kind {
+    FLOW_ACTIVE, /* Forward: what depends differentiably on the marked values. */
+    FLOW_USEFUL, /* Backward: what the marked values depend on differentiably. */
+    FLOW_LIVE    /* Backward: what they depend on at all. */
+} flow_kind;
+
+/* Spreads marks, by value id, through a region and the functions in `callees`. It is exact through
+ * branches and loops, and joins all the calls of one function. */
+void propagate(flow_kind kind, ir_region *root, const map *callees, bool *marks);
+
+/* Whether running the node could read or assign a variable, or call the host with a token. */
+bool has_effects(ir_node *node, arena *scratch);
+
+/* Moves out of a loop the plain operators that compute the same at every step and cannot fail. */
+bool hoist_invariants(ir_node *loop);
+
+#endif

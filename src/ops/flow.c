@@ -1,0 +1,146 @@
+/* How values depend on one another, through regions and calls. */
+#include "ops/control.h"
+
+typedef struct flow {
+    flow_kind kind;
+    bool *marks;
+    bool changed;
+    int depth; /* Of the calls being followed. */
+} flow;
+
+static bool mark(ir_value *value, void *user) {
+    flow *f = user;
+    if (f->marks[value->id] || (f->kind != FLOW_LIVE && !type_has_cotangent(&value->type)))
+        return true;
+    f->marks[value->id] = f->changed = true;
+    return true;
+}
+
+static bool is_unmarked(ir_value *value, void *user) { return !((flow *)user)->marks[value->id]; }
+
+static bool any_marked(const flow *f, ir_value *const *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (f->marks[values[i]->id]) return true;
+    return false;
+}
+
+/* `to` gets its value from `from`. */
+static void connect(flow *f, ir_value *from, ir_value *to) {
+    if (f->kind == FLOW_ACTIVE ? f->marks[from->id] : f->marks[to->id])
+        mark(f->kind == FLOW_ACTIVE ? to : from, f);
+}
+
+static void connect_region(flow *f, const ir_node *node, const ir_region *r) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (i < carries_of(node)) {
+            connect(f, ir_param(r, i), node->outputs[i]);
+            connect(f, ir_result(r, i), ir_param(r, i));
+            connect(f, ir_param(r, i), node->outputs[i]);
+        } else {
+            connect(f, ir_result(r, i), node->outputs[i]);
+        }
+    }
+    if (f->kind == FLOW_LIVE && (node->op == &op_switch || node->op == &op_while))
+        mark(ir_param(r, selector_of(node)), f);
+    for (int i = 0; i < node->input_count; i++) connect(f, node->inputs[i], ir_param(r, i));
+}
+
+static void visit_region(flow *f, ir_region *r);
+
+/* Any output may depend on any input, and on anything that a region captures. */
+static void visit_opaque(flow *f, const ir_node *node) {
+    if (f->kind != FLOW_LIVE && node->op->flags & OP_NO_GRADIENT) return;
+    if (f->kind == FLOW_ACTIVE) {
+        bool reached = any_marked(f, node->inputs, node->input_count);
+        for (int i = 0; !reached && i < node->regions.count; i++)
+            reached = !ir_each_capture(ir_region_of(node, i), is_unmarked, f);
+        for (int i = 0; reached && i < node->output_count; i++) mark(node->outputs[i], f);
+        return;
+    }
+    for (int i = 0; i < node->input_count; i++) mark(node->inputs[i], f);
+    for (int i = 0; i < node->regions.count; i++) {
+        ir_region *r = ir_region_of(node, i);
+        ir_each_capture(r, mark, f);
+        if (f->kind != FLOW_LIVE) continue;
+        for (int j = 0; j < r->results.count; j++) mark(ir_result(r, j), f);
+        visit_region(f, r);
+    }
+}
+
+static void visit_node(flow *f, const ir_node *node) {
+    if (f->kind != FLOW_ACTIVE && !any_marked(f, node->outputs, node->output_count)) return;
+    if (ir_callee(node)) {
+        connect_region(f, node, ir_callee(node)->body);
+    } else if (is_control(node)) {
+        for (int i = 0; i < node->regions.count; i++) {
+            connect_region(f, node, ir_region_of(node, i));
+            visit_region(f, ir_region_of(node, i));
+            connect_region(f, node, ir_region_of(node, i));
+        }
+    } else {
+        visit_opaque(f, node);
+    }
+}
+
+static void visit_region(flow *f, ir_region *r) {
+    bool forward = f->kind == FLOW_ACTIVE;
+    for (const ir_node *node = forward ? r->first : r->last; node;
+         node = forward ? node->next : node->previous) {
+        /* With its function followed at once, a chain of calls settles in one round. */
+        bool changed = f->changed;
+        f->changed = false;
+        visit_node(f, node);
+        if (f->changed && ir_callee(node) && f->depth < MAX_REGION_DEPTH) {
+            f->depth++;
+            visit_region(f, ir_callee(node)->body);
+            f->depth--;
+            visit_node(f, node);
+        }
+        f->changed |= changed;
+    }
+}
+
+void propagate(flow_kind kind, ir_region *root, const map *callees, bool *marks) {
+    flow f = {kind, .changed = true};
+    f.marks = marks;
+    while (f.changed) {
+        f.changed = false;
+        visit_region(&f, root);
+        for (int i = 0; i < map_count(callees); i++)
+            visit_region(&f, ((ir_function *)map_key(callees, i))->body);
+    }
+}
+
+static bool is_quiet(ir_node *node, void *seen) {
+    ir_function *callee = ir_callee(node);
+    if (callee && !map_get(seen, callee))
+        return map_add(seen, callee) && ir_walk(callee->body, is_quiet, seen);
+    return node->op != &op_read && node->op != &op_assign &&
+           (node->op != &op_host || !ir_has_token(node));
+}
+
+bool has_effects(ir_node *node, arena *scratch) {
+    if (!ir_has_token(node)) return false;
+    map seen = {.arena = scratch};
+    for (int i = 0; i < node->regions.count; i++)
+        if (!ir_walk(ir_region_of(node, i), is_quiet, &seen)) return true;
+    return !is_quiet(node, &seen);
+}
+
+static bool is_invariant(ir_node *node) {
+    if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_FALLIBLE)) return false;
+    ir_refresh(node);
+    for (int i = 0; i < node->input_count; i++)
+        if (ir_home(node->inputs[i]) == node->parent) return false;
+    return true;
+}
+
+bool hoist_invariants(ir_node *loop) {
+    bool moved = false;
+    IR_EACH_NODE (node, ir_region_of(loop, 0)) {
+        if (!is_invariant(node)) continue;
+        ir_move(node, ir_before(loop));
+        moved = true;
+    }
+    return moved;
+}
