@@ -1,6 +1,6 @@
 /* ct_grad: what it differentiates with respect to, how it nests, and the rules at awkward points.
  */
-#include "support/support.h"
+#include "support/formulas.h"
 
 typedef struct formula {
     ct_tensor (*of)(ct_tensor x);
@@ -17,7 +17,6 @@ static ct_function summed(ct_tensor (*of)(ct_tensor x)) {
 static ct_tensor gradient(ct_tensor (*of)(ct_tensor x), ct_tensor x) {
     return ct_call1(ct_grad(summed(of), NULL), x);
 }
-static ct_tensor number(double value) { return ct_scalar(cx, CT_F64, value); }
 
 static ct_tensor cube(ct_tensor x) { return ct_mul(x, ct_mul(x, x)); }
 static ct_tensor sin_squared(ct_tensor x) { return ct_square(ct_sin(x)); }

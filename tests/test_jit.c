@@ -1,5 +1,5 @@
 /* Compiled functions: tracing, the cache, and what a plan does with memory and variables. */
-#include "support/support.h"
+#include "support/formulas.h"
 
 #include "core/tensor.h"
 #include "driver/driver.h"
@@ -211,6 +211,21 @@ TEST(buffers_are_reused) {
     assert_in_range(products.workspace, 2 * BYTES, 2 * BYTES + BYTES / 4);
 }
 
+static ct_value many_slices(const ct_value *args, void *user) {
+    (void)user;
+    ct_tensor h = ct_slice(args[0], 0, 0, 1);
+    for (int64_t i = 1; i < ct_dim(args[0], 0); i++)
+        h = ct_matmul(h, ct_reshape(ct_slice(args[0], 0, i, i + 1), CT_DIMS(32, 32)));
+    return total(h);
+}
+
+TEST(the_gradients_of_slices_are_added_in_place) {
+    ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(50, 32, 32), 0);
+    ct_function slope = ct_grad(function_of(1, many_slices, NULL), NULL);
+    assert_int_equal(count_in_program(slope, &x, 1, "pad"), 1);
+    assert_in_range(figures_of(slope, &x).workspace, 0, 4 * sizeof(float) * (size_t)ct_count(x));
+}
+
 static ct_value layered_loss(const ct_value *args, void *layers) {
     ct_tensor x = args[0];
     for (size_t i = 0; i < ct_length(*(ct_value *)layers); i++)
@@ -246,6 +261,7 @@ int main(void) {
         CASE(swaps_and_transposes_of_variables_are_right),
         CASE(a_call_that_fails_late_changes_no_variable),
         CASE(buffers_are_reused),
+        CASE(the_gradients_of_slices_are_added_in_place),
         CASE(an_update_is_one_kernel_that_runs_before_the_next_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,22 +103,42 @@ TEST(adamw_matches_pytorch) {
     EXPECT_NEAR(descend(ct_adamw(cx, &o)), 1e-14, 0.7372957982077057, -0.272253810749919, 0.0);
 }
 
-static ct_value pair(ct_value a, ct_value b) { return ct_tuple(cx, (ct_value[]){a, b}, 2); }
-
 TEST(an_optimizer_alone_updates_all_or_nothing_and_keeps_state_by_parameter) {
     ct_sgd_options o = {sizeof o, 1, 0.5, 0, CT_NONE};
     ct_function sgd = ct_sgd(cx, &o);
     ct_tensor one = VECTOR(CT_F32, 1), ten = VECTOR(CT_F32, 10);
     ct_variable a = ct_parameter_new("a", one), b = ct_parameter_new("b", one);
-    ct_call1(sgd, pair(pair(a, one), pair(b, VECTOR(CT_F32, 1, 2))));
+    ct_call1(sgd, ct_pair(ct_pair(a, one), ct_pair(b, VECTOR(CT_F32, 1, 2))));
     expect_error(CT_ERROR_ARGUMENT, "sgd: \"b\" holds f32[1], but its gradient is f32[2]");
-    ct_call1(sgd, pair(pair(a, one), one));
+    ct_call1(sgd, ct_pair(ct_pair(a, one), one));
     expect_error(CT_ERROR_ARGUMENT, "item 1 is not a (parameter, gradient) pair");
     EXPECT(a, 1);
-    ct_call1(sgd, pair(pair(a, one), pair(b, ten)));
-    ct_call1(sgd, pair(pair(b, ten), pair(a, one)));
+    ct_call1(sgd, ct_pair(ct_pair(a, one), ct_pair(b, ten)));
+    ct_call1(sgd, ct_pair(ct_pair(b, ten), ct_pair(a, one)));
     EXPECT(a, 1 - 1 - 1.5);
     EXPECT(b, 1 - 10 - 15);
+}
+
+/* With a constant gradient, each of Adam's steps has the size of the learning rate. */
+TEST(adamw_corrects_the_bias_of_a_parameter_that_it_meets_late) {
+    ct_adamw_options o = {sizeof o, 0.5, 0.9, 0.999, 0, 0, CT_NONE};
+    ct_function adamw = ct_adamw(cx, &o);
+    ct_tensor zero = VECTOR(CT_F64, 0), three = VECTOR(CT_F64, 3);
+    ct_variable early = ct_parameter_new("early", zero), late = ct_parameter_new("late", zero);
+    for (int i = 0; i < 50; i++)
+        ct_call1(adamw, ct_tuple(cx, (ct_value[]){ct_pair(early, three)}, 1));
+    for (int i = 0; i < 2; i++)
+        ct_call1(adamw, ct_pair(ct_pair(early, three), ct_pair(late, three)));
+    EXPECT_NEAR(early, 1e-13, -26);
+    EXPECT_NEAR(late, 1e-13, -1);
+}
+
+TEST(a_loss_refuses_a_handle_from_another_context) {
+    ct_context *other = ct_context_new(NULL);
+    ct_cross_entropy(logits(), ct_full(other, CT_I32, CT_DIMS(2), 9), NULL);
+    expect_error(CT_ERROR_HANDLE, "cross_entropy: the handle belongs to another context");
+    expect_ok(other);
+    ct_context_free(other);
 }
 
 TEST(bad_settings_are_refused) {
@@ -143,6 +163,8 @@ int main(void) {
         CASE(sgd_matches_pytorch),
         CASE(adamw_matches_pytorch),
         CASE(an_optimizer_alone_updates_all_or_nothing_and_keeps_state_by_parameter),
+        CASE(adamw_corrects_the_bias_of_a_parameter_that_it_meets_late),
+        CASE(a_loss_refuses_a_handle_from_another_context),
         CASE(bad_settings_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

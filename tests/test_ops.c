@@ -100,6 +100,12 @@ TEST(shapes_and_indexing) {
     EXPECT(ct_pad(matrix(), -1, 1, 0), 0, 1, 2, 3, 0, 4, 5, 6);
     EXPECT(ct_take(matrix(), VECTOR(CT_U8, 2, 0, 2), 1), 3, 1, 3, 6, 4, 6);
     EXPECT(ct_one_hot(VECTOR(CT_I32, 2, 0), 3), 0, 0, 1, 1, 0, 0);
+    expect_type(ct_take(zeros(CT_DIMS(1LL << 40, 0)), ct_iota(cx, CT_DIMS(0)), 1),
+                "f32[1099511627776,0]");
+    EXPECT(ct_concat((ct_tensor[]){matrix(), ct_slice(matrix(), 1, 0, 1)}, 2, -1), 1, 2, 3, 1, 4, 5,
+           6, 4);
+    EXPECT(ct_solve(tensor_of(CT_F64, CT_DIMS(2, 2), NUMBERS(0, 2, 4, 1)), VECTOR(CT_F64, 6, 7)), 1,
+           3);
     EXPECT(ct_iota(cx, CT_DIMS(2, 2)), 0, 1, 2, 3);
     expect_type(ct_reshape(matrix(), CT_DIMS(3, -1, 1)), "f32[3,2,1]");
 }
@@ -181,6 +187,11 @@ TEST(bad_windows_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "the window [5,5] does not fit in f32[1,4,4,3]");
     ct_conv(matrix(), matrix(), NULL);
     expect_error(CT_ERROR_ARGUMENT, "is not [batch, 1 to 3 spatial axes, channels]");
+    ct_window_options vast = o;
+    for (int i = 0; i < 2; i++)
+        vast.dilation[i] = vast.pad_before[i] = vast.pad_after[i] = 800000000;
+    ct_conv(image, zeros(CT_DIMS(3, 3, 3, 8)), &vast);
+    expect_error(CT_ERROR_LIMIT, "conv, with its padding: the size of");
     o.groups = 2;
     ct_conv(image, zeros(CT_DIMS(1, 1, 1, 8)), &o);
     expect_error(CT_ERROR_ARGUMENT, "cannot split 3 and 8 channels into 2 groups");

@@ -184,6 +184,55 @@ TEST(a_column_sum_or_a_path_outside_ends_a_loop) {
         "    %8: f32[2,2] = add(%6, %7)  return %8 }  return %y }");
 }
 
+TEST(a_loop_loses_its_token_its_dead_and_fixed_carries_and_its_invariants) {
+    expect_optimized("main(%t: token, %x: f32[], %xs: f32[3]) {"
+                     "  %u: token, %a: f32[], %b: f32[], %c: f32[], %ys: f32[3] ="
+                     "      scan(%t, %x, %x, %x, %xs, carries=4, sliced=1, length=3)"
+                     "      (%s: token, %p: f32[], %q: f32[], %r: f32[], %in: f32[]) {"
+                     "    %e: f32[] = exp(%r)  %n: f32[] = mul(%p, %e)  %m: f32[] = add(%q, %in)"
+                     "    return %s, %n, %m, %r, %m }  return %u, %a, %c }",
+                     "main(%t: token, %x: f32[], %xs: f32[3]) {  %e: f32[] = exp(%x)"
+                     "  %a: f32[] = scan(%x, carries=1, length=3) (%p: f32[]) {"
+                     "    %n: f32[] = mul(%p, %e)  return %n }  return %t, %a, %x }");
+}
+
+TEST(small_functions_are_inlined_and_recursive_ones_lose_dead_parameters) {
+    expect_optimized(
+        "main(%x: f32[], %go: bool[]) {"
+        "  %a: f32[] = call(%x, callee=@small)  %b: f32[] = call(%a, callee=@small)"
+        "  %c: f32[] = call(%x, %b, callee=@deep)  return %c }"
+        "@small(%p: f32[]) { %q: f32[] = exp(%p)  return %q }"
+        "@deep(%dead: f32[], %y: f32[]) {"
+        "  %r: f32[] = call(%dead, %y, callee=@deep)  %s: f32[] = add(%r, %y)  return %s }"
+        "@unused() { return }",
+        "main(%x: f32[], %go: bool[]) {"
+        "  %a: f32[] = exp(%x)  %b: f32[] = exp(%a)  %c: f32[] = call(%b, callee=@deep)  return %c "
+        "}"
+        "@deep(%y: f32[]) { %r: f32[] = call(%y, callee=@deep)  %s: f32[] = add(%r, %y)  return %s "
+        "}");
+}
+
+TEST(a_known_branch_is_taken_and_a_known_box_is_opened) {
+    expect_optimized(
+        "main(%x: f32[]) {  %i: i64[] = constant(value=i64[]{1})"
+        "  %b: box = switch(%i) (%j: i64[]) { %none: box = pack()  return %none }"
+        "      (%k: i64[]) { %e: f32[] = exp(%x)  %full: box = pack(%e)  return %full }"
+        "  %y: f32[] = unpack(%b)  return %y }",
+        "main(%x: f32[]) { %e: f32[] = exp(%x)  return %e }");
+}
+
+TEST(captures_become_parameters_before_the_back_end) {
+    expect_pass(&pass_lift_captures,
+                "main(%x: f32[], %go: bool[]) {  %two: f32[] = constant(value=f32[]{2})"
+                "  %y: f32[] = switch(%go) (%a: bool[]) { return %x } (%b: bool[]) { return %two } "
+                " return %y }",
+                "main(%x: f32[], %go: bool[]) {  %two: f32[] = constant(value=f32[]{2})"
+                "  %y: f32[] = switch(%go, %x)"
+                "      (%a: bool[], %p: f32[]) { %c: f32[] = constant(value=f32[]{2})  return %p }"
+                "      (%b: bool[], %q: f32[]) { %d: f32[] = constant(value=f32[]{2})  return %d } "
+                " return %y }");
+}
+
 static void break_types(pass_state *p) { p->module->main->first->outputs[0]->type.dtype = CT_F64; }
 
 TEST(a_pass_that_breaks_the_ir_is_caught) {
@@ -209,6 +258,10 @@ int main(void) {
         CASE(a_product_used_elsewhere_or_with_another_addend_stays),
         CASE(a_softmax_of_a_transpose_is_one_loop),
         CASE(a_column_sum_or_a_path_outside_ends_a_loop),
+        CASE(a_loop_loses_its_token_its_dead_and_fixed_carries_and_its_invariants),
+        CASE(small_functions_are_inlined_and_recursive_ones_lose_dead_parameters),
+        CASE(a_known_branch_is_taken_and_a_known_box_is_opened),
+        CASE(captures_become_parameters_before_the_back_end),
         CASE(a_pass_that_breaks_the_ir_is_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

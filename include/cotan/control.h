@@ -46,7 +46,7 @@ typedef struct ct_scan_options {
     { sizeof(ct_scan_options), -1, false }
 
 /* (state, output) = body(state, input), for each position on the first axis of `inputs`. Returns
- * the pair of the last state and the outputs, stacked. Inputs and outputs may be CT_NONE. */
+ * the pair of the last state and the outputs, stacked. Any of the three may be CT_NONE. */
 CT_API ct_value ct_scan(ct_function body, ct_value state, ct_value inputs,
                         const ct_scan_options *options);
 

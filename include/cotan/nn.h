@@ -48,8 +48,9 @@ CT_API ct_tensor ct_cross_entropy(ct_tensor logits, ct_tensor labels,
                                   const ct_loss_options *options);
 
 /* An optimizer is a function of one argument, a tuple of (parameter, gradient) pairs, which updates
- * those parameters. It makes its state for each on first sight. Its `schedule`, unless CT_NONE, is
- * a function from the number of earlier steps, an f64 scalar, to a factor on the learning rate. */
+ * those parameters. It makes its state for each on first sight, and those that it first sees
+ * together share one count of their steps. Its `schedule`, unless CT_NONE, is a function from the
+ * number of earlier steps, an f64 scalar, to a factor on the learning rate. */
 
 typedef struct ct_sgd_options {
     size_t size;

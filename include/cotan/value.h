@@ -72,7 +72,7 @@ CT_API ct_value ct_list(ct_context *ct, const ct_value *items, size_t count);
 /* The keys are copied, and must differ. A dictionary holds its items in the order of their keys. */
 CT_API ct_value ct_dict(ct_context *ct, const char *const *keys, const ct_value *items,
                         size_t count);
-/* A tuple of two. */
+/* A tuple of two, in the context of either. It is CT_NONE if both are. */
 CT_API ct_value ct_pair(ct_value first, ct_value second);
 
 CT_API size_t ct_length(ct_value container);

@@ -128,7 +128,8 @@ static ir_node *run_again(sweep *s, ir_node *node) {
             "grad: a checkpointed loop runs its steps twice, so it cannot print or call the host");
     map copies = {.arena = &s->r->scratch};
     ir_node *copy = ct_failed(s->r->ct) ? NULL : ir_clone_node(node, s->at, &copies);
-    if (!copy || !inherit_needs(s->r, &copies)) return NULL;
+    if (!copy) return NULL;
+    inherit_needs(s->r, &copies);
     loop_of(copy)->recompute = false;
     copy->inputs[0] = s->token;
     s->token = copy->outputs[0];

@@ -5,16 +5,15 @@
 #include "core/trace.h"
 
 bool needs_gradient(const reverser *r, const ir_value *value) {
-    return value->id < r->known_values ? r->needed[value->id]
-                                       : map_get(&r->needed_copies, value) != NULL;
+    return flow_has(r->active, value) && flow_has(r->useful, value);
 }
 
-bool inherit_needs(reverser *r, const map *copies) {
-    for (int i = 0; i < map_count(copies); i++)
-        if (needs_gradient(r, map_key(copies, i)) &&
-            !map_add(&r->needed_copies, map_value(copies, i)))
-            return false;
-    return true;
+void inherit_needs(reverser *r, const map *copies) {
+    for (int i = 0; i < map_count(copies); i++) {
+        if (!needs_gradient(r, map_key(copies, i))) continue;
+        flow_add(r->active, map_value(copies, i));
+        flow_add(r->useful, map_value(copies, i));
+    }
 }
 
 sweep sweep_into(reverser *r, ir_region *backward) {
@@ -177,24 +176,21 @@ bool sweep_from(sweep *s, ir_node *last) {
 /* A gradient flows through what depends on `wrt` and is also depended on by a seeded result. */
 static bool find_needed(reverser *r, const reversal *job) {
     map callees = {.arena = &r->scratch};
-    r->known_values = job->region->module->value_count;
-    r->needed = ARENA_NEW(&r->scratch, bool, r->known_values);
-    bool *useful = ARENA_NEW(&r->scratch, bool, r->known_values);
-    if (!r->needed || !useful || !ir_callees(job->region, &callees)) return false;
+    r->active = flow_start(job->region->module, FLOW_ACTIVE);
+    r->useful = flow_start(job->region->module, FLOW_USEFUL);
+    if (!ir_callees(job->region, &callees)) return false;
 
     for (int i = 0; i < job->wrt_count; i++)
-        if (job->wrt[i]) r->needed[job->wrt[i]->id] = type_is_float(&job->wrt[i]->type);
+        if (job->wrt[i] && type_is_float(&job->wrt[i]->type)) flow_add(r->active, job->wrt[i]);
     for (int i = 0; i < job->seed_count; i++)
-        useful[ir_result(job->region, 1 + i)->id] = job->seeds[i] != NULL;
-    propagate(FLOW_ACTIVE, job->region, &callees, r->needed);
-    propagate(FLOW_USEFUL, job->region, &callees, useful);
-    for (int i = 0; i < r->known_values; i++) r->needed[i] &= useful[i];
+        if (job->seeds[i]) flow_add(r->useful, ir_result(job->region, 1 + i));
+    propagate(r->active, job->region, &callees);
+    propagate(r->useful, job->region, &callees);
     return true;
 }
 
 bool reverse(ct_context *ct, reversal *job) {
     reverser r = {ct, {.env = &ct->env}, .functions = job->functions};
-    r.needed_copies.arena = &r.scratch;
     if (find_needed(&r, job)) {
         sweep s = {&r, job->at, job->token, {.arena = &r.scratch}};
         for (int i = 0; i < job->seed_count; i++)

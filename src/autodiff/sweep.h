@@ -8,11 +8,7 @@ typedef struct reverser {
     ct_context *ct;
     arena scratch;
     map *functions;
-    /* The values that a gradient really flows through: by id for those that were there at the
-     * start, and as a set for copies of them. */
-    bool *needed;
-    int known_values;
-    map needed_copies;
+    flow_set active, useful; /* A gradient flows through the values that are in both. */
 } reverser;
 
 /* The backward pass of one region. */
@@ -25,7 +21,7 @@ typedef struct sweep {
 
 bool needs_gradient(const reverser *r, const ir_value *value);
 /* Gives each copy in the map the need of its original. */
-bool inherit_needs(reverser *r, const map *copies);
+void inherit_needs(reverser *r, const map *copies);
 
 /* A sweep into a region whose first parameter is a token. */
 sweep sweep_into(reverser *r, ir_region *backward);

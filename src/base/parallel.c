@@ -21,6 +21,12 @@ int parallel_default_threads(void) {
     return threads < MAX_THREADS ? threads : MAX_THREADS;
 }
 
+int parallel_set_threads(int threads) {
+    int before = omp_get_max_threads();
+    if (threads != before) omp_set_num_threads(threads);
+    return before;
+}
+
 static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
     if (tasks <= 1 || forked) return false;
         /* libgomp ends and restarts threads when a team's size changes, so ask for the usual size.
@@ -34,6 +40,7 @@ static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
 #else
 
 int parallel_default_threads(void) { return 1; }
+int parallel_set_threads(int threads) { return threads; }
 
 static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
     (void)tasks, (void)task, (void)arg;

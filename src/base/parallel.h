@@ -10,6 +10,8 @@
 enum { MAX_THREADS = 1024 };
 
 int parallel_default_threads(void);
+/* Sets how many threads the calling thread's loops start, and returns how many that was. */
+int parallel_set_threads(int threads);
 
 /* Runs task(arg, 0) to task(arg, tasks - 1), on a thread each where it can, and waits for them. A
  * task must not wait for another. A single task runs on the caller's thread at no cost. */

@@ -34,6 +34,7 @@ void ct_clear_error(ct_context *ct) {
 
 ct_value ct_fail(ct_context *ct, ct_status code, const char *format, ...) {
     if (!ct) return CT_NONE;
+    if (!format) format = "an error with no message";
     va_list args;
     va_start(args, format);
     vfail(context_error(ct), code == CT_OK ? CT_ERROR_ARGUMENT : code, NULL, format, args);

@@ -21,7 +21,7 @@ struct ct_context {
 
     struct trace *trace; /* The innermost, or NULL while operators run eagerly. */
     uint64_t traces_begun;
-    int call_depth;
+    int call_depth, threads;
     int64_t max_iterations, max_recursion;
 
     device *device;

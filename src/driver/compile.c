@@ -1,3 +1,4 @@
+#include "base/parallel.h"
 #include "driver/driver.h"
 #include "passes/pass.h"
 
@@ -25,7 +26,9 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers) {
     }
     frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion};
     d->workspace = NULL;
+    int hosts_threads = parallel_set_threads(ct->threads);
     bool ok = plan_run(p, &f);
+    parallel_set_threads(hosts_threads);
     free_workspace(ct);
     d->workspace = f.workspace;
     d->workspace_bytes = bytes;

@@ -1,4 +1,5 @@
 #include "backends/cpu/cpu.h"
+#include "base/parallel.h"
 #include "driver/driver.h"
 
 #include <stdlib.h>
@@ -30,6 +31,8 @@ static void open_device(ct_context *ct, const ct_context_options *options) {
     }
     ct->max_iterations = o.max_iterations;
     ct->max_recursion = o.max_recursion;
+    ct->threads =
+        o.threads > 0 && o.threads <= MAX_THREADS ? (int)o.threads : parallel_default_threads();
     const char *level = o.cpu ? o.cpu : getenv("COTAN_CPU");
     ct->device = cpu_device_new(&ct->env, level && *level ? level : NULL, o.threads);
 }

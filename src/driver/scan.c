@@ -32,7 +32,10 @@ static tuple *trace_step(ct_context *ct, function *body, object *state, object *
     object *raw = trace_hold(
         ct, function_call_with(ct, body,
                                tuple_pair(ct, carried, tree_map(ct, inputs, make_slice, ct))));
-    tuple *pair = trace_hold(ct, tree_read(ct, raw));
+    /* A pair of nothing and nothing has no context to be made in. */
+    tuple *pair =
+        trace_hold(ct, raw == ct->none ? (object *)tuple_pair(ct, retain(raw), retain(raw))
+                                       : tree_read(ct, raw));
     if (pair && (!is_a(pair, &tuple_class) || pair->count != 2))
         ct_fail(ct, CT_ERROR_ARGUMENT,
                 "scan: the body must return the pair of the state and an output");

@@ -116,11 +116,6 @@ typedef struct addition {
     struct addition *next;
 } addition;
 
-static void add_elements(slot s, char *sum, const char *other) {
-    for (int64_t i = 0; i < (int64_t)(s.bytes / ct_dtype_size(s.dtype)); i++)
-        store_real(s.dtype, sum, i, load_real(s.dtype, sum, i) + load_real(s.dtype, other, i));
-}
-
 /* Adds the tensors now, and leaves the boxes inside for later. */
 static bool add_level(box_heap *heap, addition job, addition **pending, arena *scratch) {
     box *a = job.a, *b = job.b;
@@ -143,7 +138,8 @@ static bool add_level(box_heap *heap, addition job, addition **pending, arena *s
             continue;
         }
         memcpy(to, in_a.dtype ? from_a : from_b, s.bytes);
-        if (in_a.dtype && in_b.dtype) add_elements(s, to, from_b);
+        if (in_a.dtype && in_b.dtype)
+            add_reals(s.dtype, to, 0, from_b, 0, (int64_t)(s.bytes / ct_dtype_size(s.dtype)));
         to += padded(s.bytes);
         from_a += in_a.dtype ? padded(s.bytes) : 0;
         from_b += in_b.dtype ? padded(s.bytes) : 0;

@@ -75,3 +75,13 @@ void store_integer(ct_dtype dtype, void *data, int64_t index, int64_t value) {
     case CT_NO_DTYPE: break;
     }
 }
+
+void add_reals(ct_dtype dtype, void *to, int64_t to_index, const void *from, int64_t from_index,
+               int64_t count) {
+    if (dtype == CT_F32)
+        for (int64_t i = 0; i < count; i++)
+            ((float *)to)[to_index + i] += ((const float *)from)[from_index + i];
+    else
+        for (int64_t i = 0; i < count; i++)
+            ((double *)to)[to_index + i] += ((const double *)from)[from_index + i];
+}

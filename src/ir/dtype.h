@@ -22,4 +22,8 @@ int64_t load_integer(ct_dtype dtype, const void *data, int64_t index);
 void store_real(ct_dtype dtype, void *data, int64_t index, double value);
 void store_integer(ct_dtype dtype, void *data, int64_t index, int64_t value);
 
+/* Adds `count` floats from one array into another. */
+void add_reals(ct_dtype dtype, void *to, int64_t to_index, const void *from, int64_t from_index,
+               int64_t count);
+
 #endif

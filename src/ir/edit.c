@@ -123,6 +123,20 @@ static bool add_capture(ir_value *value, void *set) { return map_add(set, value)
 
 bool ir_captures(ir_region *r, map *out) { return ir_each_capture(r, add_capture, out); }
 
+bool ir_gives_any(const ir_node *node, const map *values) {
+    for (int i = ir_has_token(node); i < node->output_count; i++)
+        if (map_get(values, node->outputs[i])) return true;
+    return false;
+}
+
+bool ir_add_uses(const ir_node *node, map *values) {
+    for (int i = 0; i < node->input_count; i++)
+        if (!map_add(values, node->inputs[i])) return false;
+    for (int i = 0; i < node->regions.count; i++)
+        if (!ir_captures(ir_region_of(node, i), values)) return false;
+    return true;
+}
+
 static bool add_callee(ir_node *node, void *set) {
     return !ir_callee(node) || map_add(set, ir_callee(node));
 }

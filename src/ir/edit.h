@@ -39,6 +39,10 @@ bool ir_is_inside(const ir_value *value, const ir_region *r);
 bool ir_each_capture(ir_region *r, bool (*visit)(ir_value *value, void *user), void *user);
 /* Adds those values to a set. */
 bool ir_captures(ir_region *r, map *out);
+/* Adds a node's inputs and captures to a set. */
+bool ir_add_uses(const ir_node *node, map *values);
+/* Whether one of its outputs, other than a token, is in the set. */
+bool ir_gives_any(const ir_node *node, const map *values);
 /* Adds the functions that the region calls, directly or not, to a set. */
 bool ir_callees(ir_region *r, map *out);
 

@@ -32,6 +32,9 @@ struct ir_value {
     ir_node *node; /* NULL for a parameter. */
     ir_region *param_of;
     ir_value *replacement;
+    /* For analyses, which stamp values so that their cost follows what they visit, not the module.
+     */
+    int stamps[2];
 };
 
 struct ir_node {
@@ -72,7 +75,7 @@ struct ir_module {
     ir_region *main;
     list functions;
     list held; /* Of object: the owners of literals. */
-    int value_count, node_count;
+    int value_count, node_count, stamp_count;
 };
 
 /* The body may remove or move `node`, and add nodes that have been passed already. */
@@ -96,6 +99,10 @@ static inline bool ir_has_token(const ir_node *node) {
 }
 static inline ir_function *ir_callee(const ir_node *node) {
     return node->op->flags & OP_CALL ? ((const call_attrs *)node->attrs)->callee : NULL;
+}
+static inline bool ir_extends(const ir_function *f, const ir_function *base) {
+    while (f && f != base) f = f->extends;
+    return f;
 }
 /* Main is body 0, and the functions' bodies follow. */
 static inline int ir_body_count(const ir_module *m) { return 1 + m->functions.count; }

@@ -34,7 +34,9 @@ typedef enum op_flag {
     /* An elementwise operator that takes bools as well as numbers. */
     OP_TAKES_BOOLS = 1 << 7,
     /* Its attributes are call_attrs. */
-    OP_CALL = 1 << 8
+    OP_CALL = 1 << 8,
+    /* Its plain kernel may write its result over its first input. */
+    OP_IN_PLACE = 1 << 9
 } op_flag;
 
 /* What a gradient rule may read besides types. It gets nothing else. */

@@ -1,7 +1,13 @@
 #include "nn/check.h"
 
-static ct_context *context_of(ct_tensor a, ct_tensor b) {
-    return a.context ? a.context : b.context;
+/* The context of both tensors, which has failed if either cannot be used. */
+static ct_context *context_of(const char *who, ct_tensor a, ct_tensor b) {
+    ct_context *ct = a.context ? a.context : b.context;
+    if (a.context && b.context && a.context != b.context)
+        ct_fail(ct, CT_ERROR_HANDLE, "%s: the handle belongs to another context", who);
+    if (!a.context || !b.context)
+        ct_fail(ct, CT_ERROR_HANDLE, "%s: expected a tensor, but got no value", who);
+    return ct;
 }
 
 /* `each` has one loss for each sample, in a shape that `samples` is the plain form of. */
@@ -18,9 +24,9 @@ static ct_tensor reduce(const char *who, ct_tensor each, ct_dims samples,
 }
 
 ct_tensor ct_squared_error(ct_tensor prediction, ct_tensor target, const ct_loss_options *options) {
-    ct_context *ct = context_of(prediction, target);
+    ct_context *ct = context_of("squared_error", prediction, target);
     /* Broadcasting [n,1] against [n] would give a loss that trains, and is wrong. */
-    if (!same_type(prediction, target))
+    if (ct_failed(ct) || !same_type(prediction, target))
         return ct_fail(
             ct, CT_ERROR_ARGUMENT,
             "squared_error: the prediction %s and the target %s must have one type and shape",
@@ -31,7 +37,7 @@ ct_tensor ct_squared_error(ct_tensor prediction, ct_tensor target, const ct_loss
 }
 
 ct_tensor ct_cross_entropy(ct_tensor logits, ct_tensor labels, const ct_loss_options *options) {
-    ct_context *ct = context_of(logits, labels);
+    ct_context *ct = context_of("cross_entropy", logits, labels);
     ct_dims samples = ct_shape(logits);
     samples.count--;
     if (!ct_dtype_is_float(ct_dtype_of(logits)) || !same_dims(samples, ct_shape(labels)))

@@ -10,6 +10,11 @@
 typedef struct state {
     ct_variable parameter;
     ct_variable slots[MAX_SLOTS];
+    /* Parameters first seen in one call share a count of their steps, which the first of them has.
+     */
+    size_t leader;
+    ct_variable steps;
+    uint64_t counted_in; /* The last call that has advanced the count. */
 } state;
 
 typedef struct optimizer {
@@ -19,10 +24,13 @@ typedef struct optimizer {
     double learning_rate;
     state *states;
     size_t count, capacity;
+    size_t known; /* How many states there were when the present call began. */
+    uint64_t calls;
 } optimizer;
 
 static void drop_state(const state *s) {
     ct_drop(s->parameter);
+    ct_drop(s->steps);
     for (int i = 0; i < MAX_SLOTS; i++) ct_drop(s->slots[i]);
 }
 
@@ -33,12 +41,13 @@ static void destroy(void *user) {
 }
 
 /* Named "PARAMETER/OPTIMIZER.SLOT". */
-static ct_variable new_slot(const optimizer *o, ct_variable parameter, const char *slot) {
+static ct_variable new_slot(const optimizer *o, ct_variable parameter, const char *slot,
+                            ct_tensor like) {
     const char *owner = ct_variable_name(parameter);
     size_t size = strlen(owner) + strlen(o->kind->name) + strlen(slot) + sizeof "/.";
     char *name = ct_alloc(o->ct, size, 1);
     if (name) snprintf(name, size, "%s/%s.%s", owner, o->kind->name, slot);
-    ct_variable variable = ct_keep(ct_variable_like(name, parameter));
+    ct_variable variable = ct_keep(ct_variable_like(name, like));
     ct_free(o->ct, name);
     return variable;
 }
@@ -57,20 +66,33 @@ static bool make_room(optimizer *o) {
 
 /* Parameters tend to come in the order in which they were first seen, so look at `hint` first. */
 static const state *state_of(optimizer *o, ct_variable parameter, size_t hint) {
-    for (size_t i = 0; i < o->count; i++) {
-        const state *s = &o->states[(hint + i) % o->count];
+    for (size_t i = 0; i < o->known; i++) {
+        const state *s = &o->states[(hint + i) % o->known];
         if (ct_same(s->parameter, parameter)) return s;
     }
     if (!make_room(o)) return NULL;
-    state s = {.parameter = ct_keep(parameter)};
+    state s = {.parameter = ct_keep(parameter), .leader = o->known};
+    if (o->count == o->known)
+        s.steps = new_slot(o, parameter, "steps", ct_scalar(o->ct, CT_F64, 0));
     for (int i = 0; i < MAX_SLOTS && o->kind->slots[i]; i++)
-        s.slots[i] = new_slot(o, parameter, o->kind->slots[i]);
+        s.slots[i] = new_slot(o, parameter, o->kind->slots[i], parameter);
     if (ct_failed(o->ct)) {
         drop_state(&s);
         return NULL;
     }
     o->states[o->count] = s;
     return &o->states[o->count++];
+}
+
+static void increment(ct_variable count) {
+    ct_assign(count, ct_add(count, ct_scalar_like(count, 1)));
+}
+
+static ct_tensor step_number(optimizer *o, const state *s) {
+    state *leader = &o->states[s->leader];
+    if (leader->counted_in != o->calls) increment(leader->steps);
+    leader->counted_in = o->calls;
+    return ct_read(leader->steps);
 }
 
 static void update_pair(optimizer *o, update u, ct_value pair, size_t index) {
@@ -83,6 +105,9 @@ static void update_pair(optimizer *o, update u, ct_value pair, size_t index) {
     }
     u.parameter = ct_at(pair, 0);
     u.gradient = ct_at(pair, 1);
+    if (!ct_dtype_is_float(ct_dtype_of(u.parameter)))
+        ct_fail(o->ct, CT_ERROR_ARGUMENT, "%s: \"%s\" does not hold floats", who,
+                ct_variable_name(u.parameter));
     if (!same_type(u.parameter, u.gradient))
         ct_fail(o->ct, CT_ERROR_ARGUMENT, "%s: \"%s\" holds %s, but its gradient is %s", who,
                 ct_variable_name(u.parameter), describe(u.parameter).text,
@@ -90,10 +115,11 @@ static void update_pair(optimizer *o, update u, ct_value pair, size_t index) {
     const state *s = ct_failed(o->ct) ? NULL : state_of(o, u.parameter, index);
     if (!s) return;
     u.slots = s->slots;
+    u.step = step_number(o, s);
     o->kind->apply(&u, &o->settings);
 }
 
-/* (step count, schedule, pairs), of which the first two are bound. */
+/* (the schedule's step count, schedule, pairs), of which the first two are bound. */
 static ct_value step(const ct_value *args, void *user) {
     optimizer *o = user;
     ct_variable count = args[0];
@@ -103,9 +129,10 @@ static ct_value step(const ct_value *args, void *user) {
     if (schedule.context) {
         ct_tensor factor = ct_reshape(ct_call1(schedule, ct_cast(count, CT_F64)), CT_NO_DIMS);
         u.learning_rate = ct_mul(u.learning_rate, ct_cast(factor, CT_F64));
+        increment(count);
     }
-    ct_assign(count, ct_add(count, ct_scalar_like(count, 1)));
-    u.step = ct_cast(count, CT_F64);
+    o->known = o->count;
+    o->calls++;
 
     for (size_t i = 0; i < ct_length(pairs); i++) {
         ct_scope scope = ct_scope_open(o->ct);

@@ -77,5 +77,7 @@ ir_value *emit_zero_cotangent(ir_builder b, const ir_type *type) {
 
 ir_value *emit_cotangent_sum(ir_builder b, ir_value *x, ir_value *y) {
     if (is_box(x)) return emit(b, &op_add_boxes, (void *[]){x, y}, 2, box_type());
+    if (ir_made_by(y, &op_pad))
+        return ir_emit(b, &op_add_padded, (ir_value *[]){x, y->node->inputs[0]}, y->node->attrs);
     return ir_emit(b, &op_add, (ir_value *[]){x, y}, NULL);
 }

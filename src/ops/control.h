@@ -108,9 +108,24 @@ typedef enum flow_kind {
     FLOW_LIVE    /* Backward: what they depend on at all. */
 } flow_kind;
 
-/* Spreads marks, by value id, through a region and the functions in `callees`. It is exact through
- * branches and loops, and joins all the calls of one function. */
-void propagate(flow_kind kind, ir_region *root, const map *callees, bool *marks);
+/* A set of values. It lasts until the next one is started, except that one of FLOW_ACTIVE and one
+ * of another kind can be used side by side. */
+typedef struct flow_set {
+    flow_kind kind;
+    int stamp;
+} flow_set;
+
+static inline flow_set flow_start(ir_module *m, flow_kind kind) {
+    return (flow_set){kind, ++m->stamp_count};
+}
+static inline bool flow_has(flow_set s, const ir_value *v) {
+    return v->stamps[s.kind == FLOW_ACTIVE] == s.stamp;
+}
+static inline void flow_add(flow_set s, ir_value *v) { v->stamps[s.kind == FLOW_ACTIVE] = s.stamp; }
+
+/* Spreads the set through a region and the functions in `callees`. It is exact through branches and
+ * loops, and joins all the calls of one function. */
+void propagate(flow_set s, ir_region *root, const map *callees);
 
 /* Whether running the node could read or assign a variable, or call the host with a token. */
 bool has_effects(ir_node *node, arena *scratch);

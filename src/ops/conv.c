@@ -21,6 +21,12 @@ static bool infer_shapes(const infer_args *a, conv_shapes *s) {
         return infer_fail(
             a, "cannot split %" PRId64 " and %" PRId64 " channels into %" PRId64 " groups", in, out,
             attrs->groups);
+    /* Kernels work on padded copies. */
+    ir_type padded = tensor_type(a->in[0]->dtype, attrs->image);
+    padded.shape.dims[padded.shape.rank - 1] = in > out ? in : out;
+    for (int i = 0; i < attrs->size.rank; i++)
+        padded.shape.dims[1 + i] += attrs->pad_before.dims[i] + attrs->pad_after.dims[i];
+    if (!type_check(&padded, "conv, with its padding", a->error)) return false;
     s->x = attrs->image;
     s->y.dims[s->y.rank - 1] = out;
     s->w = attrs->size;

@@ -2,32 +2,34 @@
 #include "ops/control.h"
 
 typedef struct flow {
-    flow_kind kind;
-    bool *marks;
+    flow_set set;
     bool changed;
     int depth; /* Of the calls being followed. */
 } flow;
 
 static bool mark(ir_value *value, void *user) {
     flow *f = user;
-    if (f->marks[value->id] || (f->kind != FLOW_LIVE && !type_has_cotangent(&value->type)))
+    if (flow_has(f->set, value) || (f->set.kind != FLOW_LIVE && !type_has_cotangent(&value->type)))
         return true;
-    f->marks[value->id] = f->changed = true;
+    flow_add(f->set, value);
+    f->changed = true;
     return true;
 }
 
-static bool is_unmarked(ir_value *value, void *user) { return !((flow *)user)->marks[value->id]; }
+static bool is_unmarked(ir_value *value, void *user) {
+    return !flow_has(((flow *)user)->set, value);
+}
 
 static bool any_marked(const flow *f, ir_value *const *values, int count) {
     for (int i = 0; i < count; i++)
-        if (f->marks[values[i]->id]) return true;
+        if (flow_has(f->set, values[i])) return true;
     return false;
 }
 
 /* `to` gets its value from `from`. */
 static void connect(flow *f, ir_value *from, ir_value *to) {
-    if (f->kind == FLOW_ACTIVE ? f->marks[from->id] : f->marks[to->id])
-        mark(f->kind == FLOW_ACTIVE ? to : from, f);
+    if (f->set.kind == FLOW_ACTIVE ? flow_has(f->set, from) : flow_has(f->set, to))
+        mark(f->set.kind == FLOW_ACTIVE ? to : from, f);
 }
 
 static void connect_region(flow *f, const ir_node *node, const ir_region *r) {
@@ -40,7 +42,7 @@ static void connect_region(flow *f, const ir_node *node, const ir_region *r) {
             connect(f, ir_result(r, i), node->outputs[i]);
         }
     }
-    if (f->kind == FLOW_LIVE && (node->op == &op_switch || node->op == &op_while))
+    if (f->set.kind == FLOW_LIVE && (node->op == &op_switch || node->op == &op_while))
         mark(ir_param(r, selector_of(node)), f);
     for (int i = 0; i < node->input_count; i++) connect(f, node->inputs[i], ir_param(r, i));
 }
@@ -49,8 +51,8 @@ static void visit_region(flow *f, ir_region *r);
 
 /* Any output may depend on any input, and on anything that a region captures. */
 static void visit_opaque(flow *f, const ir_node *node) {
-    if (f->kind != FLOW_LIVE && node->op->flags & OP_NO_GRADIENT) return;
-    if (f->kind == FLOW_ACTIVE) {
+    if (f->set.kind != FLOW_LIVE && node->op->flags & OP_NO_GRADIENT) return;
+    if (f->set.kind == FLOW_ACTIVE) {
         bool reached = any_marked(f, node->inputs, node->input_count);
         for (int i = 0; !reached && i < node->regions.count; i++)
             reached = !ir_each_capture(ir_region_of(node, i), is_unmarked, f);
@@ -61,14 +63,14 @@ static void visit_opaque(flow *f, const ir_node *node) {
     for (int i = 0; i < node->regions.count; i++) {
         ir_region *r = ir_region_of(node, i);
         ir_each_capture(r, mark, f);
-        if (f->kind != FLOW_LIVE) continue;
+        if (f->set.kind != FLOW_LIVE) continue;
         for (int j = 0; j < r->results.count; j++) mark(ir_result(r, j), f);
         visit_region(f, r);
     }
 }
 
 static void visit_node(flow *f, const ir_node *node) {
-    if (f->kind != FLOW_ACTIVE && !any_marked(f, node->outputs, node->output_count)) return;
+    if (f->set.kind != FLOW_ACTIVE && !any_marked(f, node->outputs, node->output_count)) return;
     if (ir_callee(node)) {
         connect_region(f, node, ir_callee(node)->body);
     } else if (is_control(node)) {
@@ -83,7 +85,7 @@ static void visit_node(flow *f, const ir_node *node) {
 }
 
 static void visit_region(flow *f, ir_region *r) {
-    bool forward = f->kind == FLOW_ACTIVE;
+    bool forward = f->set.kind == FLOW_ACTIVE;
     for (const ir_node *node = forward ? r->first : r->last; node;
          node = forward ? node->next : node->previous) {
         /* With its function followed at once, a chain of calls settles in one round. */
@@ -100,9 +102,8 @@ static void visit_region(flow *f, ir_region *r) {
     }
 }
 
-void propagate(flow_kind kind, ir_region *root, const map *callees, bool *marks) {
-    flow f = {kind, .changed = true};
-    f.marks = marks;
+void propagate(flow_set s, ir_region *root, const map *callees) {
+    flow f = {s, .changed = true};
     while (f.changed) {
         f.changed = false;
         visit_region(&f, root);

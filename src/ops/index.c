@@ -65,7 +65,7 @@ static void pair_runs(const kernel_args *k, const ir_type *whole,
     const shape *s = &whole->shape;
     int64_t outer = shape_product(s, 0, (int)at->axis), count = type_count(indices->type);
     int64_t length = shape_product(s, (int)at->axis + 1, s->rank);
-    for (int64_t o = 0; length && o < outer; o++)
+    for (int64_t o = 0; length && count && o < outer; o++)
         for (int64_t i = 0; i < count; i++)
             move(k, (o * at->size + index_at(indices, i)) * length, (o * count + i) * length,
                  length);
@@ -118,11 +118,7 @@ static bool infer_scatter_add(const infer_args *a, ir_type *out) {
 }
 
 static void add_run(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length) {
-    ct_dtype dtype = k->in->type->dtype;
-    for (int64_t i = 0; i < length; i++)
-        store_real(dtype, k->out->data, in_whole + i,
-                   load_real(dtype, k->out->data, in_whole + i) +
-                       load_real(dtype, k->in->data, in_part + i));
+    add_reals(k->in->type->dtype, k->out->data, in_whole, k->in->data, in_part, length);
 }
 
 static void scatter_add_reference(const kernel_args *k) {

@@ -57,6 +57,8 @@ typedef struct transpose_attrs {
     shape order;
 } transpose_attrs;
 extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_pad, op_iota;
+/* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
+extern const op_def op_add_padded;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
 /* Whether emit_zeros made it. */
 bool is_zeros(const ir_value *value);

@@ -183,6 +183,44 @@ const op_def op_pad = {
     .grad = pad_grad,
 };
 
+static bool infer_add_padded(const infer_args *a, ir_type *out) {
+    infer_args part = *a;
+    part.in++;
+    return infer_floats(a) && infer_pad(&part, out) &&
+           (type_equal(out, a->in[0]) ||
+            infer_fail(a, "%s does not pad to %s", type_name(a->in[1]).text,
+                       type_name(a->in[0]).text));
+}
+
+static void add_padded_reference(const kernel_args *k) {
+    const pad_attrs *p = k->attrs;
+    const shape *s = &k->out->type->shape;
+    int64_t unit = shape_product(s, (int)p->axis + 1, s->rank), whole = s->dims[p->axis] * unit;
+    int64_t part = k->in[1].type->shape.dims[p->axis] * unit,
+            rows = shape_product(s, 0, (int)p->axis);
+    if (k->out->data != k->in->data) memcpy(k->out->data, k->in->data, type_bytes(k->out->type));
+    for (int64_t i = 0; i < rows; i++)
+        add_reals(k->out->type->dtype, k->out->data, i * whole + p->before * unit, k->in[1].data,
+                  i * part, part);
+}
+
+static void add_padded_grad(const grad_args *g, ct_tensor *dx) {
+    grad_args part = *g;
+    part.types++;
+    dx[0] = g->dout[0];
+    pad_grad(&part, dx + 1);
+}
+
+const op_def op_add_padded = {
+    .name = "add_padded",
+    .inputs = 2,
+    .flags = OP_IN_PLACE,
+    .attrs = &pad_schema,
+    .infer = infer_add_padded,
+    .reference = add_padded_reference,
+    .grad = add_padded_grad,
+};
+
 typedef struct concat_attrs {
     int64_t axis;
 } concat_attrs;
@@ -248,8 +286,8 @@ const op_def op_iota = {
     .reference = iota_reference,
 };
 
-op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_slice,
-                       &op_pad,     &op_concat,    &op_iota,      NULL};
+op_family shape_ops = {&op_reshape,    &op_broadcast, &op_transpose, &op_slice, &op_pad,
+                       &op_add_padded, &op_concat,    &op_iota,      NULL};
 
 ir_value *emit_zeros(ir_builder b, const ir_type *type) {
     ir_value *zero = emit_scalar(b, type->dtype, 0);

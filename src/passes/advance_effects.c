@@ -2,20 +2,6 @@
  * chain, together with whatever they need, which also keeps the order the same from run to run. */
 #include "passes/pass.h"
 
-static bool gives_any(const ir_node *node, const map *values) {
-    for (int i = ir_has_token(node); i < node->output_count; i++)
-        if (map_get(values, node->outputs[i])) return true;
-    return false;
-}
-
-static bool add_uses(const ir_node *node, map *values) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!map_add(values, node->inputs[i])) return false;
-    for (int i = 0; i < node->regions.count; i++)
-        if (!ir_captures(ir_region_of(node, i), values)) return false;
-    return true;
-}
-
 static void chain_tokens(ir_region *r) {
     ir_value *token = ir_param(r, 0);
     IR_EACH_NODE (node, r) {
@@ -36,9 +22,9 @@ bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from,
     bool all_effects = true;
     for (ir_node *node = end ? end->previous : r->last; node != before; node = node->previous) {
         bool effect = has_effects(node, &p->scratch);
-        if ((effect && all_effects) || gives_any(node, &needed)) {
+        if ((effect && all_effects) || ir_gives_any(node, &needed)) {
             all_effects |= effect;
-            if (!add_uses(node, &needed) || !list_push(&p->scratch, &early, node)) return false;
+            if (!ir_add_uses(node, &needed) || !list_push(&p->scratch, &early, node)) return false;
         }
         if (node == from) all_effects = false;
     }

@@ -10,11 +10,6 @@ static const ir_function *plainest(const ir_function *f) {
     return f;
 }
 
-static bool extends(const ir_function *f, const ir_function *base) {
-    while (f && f != base) f = f->extends;
-    return f;
-}
-
 static uint64_t hash_node(const ir_node *node) {
     uint64_t hash = hash_pointer(0, node->op);
     hash = ir_callee(node) ? hash_pointer(hash, plainest(ir_callee(node)))
@@ -28,7 +23,7 @@ static uint64_t hash_node(const ir_node *node) {
 static bool same_operator(const ir_node *a, const ir_node *b) {
     if (a->op != b->op || a->input_count != b->input_count) return false;
     if (ir_callee(a))
-        return extends(ir_callee(a), ir_callee(b)) || extends(ir_callee(b), ir_callee(a));
+        return ir_extends(ir_callee(a), ir_callee(b)) || ir_extends(ir_callee(b), ir_callee(a));
     for (int i = 0; a->output_count == b->output_count && i < a->output_count; i++)
         if (!type_equal(&a->outputs[i]->type, &b->outputs[i]->type)) return false;
     return a->output_count == b->output_count && attrs_equal(a->op->attrs, a->attrs, b->attrs);

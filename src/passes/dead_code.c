@@ -4,11 +4,11 @@
 
 typedef struct pruner {
     pass_state *p;
-    bool *live;
+    flow_set live;
     map wanted; /* For each function that a live node calls, which results some call uses. */
 } pruner;
 
-static bool is_live(const pruner *pr, const ir_value *value) { return pr->live[value->id]; }
+static bool is_live(const pruner *pr, const ir_value *value) { return flow_has(pr->live, value); }
 
 static bool remove_if_dead(ir_node *node, void *user) {
     pruner *pr = user;
@@ -71,12 +71,12 @@ static void keep_called(ir_module *m, const map *called) {
 
 static void run(pass_state *p) {
     ir_module *m = p->module;
-    pruner pr = {p, ARENA_NEW(&p->scratch, bool, m->value_count), {.arena = &p->scratch}};
+    pruner pr = {p, flow_start(m, FLOW_LIVE), {.arena = &p->scratch}};
     map reachable = {.arena = &p->scratch};
-    if (!pr.live || !ir_callees(m->main, &reachable)) return;
+    if (!ir_callees(m->main, &reachable)) return;
     keep_called(m, &reachable);
-    for (int i = 0; i < m->main->results.count; i++) pr.live[ir_result(m->main, i)->id] = true;
-    propagate(FLOW_LIVE, m->main, &reachable, pr.live);
+    for (int i = 0; i < m->main->results.count; i++) flow_add(pr.live, ir_result(m->main, i));
+    propagate(pr.live, m->main, &reachable);
 
     if (!ir_walk_module(m, remove_if_dead, &pr)) return;
     keep_called(m, &pr.wanted);

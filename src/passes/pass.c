@@ -8,13 +8,15 @@ static const pass clean_up = {
                                     &pass_simplify, &pass_common_subexpressions, NULL},
 };
 
-/* Calls are merged once before the clean-up, which changes their functions' signatures. It ends
+/* Forward passes are shared before the clean-up, which prunes each in its own way. It ends
  * with dead code, in case it stopped before it had settled. */
 const pass *const optimizing_passes[] = {
     &pass_expand_vjp,
     &pass_promote_variables,
     &pass_strip_markers,
     &pass_drop_tokens,
+    &pass_common_subexpressions,
+    &pass_share_forward,
     &pass_common_subexpressions,
     &clean_up,
     &pass_dead_code,

@@ -27,6 +27,7 @@ extern const pass pass_promote_variables;
 /* Drops stop_gradient and users' rules. It must come after the last expansion of a gradient. */
 extern const pass pass_strip_markers;
 extern const pass pass_drop_tokens;
+extern const pass pass_share_forward;
 extern const pass pass_inline;
 extern const pass pass_simplify_control;
 /* Constant folding and algebra. */

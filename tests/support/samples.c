@@ -27,6 +27,7 @@ static ct_tensor flatten(ct_tensor x) { return ct_reshape(x, CT_DIMS(-1)); }
 static ct_tensor broadcast(ct_tensor x) { return ct_broadcast(x, CT_DIMS(2, 3, 4)); }
 static ct_tensor transpose(ct_tensor x) { return ct_transpose(x, CT_DIMS(2, 0, 1)); }
 static ct_tensor slice(ct_tensor x) { return ct_slice(x, 1, 1, 3); }
+static ct_tensor two_slices(ct_tensor x) { return ct_mul(slice(x), ct_slice(x, 1, 0, 2)); }
 static ct_tensor pad(ct_tensor x) { return ct_pad(x, 1, 2, 1); }
 static ct_tensor concat(ct_tensor a, ct_tensor b) {
     return ct_concat((ct_tensor[]){a, b, a}, 3, 1);
@@ -121,6 +122,7 @@ const sample samples[] = {
     {"broadcast", broadcast, .inputs = "x[];x[4];x[3,1];x[2,1,4];b[3,4]", .integers = true},
     {"transpose", transpose, .inputs = "x[2,3,4];x[1,5,1];x[0,2,3];x[9,70,11]", .integers = true},
     {"slice", slice, .inputs = "x[2,3];x[3,5,4];x[0,4]", .integers = true},
+    {"two slices", two_slices, .inputs = "x[2,3];x[3,5,4]"},
     {"pad", pad, .inputs = "x[2,3];x[3,2,4];x[2,0]", .integers = true},
     {"concat", .binary = concat, .inputs = "x[2,3]x[2,1];x[2,0,4]x[2,3,4];x[0,1]x[0,2]",
      .integers = true},
