@@ -6,6 +6,8 @@
  *   vec_splat(x)              x in every lane
  *   vec_fma(a, b, c)          a * b + c, with one rounding on the levels that have the instruction
  *   vec_sqrt(a)
+ *   vec_at_most(a, limit)     the smaller, for a limit that is not NaN; a NaN in `a` stays
+ *   vec_at_least(a, limit)    the larger, likewise
  *   vec_load_part(p, n)       the first n lanes, 0 <= n <= LANES, and zeros after them
  *   vec_store_part(p, v, n)   the first n lanes; neither touches p[n] or anything past it
  *   vec_widen(v, part)        lanes from part * WIDE_LANES on as doubles, for part < WIDE_PARTS
@@ -88,6 +90,14 @@ ALWAYS_INLINE void vec_store(real *p, vec v) { *(unaligned_vec *)p = v; }
 ALWAYS_INLINE wide wide_load(const double *p) { return *(const unaligned_wide *)p; }
 ALWAYS_INLINE void wide_store(double *p, wide v) { *(unaligned_wide *)p = v; }
 
+/* ---- Masks ---- */
+
+/* m ? a : b */
+ALWAYS_INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+
+/* m ? a : 0 */
+ALWAYS_INLINE vec vec_keep(mask m, vec a) { return (vec)(m & (mask)a); }
+
 /* The first n lanes. */
 ALWAYS_INLINE mask mask_first(int n) {
     mask index = {0};
@@ -106,9 +116,16 @@ ALWAYS_INLINE mask mask_first(int n) {
 #include "backends/cpu/kernels/simd/generic.h"
 #endif
 
-/* vec_load_part, for where `n` is nearly always LANES. */
+/* vec_load_part and vec_store_part, for where `n` is nearly always LANES. */
 ALWAYS_INLINE vec vec_load_lanes(const real *p, int n) {
     return n == LANES ? vec_load(p) : vec_load_part(p, n);
+}
+
+ALWAYS_INLINE void vec_store_lanes(real *p, vec v, int n) {
+    if (n == LANES)
+        vec_store(p, v);
+    else
+        vec_store_part(p, v, n);
 }
 
 /* ---- Arithmetic, by name for where a macro takes an operation ---- */
@@ -130,13 +147,16 @@ ALWAYS_INLINE mask vec_gt(vec a, vec b) { return (mask)(a > b); }
 ALWAYS_INLINE mask vec_ge(vec a, vec b) { return (mask)(a >= b); }
 ALWAYS_INLINE mask vec_is_nan(vec a) { return vec_ne(a, a); }
 
-/* m ? a : b */
-ALWAYS_INLINE vec vec_select(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+/* a * b, except that a zero `a` gives 0 even where `b` is infinite or NaN. */
+ALWAYS_INLINE vec vec_mul_zero(vec a, vec b) {
+    vec product = a * b;
+    return vec_keep(~(vec_eq(a, vec_zero()) & vec_is_nan(product)), product);
+}
 
 /* These three keep a NaN. */
 ALWAYS_INLINE vec vec_max(vec a, vec b) { return vec_select(vec_gt(a, b) | vec_is_nan(a), a, b); }
 ALWAYS_INLINE vec vec_min(vec a, vec b) { return vec_select(vec_lt(a, b) | vec_is_nan(a), a, b); }
-ALWAYS_INLINE vec vec_relu(vec a) { return (vec)(~vec_le(a, vec_zero()) & (mask)a); }
+ALWAYS_INLINE vec vec_relu(vec a) { return vec_keep(~vec_le(a, vec_zero()), a); }
 
 /* ---- Sums across lanes, pairwise ---- */
 

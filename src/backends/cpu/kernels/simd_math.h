@@ -1,6 +1,6 @@
-/* Elementary functions on vectors: SLEEF's where the build and the level have them, and otherwise
- * libm's, a lane at a time. SLEEF's are within 1 ULP, except tanh, which is within 3.5 because that
- * takes under half the time. */
+/* Elementary functions on vectors. exp and tanh of floats are our own. The rest are SLEEF's where
+ * the build and the level have them, and otherwise libm's, a lane at a time. All are within 1 ULP,
+ * except tanh, which is within 3.5 because that takes under half the time. */
 #ifndef COTAN_BACKENDS_CPU_SIMD_MATH_H
 #define COTAN_BACKENDS_CPU_SIMD_MATH_H
 
@@ -30,10 +30,15 @@ static inline vec vec_pow(vec a, vec b) {
 
 #endif
 
-VEC_FUNCTION(exp, u10)
 VEC_FUNCTION(log, u10)
 VEC_FUNCTION(sin, u10)
 VEC_FUNCTION(cos, u10)
+
+#if REAL_BITS == 32
+#include "backends/cpu/kernels/simd_exp.h"
+#else
+VEC_FUNCTION(exp, u10)
 VEC_FUNCTION(tanh, u35)
+#endif
 
 #endif

@@ -10,6 +10,8 @@
 ALWAYS_INLINE vec vec_splat(real x) { return X86(set1)(x); }
 ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 ALWAYS_INLINE vec vec_sqrt(vec a) { return X86(sqrt)(a); }
+ALWAYS_INLINE vec vec_at_most(vec a, vec limit) { return X86(min)(limit, a); }
+ALWAYS_INLINE vec vec_at_least(vec a, vec limit) { return X86(max)(limit, a); }
 ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return X86(unpacklo)(a, b); }
 ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return X86(unpackhi)(a, b); }
 ALWAYS_INLINE bool mask_any(mask m) { return X86(movemask)((vec)m) != 0; }

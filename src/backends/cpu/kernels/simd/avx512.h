@@ -14,6 +14,8 @@ ALWAYS_INLINE lane_bits first_lanes(int n) { return (lane_bits)((1U << n) - 1); 
 ALWAYS_INLINE vec vec_splat(real x) { return X86(set1)(x); }
 ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
 ALWAYS_INLINE vec vec_sqrt(vec a) { return X86(sqrt)(a); }
+ALWAYS_INLINE vec vec_at_most(vec a, vec limit) { return X86(min)(limit, a); }
+ALWAYS_INLINE vec vec_at_least(vec a, vec limit) { return X86(max)(limit, a); }
 ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return X86(unpacklo)(a, b); }
 ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return X86(unpackhi)(a, b); }
 ALWAYS_INLINE bool mask_any(mask m) { return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0; }

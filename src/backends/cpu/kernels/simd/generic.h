@@ -16,6 +16,9 @@ ALWAYS_INLINE vec vec_sqrt(vec a) {
     return a;
 }
 
+ALWAYS_INLINE vec vec_at_most(vec a, vec limit) { return vec_select((mask)(a > limit), limit, a); }
+ALWAYS_INLINE vec vec_at_least(vec a, vec limit) { return vec_select((mask)(a < limit), limit, a); }
+
 ALWAYS_INLINE bool mask_any(mask m) {
     real_bits any = 0;
     for (int i = 0; i < LANES; i++) any |= m[i];

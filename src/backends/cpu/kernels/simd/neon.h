@@ -12,6 +12,8 @@
 ALWAYS_INLINE vec vec_splat(real x) { return NEON(vdupq_n)(x); }
 ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c) { return NEON(vfmaq)(c, a, b); }
 ALWAYS_INLINE vec vec_sqrt(vec a) { return NEON(vsqrtq)(a); }
+ALWAYS_INLINE vec vec_at_most(vec a, vec limit) { return NEON(vminq)(a, limit); }
+ALWAYS_INLINE vec vec_at_least(vec a, vec limit) { return NEON(vmaxq)(a, limit); }
 ALWAYS_INLINE vec vec_zip_low(vec a, vec b) { return NEON(vzip1q)(a, b); }
 ALWAYS_INLINE vec vec_zip_high(vec a, vec b) { return NEON(vzip2q)(a, b); }
 ALWAYS_INLINE bool mask_any(mask m) { return vmaxvq_u32((uint32x4_t)m) != 0; }
