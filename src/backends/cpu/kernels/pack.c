@@ -2,19 +2,33 @@
 
 /* ---- The right operand ---- */
 
-static void pack_rows(real *to, panels layout, matrix from, int64_t depth, int64_t columns) {
-    int64_t whole = columns / PANEL * PANEL;
+static void pack_whole_panels(real *to, panels layout, matrix from, int64_t depth,
+                              int64_t columns) {
     for (int64_t k = 0; k < depth; k++) {
         const real *row = from.data + k * from.pitch;
         real *out = to + k * layout.pitch;
-        for (int64_t j = 0; j < whole; j += PANEL, out += layout.next) {
+        for (int64_t j = 0; j < columns; j += PANEL, out += layout.next) {
             UNROLL
             for (int lane = 0; lane < PANEL; lane += LANES)
                 vec_store(out + lane, vec_load(row + j + lane));
         }
-        for (int64_t j = whole; j < columns; j += LANES, out += LANES)
-            vec_store(out, vec_load_part(row + j, (int)min_i64(LANES, columns - j)));
     }
+}
+
+/* The last panel, if it is not whole. Going down its columns keeps a vector's mask the same. */
+static void pack_edge(real *to, int64_t pitch, matrix from, int64_t depth, int64_t columns) {
+    for (int64_t j = 0; j < columns; j += LANES) {
+        int lanes = (int)min_i64(LANES, columns - j);
+        for (int64_t k = 0; k < depth; k++)
+            vec_store(to + k * pitch + j, vec_load_part(from.data + k * from.pitch + j, lanes));
+    }
+}
+
+static void pack_rows(real *to, panels layout, matrix from, int64_t depth, int64_t columns) {
+    int64_t whole = columns / PANEL;
+    if (whole > 0) pack_whole_panels(to, layout, from, depth, whole * PANEL);
+    pack_edge(to + whole * layout.next, layout.pitch, matrix_from(from, 0, whole * PANEL), depth,
+              columns % PANEL);
 }
 
 /* Turns LANES rows of PIECE_LANES elements into PIECE_LANES vectors. The loads put each piece in

@@ -158,12 +158,19 @@ static void multiply_rows(const tile_loop *loops, const product *p, int64_t firs
     }
 }
 
+/* Rows that follow each other in memory take one call. */
+static void activate_rows(const product *p) {
+    for (int64_t row = 0; row < p->rows;) {
+        int64_t start = p->c_rows[row], end = start;
+        for (; row < p->rows && p->c_rows[row] == end; row++) end += p->columns;
+        SYMBOL(activate)(p->c + start, end - start, p->activation);
+    }
+}
+
 void SYMBOL(multiply)(const product *p) {
     int64_t edge = p->columns % PANEL;
     if (p->copy) multiply_and_pack(p);
     if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
     if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
-    if (p->activation == ACTIVATION_TANH)
-        for (int64_t i = 0; i < p->rows; i++)
-            SYMBOL(activate)(p->c + p->c_rows[i], p->columns, ACTIVATION_TANH);
+    if (p->activation == ACTIVATION_TANH) activate_rows(p);
 }
