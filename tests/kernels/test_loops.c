@@ -19,11 +19,6 @@ static exact ref_div(operands x) { return (double)x.a / (double)x.b; }
 static exact ref_square(operands x) { return (double)x.a * (double)x.a; }
 static exact ref_sqrt(operands x) { return sqrt((double)x.a); }
 
-static exact ref_mul_add(operands x) {
-    if (x.dtype == CT_F32) return (float)x.a * (float)x.b + (float)x.c;
-    return (double)x.a * (double)x.b + (double)x.c;
-}
-
 static exact ref_same(operands x) { return x.a; }
 static exact ref_neg(operands x) { return -x.a; }
 static exact ref_abs(operands x) { return fabsl(x.a); }
@@ -54,22 +49,35 @@ typedef struct spec {
     double ulps;
 } spec;
 
-/* The bounds are SLEEF's. The sigmoid adds two roundings to exp's, counted at the worst scale. */
+/* The bounds are those in docs/numerics.md. */
 static const spec specs[] = {
-    {"copy", 1, ref_same, 0},       {"cast", 1, ref_same, 0},
-    {"add", 2, ref_add, 0},         {"sub", 2, ref_sub, 0},
-    {"mul", 2, ref_mul, 0},         {"div", 2, ref_div, 0},
-    {"mul_add", 3, ref_mul_add, 0}, {"neg", 1, ref_neg, 0},
-    {"abs", 1, ref_abs, 0},         {"sign", 1, ref_sign, 0},
-    {"square", 1, ref_square, 0},   {"sqrt", 1, ref_sqrt, 0},
-    {"exp", 1, ref_exp, 1},         {"log", 1, ref_log, 1},
-    {"sin", 1, ref_sin, 1},         {"cos", 1, ref_cos, 1},
-    {"tanh", 1, ref_tanh, 3.5},     {"sigmoid", 1, ref_sigmoid, 3.5},
-    {"relu", 1, ref_relu, 0},       {"pow", 2, ref_pow, 1},
-    {"maximum", 2, ref_maximum, 0}, {"minimum", 2, ref_minimum, 0},
-    {"gate", 2, ref_gate, 0},       {"mul_zero", 2, ref_mul_zero, 0},
-    {"equal", 2, ref_equal, 0},     {"not_equal", 2, ref_not_equal, 0},
-    {"less", 2, ref_less, 0},       {"less_equal", 2, ref_less_equal, 0},
+    {"copy", 1, ref_same, 0},
+    {"cast", 1, ref_same, 0},
+    {"add", 2, ref_add, 0},
+    {"sub", 2, ref_sub, 0},
+    {"mul", 2, ref_mul, 0},
+    {"div", 2, ref_div, 0},
+    {"neg", 1, ref_neg, 0},
+    {"abs", 1, ref_abs, 0},
+    {"sign", 1, ref_sign, 0},
+    {"square", 1, ref_square, 0},
+    {"sqrt", 1, ref_sqrt, 0},
+    {"exp", 1, ref_exp, 1},
+    {"log", 1, ref_log, 1},
+    {"sin", 1, ref_sin, 1},
+    {"cos", 1, ref_cos, 1},
+    {"tanh", 1, ref_tanh, 3.5},
+    {"sigmoid", 1, ref_sigmoid, 3.5},
+    {"relu", 1, ref_relu, 0},
+    {"pow", 2, ref_pow, 1},
+    {"maximum", 2, ref_maximum, 0},
+    {"minimum", 2, ref_minimum, 0},
+    {"gate", 2, ref_gate, 0},
+    {"mul_zero", 2, ref_mul_zero, 0},
+    {"equal", 2, ref_equal, 0},
+    {"not_equal", 2, ref_not_equal, 0},
+    {"less", 2, ref_less, 0},
+    {"less_equal", 2, ref_less_equal, 0},
     {"where", 3, ref_where, 0},
 };
 

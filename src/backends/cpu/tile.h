@@ -8,6 +8,7 @@
 #define COTAN_BACKENDS_CPU_TILE_H
 
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/move.h"
 #include "codegen/loop.h"
 
 enum { MAX_TILE_STEPS = UINT8_MAX + 1 };
@@ -20,6 +21,7 @@ typedef enum tile_code {
     TILE_SCATTER,    /* Copies args[0] to there. */
     TILE_INDEX,      /* Lists its offsets. */
     TILE_VECTOR,     /* Calls `loop`. */
+    TILE_COMPOUND,   /* Calls `compound`, which may also write to some of its arguments. */
     TILE_ELEMENTS,   /* Calls the operator's plain function on each element. */
     TILE_SAME,       /* Is args[0]. */
     TILE_SPREAD,     /* Repeats args[0] along each row. */
@@ -27,20 +29,25 @@ typedef enum tile_code {
     TILE_ACCUMULATE, /* Adds the tile into totals, which are stored when they are complete. */
 } tile_code;
 
+/* What every tile reads comes first, so that it takes few cache lines. */
 typedef struct tile_step {
     tile_code code;
-    bool reduced;
-    int arg_count;
-    int args[LOOP_MAX_INPUTS];
-    unsigned uniform; /* Which arguments are one element that stands for the whole tile. */
-    vector_loop loop; /* For a reduction, the one that converts its totals. */
-
     /* Where the value goes: to `access` in the launch's buffer, or if that is -1, to a register. */
     int buffer;
+    size_t size;   /* Of an element. */
+    int64_t start; /* The offset of `access`, and its innermost strides. */
+    block_steps steps;
     size_t register_offset;
-    size_t size; /* Of an element. */
-    loop_access access;
 
+    bool reduced;
+    uint8_t arg_count;
+    uint8_t args[COMPOUND_MAX_ARGS];
+    unsigned uniform; /* Which arguments are one element that stands for the whole tile. */
+    vector_loop loop; /* For a reduction, the one that converts its totals. */
+    compound_loop compound;
+
+    loop_access access;
+    bool hoisted; /* It is the same for all tiles, so a task runs it once, before them. */
     const op_def *op;
     ct_dtype dtype;
     reduce_loop fold, merge; /* Of a tile into totals, and of totals into others. */
@@ -57,6 +64,12 @@ typedef struct tile_axis {
     int parts; /* How many ways the tasks split it. */
 } tile_axis;
 
+/* Steps to run, in order. */
+typedef struct step_list {
+    int count;
+    uint8_t steps[MAX_TILE_STEPS];
+} step_list;
+
 typedef struct tile_program {
     tile_axis rows, columns;
     loop_direction direction;
@@ -64,10 +77,7 @@ typedef struct tile_program {
     tile_step *steps;
     int count;
     int input_count;
-    /* The steps that a tile runs, in order. The others are skipped, or are the same for all tiles.
-     */
-    uint8_t active[MAX_TILE_STEPS];
-    int active_count;
+    step_list per_task, per_tile; /* The first are the same for all tiles. */
     size_t task_bytes; /* The scratch holds this much for each task, then the shared part. */
 } tile_program;
 
@@ -80,6 +90,7 @@ static inline const tile_axis *outer_axis(const tile_program *p) {
 }
 
 bool tile_lower(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out);
+void tile_join_compounds(tile_program *p, const cpu_level *level);
 void tile_run(const void *params, const launch *l);
 
 #endif

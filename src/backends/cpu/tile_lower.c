@@ -17,7 +17,6 @@ typedef struct lowering {
     const cpu_device *cpu;
     const loop *loop;
     tile_program *program;
-    int uses[MAX_TILE_STEPS];
     bool only_applied[MAX_TILE_STEPS]; /* Its users can all take a uniform argument. */
     bool uniform[MAX_TILE_STEPS];
 } lowering;
@@ -72,43 +71,49 @@ static bool is_linear(const tile_program *p, const loop_instr *instr, int64_t st
            advances_by(&instr->access.rows, &p->rows, step * p->columns.length);
 }
 
-static bool is_invariant(const loop_access *access) {
+static bool is_constant(const layout *l) {
     for (int i = 0; i < MAX_RANK; i++)
-        if (access->rows.strides[i] || access->columns.strides[i]) return false;
+        if (l->strides[i]) return false;
     return true;
 }
 
-static void count_uses(lowering *w) {
+static void find_only_applied(lowering *w) {
     for (int i = 0; i < w->loop->count; i++) {
         const loop_instr *instr = &w->loop->instrs[i];
         w->only_applied[i] = true;
-        for (int j = 0; j < instr->arg_count; j++) {
-            w->uses[instr->args[j]]++;
+        for (int j = 0; j < instr->arg_count; j++)
             w->only_applied[instr->args[j]] &= instr->code == LOOP_APPLY;
-        }
     }
 }
 
-/* add(mul(a, b), c) in one pass saves a store and a load. */
-static void absorb_product(lowering *w, tile_step *add) {
-    vector_loop mul_add = find_loop(w->cpu->level, "mul_add", add->dtype, add->dtype);
-    for (int i = 0; mul_add && i < 2; i++) {
-        tile_step *mul = &w->program->steps[add->args[i]];
-        if (mul->op != &op_mul || w->uses[add->args[i]] != 1) continue;
-        int addend = add->args[1 - i];
-        memcpy(add->args, (int[]){mul->args[0], mul->args[1], addend}, sizeof add->args);
-        add->arg_count = 3;
-        add->loop = mul_add;
-        *mul = (tile_step){TILE_SKIP, .buffer = -1};
-        return;
+static void set_access(const tile_program *p, tile_step *s, const loop_access *a) {
+    s->access = *a;
+    s->start = a->rows.offset;
+    s->steps = (block_steps){a->rows.strides[p->rows.shape.rank - 1],
+                             a->columns.strides[p->columns.shape.rank - 1]};
+}
+
+static void lower_load(lowering *w, int index, tile_step *s) {
+    const tile_program *p = w->program;
+    const loop_instr *instr = &w->loop->instrs[index];
+    bool same_rows = is_constant(&s->access.rows);
+    s->buffer = instr->buffer;
+    w->uniform[index] = w->only_applied[index] && is_linear(p, instr, 0);
+    if (w->uniform[index]) {
+        s->hoisted = same_rows && is_constant(&s->access.columns);
+        s->code = s->hoisted ? TILE_SCALAR : TILE_POINT;
+    } else if (is_linear(p, instr, 1)) {
+        s->code = TILE_POINT;
+    } else {
+        s->hoisted = same_rows && p->columns.tiles == 1 && p->rows.tiles > 1;
+        s->code = TILE_GATHER;
     }
 }
 
-static void lower_apply(lowering *w, tile_step *s) {
+static void lower_apply(const lowering *w, tile_step *s) {
     ct_dtype in = w->program->steps[s->args[s->arg_count - 1]].dtype;
     s->loop = find_loop(w->cpu->level, s->op->name, in, s->dtype);
     s->code = s->loop ? TILE_VECTOR : TILE_ELEMENTS;
-    if (s->op == &op_add) absorb_product(w, s);
     for (int i = 0; i < s->arg_count; i++) s->uniform |= (unsigned)w->uniform[s->args[i]] << i;
 }
 
@@ -129,7 +134,7 @@ static void lower_store(const lowering *w, const loop_instr *instr, tile_step *s
     if (maker->buffer >= 0 || (maker->code != TILE_ACCUMULATE && !is_linear(w->program, instr, 1)))
         return;
     maker->buffer = s->buffer;
-    maker->access = s->access;
+    set_access(w->program, maker, &s->access);
     *s = (tile_step){TILE_SKIP, .buffer = -1};
 }
 
@@ -137,22 +142,17 @@ static void lower_instr(lowering *w, int index) {
     const loop_instr *instr = &w->loop->instrs[index];
     tile_step *s = &w->program->steps[index];
     *s = (tile_step){.reduced = instr->reduced,
-                     .arg_count = instr->arg_count,
+                     .arg_count = (uint8_t)instr->arg_count,
                      .buffer = -1,
                      .size = ct_dtype_size(instr->dtype),
-                     .access = instr->access,
                      .op = instr->op,
                      .dtype = instr->dtype,
                      .last_use = index};
-    memcpy(s->args, instr->args, sizeof s->args);
+    for (int i = 0; i < instr->arg_count; i++) s->args[i] = (uint8_t)instr->args[i];
+    set_access(w->program, s, &instr->access);
 
     switch (instr->code) {
-    case LOOP_LOAD:
-        w->uniform[index] = w->only_applied[index] && is_linear(w->program, instr, 0);
-        s->code = w->uniform[index] || is_linear(w->program, instr, 1) ? TILE_POINT : TILE_GATHER;
-        if (w->uniform[index] && is_invariant(&s->access)) s->code = TILE_SCALAR;
-        s->buffer = instr->buffer;
-        break;
+    case LOOP_LOAD: lower_load(w, index, s); break;
     case LOOP_SPREAD:
         w->uniform[index] = w->program->rows.tile == 1;
         s->code = w->uniform[index] ? TILE_SAME : TILE_SPREAD;
@@ -174,10 +174,11 @@ static void find_last_uses(tile_program *p) {
     }
 }
 
-static void list_active_steps(tile_program *p) {
-    for (int i = 0; i < p->count; i++)
-        if (p->steps[i].code != TILE_SKIP && p->steps[i].code != TILE_SCALAR)
-            p->active[p->active_count++] = (uint8_t)i;
+static void list_steps(tile_program *p) {
+    for (int i = 0; i < p->count; i++) {
+        step_list *to = p->steps[i].hoisted ? &p->per_task : &p->per_tile;
+        if (p->steps[i].code != TILE_SKIP) to->steps[to->count++] = (uint8_t)i;
+    }
 }
 
 static bool needs_register(const tile_step *s) {
@@ -193,9 +194,11 @@ static bool needs_register(const tile_step *s) {
 /* Whether step `index` can write to the register that `holder` has. */
 static bool can_reuse(const tile_program *p, int holder, int index) {
     const tile_step *old = &p->steps[holder], *s = &p->steps[index];
+    if (old->hoisted || s->hoisted) return false;
     if (old->last_use != index) return old->last_use < index;
-    /* A vector loop works in place, unless it is still reading that register as a uniform. */
-    return s->code == TILE_VECTOR && old->size == s->size && old->reduced == s->reduced;
+    /* These loops work in place, unless they are still reading that register as a uniform. */
+    bool in_place = s->code == TILE_VECTOR || s->code == TILE_COMPOUND;
+    return in_place && old->size == s->size && old->reduced == s->reduced;
 }
 
 /* Returns how many bytes they take. */
@@ -218,13 +221,20 @@ static size_t assign_registers(tile_program *p) {
     return (size_t)count * bytes;
 }
 
+/* In vector loops, which read about two arguments each. */
+static int step_cost(const tile_step *s) {
+    switch (s->code) {
+    case TILE_POINT: return 0;
+    case TILE_COMPOUND: return s->arg_count / 2;
+    case TILE_ELEMENTS: return PLAIN_COST;
+    default: return 1;
+    }
+}
+
 /* Splitting the outer axis is free. Splitting the inner one may leave partial totals to merge. */
 static void choose_parts(tile_program *p, int threads) {
     int64_t cost = 0;
-    for (int i = 0; i < p->active_count; i++) {
-        tile_code code = p->steps[p->active[i]].code;
-        cost += code == TILE_ELEMENTS ? PLAIN_COST : code != TILE_POINT;
-    }
+    for (int i = 0; i < p->per_tile.count; i++) cost += step_cost(&p->steps[p->per_tile.steps[i]]);
     int64_t work = p->rows.length * p->columns.length * cost;
     int64_t tasks = min_i64(threads, max_i64(work / WORK_PER_TASK, 1));
     bool by_column = p->direction == REDUCE_EACH_COLUMN;
@@ -261,6 +271,7 @@ static bool may_overwrite(const void *params, int input, int output) {
     while (p->steps[writer].buffer != p->input_count + output) writer++;
     const tile_step *out = &p->steps[writer];
     if (out->reduced) return false;
+    if (out->code == TILE_POINT) writer = out->last_use; /* A compound stores it. */
     for (int i = 0; i < p->count; i++) {
         const tile_step *s = &p->steps[i];
         if (s->buffer != input) continue;
@@ -283,10 +294,11 @@ static bool lower_loop(const cpu_device *cpu, const ir_node *node, const loop *l
 
     lowering w = {cpu, l, .program = p};
     choose_tiles(p, l);
-    count_uses(&w);
+    find_only_applied(&w);
     for (int i = 0; i < l->count; i++) lower_instr(&w, i);
+    tile_join_compounds(p, cpu->level);
     find_last_uses(p);
-    list_active_steps(p);
+    list_steps(p);
     choose_parts(p, cpu->threads);
     *out = (kernel){"loop", tile_run, p, lay_out_scratch(p), may_overwrite};
     return true;

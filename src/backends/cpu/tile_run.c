@@ -24,10 +24,10 @@ typedef struct worker {
 
 static inline int64_t offset_at(const worker *w, const tile_step *s, int64_t row, int64_t column) {
     const shape *rows = &w->program->rows.shape, *columns = &w->program->columns.shape;
-    const loop_access *a = &s->access;
     if (rows->rank == 1 && columns->rank == 1)
-        return a->rows.offset + row * a->rows.strides[0] + column * a->columns.strides[0];
-    return layout_offset(&a->rows, rows, row) + layout_offset(&a->columns, columns, column);
+        return s->start + row * s->steps.row + column * s->steps.column;
+    return layout_offset(&s->access.rows, rows, row) +
+           layout_offset(&s->access.columns, columns, column);
 }
 
 static inline char *element_at(const worker *w, const tile_step *s, int64_t offset) {
@@ -38,51 +38,57 @@ static inline char *address_at(const worker *w, const tile_step *s, int64_t row,
     return element_at(w, s, offset_at(w, s, row, column));
 }
 
-/* The size is a constant in each call, so the copy of an element is one instruction. */
-static inline void move_sized(char *to, int64_t to_step, const char *from, int64_t from_step,
-                              int64_t count, int64_t size) {
-    if (!from_step && to_step == 1) {
-        char value[sizeof(int64_t)];
-        memcpy(value, from, (size_t)size);
-        for (int64_t i = 0; i < count; i++) memcpy(to + i * size, value, (size_t)size);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
+/* The positions from `start` on, and before the end of `all`, that are one stride apart. */
+static span run_from(const tile_axis *axis, span all, int64_t start) {
+    int64_t left = all.start + all.count - start, length = axis->shape.dims[axis->shape.rank - 1];
+    return (span){start, axis->shape.rank == 1 ? left : min_i64(left, length - start % length)};
 }
 
-static void move(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
-                 size_t size) {
-    if (to_step == 1 && from_step == 1)
-        memcpy(to, from, (size_t)count * size);
-    else if (size == sizeof(int32_t))
-        move_sized(to, to_step, from, from_step, count, sizeof(int32_t));
-    else if (size == sizeof(int64_t))
-        move_sized(to, to_step, from, from_step, count, sizeof(int64_t));
+static void list_offsets(block to, int64_t first, block_steps steps, block_size size) {
+    int64_t *offsets = to.data;
+    for (int64_t i = 0; i < size.rows; i++, offsets += to.steps.row)
+        for (int64_t j = 0; j < size.columns; j++)
+            offsets[j] = first + i * steps.row + j * steps.column;
+}
+
+static void transfer_block(const worker *w, const tile_step *s, block dense, span rows,
+                           span columns) {
+    block_size size = {rows.count, columns.count, s->size};
+    int64_t first = offset_at(w, s, rows.start, columns.start);
+    if (s->code == TILE_GATHER)
+        move_block(dense, (block){element_at(w, s, first), s->steps}, size);
+    else if (s->code == TILE_SCATTER)
+        move_block((block){element_at(w, s, first), s->steps}, dense, size);
     else
-        move_sized(to, to_step, from, from_step, count, 1);
+        list_offsets(dense, first, s->steps, size);
 }
 
-/* Visits the tile's positions in order, a run with one stride at a time. */
+/* Visits the tile in blocks that have one stride in each direction. Most tiles are one such. */
 static void transfer(const worker *w, const tile_step *s, char *dense) {
-    const shape *columns = &w->program->columns.shape;
-    int64_t run = columns->dims[columns->rank - 1];
-    int64_t stride = s->access.columns.strides[columns->rank - 1];
-    int64_t end = w->columns.start + (s->reduced ? 1 : w->columns.count);
-    for (int64_t row = w->rows.start; row < w->rows.start + w->rows.count; row++) {
-        for (int64_t column = w->columns.start, count; column < end; column += count) {
-            count = columns->rank == 1 ? end - column : min_i64(end - column, run - column % run);
-            if (s->code == TILE_GATHER) {
-                move(dense, 1, address_at(w, s, row, column), stride, count, s->size);
-            } else if (s->code == TILE_SCATTER) {
-                move(address_at(w, s, row, column), stride, dense, 1, count, s->size);
-            } else {
-                int64_t first = offset_at(w, s, row, column);
-                for (int64_t i = 0; i < count; i++) ((int64_t *)dense)[i] = first + i * stride;
-            }
-            dense += (size_t)count * s->size;
+    const tile_program *p = w->program;
+    span columns = {w->columns.start, s->reduced ? 1 : w->columns.count};
+    for (int64_t i = 0; i < w->rows.count;) {
+        span down = run_from(&p->rows, w->rows, w->rows.start + i);
+        for (int64_t j = 0; j < columns.count;) {
+            span across = run_from(&p->columns, columns, columns.start + j);
+            char *corner = dense + (size_t)(i * columns.count + j) * s->size;
+            transfer_block(w, s, (block){corner, {columns.count, 1}}, down, across);
+            j += across.count;
         }
+        i += down.count;
     }
+}
+
+static void apply_vector(const worker *w, const tile_step *s, void *out, size_t count) {
+    const void *in[LOOP_MAX_INPUTS];
+    for (int i = 0; i < s->arg_count; i++) in[i] = w->values[s->args[i]];
+    s->loop(out, in, s->uniform, count);
+}
+
+static void apply_compound(const worker *w, const tile_step *s, void *out, size_t count) {
+    void *args[COMPOUND_MAX_ARGS];
+    for (int i = 0; i < s->arg_count; i++) args[i] = w->values[s->args[i]];
+    s->compound(out, args, count);
 }
 
 static void apply_plain(const worker *w, const tile_step *s, void *out, size_t count) {
@@ -95,11 +101,9 @@ static void apply_plain(const worker *w, const tile_step *s, void *out, size_t c
     }
 }
 
-static void spread(const worker *w, const tile_step *s, char *out) {
-    const char *in = w->values[s->args[0]];
-    size_t row_bytes = (size_t)w->columns.count * s->size;
-    for (size_t row = 0; row < (size_t)w->rows.count; row++)
-        move(out + row * row_bytes, 1, in + row * s->size, 0, w->columns.count, s->size);
+static void spread(const worker *w, const tile_step *s, void *out) {
+    move_block((block){out, {w->columns.count, 1}}, (block){w->values[s->args[0]], {1, 0}},
+               (block_size){w->rows.count, w->columns.count, s->size});
 }
 
 /* The running totals. Those of the finished blocks follow them. */
@@ -125,15 +129,10 @@ static void *run_step(const worker *w, const tile_step *s) {
     char *out = in_memory ? address_at(w, s, w->rows.start, w->columns.start)
                           : w->scratch + s->register_offset;
     size_t count = (size_t)(s->reduced ? w->rows.count : w->rows.count * w->columns.count);
-    const void *in[LOOP_MAX_INPUTS];
 
     switch (s->code) {
-    case TILE_VECTOR:
-        in[0] = w->values[s->args[0]];
-        in[1] = s->arg_count > 1 ? w->values[s->args[1]] : NULL;
-        in[2] = s->arg_count > 2 ? w->values[s->args[2]] : NULL;
-        s->loop(out, in, s->uniform, count);
-        break;
+    case TILE_VECTOR: apply_vector(w, s, out, count); break;
+    case TILE_COMPOUND: apply_compound(w, s, out, count); break;
     case TILE_ELEMENTS: apply_plain(w, s, out, count); break;
     case TILE_GATHER:
     case TILE_INDEX: transfer(w, s, out); break;
@@ -171,8 +170,27 @@ static void run_tiles(worker *w, span outer, span tiles) {
     *(by_column ? &w->columns : &w->rows) = outer;
     for (int64_t tile = tiles.start; tile < tiles.start + tiles.count; tile++) {
         *(by_column ? &w->rows : &w->columns) = tile_span(inner_axis(p), tile);
-        for (int i = 0; i < p->active_count; i++)
-            w->values[p->active[i]] = run_step(w, &p->steps[p->active[i]]);
+        for (int i = 0; i < p->per_tile.count; i++) {
+            int step = p->per_tile.steps[i];
+            w->values[step] = run_step(w, &p->steps[step]);
+        }
+    }
+}
+
+/* Takes the first tile, since no other is larger. */
+static void run_hoisted(worker *w) {
+    const tile_program *p = w->program;
+    w->rows = (span){0, p->rows.tile};
+    w->columns = (span){0, p->columns.tile};
+    for (int i = 0; i < p->per_task.count; i++) {
+        int step = p->per_task.steps[i];
+        const tile_step *s = &p->steps[step];
+        if (s->code == TILE_SCALAR) {
+            w->values[step] = element_at(w, s, s->start);
+        } else {
+            w->values[step] = w->scratch + s->register_offset;
+            transfer(w, s, w->values[step]);
+        }
     }
 }
 
@@ -227,10 +245,7 @@ static void run_task(void *arg, int index) {
     w.program = p;
     w.buffers = j->launch->buffers;
     w.scratch = (char *)j->launch->scratch + (size_t)index * p->task_bytes;
-    for (int i = 0; i < p->count; i++) {
-        const tile_step *s = &p->steps[i];
-        if (s->code == TILE_SCALAR) w.values[i] = element_at(&w, s, s->access.rows.offset);
-    }
+    run_hoisted(&w);
 
     int part = index % inner->parts;
     span outer_tiles = part_span(outer, index / inner->parts), inner_tiles = part_span(inner, part);

@@ -14,13 +14,27 @@ enum { LOOP_MAX_INPUTS = 3 };
  * that is not uniform. */
 typedef void (*vector_loop)(void *out, const void *const *in, unsigned uniform, size_t count);
 
-/* The loop of an elementwise operator, by the types of its last input and of its result. Two are
- * not operators: "copy", and "mul_add", which is a * b + c with both roundings. */
+/* The loop of an elementwise operator, by the types of its last input and of its result. One is
+ * not an operator: "copy". */
 typedef struct loop_entry {
     const char *op;
     ct_dtype in, out;
     vector_loop run;
 } loop_entry;
+
+enum { COMPOUND_MAX_ARGS = 14, COMPOUND_FIRST_SCALAR = 'p', COMPOUND_FIRST_STORE = 'x' };
+
+/* Several operators on one float type, rounded exactly as they are one by one. `args` has a pointer
+ * for each letter of the formula, in alphabetical order. Any result may overwrite any array. */
+typedef void (*compound_loop)(void *out, void *const *args, size_t count);
+
+/* In a formula such as "(add (mul a p) b)", the letters from a are arrays and those from p are
+ * scalars. "(store x ...)" also writes the value inside it, to one of the letters from x. In the
+ * table, a formula comes before any other that matches a part of it. */
+typedef struct compound_entry {
+    const char *formula;
+    compound_loop run;
+} compound_entry;
 
 /* Folds a dense block [rows, columns] into running totals, one a row or one a column. */
 typedef void (*reduce_loop)(double *totals, const void *block, size_t rows, size_t columns);
@@ -30,13 +44,14 @@ typedef struct reduce_entry {
     reduce_loop each_row, each_column;
 } reduce_entry;
 
-/* One level's kernels for one float type. The tables end with a NULL `op`.
+/* One level's kernels for one float type. The tables end with a row of zeros.
  *
  * The functions choose a method, a blocking and a split over at most `threads` threads, and put the
  * parameters in the arena. They return false only when that fails. Every size in a problem is at
  * least 1. The output never overlaps an input, and all of it is written. */
 typedef struct float_kernels {
     const loop_entry *loops;
+    const compound_entry *compounds;
     const reduce_entry *reductions;
     bool (*matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
     bool (*conv)(const conv_problem *p, int threads, arena *a, kernel *out);

@@ -40,23 +40,21 @@ ALWAYS_INLINE vec part(operand x, size_t i, int lanes) {
     return x.uniform ? x.value : vec_load_part(x.data + i, lanes);
 }
 
-ALWAYS_INLINE void map(vec (*f)(vec, vec, vec), int inputs, real *out, const void *const *in,
+ALWAYS_INLINE void map(vec (*f)(vec, vec), int inputs, real *out, const void *const *in,
                        unsigned uniform, size_t count) {
-    operand a = operand_of(in, inputs, uniform, 0), b = operand_of(in, inputs, uniform, 1),
-            c = operand_of(in, inputs, uniform, 2);
+    operand a = operand_of(in, inputs, uniform, 0), b = operand_of(in, inputs, uniform, 1);
     int rest = (int)(count % LANES);
     size_t end = count - (size_t)rest;
 #pragma GCC unroll 2
-    for (size_t i = 0; i < end; i += LANES)
-        vec_store(out + i, f(whole(a, i), whole(b, i), whole(c, i)));
+    for (size_t i = 0; i < end; i += LANES) vec_store(out + i, f(whole(a, i), whole(b, i)));
     if (!rest) return;
-    vec_store_part(out + end, f(part(a, end, rest), part(b, end, rest), part(c, end, rest)), rest);
+    vec_store_part(out + end, f(part(a, end, rest), part(b, end, rest)), rest);
 }
 
-/* `result` is an expression in the vectors a, b and c. */
+/* `result` is an expression in the vectors a and b. */
 #define VECTOR_LOOP(name, inputs, result)                                                          \
-    static inline vec name##_lanes(vec a, vec b, vec c) {                                          \
-        (void)b, (void)c;                                                                          \
+    static inline vec name##_lanes(vec a, vec b) {                                                 \
+        (void)b;                                                                                   \
         return result;                                                                             \
     }                                                                                              \
     ALWAYS_INLINE void name##_body(void *out, const void *const *in, unsigned uniform, size_t n) { \
@@ -64,23 +62,16 @@ ALWAYS_INLINE void map(vec (*f)(vec, vec, vec), int inputs, real *out, const voi
     }                                                                                              \
     SPECIALISE(name, inputs)
 
-/* m ? a : 0 */
-ALWAYS_INLINE vec keep(mask m, vec a) { return (vec)(m & (mask)a); }
-
 ALWAYS_INLINE vec sign(vec a) {
     vec one = vec_splat(1), zero = vec_zero();
-    return keep(vec_gt(a, zero), one) - keep(vec_lt(a, zero), one) + keep(vec_is_nan(a), a);
+    return vec_keep(vec_gt(a, zero), one) - vec_keep(vec_lt(a, zero), one) +
+           vec_keep(vec_is_nan(a), a);
 }
 
 /* The exponent is never positive, so nothing overflows and the lower tail keeps its digits. */
 ALWAYS_INLINE vec sigmoid(vec a) {
     vec one = vec_splat(1), e = vec_exp(-vec_abs(a));
     return vec_select(vec_lt(a, vec_zero()), e, one) / (one + e);
-}
-
-ALWAYS_INLINE vec mul_zero(vec a, vec b) {
-    vec product = a * b;
-    return keep(~(vec_eq(a, vec_zero()) & vec_is_nan(product)), product);
 }
 
 VECTOR_LOOP(neg, 1, -a)
@@ -103,9 +94,8 @@ VECTOR_LOOP(div, 2, vec_div(a, b))
 VECTOR_LOOP(pow, 2, vec_pow(a, b))
 VECTOR_LOOP(maximum, 2, vec_max(a, b))
 VECTOR_LOOP(minimum, 2, vec_min(a, b))
-VECTOR_LOOP(gate, 2, keep(vec_gt(a, vec_zero()), b))
-VECTOR_LOOP(mul_zero, 2, mul_zero(a, b))
-VECTOR_LOOP(mul_add, 3, vec_mul(a, b) + c)
+VECTOR_LOOP(gate, 2, vec_keep(vec_gt(a, vec_zero()), b))
+VECTOR_LOOP(mul_zero, 2, vec_mul_zero(a, b))
 
 /* ---- Mixed types, in plain C: the compiler knows best how each level packs and widens ---- */
 
@@ -169,7 +159,6 @@ const loop_entry SYMBOL(loops)[] = {
     {"sub", REAL_DTYPE, REAL_DTYPE, sub_loop},
     {"mul", REAL_DTYPE, REAL_DTYPE, mul_loop},
     {"div", REAL_DTYPE, REAL_DTYPE, div_loop},
-    {"mul_add", REAL_DTYPE, REAL_DTYPE, mul_add_loop},
     {"neg", REAL_DTYPE, REAL_DTYPE, neg_loop},
     {"abs", REAL_DTYPE, REAL_DTYPE, abs_loop},
     {"sign", REAL_DTYPE, REAL_DTYPE, sign_loop},

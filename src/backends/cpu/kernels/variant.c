@@ -3,6 +3,7 @@
 
 const float_kernels SYMBOL(kernels) = {
     .loops = SYMBOL(loops),
+    .compounds = SYMBOL(compounds),
     .reductions = SYMBOL(reductions),
     .matmul = SYMBOL(prepare_matmul),
     .conv = SYMBOL(prepare_conv),

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/simd.h"
 
 extern const loop_entry SYMBOL(loops)[];
+extern const compound_entry SYMBOL(compounds)[];
 extern const reduce_entry SYMBOL(reductions)[];
 
 bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);

@@ -1,0 +1,106 @@
+/* Joins trees of steps into single steps, where the kernels have a compound loop for them. */
+#include "backends/cpu/tile.h"
+
+enum { LETTERS = 'z' - 'a' + 1, UNBOUND = -1 };
+
+typedef struct matcher {
+    tile_step *steps;
+    int uses[MAX_TILE_STEPS]; /* By other steps. */
+} matcher;
+
+/* How far a formula has been read, and the step that each of its letters stands for. */
+typedef struct match {
+    const char *text;
+    int letters[LETTERS];
+} match;
+
+static bool match_operator(const matcher *m, const tile_step *s, match *found);
+
+/* Reads `word` if it comes next. */
+static bool accept(match *found, const char *word) {
+    const char *text = found->text;
+    while (*word && *word == *text) word++, text++;
+    if (!*word) found->text = text;
+    return !*word;
+}
+
+static bool bind_letter(match *found, int step) {
+    int *bound = &found->letters[*found->text++ - 'a'];
+    if (*bound == UNBOUND) *bound = step;
+    return *bound == step;
+}
+
+static bool match_argument(const matcher *m, const tile_step *user, int i, match *found) {
+    int step = user->args[i];
+    if (*found->text != '(') {
+        bool scalar = *found->text >= COMPOUND_FIRST_SCALAR;
+        return scalar == (user->uniform >> i & 1) && bind_letter(found, step);
+    }
+    /* A value inside a compound comes too late for any other step. */
+    if (m->uses[step] != 1) return false;
+    const tile_step *s = &m->steps[step];
+    if (s->buffer < 0) return match_operator(m, s, found);
+    return accept(found, "(store ") && bind_letter(found, step) && accept(found, " ") &&
+           match_operator(m, s, found) && accept(found, ")");
+}
+
+/* Leaves `found` as it was if it fails. */
+static bool match_arguments(const matcher *m, const tile_step *s, bool swapped, match *found) {
+    match attempt = *found;
+    for (int i = 0; i < s->arg_count; i++)
+        if (!accept(&attempt, " ") || !match_argument(m, s, swapped ? 1 - i : i, &attempt))
+            return false;
+    *found = attempt;
+    return true;
+}
+
+static bool match_operator(const matcher *m, const tile_step *s, match *found) {
+    if (s->code != TILE_VECTOR || !accept(found, "(") || !accept(found, s->op->name)) return false;
+    bool matched = match_arguments(m, s, false, found) ||
+                   (s->op->flags & OP_COMMUTATIVE && match_arguments(m, s, true, found));
+    return matched && accept(found, ")");
+}
+
+static bool is_input(const match *found, int step) {
+    for (int i = 0; i < COMPOUND_FIRST_STORE - 'a'; i++)
+        if (found->letters[i] == step) return true;
+    return false;
+}
+
+/* All that is left to a step that is stored is to find the place for it. */
+static void retire_inner_steps(const matcher *m, const tile_step *s, const match *found) {
+    for (int i = 0; i < s->arg_count; i++) {
+        if (is_input(found, s->args[i])) continue;
+        tile_step *inner = &m->steps[s->args[i]];
+        retire_inner_steps(m, inner, found);
+        inner->code = inner->buffer < 0 ? TILE_SKIP : TILE_POINT;
+        inner->arg_count = 0;
+    }
+}
+
+static void try_compound(const matcher *m, tile_step *root, const compound_entry *compound) {
+    match found = {.text = compound->formula};
+    for (int i = 0; i < LETTERS; i++) found.letters[i] = UNBOUND;
+    if (!match_operator(m, root, &found)) return;
+
+    retire_inner_steps(m, root, &found);
+    root->code = TILE_COMPOUND;
+    root->compound = compound->run;
+    root->arg_count = 0;
+    for (int i = 0; i < LETTERS; i++)
+        if (found.letters[i] != UNBOUND) root->args[root->arg_count++] = (uint8_t)found.letters[i];
+}
+
+void tile_join_compounds(tile_program *p, const cpu_level *level) {
+    matcher m = {.steps = p->steps};
+    for (const tile_step *s = p->steps; s < p->steps + p->count; s++)
+        for (int i = 0; i < s->arg_count; i++) m.uses[s->args[i]]++;
+
+    /* Backwards, so that a large formula is tried before a smaller one takes a part of it. */
+    for (int i = p->count - 1; i >= 0; i--) {
+        tile_step *s = &p->steps[i];
+        if (s->dtype != CT_F32 && s->dtype != CT_F64) continue;
+        const compound_entry *e = kernels_for(level, s->dtype)->compounds;
+        for (; e->formula && s->code == TILE_VECTOR; e++) try_compound(&m, s, e);
+    }
+}
