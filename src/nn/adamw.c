@@ -23,7 +23,7 @@ static void apply_adamw(const update *u, const optimizer_settings *settings) {
     ct_tensor rate = ct_div(u->learning_rate, warmed_up(o->beta1, u->step));
     ct_tensor step_size = ct_cast(ct_neg(rate), dtype);
     ct_tensor correction =
-        ct_cast(ct_pow(warmed_up(o->beta2, u->step), ct_scalar_like(rate, -0.5)), dtype);
+        ct_cast(ct_div(ct_scalar_like(rate, 1), ct_sqrt(warmed_up(o->beta2, u->step))), dtype);
     ct_tensor decay = ct_cast(one_minus(ct_scale(u->learning_rate, o->weight_decay)), dtype);
 
     ct_tensor mean = update_average(u->slots[0], o->beta1, u->gradient);

@@ -14,8 +14,15 @@ static void run_plain(const void *params, const launch *l) {
     run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error});
 }
 
+static bool overwrites_first(const void *params, int input, int output) {
+    return ((const ir_node *)params)->op->flags & OP_IN_PLACE && !input && !output;
+}
+
 static bool lower_plain(const ir_node *node, kernel *out) {
-    *out = (kernel){.name = node->op->name, .run = run_plain, .params = node};
+    *out = (kernel){.name = node->op->name,
+                    .run = run_plain,
+                    .params = node,
+                    .may_overwrite = overwrites_first};
     return has_reference(node->op) || fail(ir_error(node->parent->module), CT_ERROR_UNSUPPORTED,
                                            "%s has no kernel for the CPU", node->op->name);
 }
