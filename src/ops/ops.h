@@ -12,8 +12,8 @@
 
 /* registry.c. Each family lists its operators, and ends the list with NULL. */
 typedef const op_def *const op_family[];
-extern op_family arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops, index_ops, matmul_ops,
-    conv_ops, pool_ops, random_ops, solve_ops, region_ops, control_ops, box_ops;
+extern op_family arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops, join_ops, index_ops,
+    matmul_ops, conv_ops, pool_ops, random_ops, solve_ops, region_ops, control_ops, box_ops;
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);
 const op_def *op_find(const char *name, size_t length);
@@ -56,12 +56,15 @@ typedef struct shape_attrs {
 typedef struct transpose_attrs {
     shape order;
 } transpose_attrs;
-extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_pad, op_iota;
-/* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
-extern const op_def op_add_padded;
+extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_iota;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
 /* Whether emit_zeros made it. */
 bool is_zeros(const ir_value *value);
+
+/* join.c */
+extern const op_def op_pad;
+/* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
+extern const op_def op_add_padded;
 
 /* matmul.c */
 typedef struct matmul_attrs {
