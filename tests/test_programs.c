@@ -5,7 +5,6 @@
 #include "core/arguments.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { INPUTS = 3, VARIABLES = 2, ARITY = INPUTS + VARIABLES, MAX_VALUES = 80 };
 
@@ -151,11 +150,6 @@ static void make_arguments(ct_context *in, uint64_t seed, ct_dtype dtype, ct_val
     }
 }
 
-static int program_count(void) {
-    const char *text = getenv("COTAN_PROGRAMS");
-    return text ? (int)strtol(text, NULL, 10) : 300;
-}
-
 static void compare_program(ct_context *plain, uint64_t seed) {
     char name[64];
     snprintf(name, sizeof name, "program %d", (int)seed);
@@ -177,7 +171,7 @@ static void compare_program(ct_context *plain, uint64_t seed) {
 
 TEST(compiled_programs_match_the_reference) {
     ct_context *plain = counted_context(&memory, "reference", 1);
-    for (int seed = 0; seed < program_count(); seed++) {
+    for (int seed = first_program(); seed < first_program() + program_count(); seed++) {
         ct_scope ours = ct_scope_open(cx), theirs = ct_scope_open(plain);
         compare_program(plain, (uint64_t)seed);
         ct_scope_close(ours);
@@ -187,7 +181,7 @@ TEST(compiled_programs_match_the_reference) {
 }
 
 TEST(two_derivatives_of_programs_match_finite_differences) {
-    for (int seed = 0; seed < program_count() / 2; seed++) {
+    for (int seed = first_program(); seed < first_program() + (program_count() + 1) / 2; seed++) {
         char name[64];
         snprintf(name, sizeof name, "smooth program %d", seed);
         ct_scope scope = ct_scope_open(cx);

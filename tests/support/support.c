@@ -146,6 +146,15 @@ ct_tensor random_tensor(ct_context *in, uint64_t *seed, ct_dtype dtype, ct_dims 
     return x;
 }
 
+static int setting(const char *name, int otherwise) {
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
+
+int program_count(void) { return setting("COTAN_PROGRAMS", 300); }
+
+int first_program(void) { return setting("COTAN_FIRST_PROGRAM", 0); }
+
 void expect_ok(const ct_context *in) {
     if (ct_failed(in)) fail_test("unexpected error: %s", ct_error_message(in));
 }

@@ -62,6 +62,11 @@ int random_below(uint64_t *seed, int limit);
 ct_tensor random_tensor(ct_context *in, uint64_t *seed, ct_dtype dtype, ct_dims dims, double low,
                         double high);
 
+/* How many random programs to run, and from which seed: $COTAN_PROGRAMS and $COTAN_FIRST_PROGRAM.
+ */
+int program_count(void);
+int first_program(void);
+
 void expect_ok(const ct_context *in);
 /* Checks that this error is pending with a message that holds `part`, and clears it. */
 void expect_error(ct_status code, const char *part);
