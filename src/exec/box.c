@@ -96,8 +96,10 @@ static void run_unpack(const void *params, const launch *l) {
     for (int i = 0; i < node->output_count; i++) {
         const ir_type *type = &node->outputs[i]->type;
         slot s = b && i < b->count ? b->slots[i] : (slot){.box = NULL};
-        if (type->kind == TYPE_BOX && !s.dtype) {
-            *box_at(l, 1 + i) = box_retain(s.box);
+        if (type->kind == TYPE_BOX) {
+            /* A tensor here is the cotangent of an empty box that stood for zeros. It is unused. */
+            *box_at(l, 1 + i) = s.dtype ? NULL : box_retain(s.box);
+            if (s.dtype) data += padded(s.bytes);
         } else if (!s.dtype && !s.box) {
             memset(l->buffers[1 + i], 0, type_bytes(type));
         } else if (data && s.dtype == type->dtype && s.bytes == type_bytes(type)) {
