@@ -17,7 +17,7 @@ typedef struct trial {
     outcome expected;
     /* The inputs, then the first values of the variables. */
     ct_tensor start[ARITY];
-    ct_variable variables[VARIABLES];
+    world world;
     ct_function function;
 } trial;
 
@@ -31,15 +31,16 @@ static void prepare(trial *t, int seed, census *seen) {
         ct_copy_to(t->start[i], start[i], sizeof start[i]);
     }
     for (int i = 0; i < VARIABLES; i++)
-        t->variables[i] = ct_variable_new("v", t->start[INPUTS + i]);
+        t->world.variables[i] = ct_variable_new("v", t->start[INPUTS + i]);
+    t->world.reports = 0;
     t->expected = interpret_program(&t->program, (const double *)start, seen);
-    t->function = program_function(&t->program, t->variables);
+    t->function = program_function(&t->program, &t->world);
 }
 
 static void expect_every_construct(const census *seen) {
     for (int kind = 0; kind < TERM_KINDS; kind++)
         if (!seen->kinds[kind]) fail_test("no program ran a term of kind %d", kind);
-    static const term_kind with_flags[] = {WHILE, SCAN, CALL, RECURSION};
+    static const term_kind with_flags[] = {WHILE, SCAN, CALL, RECURSION, GRAD};
     for (size_t i = 0; i < COUNT_OF(with_flags); i++)
         assert_in_range(seen->flagged[with_flags[i]], 1, seen->kinds[with_flags[i]] - 1);
     assert_in_range(seen->whiles_without_steps, 1, seen->kinds[WHILE] / 2);
@@ -74,48 +75,65 @@ static void expect_vector(const trial *t, ct_tensor actual, const double *expect
     expect_close(actual, ct_tensor_new(cx, CT_F64, CT_DIMS(WIDTH), expected), tolerance, t->name);
 }
 
-static void expect_variables(const trial *t) {
-    for (int i = 0; i < VARIABLES; i++) expect_vector(t, t->variables[i], t->expected.variables[i]);
+static void expect_effects(const trial *t) {
+    for (int i = 0; i < VARIABLES; i++)
+        expect_vector(t, t->world.variables[i], t->expected.variables[i]);
+    expect_close(ct_scalar(cx, CT_F64, t->world.reports),
+                 ct_scalar(cx, CT_F64, t->expected.reports), tolerance, t->name);
 }
 
 static void expect_outcome(const trial *t, ct_function f) {
     expect_vector(t, ct_call(f, t->start, INPUTS), t->expected.result);
-    expect_variables(t);
+    expect_effects(t);
 }
 
 static void check_eager(trial *t) { expect_outcome(t, t->function); }
 
 static void check_compiled(trial *t) { expect_outcome(t, ct_jit(t->function)); }
 
-/* One number from the result and the last variables. It starts by setting the variables from its
- * arguments, so that it is a function of those alone. */
+static ct_value call_on_variables(const trial *t, ct_function f, const ct_tensor *inputs) {
+    ct_value args[ARITY];
+    for (int i = 0; i < ARITY; i++)
+        args[i] = i < INPUTS ? inputs[i] : t->world.variables[i - INPUTS];
+    return ct_call(f, args, ARITY);
+}
+
+/* (inputs, variables): one number from the result and one variable's last value. The other is left
+ * out, so that some assignments get no gradient. */
 static ct_value objective(const ct_value *args, void *user) {
     const trial *t = user;
-    for (int i = 0; i < VARIABLES; i++) ct_assign(t->variables[i], args[INPUTS + i]);
-    ct_tensor sum = ct_sin(ct_call(t->function, args, INPUTS));
-    /* The other variable is left out, so that some assignments get no gradient. */
-    return total(ct_add(sum, ct_cos(t->variables[0])));
+    ct_tensor result = ct_call(t->function, args, INPUTS);
+    return total(ct_add(ct_sin(result), ct_cos(args[INPUTS])));
+}
+
+/* The same with tensors for the variables to start from, so that it depends on its arguments alone.
+ */
+static ct_value objective_from_start(const ct_value *args, void *user) {
+    const trial *t = user;
+    for (int i = 0; i < VARIABLES; i++) ct_assign(t->world.variables[i], args[INPUTS + i]);
+    return call_on_variables(t, function_of(ARITY, objective, user), args);
 }
 
 static void check_derivatives(trial *t) {
-    expect_derivatives(ct_jit(function_of(ARITY, objective, t)), t->start, 2, t->name);
+    expect_derivatives(ct_jit(function_of(ARITY, objective_from_start, t)), t->start, 2, t->name);
 }
 
-static ct_value summed(const ct_value *args, void *user) {
-    const trial *t = user;
-    return total(ct_call(t->function, args, INPUTS));
-}
-
-static void check_effects(trial *t) {
-    ct_call(grad_wrt(function_of(INPUTS, summed, t), CT_WRT_ARGUMENTS), t->start, INPUTS);
-    expect_variables(t);
+static void check_gradient_of_variables(trial *t) {
+    ct_function of_variables = grad_wrt(function_of(ARITY, objective, t), CT_WRT_ARGUMENTS);
+    ct_function of_tensors =
+        grad_wrt(function_of(ARITY, objective_from_start, t), CT_WRT_ARGUMENTS);
+    ct_value gradients = call_on_variables(t, of_variables, t->start);
+    expect_effects(t);
+    expect_close(gradients, ct_call(of_tensors, t->start, ARITY), tolerance, t->name);
 }
 
 TEST(eager_programs_match_the_interpreter) { check_programs(program_count(), check_eager); }
 
 TEST(compiled_programs_match_the_interpreter) { check_programs(program_count(), check_compiled); }
 
-TEST(a_gradient_assigns_what_its_function_does) { check_programs(program_count(), check_effects); }
+TEST(a_gradient_sees_variables_at_the_call_and_keeps_the_effects) {
+    check_programs(program_count(), check_gradient_of_variables);
+}
 
 TEST(two_derivatives_match_finite_differences) {
     check_programs(program_count(), check_derivatives);
@@ -125,7 +143,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(eager_programs_match_the_interpreter),
         CASE(compiled_programs_match_the_interpreter),
-        CASE(a_gradient_assigns_what_its_function_does),
+        CASE(a_gradient_sees_variables_at_the_call_and_keeps_the_effects),
         CASE(two_derivatives_match_finite_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

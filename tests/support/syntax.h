@@ -8,7 +8,7 @@
 
 #include "support/support.h"
 
-enum { WIDTH = 2, INPUTS = 2, VARIABLES = 2, NAMES = 4, MAX_TERMS = 400, MAX_DERIVATIVES = 2 };
+enum { WIDTH = 2, INPUTS = 2, VARIABLES = 2, NAMES = 4, MAX_TERMS = 1000, MAX_DERIVATIVES = 2 };
 
 /* a, b, c and d are a term's children, and k its number. a(x) is a with x as the newest name. */
 typedef enum term_kind {
@@ -22,6 +22,7 @@ typedef enum term_kind {
     PRODUCT,     /* a sin(b) */
     LET,         /* b(a) */
     ASSIGN,      /* Variable k = a, then b. */
+    REPORT,      /* Passes a to the host, then b. */
     IF,          /* b(a) or c(a), by a. */
     SWITCH,      /* b(a), c(a) or d(a), by a. */
     PICK,        /* b, c or d, by a. All are evaluated. */
@@ -34,7 +35,7 @@ typedef enum term_kind {
                      the depth runs out. The first is called on a. The flag says that they
                      certainly call each other. */
     CUSTOM,       /* b(a), with a gradient rule. b is pure and sees no other name. */
-    GRAD,         /* The gradient of the sum of function a, at b. */
+    GRAD,         /* The gradient of the sum of function a, at b. The flag binds both first. */
     JVP,          /* The derivative of function a, at b along c. */
     JACOBIAN,     /* The same, by way of the matrix. */
     /* Functions of x. */
@@ -70,6 +71,9 @@ void generate_program(syntax *program, uint64_t seed);
 static const double gauge_frequency = 3, thresholds[] = {0.1, -0.6};
 static const double clock_start = -0.7, clock_tick = 0.6;
 
+/* A digest of a program's reports, which shows one that is lost, repeated or out of order. */
+static inline double with_report(double reports, double sum) { return 0.9 * reports + sum + 1; }
+
 /* How often each kind of term ran, and some special cases of them. */
 typedef struct census {
     long kinds[TERM_KINDS], flagged[TERM_KINDS];
@@ -78,6 +82,7 @@ typedef struct census {
 
 typedef struct outcome {
     double result[WIDTH], variables[VARIABLES][WIDTH];
+    double reports;
     /* The closest that any decision came to going the other way. */
     double margin;
 } outcome;
@@ -85,7 +90,13 @@ typedef struct outcome {
 /* `start` holds the elements of the inputs, then those of the variables. */
 outcome interpret_program(const syntax *program, const double *start, census *seen);
 
+/* What a program's effects change. */
+typedef struct world {
+    ct_variable variables[VARIABLES];
+    double reports;
+} world;
+
 /* The program as a function of its inputs. It borrows both arguments. */
-ct_function program_function(const syntax *program, const ct_variable *variables);
+ct_function program_function(const syntax *program, world *w);
 
 #endif

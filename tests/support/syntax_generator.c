@@ -5,6 +5,7 @@ typedef struct generator {
     syntax *program;
     uint64_t seed;
     int derivatives;
+    bool reports; /* Or else it may checkpoint, since a checkpointed loop cannot call the host. */
 } generator;
 
 /* What a term may use, and about how many terms it may have. */
@@ -73,7 +74,7 @@ static const term *call_of(generator *g, place p, int function) {
 
 static void fill_arithmetic(generator *g, place p, term *t) {
     bool unary = t->kind == SINE || t->kind == MEAN;
-    t->k = pick(g, VARIABLES);
+    if (t->kind == ASSIGN) t->k = pick(g, VARIABLES);
     t->a = any_value(g, child(p, unary ? 1 : 2, 0));
     if (!unary) t->b = any_value(g, child(p, 2, t->kind == LET));
 }
@@ -87,7 +88,7 @@ static void fill_branch(generator *g, place p, term *t) {
 }
 
 static void fill_while(generator *g, place p, term *t) {
-    t->flag = !pick(g, 3);
+    t->flag = !g->reports && pick(g, 2);
     t->a = any_value(g, child(p, 5, 0));
     t->b = any_value(g, child(p, 1, 1));
     t->c = any_value(g, child(p, 6, 1));
@@ -143,6 +144,7 @@ static void fill_custom(generator *g, place p, term *t) {
 
 static void fill_derivative(generator *g, place p, term *t) {
     g->derivatives++;
+    t->flag = t->kind == GRAD && pick(g, 2);
     place inner = child(p, 1, 0);
     /* A function that held its own derivative would need derivatives of every order. */
     if (p.in_recursion) inner.functions = 0;
@@ -163,6 +165,7 @@ static const production productions[] = {
     {DIFFERENCE, 4, 1, fill_arithmetic},
     {PRODUCT, 8, 1, fill_arithmetic},
     {ASSIGN, 5, 1, fill_arithmetic},
+    {REPORT, 4, 1, fill_arithmetic},
     {LET, 3, 3, fill_arithmetic},
     {IF, 4, 3, fill_branch},
     {SWITCH, 2, 4, fill_branch},
@@ -180,6 +183,7 @@ static const production productions[] = {
 
 static int weight_at(const generator *g, place p, const production *rule) {
     if (p.size < rule->least_size || (rule->kind == ASSIGN && p.pure)) return 0;
+    if (rule->kind == REPORT && (p.pure || !g->reports)) return 0;
     return rule->fill == fill_derivative && g->derivatives == MAX_DERIVATIVES ? 0 : rule->weight;
 }
 
@@ -197,7 +201,9 @@ static const term *any_value(generator *g, place p) {
 }
 
 void generate_program(syntax *program, uint64_t seed) {
-    generator g = {program, seed, 0};
+    generator g = {.program = program, .seed = seed};
+    g.reports = !pick(&g, 3);
+    int size = 4 + pick(&g, pick(&g, 3) ? 16 : 60);
     program->count = 0;
-    program->root = any_value(&g, (place){.values = INPUTS, .size = 4 + pick(&g, 13)});
+    program->root = any_value(&g, (place){.values = INPUTS, .size = size});
 }

@@ -73,7 +73,7 @@ static vector infinitesimal(int level) {
 typedef struct machine {
     vector variables[VARIABLES];
     int level; /* How many derivatives are being taken. */
-    double margin;
+    double reports, margin;
     census *seen;
 } machine;
 
@@ -183,12 +183,12 @@ static vector slope_along(machine *m, const closure *f, vector x, vector directi
 
 /* It takes a run for each element, but the effects must happen once. */
 static vector gradient(machine *m, const closure *f, vector x) {
-    vector result, before[VARIABLES];
-    memcpy(before, m->variables, sizeof before);
+    const machine before = *m;
+    vector result;
     for (int i = 0; i < WIDTH; i++) {
         vector direction = filled(0);
         direction.at[i].parts[0] = 1;
-        memcpy(m->variables, before, sizeof before);
+        *m = before;
         result.at[i] = sum(slope_along(m, f, x, direction)).at[0];
     }
     return result;
@@ -212,6 +212,9 @@ static vector use_value(machine *m, const term *t, names n) {
     case DIFFERENCE: return add_scaled(x, -0.5, evaluate(m, t->b, n));
     case PRODUCT: return multiply(x, sine(evaluate(m, t->b, n)));
     case ASSIGN: m->variables[t->k] = x; return evaluate(m, t->b, n);
+    case REPORT:
+        m->reports = with_report(m->reports, sum(x).at[0].parts[0]);
+        return evaluate(m, t->b, n);
     case IF: return evaluate(m, branch(t, choice(m, x, 2)), with_value(n, x));
     case SWITCH: return evaluate(m, branch(t, choice(m, x, 3)), with_value(n, x));
     case PICK: return run_pick(m, t, n, x);
@@ -238,7 +241,7 @@ outcome interpret_program(const syntax *program, const double *start, census *se
         for (int j = 0; j < WIDTH; j++) x->at[j].parts[0] = *start++;
     }
     vector result = evaluate(&m, program->root, n);
-    outcome o = {.margin = m.margin};
+    outcome o = {.reports = m.reports, .margin = m.margin};
     for (int j = 0; j < WIDTH; j++) {
         o.result[j] = result.at[j].parts[0];
         for (int i = 0; i < VARIABLES; i++) o.variables[i][j] = m.variables[i].at[j].parts[0];

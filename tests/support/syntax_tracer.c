@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct names {
-    const ct_variable *variables;
+    world *world;
     ct_tensor values[NAMES];
     ct_function functions[NAMES];
 } names;
@@ -145,6 +145,12 @@ static ct_value trace_custom(const term *t, names n, ct_tensor x) {
     return ct_call1(ct_custom_gradient(lambda(t->b, n), function_for(3, custom_rule, t->b, n)), x);
 }
 
+static ct_value report(const ct_value *args, void *user) {
+    world *w = user;
+    w->reports = with_report(w->reports, ct_item(total(args[0])));
+    return CT_NONE;
+}
+
 /* (function, x) */
 static ct_value apply(const ct_value *args, void *user) {
     (void)user;
@@ -152,6 +158,13 @@ static ct_value apply(const ct_value *args, void *user) {
 }
 
 static ct_value apply_and_sum(const ct_value *args, void *user) { return total(apply(args, user)); }
+
+static ct_value trace_grad(const term *t, ct_function f, ct_tensor x) {
+    ct_function summed = function_of(2, apply_and_sum, NULL);
+    if (!t->flag) return call2(grad_wrt(summed, 1), f, x);
+    ct_function bound = ct_bind(summed, (ct_value[]){f, x}, 2);
+    return ct_at(ct_call(grad_wrt(bound, CT_WRT_BOUND), NULL, 0), 1);
+}
 
 /* The terms whose first child is a function. */
 static ct_value use_function(const term *t, names n) {
@@ -161,7 +174,7 @@ static ct_value use_function(const term *t, names n) {
     ct_tensor x = trace(t->b, n);
     if (t->kind == CALL)
         return t->flag ? call2(ct_jit(function_of(2, apply, NULL)), f, x) : ct_call1(f, x);
-    if (t->kind == GRAD) return call2(grad_wrt(function_of(2, apply_and_sum, NULL), 1), f, x);
+    if (t->kind == GRAD) return trace_grad(t, f, x);
     ct_tensor direction = trace(t->c, n);
     if (t->kind == JVP) return ct_at(call2(ct_jvp(f, NULL), x, direction), 1);
     return ct_sum(ct_mul(ct_call1(ct_jacobian(f, NULL), x), direction), CT_DIMS(1), false);
@@ -175,7 +188,10 @@ static ct_value use_value(const term *t, names n) {
     case MEAN: return ct_broadcast(ct_mean(x, CT_ALL_AXES, false), CT_DIMS(WIDTH));
     case DIFFERENCE: return ct_sub(x, ct_scale(trace(t->b, n), 0.5));
     case PRODUCT: return ct_mul(x, ct_sin(trace(t->b, n)));
-    case ASSIGN: ct_assign(n.variables[t->k], x); return trace(t->b, n);
+    case ASSIGN: ct_assign(n.world->variables[t->k], x); return trace(t->b, n);
+    case REPORT:
+        ct_call1(ct_host(function_of(1, report, n.world), CT_NONE, NULL), x);
+        return trace(t->b, n);
     case IF:
     case CHOSEN: return ct_if(passes(x, 0), lambda(t->c, n), lambda(t->b, n), x);
     case SWITCH: return trace_switch(t, n, x);
@@ -194,7 +210,7 @@ static ct_value trace(const term *t, names n) {
     switch (t->kind) {
     case CONSTANT: return ct_full(cx, CT_F64, CT_DIMS(WIDTH), t->k / 4.0);
     case NAMED_VALUE: return n.values[t->k];
-    case READ: return ct_read(n.variables[t->k]);
+    case READ: return ct_read(n.world->variables[t->k]);
     case NAMED_FUNCTION: return n.functions[t->k];
     case LAMBDA: return lambda(t->a, n);
     default: return is_function(t->a) ? use_function(t, n) : use_value(t, n);
@@ -208,6 +224,6 @@ static ct_value program_body(const ct_value *args, void *user) {
     return trace(c->term, n);
 }
 
-ct_function program_function(const syntax *program, const ct_variable *variables) {
-    return function_for(INPUTS, program_body, program->root, (names){.variables = variables});
+ct_function program_function(const syntax *program, world *w) {
+    return function_for(INPUTS, program_body, program->root, (names){.world = w});
 }
