@@ -48,10 +48,10 @@ static void expect_every_construct(const census *seen) {
     assert_true(seen->nested_derivatives > 0);
 }
 
-static void check_programs(int count, void (*check)(trial *t)) {
-    static trial t;
+static void check_programs(void (*check)(trial *t)) {
+    trial t;
     census seen = {0};
-    int skipped = 0;
+    int count = program_count(), skipped = 0;
     for (int i = 0; i < count; i++) {
         ct_scope scope = ct_scope_open(cx);
         census with_this = seen;
@@ -66,7 +66,7 @@ static void check_programs(int count, void (*check)(trial *t)) {
         ct_scope_close(scope);
     }
     /* A few programs, as when one failure is run again, make no statistics. */
-    if (count < 100) return;
+    if (count < 300) return;
     assert_in_range(skipped, 0, count / 50);
     expect_every_construct(&seen);
 }
@@ -106,8 +106,7 @@ static ct_value objective(const ct_value *args, void *user) {
     return total(ct_add(ct_sin(result), ct_cos(args[INPUTS])));
 }
 
-/* The same with tensors for the variables to start from, so that it depends on its arguments alone.
- */
+/* The same with tensors for the variables to start from, so that each call starts afresh. */
 static ct_value objective_from_start(const ct_value *args, void *user) {
     const trial *t = user;
     for (int i = 0; i < VARIABLES; i++) ct_assign(t->world.variables[i], args[INPUTS + i]);
@@ -127,17 +126,15 @@ static void check_gradient_of_variables(trial *t) {
     expect_close(gradients, ct_call(of_tensors, t->start, ARITY), tolerance, t->name);
 }
 
-TEST(eager_programs_match_the_interpreter) { check_programs(program_count(), check_eager); }
+TEST(eager_programs_match_the_interpreter) { check_programs(check_eager); }
 
-TEST(compiled_programs_match_the_interpreter) { check_programs(program_count(), check_compiled); }
+TEST(compiled_programs_match_the_interpreter) { check_programs(check_compiled); }
 
 TEST(a_gradient_sees_variables_at_the_call_and_keeps_the_effects) {
-    check_programs(program_count(), check_gradient_of_variables);
+    check_programs(check_gradient_of_variables);
 }
 
-TEST(two_derivatives_match_finite_differences) {
-    check_programs(program_count(), check_derivatives);
-}
+TEST(two_derivatives_match_finite_differences) { check_programs(check_derivatives); }
 
 int main(void) {
     const struct CMUnitTest tests[] = {

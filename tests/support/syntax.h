@@ -29,7 +29,9 @@ typedef enum term_kind {
     WHILE,       /* x = a; while (clock < gauge(c(x))) x = b(x). The flag checkpoints it. */
     SCAN,        /* k steps of x = c(row, x) from a, over multiples of b, plus a weighted sum of the
                     outputs d(row, x). The flag reverses it. */
-    LET_FUNCTION, /* b(a) */
+
+    /* Values from functions. */
+    LET_FUNCTION, /* b, with the function a as its newest name. */
     CALL,         /* Function a of b. With the flag, a is passed to a compiled function to call. */
     RECURSION,    /* Two functions with the bodies b and c, which have both as names, and d where
                      the depth runs out. The first is called on a. The flag says that they
@@ -38,6 +40,7 @@ typedef enum term_kind {
     GRAD,         /* The gradient of the sum of function a, at b. The flag binds both first. */
     JVP,          /* The derivative of function a, at b along c. */
     JACOBIAN,     /* The same, by way of the matrix. */
+
     /* Functions of x. */
     NAMED_FUNCTION, /* The kth. */
     LAMBDA,         /* a(x), which captures through its user data. */
