@@ -11,5 +11,7 @@ endif()
 # The peers are too large for CI, but Cotan's own side of the benchmark must keep running.
 if(COTAN_TESTS)
   enable_testing()
-  add_test(NAME bench_runs COMMAND cotan-bench tiny --seconds 0.01)
+  add_test(NAME bench_tiny COMMAND cotan-bench tiny --seconds 0.01)
+  add_test(NAME bench_rnn COMMAND cotan-bench rnn --seconds 0.01 --steps 3)
+  add_test(NAME bench_pinn COMMAND cotan-bench pinn --seconds 0.01)
 endif()

@@ -8,17 +8,18 @@
 #include <string.h>
 
 static const char usage[] =
-    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--check FILE]\n"
+    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N] [--check FILE]\n"
     "       cotan-bench --list\n\n"
-    "Times the training step for S seconds (3). With --check, it reads the parameters and then "
-    "the\n"
-    "batch from FILE, as bare elements, and prints the losses of ten steps instead.\n";
+    "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
+    "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
+    "and prints the losses of ten steps instead.\n";
 
 enum { CHECK_STEPS = 10, MIN_STEPS = 5, MAX_STEPS = 1 << 20 };
 
 typedef struct settings {
     const workload *workload;
     double seconds, learning_rate;
+    int64_t steps; /* 0 means the workload's own. */
     const char *check_path;
 } settings;
 
@@ -126,10 +127,17 @@ static bool parse_positive(const char *text, double *value) {
     return *end == '\0' && *value > 0 && isfinite(*value);
 }
 
+static bool parse_count(const char *text, int64_t *value) {
+    char *end;
+    *value = strtoll(text, &end, 10);
+    return *end == '\0' && *value > 0 && *value <= INT32_MAX;
+}
+
 static bool parse_option(const char *name, const char *value, settings *s) {
     if (!value) return false;
     if (strcmp(name, "--seconds") == 0) return parse_positive(value, &s->seconds);
     if (strcmp(name, "--learning-rate") == 0) return parse_positive(value, &s->learning_rate);
+    if (strcmp(name, "--steps") == 0) return parse_count(value, &s->steps);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -144,9 +152,17 @@ static bool parse_arguments(int argc, char **argv, settings *s) {
     return false;
 }
 
+static model build(ct_context *ct, const settings *s) {
+    const workload *w = s->workload;
+    ct_tensor key = ct_key(ct, 0);
+    if (s->steps && w->build_with_steps) return w->build_with_steps(key, s->steps);
+    if (s->steps) ct_fail(ct, CT_ERROR_ARGUMENT, "%s has no loop for --steps to set", w->name);
+    return w->build(key);
+}
+
 static int run(const settings *s) {
     ct_context *ct = ct_context_new(NULL);
-    model m = s->workload->build(ct_key(ct, 0));
+    model m = build(ct, s);
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = s->learning_rate;
     ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), NULL);

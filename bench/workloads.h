@@ -19,6 +19,8 @@ typedef struct model {
 typedef struct workload {
     const char *name;
     model (*build)(ct_tensor key);
+    /* The same model with another number of steps in its loop. NULL if it has no loop. */
+    model (*build_with_steps)(ct_tensor key, int64_t steps);
 } workload;
 
 /* Ends with a NULL name. */
