@@ -38,6 +38,34 @@ static double time_step(ct_function trainer, const model *m) {
     return now() - start;
 }
 
+static ct_value train(const ct_value *batch, void *trainer) {
+    ct_tensor tensors[] = {ct_at(*batch, 0), ct_at(*batch, 1)};
+    ct_call(*(ct_function *)trainer, tensors, BATCH_TENSORS);
+    return CT_NONE;
+}
+
+static ct_value skip(const ct_value *batch, void *user) {
+    (void)batch;
+    (void)user;
+    return CT_NONE;
+}
+
+static ct_value train_if(const ct_value *args, void *trainer) {
+    ct_context *ct = args[0].context;
+    return ct_if(args[0], ct_function_new(ct, 1, train, trainer, NULL),
+                 ct_function_new(ct, 1, skip, NULL, NULL), args[1]);
+}
+
+/* A long step's noise would swamp the difference between the first step and the others. So this
+ * puts the step in a branch, which is compiled but not taken. */
+static double time_compilation(ct_context *ct, ct_function trainer, const model *m) {
+    ct_value args[] = {ct_scalar(ct, CT_BOOL, false), ct_tuple(ct, m->batch, BATCH_TENSORS)};
+    ct_clear_caches(ct);
+    double start = now();
+    ct_call(ct_jit(ct_function_new(ct, 2, train_if, &trainer, NULL)), args, 2);
+    return now() - start;
+}
+
 /* Not getrusage, whose peak outlives exec and so may be the parent's. 0 means unknown. */
 static double peak_megabytes(void) {
     FILE *status = fopen("/proc/self/status", "r");
@@ -61,14 +89,15 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
     take_step(trainer, m);
     while ((total < s->seconds || count < MIN_STEPS) && count < MAX_STEPS && !ct_failed(ct))
         total += times[count++] = (float)time_step(trainer, m);
+    double peak = peak_megabytes();
+    double compilation = time_compilation(ct, trainer, m);
     if (ct_failed(ct)) return;
 
-    double peak = peak_megabytes();
     qsort(times, count, sizeof times[0], ascending);
-    printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, \"step_ms\": %.5f, "
-           "\"peak_mb\": %.1f}\n",
-           s->workload->name, ct_version(), ct_device_name(ct), first, 1e3 * times[count / 2],
-           peak);
+    printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, "
+           "\"compile_s\": %.5f, \"step_ms\": %.5f, \"peak_mb\": %.1f}\n",
+           s->workload->name, ct_version(), ct_device_name(ct), first, compilation,
+           1e3 * times[count / 2], peak);
 }
 
 /* ---- The check ---- */
