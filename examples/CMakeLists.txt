@@ -1,6 +1,12 @@
 add_executable(fit_line fit_line.c)
 target_link_libraries(fit_line PRIVATE cotan)
 
+add_executable(fit_ode fit_ode.c)
+target_link_libraries(fit_ode PRIVATE cotan)
+
+add_executable(burgers burgers.c)
+target_link_libraries(burgers PRIVATE cotan m)
+
 if(COTAN_IO)
   add_executable(fashion_mnist fashion_mnist.c)
   target_link_libraries(fashion_mnist PRIVATE cotan_io)

@@ -40,6 +40,10 @@ endfunction()
 
 if(COTAN_PROGRAMS)
   cotan_example_test(fit_line "^y = 2.00 x \\+ 1.00\n$" fit_line)
+  # Only a right Jacobian gets there in four iterations.
+  cotan_example_test(fit_ode
+    "\n4: birth 1.5000, predation 1.0000, growth 0.8000, death 3.0000\n5: [^\n]*\n$" fit_ode)
+  cotan_example_test(burgers "^error against the exact solution: [0-5]\\.[0-9]+%\n$" burgers 400)
 endif()
 if(COTAN_PROGRAMS AND COTAN_IO)
   cotan_example_test(fashion_mnist_without_data "^nowhere/train-images[^\n]*No such file[^\n]*\n$"
