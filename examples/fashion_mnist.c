@@ -44,14 +44,19 @@ static double now(void) {
 }
 
 static void load(ct_context *ct, const char *folder, const char *set, ct_tensor data[2]) {
-    char path[4096];
+    char path[4096], type[64];
     snprintf(path, sizeof path, "%s/%s-images-idx3-ubyte.gz", folder, set);
-    data[0] = ct_load_idx(ct, path);
+    ct_tensor x = data[0] = ct_load_idx(ct, path);
+    if (ct_dtype_of(x) != CT_U8 || ct_shape(x).count != 3 || ct_dim(x, 0) < BATCH ||
+        ct_dim(x, 1) != 28 || ct_dim(x, 2) != 28)
+        ct_fail(ct, CT_ERROR_FILE, "%s: it holds %s, but needs u8[n,28,28] with n of %d or more",
+                path, ct_type_text(x, type, sizeof type), BATCH);
     snprintf(path, sizeof path, "%s/%s-labels-idx1-ubyte.gz", folder, set);
-    data[1] = ct_load_idx(ct, path);
-    if (ct_dim(data[0], 0) != ct_dim(data[1], 0) || ct_dim(data[0], 0) < BATCH)
-        ct_fail(ct, CT_ERROR_FILE, "%s: it needs a label for each image, and %d or more", path,
-                BATCH);
+    ct_tensor y = data[1] = ct_load_idx(ct, path);
+    if (ct_dtype_of(y) != CT_U8 || ct_shape(y).count != 1 || ct_dim(y, 0) != ct_dim(x, 0) ||
+        ct_item(ct_max(y, CT_ALL_AXES, false)) > 9)
+        ct_fail(ct, CT_ERROR_FILE, "%s: it needs labels u8[%d], each from 0 to 9", path,
+                (int)ct_dim(x, 0));
 }
 
 static void train(ct_context *ct, network *n, const ct_tensor data[2], ct_tensor key) {
