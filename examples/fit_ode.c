@@ -115,7 +115,10 @@ static ct_value gauss_newton(const ct_value *rates, void *user) {
 }
 
 int main(void) {
-    ct_context *ct = ct_context_new(NULL);
+    /* A bad guess can make the populations blow up, and the solver stall. Fail early then. */
+    ct_context_options options = CT_CONTEXT_DEFAULTS;
+    options.max_iterations = 100000;
+    ct_context *ct = ct_context_new(&options);
     ct_function improve = ct_jit(ct_function_new(ct, 1, gauss_newton, NULL, NULL));
     ct_tensor rates = ct_tensor_new(ct, CT_F64, CT_DIMS(RATES), (double[]){1, 0.7, 1, 2.5});
     for (int i = 1; i <= ITERATIONS; i++) {

@@ -43,7 +43,8 @@ if(COTAN_PROGRAMS)
   # Only a right Jacobian gets there in four iterations.
   cotan_example_test(fit_ode
     "\n4: birth 1.5000, predation 1.0000, growth 0.8000, death 3.0000\n5: [^\n]*\n$" fit_ode)
-  cotan_example_test(burgers "^error against the exact solution: [0-5]\\.[0-9]+%\n$" burgers 400)
+  # Other seeds give 2 to 5%, and a wrong or missing gradient for u_xx gives over 13%.
+  cotan_example_test(burgers "^error against the exact solution: [0-7]\\.[0-9]+%\n$" burgers 400)
 endif()
 if(COTAN_PROGRAMS AND COTAN_IO)
   cotan_example_test(fashion_mnist_without_data "^nowhere/train-images[^\n]*No such file[^\n]*\n$"
