@@ -8,17 +8,18 @@
 #include <string.h>
 
 static const char usage[] =
-    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--check FILE]\n"
+    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N] [--check FILE]\n"
     "       cotan-bench --list\n\n"
-    "Times the training step for S seconds (3). With --check, it reads the parameters and then "
-    "the\n"
-    "batch from FILE, as bare elements, and prints the losses of ten steps instead.\n";
+    "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
+    "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
+    "and prints the losses of ten steps instead.\n";
 
 enum { CHECK_STEPS = 10, MIN_STEPS = 5, MAX_STEPS = 1 << 20 };
 
 typedef struct settings {
     const workload *workload;
     double seconds, learning_rate;
+    int64_t steps; /* 0 means the workload's own. */
     const char *check_path;
 } settings;
 
@@ -34,6 +35,34 @@ static double take_step(ct_function trainer, const model *m) {
 static double time_step(ct_function trainer, const model *m) {
     double start = now();
     take_step(trainer, m);
+    return now() - start;
+}
+
+static ct_value train(const ct_value *batch, void *trainer) {
+    ct_tensor tensors[] = {ct_at(*batch, 0), ct_at(*batch, 1)};
+    ct_call(*(ct_function *)trainer, tensors, BATCH_TENSORS);
+    return CT_NONE;
+}
+
+static ct_value skip(const ct_value *batch, void *user) {
+    (void)batch;
+    (void)user;
+    return CT_NONE;
+}
+
+static ct_value train_if(const ct_value *args, void *trainer) {
+    ct_context *ct = args[0].context;
+    return ct_if(args[0], ct_function_new(ct, 1, train, trainer, NULL),
+                 ct_function_new(ct, 1, skip, NULL, NULL), args[1]);
+}
+
+/* A long step's noise would swamp the difference between the first step and the others. So this
+ * puts the step in a branch, which is compiled but not taken. */
+static double time_compilation(ct_context *ct, ct_function trainer, const model *m) {
+    ct_value args[] = {ct_scalar(ct, CT_BOOL, false), ct_tuple(ct, m->batch, BATCH_TENSORS)};
+    ct_clear_caches(ct);
+    double start = now();
+    ct_call(ct_jit(ct_function_new(ct, 2, train_if, &trainer, NULL)), args, 2);
     return now() - start;
 }
 
@@ -60,14 +89,15 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
     take_step(trainer, m);
     while ((total < s->seconds || count < MIN_STEPS) && count < MAX_STEPS && !ct_failed(ct))
         total += times[count++] = (float)time_step(trainer, m);
+    double peak = peak_megabytes();
+    double compilation = time_compilation(ct, trainer, m);
     if (ct_failed(ct)) return;
 
-    double peak = peak_megabytes();
     qsort(times, count, sizeof times[0], ascending);
-    printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, \"step_ms\": %.5f, "
-           "\"peak_mb\": %.1f}\n",
-           s->workload->name, ct_version(), ct_device_name(ct), first, 1e3 * times[count / 2],
-           peak);
+    printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, "
+           "\"compile_s\": %.5f, \"step_ms\": %.5f, \"peak_mb\": %.1f}\n",
+           s->workload->name, ct_version(), ct_device_name(ct), first, compilation,
+           1e3 * times[count / 2], peak);
 }
 
 /* ---- The check ---- */
@@ -126,10 +156,17 @@ static bool parse_positive(const char *text, double *value) {
     return *end == '\0' && *value > 0 && isfinite(*value);
 }
 
+static bool parse_count(const char *text, int64_t *value) {
+    char *end;
+    *value = strtoll(text, &end, 10);
+    return *end == '\0' && *value > 0 && *value <= INT32_MAX;
+}
+
 static bool parse_option(const char *name, const char *value, settings *s) {
     if (!value) return false;
     if (strcmp(name, "--seconds") == 0) return parse_positive(value, &s->seconds);
     if (strcmp(name, "--learning-rate") == 0) return parse_positive(value, &s->learning_rate);
+    if (strcmp(name, "--steps") == 0) return parse_count(value, &s->steps);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -144,9 +181,17 @@ static bool parse_arguments(int argc, char **argv, settings *s) {
     return false;
 }
 
+static model build(ct_context *ct, const settings *s) {
+    const workload *w = s->workload;
+    ct_tensor key = ct_key(ct, 0);
+    if (s->steps && w->build_with_steps) return w->build_with_steps(key, s->steps);
+    if (s->steps) ct_fail(ct, CT_ERROR_ARGUMENT, "%s has no loop for --steps to set", w->name);
+    return w->build(key);
+}
+
 static int run(const settings *s) {
     ct_context *ct = ct_context_new(NULL);
-    model m = s->workload->build(ct_key(ct, 0));
+    model m = build(ct, s);
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = s->learning_rate;
     ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), NULL);

@@ -40,8 +40,24 @@ endfunction()
 
 if(COTAN_PROGRAMS)
   cotan_example_test(fit_line "^y = 2.00 x \\+ 1.00\n$" fit_line)
+  # Only a right Jacobian gets there in four iterations.
+  cotan_example_test(fit_ode
+    "\n4: birth 1.5000, predation 1.0000, growth 0.8000, death 3.0000\n5: [^\n]*\n$" fit_ode)
+  # Other seeds give 2 to 5%, and a wrong or missing gradient for u_xx gives over 13%.
+  cotan_example_test(burgers "^error against the exact solution: [0-7]\\.[0-9]+%\n$" burgers 400)
 endif()
 if(COTAN_PROGRAMS AND COTAN_IO)
   cotan_example_test(fashion_mnist_without_data "^nowhere/train-images[^\n]*No such file[^\n]*\n$"
     fashion_mnist --data nowhere)
+endif()
+if(COTAN_PROGRAMS AND COTAN_IO AND NOT CMAKE_CROSSCOMPILING)
+  set(run sh ${CMAKE_CURRENT_SOURCE_DIR}/examples/fashion_data.sh $<TARGET_FILE:fashion_mnist>)
+  set(bad_images "^[^\n]*/t10k-images[^\n]*holds u8\\[64,20,20\\][^\n]*\n$")
+  set(bad_labels "^[^\n]*/t10k-labels[^\n]*needs labels u8\\[64\\][^\n]*\n$")
+  cotan_example_test(fashion_mnist_small_images "${bad_images}" ${run} "64 20 20" 64 9)
+  cotan_example_test(fashion_mnist_label_column "${bad_labels}" ${run} "64 28 28" "64 1" 9)
+  cotan_example_test(fashion_mnist_extra_label "${bad_labels}" ${run} "64 28 28" 65 9)
+  cotan_example_test(fashion_mnist_label_too_large "${bad_labels}" ${run} "64 28 28" 64 10)
+  cotan_example_test(fashion_mnist_trains "accuracy 100.00% on 64 test images\n$"
+    ${run} "64 28 28" 64 9)
 endif()
