@@ -56,7 +56,7 @@ static const derivative *differentiate(reverser *r, ir_function *f, bool *needs)
     first.forward = ir_function_new(ir_clone_region(f->body, &copies), f->name);
     first.backward = ir_function_new(ir_region_new(m), f->name);
     derivative *d = context_ok(r->ct) ? arena_copy(&m->arena, &first, 1, sizeof first) : NULL;
-    if (!map_put(r->functions, f, d)) return NULL;
+    if (!d || !map_put(r->functions, f, d)) return NULL;
     inherit_needs(r, &copies);
     d->forward->extends = f;
     return add_backward_params(d, f->body) && fill_backward(r, d) ? d : NULL;

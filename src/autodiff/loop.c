@@ -17,15 +17,6 @@ static bool is_stackable(const loop_pair *p, const ir_value *value) {
            value->type.shape.rank < MAX_RANK;
 }
 
-/* A slice of an input, or a result that is stacked anyway, need not be stored again. */
-static ir_value *stack_of(const loop_pair *p, ir_value *value) {
-    for (int i = carries_of(p->forward); i < p->body->params.count; i++)
-        if (ir_param(p->body, i) == value) return p->forward->inputs[i];
-    for (int i = carries_of(p->forward); i < p->body->results.count; i++)
-        if (ir_result(p->body, i) == value) return p->forward->outputs[i];
-    return add_stacked(p->forward, value);
-}
-
 /* `values` starts with a place for the list so far. */
 static void hand_over_in_list(const loop_pair *p, list *values) {
     int pushed = add_carry(p->forward, emit_pack(ir_before(p->forward), &(list){0}));
@@ -49,7 +40,7 @@ static void hand_over(const loop_pair *p) {
     for (int i = 0; i < residuals.count && context_ok(p->r->ct); i++) {
         ir_value *value = residuals.items[i];
         if (is_stackable(p, value))
-            map_put(&sliced, value, add_sliced(p->backward, stack_of(p, value)));
+            map_put(&sliced, value, add_sliced(p->backward, stack_of(p->forward, value)));
         else
             list_push(&p->r->scratch, &listed, value);
     }

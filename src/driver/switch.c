@@ -157,8 +157,9 @@ static ct_value branch(ct_context *ct, const char *who, ct_tensor index, const c
     tuple *functions = tuple_of_handles(ct, handles, count, who),
           *args = tuple_of_handles(ct, &operand, 1, who);
     object *chooser = operand_get(ct, index, who);
-    object *result =
-        functions && args && chooser ? switch_on(ct, chooser, functions->items, count, args) : NULL;
+    object *result = ct && functions && args && chooser
+                         ? switch_on(ct, chooser, functions->items, count, args)
+                         : NULL;
     release(functions);
     release(args);
     release(chooser);

@@ -124,7 +124,7 @@ static bool add_kernel(builder *b, const ir_node *node) {
     for (int i = 0; i < node->output_count; i++) {
         buffer *out = t->operands[node->input_count + i] =
             add_buffer(b->g, buffer_for(node->outputs[i]));
-        if (!map_put(&b->buffers, node->outputs[i], out)) return false;
+        if (!out || !map_put(&b->buffers, node->outputs[i], out)) return false;
         writes |= out->bytes > 0;
     }
     t->fallible = node->op->flags & OP_FALLIBLE;

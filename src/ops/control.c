@@ -155,6 +155,15 @@ ir_value *add_stacked(ir_node *scan, ir_value *value) {
     return ok ? ir_add_output(scan, &whole) : NULL;
 }
 
+ir_value *stack_of(ir_node *scan, ir_value *value) {
+    const ir_region *body = ir_region_of(scan, 0);
+    for (int i = carries_of(scan); i < carries_of(scan) + loop_of(scan)->sliced; i++)
+        if (ir_param(body, i) == value) return scan->inputs[i];
+    for (int i = carries_of(scan); i < body->results.count; i++)
+        if (ir_result(body, i) == value) return scan->outputs[i];
+    return add_stacked(scan, value);
+}
+
 void remove_operand(ir_node *node, int at) {
     ir_remove_input(node, at);
     for (int i = 0; i < node->regions.count; i++) list_remove(&ir_region_of(node, i)->params, at);

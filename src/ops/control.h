@@ -55,6 +55,8 @@ int add_carry(ir_node *loop, ir_value *initial);
 ir_value *add_sliced(ir_node *scan, ir_value *stacked);
 /* Stacks a value of each step as a new last output. */
 ir_value *add_stacked(ir_node *scan, ir_value *value);
+/* The same, but it finds the input or the output that holds the stack already, if there is one. */
+ir_value *stack_of(ir_node *scan, ir_value *value);
 /* Removes an input with its parameters, and if it is a carry, its result and output too. */
 void remove_operand(ir_node *node, int at);
 

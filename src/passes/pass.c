@@ -4,8 +4,9 @@
 
 static const pass clean_up = {
     .name = "clean_up",
-    .repeat = (const pass *const[]){&pass_dead_code, &pass_inline, &pass_simplify_control,
-                                    &pass_simplify, &pass_common_subexpressions, NULL},
+    .repeat =
+        (const pass *const[]){&pass_dead_code, &pass_inline, &pass_simplify_control, &pass_simplify,
+                              &pass_common_subexpressions, &pass_loop_products, NULL},
 };
 
 /* Forward passes are shared before the clean-up, which prunes each in its own way. It ends

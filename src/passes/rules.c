@@ -110,6 +110,9 @@ static ir_value *transpose_into_matmul(ir_builder b, const ir_node *node) {
         const ir_node *t = ir_made_by(node->inputs[i], &op_transpose);
         int rank = node->inputs[i]->type.shape.rank;
         if (!t || !keeps_axes(t, rank - 2) || keeps_axes(t, rank)) continue;
+        /* Outside a loop it is done once, and the product inside is the faster for it. */
+        if (i && t->parent != node->parent && node->parent->owner && is_loop(node->parent->owner))
+            continue;
         ir_value *inputs[] = {node->inputs[0], node->inputs[1]};
         matmul_attrs attrs = *(const matmul_attrs *)node->attrs;
         inputs[i] = t->inputs[0];
