@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_INPUTS = 3 };
+enum { MAX_INPUTS = 8 };
 
 typedef struct instance {
     const sample *sample;
@@ -33,9 +33,17 @@ static ct_tensor make_input(ct_context *in, const char **at, uint64_t *seed, ct_
     return random_tensor(in, seed, dtype, dims_of(&s), letter == 'p' ? 0.5 : -2, 2);
 }
 
-static void each_instance(ct_context *in, ct_dtype dtype, void (*check)(const instance *x)) {
-    uint64_t seed = 1;
-    for (const sample *s = samples; s->name; s++) {
+/* $COTAN_SAMPLE narrows a run to the samples whose names hold it. */
+static bool is_chosen(const sample *s) {
+    const char *part = getenv("COTAN_SAMPLE");
+    return !part || strstr(s->name, part);
+}
+
+static void each_in_family(const sample *family, ct_context *in, ct_dtype dtype,
+                           void (*check)(const instance *x)) {
+    for (const sample *s = family; s->name; s++) {
+        uint64_t seed = 1;
+        if (!is_chosen(s)) continue;
         if (!s->integers && !ct_dtype_is_float(dtype)) continue;
         for (const char *at = s->inputs; *at; at += *at == ';') {
             ct_scope scope = ct_scope_open(in);
@@ -47,6 +55,12 @@ static void each_instance(ct_context *in, ct_dtype dtype, void (*check)(const in
             ct_scope_close(scope);
         }
     }
+}
+
+static void each_instance(ct_context *in, ct_dtype dtype, void (*check)(const instance *x)) {
+    static const sample *const families[] = {elementwise_samples, reduce_samples, shape_samples,
+                                             linalg_samples,      image_samples,  neural_samples};
+    for (size_t i = 0; i < COUNT_OF(families); i++) each_in_family(families[i], in, dtype, check);
 }
 
 static ct_value run_sample(const ct_value *in, void *user) {
@@ -109,18 +123,28 @@ static void check_derivatives(const instance *x) {
 
 TEST(three_derivatives_match_finite_differences) { each_instance(cx, CT_F64, check_derivatives); }
 
-static const op_def *seen[256];
+static const op_def *seen[512];
+
+static void note(const op_def *op) {
+    size_t i = 0;
+    while (seen[i] && seen[i] != op) i++;
+    seen[i] = op;
+}
 
 static bool note_and_lower(device *d, const ir_node *node, arena *a, kernel *out) {
-    size_t i = 0;
-    while (seen[i] && seen[i] != node->op) i++;
-    seen[i] = node->op;
+    note(node->op);
     return cpu_lower(d, node, a, out);
+}
+
+static bool note_and_decompose(device *d, const ir_node *node) {
+    note(node->op);
+    return cpu_keeps(d, node);
 }
 
 TEST(every_kernel_has_a_sample_and_every_operator_a_rule_or_a_mark) {
     ct_context *plain = counted_context(&memory, "reference", 1);
     plain->device->lower = note_and_lower;
+    plain->device->keeps = note_and_decompose;
     each_instance(plain, CT_F64, check_derivatives);
     ct_context_free(plain);
 

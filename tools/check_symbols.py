@@ -53,7 +53,7 @@ def dependencies(binary: Path) -> set[str]:
 def declarations(library: Library, root: Path) -> set[str]:
     claimed = {header for other in LIBRARIES for header in other.headers}
     names: set[str] = set()
-    for path in (root / "include/cotan").glob("*.h"):
+    for path in (root / "include/cotan").rglob("*.h"):
         if path.name in library.headers or not (library.headers or path.name in claimed):
             text = path.read_text(encoding="utf-8")
             names.update(re.findall(r"^CT_API\b[^;(]*?(\w+)\s*\(", text, re.MULTILINE))

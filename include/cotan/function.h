@@ -46,6 +46,11 @@ CT_API ct_value ct_call1(ct_function f, ct_value arg);
  * Called from another traced function, it is traced and differentiated once for all such calls. */
 CT_API ct_function ct_jit(ct_function f);
 
+/* Traces and compiles `f` for arguments like these, and does not run it. Returns the tuple of the
+ * variables that such a call reads or assigns, in the order in which it meets them, with those that
+ * tracing has made, such as an optimizer's. A function from ct_jit keeps the plan for its calls. */
+CT_API ct_value ct_compile(ct_function f, const ct_value *args, size_t count);
+
 /* Frees all that has been compiled or differentiated and cached, and the spare memory. */
 CT_API void ct_clear_caches(ct_context *ct);
 

@@ -59,6 +59,10 @@ CT_API ct_variable ct_parameter_new(const char *name, ct_tensor initial);
 /* Zeros of the type and shape of `like`. This one may be made while tracing, for state that is set
  * up on first use, such as an optimizer's. */
 CT_API ct_variable ct_variable_like(const char *name, ct_tensor like);
+/* Freezes a parameter, or makes a variable of floats one. Compiled functions that use it are traced
+ * again at their next call. */
+CT_API void ct_set_trainable(ct_variable variable, bool trainable);
+CT_API bool ct_is_trainable(ct_variable variable);
 /* The name lives as long as the handle. It is "" on failure. */
 CT_API const char *ct_variable_name(ct_variable variable);
 /* The present value, which later assignments leave as it is. */

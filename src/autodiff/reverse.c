@@ -62,7 +62,8 @@ static void run_rule(sweep *s, ir_node *node) {
     }
     for (int i = 0; i < node->output_count; i++) {
         if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(ct, node->outputs[i]);
-        dout[i] = handle_for(ct, cotangent_or_zero(s, node->outputs[i]));
+        ir_value *cotangent = cotangent_of(s, node->outputs[i]);
+        if (cotangent) dout[i] = handle_for(ct, cotangent);
     }
     if (ct_failed(ct)) return;
 

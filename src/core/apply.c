@@ -5,54 +5,61 @@
 
 #include <string.h>
 
-static tensor *fold(ct_context *ct, const op_def *op, const array *in, const void *attrs,
-                    const ir_type *type) {
-    tensor *out = tensor_new(ct, type);
-    if (out)
-        run_reference(&(kernel_args){op, attrs, in, &(array){type, out->data}, context_error(ct)});
-    return out;
-}
-
-static tensor *run_now(ct_context *ct, const op_def *op, tensor *const *in, const void *attrs,
-                       const ir_type *type) {
-    tensor *out = tensor_new(ct, type);
-    if (out) ct->run_op(ct, op, in, attrs, &out);
-    return out;
-}
-
-static object *record(ct_context *ct, const op_def *op, object *const *in, const void *attrs) {
+static bool record(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
+                   object **out) {
     ir_value *values[OP_MAX_INPUTS];
     for (int i = 0; i < op->inputs; i++) values[i] = trace_lift(ct, in[i], op->name);
-    return trace_wrap(ct, ir_emit(ct->trace->at, op, values, attrs));
+    const ir_node *node = ir_emit_node(ct->trace->at, op, values, attrs);
+    for (int i = 0; node && i < node->output_count; i++) out[i] = trace_wrap(ct, node->outputs[i]);
+    return context_ok(ct);
 }
 
-/* Returns a new reference. If an error is pending afterwards, the result is not to be used. */
-static void *dispatch(ct_context *ct, const op_def *op, object *const *in, const void *attrs) {
-    const ir_type *types[OP_MAX_INPUTS];
-    tensor *tensors[OP_MAX_INPUTS] = {0};
+static object *fold(ct_context *ct, const op_def *op, tensor *const *in, const void *attrs,
+                    const ir_type *type) {
     array arrays[OP_MAX_INPUTS];
+    for (int i = 0; i < op->inputs; i++) arrays[i] = (array){&in[i]->type, in[i]->data};
+    tensor *out = tensor_new(ct, type);
+    if (out)
+        run_reference(
+            &(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct)});
+    return (object *)out;
+}
+
+static bool dispatch(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
+                     object **out) {
+    const ir_type *types[OP_MAX_INPUTS];
+    tensor *const *tensors = (tensor *const *)in;
     for (int i = 0; i < op->inputs; i++) {
-        if (!is_a(in[i], &tensor_class)) return record(ct, op, in, attrs);
-        tensors[i] = (tensor *)in[i];
+        if (!is_a(in[i], &tensor_class)) return record(ct, op, in, attrs, out);
         types[i] = &tensors[i]->type;
-        arrays[i] = (array){types[i], tensors[i]->data};
     }
 
-    ir_type type;
-    if (!op_infer(op, types, attrs, &type, context_error(ct))) return NULL;
-    if (op->flags & OP_ALIAS) return tensor_alias(ct, tensors[0], &type);
-    if (!ct->trace) return run_now(ct, op, tensors, attrs, &type);
-    if (worth_folding(op, types, &type)) return fold(ct, op, arrays, attrs, &type);
-    return record(ct, op, in, attrs);
+    ir_type results[OP_MAX_OUTPUTS];
+    if (!op_infer(op, types, attrs, results, context_error(ct))) return false;
+    if (op->flags & OP_ALIAS) return (*out = (object *)tensor_alias(ct, tensors[0], results));
+    if (!ct->trace) {
+        for (int i = 0; i < op_output_count(op); i++)
+            out[i] = (object *)tensor_new(ct, &results[i]);
+        return context_ok(ct) && ct->run_op(ct, op, tensors, attrs, (tensor *const *)out);
+    }
+    if (worth_folding(op, types, results)) return (*out = fold(ct, op, tensors, attrs, results));
+    return record(ct, op, in, attrs, out);
+}
+
+void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs,
+               ct_tensor *out) {
+    if (!ct) ct = context_among(in, (size_t)op->inputs);
+    object *operands[OP_MAX_INPUTS] = {0}, *results[OP_MAX_OUTPUTS] = {0};
+    for (int i = 0; i < op->inputs; i++) operands[i] = operand_get(ct, in[i], op->name);
+    if (context_ok(ct)) dispatch(ct, op, operands, attrs, results);
+    for (int i = 0; i < op->inputs; i++) release(operands[i]);
+    for (int i = 0; i < op_output_count(op); i++) out[i] = handle_new(ct, results[i]);
 }
 
 ct_tensor apply(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs) {
-    if (!ct) ct = context_among(in, (size_t)op->inputs);
-    object *operands[OP_MAX_INPUTS] = {0};
-    for (int i = 0; i < op->inputs; i++) operands[i] = operand_get(ct, in[i], op->name);
-    void *result = context_ok(ct) ? dispatch(ct, op, operands, attrs) : NULL;
-    for (int i = 0; i < op->inputs; i++) release(operands[i]);
-    return handle_new(ct, result);
+    ct_tensor out[OP_MAX_OUTPUTS] = {0};
+    apply_all(ct, op, in, attrs, out);
+    return out[0];
 }
 
 composite composite_begin(ct_context *ct, const char *name) {

@@ -8,10 +8,17 @@ typedef struct grad_args {
     const void *attrs;
     /* The inputs and outputs that `grad_reads` lists. The others are CT_NONE. */
     const ct_tensor *in, *out;
+    /* An output that no gradient reaches has CT_NONE. At least one does not. */
     const ct_tensor *dout;
     const ir_type *const *types; /* Of the inputs. */
     const bool *needs;           /* Which inputs' cotangents will be used. */
 } grad_args;
+
+typedef struct decompose_args {
+    ct_context *ct;
+    const void *attrs;
+    const ct_tensor *in;
+} decompose_args;
 
 /* Dense elements in host memory. */
 typedef struct array {
@@ -27,8 +34,11 @@ typedef struct kernel_args {
     error *error;
 } kernel_args;
 
-/* The one entry point for operators with one result. It runs the operator, or adds a node while a
- * function is being traced. `ct` may be NULL if there are inputs. */
+/* The one entry point for operators. It runs the operator, or adds a node while a function is being
+ * traced. `ct` may be NULL if there are inputs. On failure every result is poison. */
+void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs,
+               ct_tensor *out);
+/* The same, for an operator with one result. */
 ct_tensor apply(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs);
 
 static inline ct_tensor apply1(const op_def *op, ct_tensor x, const void *attrs) {

@@ -97,9 +97,15 @@ bool has_reference(const op_def *op) {
     return op->reference || op->view || op->flags & (OP_ELEMENTWISE | OP_REDUCTION | OP_ALIAS);
 }
 
+static bool writes_anything(const kernel_args *k) {
+    for (int i = 0; i < op_output_count(k->op); i++)
+        if (type_count(k->out[i].type)) return true;
+    return false;
+}
+
 void run_reference(const kernel_args *k) {
     const op_def *op = k->op;
-    if (!type_count(k->out->type) && !(op->flags & OP_FALLIBLE)) return;
+    if (!writes_anything(k) && !(op->flags & OP_FALLIBLE)) return;
     if (op->reference)
         op->reference(k);
     else if (op->flags & OP_ELEMENTWISE)
@@ -119,5 +125,6 @@ bool worth_folding(const op_def *op, const ir_type *const *in, const ir_type *ou
     /* A float that is broadcast costs less as it is, and rewrites can still see its value. Integers
      * are folded all the same, since they may go on to be sizes. */
     if (type_is_float(out) && type_count(out) > largest) return false;
-    return has_reference(op) && max_i64(largest, type_count(out)) <= LARGEST_FOLDED;
+    return has_reference(op) && op_output_count(op) == 1 &&
+           max_i64(largest, type_count(out)) <= LARGEST_FOLDED;
 }

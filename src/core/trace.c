@@ -82,11 +82,20 @@ static capture *capture_of(const trace *t, variable *v) {
 
     c = ARENA_NEW(&m->arena, capture, 1);
     if (!c || !ir_hold(m, &v->object)) return NULL;
-    *c = (capture){
-        v, ir_add_param(m->main, &(ir_type){TYPE_VARIABLE, v->type.dtype, v->type.shape}), 0};
+    *c =
+        (capture){v, ir_add_param(m->main, &(ir_type){TYPE_VARIABLE, v->type.dtype, v->type.shape}),
+                  v->revision, 0};
     bool ok = c->param && list_push(&m->arena, &t->captures->in_order, c) &&
               table_add(&m->arena, &t->captures->by_variable, hash, c);
     return ok ? c : NULL;
+}
+
+bool captures_hold(const captures *c) {
+    for (int i = 0; i < c->in_order.count; i++) {
+        const capture *each = c->in_order.items[i];
+        if (each->revision != each->variable->revision) return false;
+    }
+    return true;
 }
 
 ir_value *trace_lift(ct_context *ct, object *o, const char *who) {

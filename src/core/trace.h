@@ -12,6 +12,7 @@
 typedef struct capture {
     variable *variable;
     ir_value *param;
+    uint32_t revision;  /* The variable's, when it was met. */
     uint64_t listed_by; /* The serial of the last trace to list it in trace_parameters. */
 } capture;
 
@@ -21,6 +22,9 @@ typedef struct captures {
     table by_variable;
     list held; /* Of object: what must last until the module is compiled, and no longer. */
 } captures;
+
+/* Whether the variables are as the trace found them, but for their values. */
+bool captures_hold(const captures *c);
 
 typedef struct trace {
     ir_builder at;

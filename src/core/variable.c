@@ -27,6 +27,18 @@ bool variable_unshare(ct_context *ct, variable *v) {
     return copy;
 }
 
+static bool can_train(ct_context *ct, const char *who, const char *name, const ir_type *type) {
+    return type_is_float(type) || fail(context_error(ct), CT_ERROR_ARGUMENT,
+                                       "%s: \"%s\" is %s, but only floats can be trained", who,
+                                       name, type_name(type).text);
+}
+
+static bool can_change(ct_context *ct, const char *who, const char *name) {
+    return !ct->trace ||
+           fail(context_error(ct), CT_ERROR_ARGUMENT,
+                "%s: \"%s\" cannot be changed while tracing; do it before the call", who, name);
+}
+
 static ct_variable new_variable(const char *who, const char *name, ct_tensor initial,
                                 bool trainable) {
     ct_context *ct = initial.context;
@@ -37,9 +49,7 @@ static ct_variable new_variable(const char *who, const char *name, ct_tensor ini
         return ct_fail(ct, CT_ERROR_ARGUMENT,
                        "%s: \"%s\" cannot be made while tracing; make it before the call", who,
                        name);
-    if (trainable && !type_is_float(type))
-        return ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" is %s, but only floats can be trained",
-                       who, name, type_name(type).text);
+    if (trainable && !can_train(ct, who, name, type)) return poison(ct);
 
     size_t name_size = strlen(name) + 1;
     variable *v = object_new(&ct->env, &variable_class, sizeof *v + name_size);
@@ -70,6 +80,21 @@ ct_variable ct_variable_like(const char *name, ct_tensor like) {
         new_variable("variable_like", name, handle_new(ct, tensor_zeros(ct, type)), false);
     ct->trace = suspended;
     return ct_scope_return(scope, v);
+}
+
+void ct_set_trainable(ct_variable handle, bool trainable) {
+    ct_context *ct = handle.context;
+    variable *v = handle_get_as(ct, handle, &variable_class, "set_trainable");
+    if (!v || v->trainable == trainable || !can_change(ct, "set_trainable", v->name) ||
+        !can_train(ct, "set_trainable", v->name, &v->type))
+        return;
+    v->trainable = trainable;
+    v->revision++;
+}
+
+bool ct_is_trainable(ct_variable handle) {
+    const variable *v = handle_get_as(handle.context, handle, &variable_class, "is_trainable");
+    return v && v->trainable;
 }
 
 const char *ct_variable_name(ct_variable handle) {

@@ -21,6 +21,8 @@ struct device {
     /* Either side may be the host's memory or the device's. They do not overlap. */
     void (*copy)(device *d, void *to, const void *from, size_t bytes);
 
+    /* Whether it has a kernel for a node that would otherwise be decomposed. */
+    bool (*keeps)(device *d, const ir_node *node);
     /* The kernel's buffers are the node's inputs and outputs, of which at least one output has
      * elements, unless the operator is fallible. Its parameters go into the arena, and may point
      * into the node's module. */

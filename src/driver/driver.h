@@ -38,6 +38,7 @@ typedef struct program program;
 program *program_new(ct_context *ct, function *f, tuple *args);
 bool program_accepts(const program *p, const tuple *args);
 object *program_run(ct_context *ct, const program *p, tuple *args);
+tuple *program_variables(ct_context *ct, const program *p);
 const plan *program_plan(const program *p);
 
 /* jit.c */

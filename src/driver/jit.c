@@ -78,6 +78,21 @@ ct_function ct_jit(ct_function f) {
                       new_jit(f.context, handle_get_as(f.context, f, &function_class, "jit")));
 }
 
+ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
+    ct_context *ct = handle.context;
+    function *f = handle_get_as(ct, handle, &function_class, "compile");
+    if (!f) return poison(ct);
+    if (ct->trace)
+        return ct_fail(ct, CT_ERROR_ARGUMENT, "compile: it cannot be called while tracing");
+    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f);
+    tuple *packed = tuple_of_handles(ct, args, count, "compile");
+    const program *p = j && packed ? find_program(ct, j, packed) : NULL;
+    tuple *variables = p ? program_variables(ct, p) : NULL;
+    release(packed);
+    release(j);
+    return handle_new(ct, variables);
+}
+
 ct_function ct_recursive(ct_function f, ct_value declaration) {
     ct_context *ct = context_of(f, declaration);
     object *declared = handle_get(ct, declaration, "recursive");

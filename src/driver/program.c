@@ -57,7 +57,15 @@ program *program_new(ct_context *ct, function *f, tuple *args) {
 const plan *program_plan(const program *p) { return p->plan; }
 
 bool program_accepts(const program *p, const tuple *args) {
-    return tree_fits(p->args, &args->object);
+    return tree_fits(p->args, &args->object) && captures_hold(&p->captures);
+}
+
+tuple *program_variables(ct_context *ct, const program *p) {
+    const list *all = &p->captures.in_order;
+    tuple *variables = tuple_new(ct, (size_t)all->count);
+    for (int i = 0; i < all->count; i++)
+        variables = tuple_add(variables, retain(((const capture *)all->items[i])->variable));
+    return variables;
 }
 
 /* Fills in a frame's buffers, in order. */

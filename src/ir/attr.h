@@ -13,6 +13,7 @@ typedef struct literal {
 
 typedef enum attr_kind {
     ATTR_INT,      /* int64_t */
+    ATTR_REAL,     /* double */
     ATTR_BOOL,     /* bool */
     ATTR_DTYPE,    /* ct_dtype */
     ATTR_AXES,     /* axis_set */

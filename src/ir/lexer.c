@@ -151,6 +151,7 @@ bool lex_attr(lexer *l, attr_kind kind, arena *a, void *out) {
     word w;
     switch (kind) {
     case ATTR_INT: return lex_integer(l, out);
+    case ATTR_REAL: return lex_element(l, CT_F64, out, 0);
     case ATTR_BOOL: return lex_bool(l, out);
     case ATTR_DTYPE: return lex_word(l, &w) && find_dtype(l, w, out);
     case ATTR_AXES: return lex_axes(l, out);

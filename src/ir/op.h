@@ -10,11 +10,12 @@ typedef struct op_def op_def;
 struct ir_node;
 struct grad_args;
 struct kernel_args;
+struct decompose_args;
 
 enum {
     /* Limits for operators with `infer`. Those with `verify` have none. */
-    OP_MAX_INPUTS = 4,
-    OP_MAX_OUTPUTS = 2
+    OP_MAX_INPUTS = 8,
+    OP_MAX_OUTPUTS = 4
 };
 
 typedef enum op_flag {
@@ -40,7 +41,13 @@ typedef enum op_flag {
 } op_flag;
 
 /* What a gradient rule may read besides types. It gets nothing else. */
-enum { READS_FIRST = 1, READS_SECOND = 2, READS_INPUTS = 15, READS_OUTPUT = 1 << OP_MAX_INPUTS };
+enum {
+    READS_FIRST = 1,
+    READS_SECOND = 2,
+    READS_THIRD = 4,
+    READS_INPUTS = (1 << OP_MAX_INPUTS) - 1,
+    READS_OUTPUT = 1 << OP_MAX_INPUTS /* All of them. */
+};
 
 typedef struct infer_args {
     const op_def *op;
@@ -67,6 +74,10 @@ struct op_def {
      * zero. An elementwise rule need not undo broadcasting. */
     void (*grad)(const struct grad_args *g, ct_tensor *dx);
     unsigned grad_reads;
+
+    /* For a fused operator: its results in terms of simpler ones, which is what runs unless the
+     * device has a kernel for it. Gradients are taken before that, by its own rule. */
+    void (*decompose)(const struct decompose_args *d, ct_tensor *out);
 
     /* The plain kernel: the specification of the tuned ones, and what runs where there is none. */
     void (*reference)(const struct kernel_args *k);

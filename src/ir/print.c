@@ -56,6 +56,7 @@ static void print_attr(printer *p, attr_kind kind, const void *value) {
     text *out = &p->out;
     switch (kind) {
     case ATTR_INT: text_add(out, "%" PRId64, *(const int64_t *)value); break;
+    case ATTR_REAL: text_add_real(out, *(const double *)value, false); break;
     case ATTR_BOOL: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
     case ATTR_DTYPE: text_add(out, "%s", ct_dtype_name(*(const ct_dtype *)value)); break;
     case ATTR_AXES: print_axes(out, *(const axis_set *)value); break;

@@ -12,8 +12,18 @@
 
 /* registry.c. Each family lists its operators, and ends the list with NULL. */
 typedef const op_def *const op_family[];
-extern op_family arithmetic_ops, math_ops, select_ops, reduce_ops, shape_ops, join_ops, index_ops,
-    matmul_ops, conv_ops, pool_ops, random_ops, solve_ops, region_ops, control_ops, box_ops;
+extern op_family arithmetic_ops, math_ops, select_ops;
+
+extern op_family reduce_ops;
+
+extern op_family shape_ops, join_ops, index_ops;
+
+extern op_family matmul_ops, solve_ops, conv_ops, pool_ops;
+
+extern op_family random_ops;
+
+extern op_family region_ops, control_ops, box_ops;
+
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);
 const op_def *op_find(const char *name, size_t length);

@@ -4,9 +4,28 @@
 #include <string.h>
 
 static const op_def *const *const families[] = {
-    builtin_ops, arithmetic_ops, math_ops,    select_ops, reduce_ops, shape_ops,
-    join_ops,    index_ops,      matmul_ops,  conv_ops,   pool_ops,   random_ops,
-    solve_ops,   region_ops,     control_ops, box_ops,
+    builtin_ops,
+    /* Elementwise. */
+    arithmetic_ops,
+    math_ops,
+    select_ops,
+    /* Along axes. */
+    reduce_ops,
+    /* Moving elements. */
+    shape_ops,
+    join_ops,
+    index_ops,
+    /* Products and windows. */
+    matmul_ops,
+    solve_ops,
+    conv_ops,
+    pool_ops,
+    /* For neural networks. */
+    random_ops,
+    /* The compiler's own. */
+    region_ops,
+    control_ops,
+    box_ops,
 };
 
 const op_def *op_at(size_t index) {

@@ -14,6 +14,7 @@ static const pass clean_up = {
 const pass *const optimizing_passes[] = {
     &pass_expand_vjp,
     &pass_promote_variables,
+    &pass_decompose,
     &pass_strip_markers,
     &pass_drop_tokens,
     &pass_common_subexpressions,

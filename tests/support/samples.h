@@ -16,7 +16,15 @@ typedef struct sample {
     bool integers; /* x and p may be integers too. */
 } sample;
 
-/* It ends with a NULL name. */
-extern const sample samples[];
+/* A scalar, nothing, less than a vector, an odd length, and enough for several tiles. */
+#define UNARY(x) x "[];" x "[0,3];" x "[3];" x "[2,19];" x "[2501]"
+#define BINARY(x, y)                                                                               \
+    x "[]" y "[];" x "[0,3]" y "[1,3];" x "[2,19]" y "[2,19];" x "[]" y "[21];" x "[21]" y "[];" x \
+      "[5,1]" y "[7];" x "[2,1,3]" y "[4,1];" x "[3,1100]" y "[1100];" x "[3,1]" y "[3,1100]"
+#define MATRICES "x[1,1];x[4,1];x[1,4];x[70,10];x[3,1300];x[700,3]"
+
+/* One part of the table for each family, in the file of its name. Each ends with a NULL name. */
+extern const sample elementwise_samples[], reduce_samples[], shape_samples[], linalg_samples[],
+    image_samples[], neural_samples[];
 
 #endif

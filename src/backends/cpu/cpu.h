@@ -15,6 +15,7 @@ typedef struct cpu_device {
  * default. */
 device *cpu_device_new(env *e, const char *limit, int64_t threads);
 
+bool cpu_keeps(device *d, const ir_node *node);
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out);
 
 static inline const float_kernels *kernels_for(const cpu_level *level, ct_dtype dtype) {

@@ -80,6 +80,7 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->deallocate = deallocate;
     d->clear = clear;
     d->copy = copy;
+    d->keeps = cpu_keeps;
     d->lower = cpu_lower;
     return d;
 }

@@ -62,6 +62,11 @@ static bool has_empty_input(const ir_node *node) {
     return false;
 }
 
+bool cpu_keeps(device *d, const ir_node *node) {
+    (void)d, (void)node;
+    return false;
+}
+
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     const cpu_device *cpu = (cpu_device *)d;
     if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
