@@ -5,6 +5,7 @@
 #ifndef COTAN_NN_H
 #define COTAN_NN_H
 
+#include <cotan/nn/init.h>
 #include <cotan/nn/layers.h>
 #include <cotan/nn/losses.h>
 #include <cotan/nn/optimizers.h>

@@ -25,4 +25,19 @@ static inline bool same_type(ct_tensor a, ct_tensor b) {
     return ct_dtype_of(a) == ct_dtype_of(b) && same_dims(ct_shape(a), ct_shape(b));
 }
 
+static inline bool is_function_of(ct_value f, size_t arity) {
+    return ct_kind_of(f) == CT_KIND_FUNCTION && ct_arity(f) == arity;
+}
+
+/* Floats of 16 bits are computed with in f32. */
+static inline ct_dtype working_dtype(ct_dtype dtype) { return dtype == CT_F64 ? CT_F64 : CT_F32; }
+
+/* Fails unless 0 <= value < limit. */
+static inline void check_setting(ct_context *ct, const char *who, const char *name, double value,
+                                 double limit) {
+    if (value >= 0 && value < limit) return;
+    ct_fail(ct, CT_ERROR_ARGUMENT, "%s: %s is %g, but must be at least 0 and below %g", who, name,
+            value, limit);
+}
+
 #endif

@@ -1,7 +1,5 @@
 #include "nn/optimizer.h"
 
-#include "nn/check.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -140,12 +138,6 @@ static ct_value step(const ct_value *args, void *user) {
         ct_scope_close(scope);
     }
     return CT_NONE;
-}
-
-void check_setting(ct_context *ct, const char *who, const char *name, double value, double limit) {
-    if (value >= 0 && value < limit) return;
-    ct_fail(ct, CT_ERROR_ARGUMENT, "%s: %s is %g, but must be at least 0 and below %g", who, name,
-            value, limit);
 }
 
 ct_function optimizer_new(ct_context *ct, const optimizer_kind *kind,

@@ -3,7 +3,7 @@
 #ifndef COTAN_NN_OPTIMIZER_H
 #define COTAN_NN_OPTIMIZER_H
 
-#include <cotan/cotan.h>
+#include "nn/check.h"
 
 enum { MAX_SLOTS = 2 };
 
@@ -30,8 +30,5 @@ typedef struct optimizer_kind {
 ct_function optimizer_new(ct_context *ct, const optimizer_kind *kind,
                           const optimizer_settings *settings, double learning_rate,
                           ct_function schedule);
-
-/* Fails unless 0 <= value < limit. */
-void check_setting(ct_context *ct, const char *who, const char *name, double value, double limit);
 
 #endif

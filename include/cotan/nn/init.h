@@ -1,0 +1,32 @@
+/* Initialisers, which give parameters their first values.
+ *
+ * An initialiser is a function (key, like) that returns a tensor with the type and shape of `like`.
+ * You can write your own. Layers take them in their options. */
+#ifndef COTAN_NN_INIT_H
+#define COTAN_NN_INIT_H
+
+#include <cotan/types.h>
+
+/* A parameter that starts at what `initialiser` gives for `key`. The initialiser is compiled, so
+ * that it needs no memory beyond the parameter's. The name is copied. */
+CT_API ct_variable ct_parameter_init(const char *name, ct_tensor key, ct_dtype dtype, ct_dims shape,
+                                     ct_function initialiser);
+
+CT_API ct_function ct_init_constant(ct_context *ct, double value);
+CT_API ct_function ct_init_uniform(ct_context *ct, double low, double high);
+/* With mean 0. */
+CT_API ct_function ct_init_normal(ct_context *ct, double deviation);
+/* The same without the values past two deviations, which leaves 0.88 of that deviation. */
+CT_API ct_function ct_init_truncated_normal(ct_context *ct, double deviation);
+
+/* These take their scale from the shape, which must be [window..., inputs, outputs]. The fan in is
+ * the inputs times the window's elements, and the fan out likewise. */
+
+/* With variance 2 / (fan in + fan out). */
+CT_API ct_function ct_init_glorot_uniform(ct_context *ct);
+CT_API ct_function ct_init_glorot_normal(ct_context *ct);
+/* With variance 2 / fan in, which suits ReLU. */
+CT_API ct_function ct_init_he_uniform(ct_context *ct);
+CT_API ct_function ct_init_he_normal(ct_context *ct);
+
+#endif

@@ -1,0 +1,145 @@
+#include "nn/check.h"
+
+#include <math.h>
+
+typedef ct_tensor (*distribution)(ct_tensor key, ct_dtype dtype, ct_dims shape);
+
+/* offset + scale * draw, where `variance`, if there is one, sets the scale. */
+typedef struct recipe {
+    const char *name;
+    distribution draw;
+    double offset, scale;
+    double (*variance)(double fan_in, double fan_out);
+} recipe;
+
+static ct_tensor zeros(ct_tensor key, ct_dtype dtype, ct_dims shape) {
+    return ct_full(key.context, dtype, shape, 0);
+}
+
+/* With mean 0 and variance 1, like ct_random_normal. */
+static ct_tensor standard_uniform(ct_tensor key, ct_dtype dtype, ct_dims shape) {
+    ct_tensor unit = ct_random_uniform(key, dtype, shape);
+    return ct_scale(ct_sub(unit, ct_scalar_like(unit, 0.5)), sqrt(12));
+}
+
+/* The x for which a share y of all normal numbers lie between -x and x, for a uniform y. The ratio
+ * x / y is nearly linear in log(1 - y^2), and this least-squares fit gives x within 1e-6. */
+static ct_tensor truncated_normal(ct_tensor key, ct_dtype dtype, ct_dims shape) {
+    static const double fit[] = {-4.83496864e-05, -0.000111342298, 0.0033933487,
+                                 0.0163816593,    -0.328108028,    1.25331438};
+    double within_two = erf(sqrt(2));
+    ct_tensor y = ct_scale(standard_uniform(key, dtype, shape), within_two / sqrt(3));
+    ct_tensor w = ct_log(ct_sub(ct_scalar_like(y, 1), ct_square(y)));
+    ct_tensor ratio = ct_scalar_like(y, fit[0]);
+    for (size_t i = 1; i < sizeof fit / sizeof *fit; i++)
+        ratio = ct_add(ct_mul(ratio, w), ct_scalar_like(y, fit[i]));
+    return ct_mul(ratio, y);
+}
+
+static double glorot(double fan_in, double fan_out) { return 2 / (fan_in + fan_out); }
+
+static double he(double fan_in, double fan_out) {
+    (void)fan_out;
+    return 2 / fan_in;
+}
+
+static double scale_for(const recipe *r, ct_tensor like) {
+    if (!r->variance) return r->scale;
+    if (ct_shape(like).count < 2)
+        ct_fail(like.context, CT_ERROR_ARGUMENT,
+                "%s: %s has no fans; it needs the shape [window..., inputs, outputs]", r->name,
+                describe(like).text);
+    double count = (double)ct_count(like);
+    if (!count) return 0;
+    return sqrt(r->variance(count / (double)ct_dim(like, -1), count / (double)ct_dim(like, -2)));
+}
+
+static ct_value follow_recipe(const ct_value *args, void *user) {
+    const recipe *r = user;
+    ct_tensor key = args[0], like = args[1];
+    ct_dtype dtype = ct_dtype_of(like);
+    ct_tensor x = r->draw(key, working_dtype(dtype), ct_shape(like));
+    return ct_cast(ct_add(ct_scale(x, scale_for(r, like)), ct_scalar_like(x, r->offset)), dtype);
+}
+
+static ct_function new_initialiser(ct_context *ct, recipe r) {
+    ct_function_options options = CT_FUNCTION_DEFAULTS;
+    options.name = r.name;
+    options.user_size = sizeof r;
+    return ct_function_new(ct, 2, follow_recipe, &r, &options);
+}
+
+ct_function ct_init_constant(ct_context *ct, double value) {
+    return new_initialiser(ct, (recipe){"init_constant", zeros, .offset = value});
+}
+
+ct_function ct_init_uniform(ct_context *ct, double low, double high) {
+    if (low > high || !isfinite(high - low))
+        return ct_fail(ct, CT_ERROR_ARGUMENT, "init_uniform: %g to %g is not a finite range", low,
+                       high);
+    return new_initialiser(ct, (recipe){"init_uniform", ct_random_uniform, low, high - low, NULL});
+}
+
+ct_function ct_init_normal(ct_context *ct, double deviation) {
+    check_setting(ct, "init_normal", "the deviation", deviation, INFINITY);
+    return new_initialiser(ct, (recipe){"init_normal", ct_random_normal, .scale = deviation});
+}
+
+ct_function ct_init_truncated_normal(ct_context *ct, double deviation) {
+    check_setting(ct, "init_truncated_normal", "the deviation", deviation, INFINITY);
+    return new_initialiser(ct,
+                           (recipe){"init_truncated_normal", truncated_normal, .scale = deviation});
+}
+
+ct_function ct_init_glorot_uniform(ct_context *ct) {
+    return new_initialiser(ct,
+                           (recipe){"init_glorot_uniform", standard_uniform, .variance = glorot});
+}
+
+ct_function ct_init_glorot_normal(ct_context *ct) {
+    return new_initialiser(ct,
+                           (recipe){"init_glorot_normal", ct_random_normal, .variance = glorot});
+}
+
+ct_function ct_init_he_uniform(ct_context *ct) {
+    return new_initialiser(ct, (recipe){"init_he_uniform", standard_uniform, .variance = he});
+}
+
+ct_function ct_init_he_normal(ct_context *ct) {
+    return new_initialiser(ct, (recipe){"init_he_normal", ct_random_normal, .variance = he});
+}
+
+typedef struct request {
+    const char *name;
+    ct_dtype dtype;
+    ct_dims shape;
+    ct_function initialiser;
+} request;
+
+/* Traced, so the example takes no memory. */
+static ct_value first_value(const ct_value *key, void *user) {
+    const request *r = user;
+    ct_tensor like = zeros(*key, r->dtype, r->shape);
+    ct_tensor x = ct_call(r->initialiser, (ct_value[]){*key, like}, 2);
+    if (ct_kind_of(x) == CT_KIND_TENSOR && same_type(x, like)) return x;
+    return ct_fail(key->context, CT_ERROR_ARGUMENT,
+                   "parameter_init: the initialiser of \"%s\" must return %s", r->name,
+                   describe(like).text);
+}
+
+ct_variable ct_parameter_init(const char *name, ct_tensor key, ct_dtype dtype, ct_dims shape,
+                              ct_function initialiser) {
+    ct_context *ct = key.context ? key.context : initialiser.context;
+    if (!name || !key.context || !is_function_of(initialiser, 2))
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "parameter_init: it takes a name, a key, and an initialiser such as "
+                       "ct_init_normal gives");
+    if (!ct_dtype_is_float(dtype))
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "parameter_init: \"%s\" is %s, but only floats can be trained", name,
+                       ct_dtype_name(dtype));
+    ct_scope scope = ct_scope_open(ct);
+    request r = {name, dtype, shape, initialiser};
+    ct_tensor initial = ct_call1(ct_jit(ct_function_new(ct, 1, first_value, &r, NULL)), key);
+    return ct_scope_return(scope, ct_parameter_new(name, initial));
+}
