@@ -109,7 +109,7 @@ TEST(every_level_agrees_with_the_reference_eager_and_compiled) {
         cx = counted_context(&c, level->name, 2);
         assert_non_null(strstr(ct_device_name(cx), level->name));
         for (ct_dtype dtype = CT_U8; dtype <= CT_F64; dtype++)
-            each_instance(plain, dtype, compare_with_reference);
+            if (!dtype_is_half(dtype)) each_instance(plain, dtype, compare_with_reference);
         ct_context_free(cx);
     }
     cx = usual;

@@ -37,8 +37,24 @@ typedef enum ct_status {
     CT_ERROR_INTERNAL     /* A fault in Cotan. */
 } ct_status;
 
-/* Element types. A bool takes one byte and holds 0 or 1. */
-typedef enum ct_dtype { CT_NO_DTYPE, CT_BOOL, CT_U8, CT_I32, CT_I64, CT_F32, CT_F64 } ct_dtype;
+/* Element types. A bool takes one byte and holds 0 or 1. The halves, IEEE's f16 and bfloat16, go in
+ * and out as the 16 bits of a uint16_t. An operator computes on them in f32, and rounds once. */
+typedef enum ct_dtype {
+    CT_NO_DTYPE,
+    CT_BOOL,
+    CT_U8,
+    CT_U16,
+    CT_U32,
+    CT_U64,
+    CT_I8,
+    CT_I16,
+    CT_I32,
+    CT_I64,
+    CT_F16,
+    CT_BF16,
+    CT_F32,
+    CT_F64
+} ct_dtype;
 
 /* A handle to a tensor, variable, container or function. It is passed by value and owned by the
  * scope that was innermost when it was made. Only `context` is yours to read. */

@@ -4,8 +4,13 @@
 
 #include <string.h>
 
+int64_t compute_integer(const op_def *op, ct_dtype dtype, const int64_t *x) {
+    return dtype == CT_U64 && op->u64 ? (int64_t)op->u64((const uint64_t *)x) : op->integer(x);
+}
+
 void compute_element(const op_def *op, const element *in, element out) {
-    if (ct_dtype_is_float(in[op->inputs - 1].dtype)) {
+    ct_dtype dtype = in[op->inputs - 1].dtype;
+    if (ct_dtype_is_float(dtype)) {
         double x[OP_MAX_INPUTS];
         for (int i = 0; i < op->inputs; i++) x[i] = load_real(in[i].dtype, in[i].data, in[i].index);
         store_real(out.dtype, out.data, out.index, op->real(x));
@@ -13,7 +18,11 @@ void compute_element(const op_def *op, const element *in, element out) {
         int64_t x[OP_MAX_INPUTS];
         for (int i = 0; i < op->inputs; i++)
             x[i] = load_integer(in[i].dtype, in[i].data, in[i].index);
-        store_integer(out.dtype, out.data, out.index, op->integer(x));
+        int64_t result = compute_integer(op, dtype, x);
+        if (dtype == CT_U64)
+            store_unsigned(out.dtype, out.data, out.index, (uint64_t)result);
+        else
+            store_integer(out.dtype, out.data, out.index, result);
     }
 }
 
@@ -57,7 +66,7 @@ static int64_t fold_integers(const fiber *f, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         int64_t x =
             load_integer(f->of->type->dtype, f->of->data, layout_offset(&f->layout, &f->shape, i));
-        total = i ? f->combine->integer((int64_t[]){total, x}) : x;
+        total = i ? compute_integer(f->combine, f->of->type->dtype, (int64_t[]){total, x}) : x;
     }
     return total;
 }

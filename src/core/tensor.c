@@ -105,6 +105,7 @@ ct_tensor ct_tensor_new(ct_context *ct, ct_dtype dtype, ct_dims dims, const void
 /* Room for one element of any type. */
 typedef union any_element {
     uint8_t u8;
+    int16_t i16;
     int32_t i32;
     int64_t i64;
     float f32;
@@ -114,7 +115,7 @@ typedef union any_element {
 int64_t tensor_integer(const tensor *t) {
     any_element element;
     t->device->copy(t->device, &element, t->data, ct_dtype_size(t->type.dtype));
-    return load_integer(t->type.dtype, &element, 0);
+    return load_index(t->type.dtype, &element, 0);
 }
 
 ct_tensor ct_scalar(ct_context *ct, ct_dtype dtype, double value) {

@@ -78,7 +78,7 @@ const procedure *control_next(const control *c, const launch *l, int64_t round) 
     if (round) return NULL;
     if (node->op != &op_switch) return c->procedures[0];
     int64_t index =
-        load_integer(node->inputs[selector_of(node)]->type.dtype, l->buffers[selector_of(node)], 0);
+        load_index(node->inputs[selector_of(node)]->type.dtype, l->buffers[selector_of(node)], 0);
     return check_branch(l->error, index, (size_t)node->regions.count) ? c->procedures[index] : NULL;
 }
 

@@ -62,6 +62,16 @@ static bool lex_integer(lexer *l, int64_t *out) {
     return true;
 }
 
+static bool lex_unsigned(lexer *l, uint64_t *out) {
+    bool negative = lex_peek(l) == '-';
+    char *end;
+    errno = 0;
+    *out = strtoull(l->at, &end, 10);
+    if (negative || end == l->at || errno) return expected(l, "an unsigned 64-bit integer");
+    l->at = end;
+    return true;
+}
+
 static bool lex_shape(lexer *l, shape *out) {
     *out = (shape){0};
     if (!lex_expect(l, '[')) return false;
@@ -114,6 +124,7 @@ static bool lex_element(lexer *l, ct_dtype dtype, void *data, int64_t index) {
         l->at = end;
         return true;
     }
+    if (dtype == CT_U64) return lex_unsigned(l, (uint64_t *)data + index);
     int64_t value;
     if (!lex_integer(l, &value)) return false;
     store_integer(dtype, data, index, value);

@@ -26,6 +26,8 @@ typedef enum op_flag {
     OP_REDUCTION = 1 << 2,
     /* The result is the input's bytes, so it needs no kernel. */
     OP_ALIAS = 1 << 3,
+    /* It only copies elements, so it takes halves as they are. */
+    OP_COPIES = 1 << 15,
     /* Input 0 and output 0 are tokens. */
     OP_EFFECT = 1 << 4,
     /* Its kernel may reject the data. */
@@ -85,6 +87,7 @@ struct op_def {
      * the kinds of number that it has a function for. */
     double (*real)(const double *x);
     int64_t (*integer)(const int64_t *x);
+    uint64_t (*u64)(const uint64_t *x); /* Only where `integer` would be wrong from 2^63 on. */
     /* A reduction's binary operator, and the result of folding nothing with it. */
     const op_def *combine;
     double identity;
@@ -97,6 +100,11 @@ typedef struct reduce_attrs {
 } reduce_attrs;
 
 static inline int op_output_count(const op_def *op) { return op->outputs ? op->outputs : 1; }
+
+/* Whether it may do arithmetic on its inputs' elements, and so needs halves widened. */
+static inline bool op_computes(const op_def *op) {
+    return op->infer && !op->view && !(op->flags & (OP_ALIAS | OP_COPIES | OP_EFFECT));
+}
 
 /* Runs `infer`, and checks the kinds of the inputs and the sizes of the results. */
 bool op_infer(const op_def *op, const ir_type *const *in, const void *attrs, ir_type *out,

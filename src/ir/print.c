@@ -32,7 +32,9 @@ void ir_print_literal(text *out, const literal *l, int64_t most) {
             break;
         }
         if (ct_dtype_is_float(dtype))
-            text_add_real(out, load_real(dtype, l->data, i), dtype == CT_F32);
+            text_add_real(out, load_real(dtype, l->data, i), dtype != CT_F64);
+        else if (dtype == CT_U64)
+            text_add(out, "%" PRIu64, ((const uint64_t *)l->data)[i]);
         else
             text_add(out, "%" PRId64, load_integer(dtype, l->data, i));
     }

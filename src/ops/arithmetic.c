@@ -1,7 +1,5 @@
 /* Elementwise arithmetic on floats and integers. Integers wrap, so they are computed unsigned. */
-#include "ops/ops.h"
-
-#include <math.h>
+#include "ops/elementwise.h"
 
 static double add_real(const double *x) { return x[0] + x[1]; }
 static int64_t add_integer(const int64_t *x) { return (int64_t)((uint64_t)x[0] + (uint64_t)x[1]); }
@@ -92,9 +90,11 @@ static int64_t div_integer(const int64_t *x) {
     return x[1] ? x[0] / x[1] : 0;
 }
 
+static uint64_t div_u64(const uint64_t *x) { return x[1] ? x[0] / x[1] : 0; }
+
 static void div_grad(const grad_args *g, ct_tensor *dx) {
     ct_tensor divisor = g->in[1];
-    if (g->needs[0]) dx[0] = mul_zero(g->dout[0], ct_div(ct_scalar_like(divisor, 1), divisor));
+    if (g->needs[0]) dx[0] = mul_zero(g->dout[0], over(1, divisor));
     if (g->needs[1]) dx[1] = mul_zero(g->dout[0], ct_neg(ct_div(g->out[0], divisor)));
 }
 
@@ -105,12 +105,14 @@ const op_def op_div = {
     .infer = infer_elementwise,
     .real = div_real,
     .integer = div_integer,
+    .u64 = div_u64,
     .grad = div_grad,
     .grad_reads = READS_SECOND | READS_OUTPUT,
 };
 
 static double sign_real(const double *x) { return isnan(x[0]) ? x[0] : (x[0] > 0) - (x[0] < 0); }
 static int64_t sign_integer(const int64_t *x) { return (x[0] > 0) - (x[0] < 0); }
+static uint64_t sign_u64(const uint64_t *x) { return x[0] > 0; }
 
 static const op_def op_sign = {
     .name = "sign",
@@ -119,10 +121,12 @@ static const op_def op_sign = {
     .infer = infer_elementwise,
     .real = sign_real,
     .integer = sign_integer,
+    .u64 = sign_u64,
 };
 
 static double abs_real(const double *x) { return fabs(x[0]); }
 static int64_t abs_integer(const int64_t *x) { return x[0] < 0 ? neg_integer(x) : x[0]; }
+static uint64_t abs_u64(const uint64_t *x) { return x[0]; }
 
 /* The gradient at 0 is 0 even if an infinity flows in, as from sqrt(abs(x)). */
 static void abs_grad(const grad_args *g, ct_tensor *dx) {
@@ -137,6 +141,7 @@ static const op_def op_abs = {
     .infer = infer_elementwise,
     .real = abs_real,
     .integer = abs_integer,
+    .u64 = abs_u64,
     .grad = abs_grad,
     .grad_reads = READS_INPUTS,
 };
@@ -159,53 +164,8 @@ const op_def op_square = {
     .grad_reads = READS_INPUTS,
 };
 
-/* All of the gradient to the operand that wins, and half to each in a tie. */
-static void share_gradient(const grad_args *g, ct_tensor first_loses, ct_tensor second_loses,
-                           ct_tensor *dx) {
-    ct_tensor dout = g->dout[0], zero = ct_scalar_like(dout, 0);
-    ct_tensor share = ct_where(ct_equal(g->in[0], g->in[1]), ct_scale(dout, 0.5), dout);
-    dx[0] = ct_where(first_loses, zero, share);
-    dx[1] = ct_where(second_loses, zero, share);
-}
-
-static double maximum_real(const double *x) { return x[0] > x[1] || isnan(x[0]) ? x[0] : x[1]; }
-static int64_t maximum_integer(const int64_t *x) { return x[0] > x[1] ? x[0] : x[1]; }
-
-static void maximum_grad(const grad_args *g, ct_tensor *dx) {
-    share_gradient(g, ct_less(g->in[0], g->in[1]), ct_less(g->in[1], g->in[0]), dx);
-}
-
-const op_def op_maximum = {
-    .name = "maximum",
-    .inputs = 2,
-    .flags = OP_ELEMENTWISE | OP_COMMUTATIVE | OP_TAKES_BOOLS,
-    .infer = infer_elementwise,
-    .real = maximum_real,
-    .integer = maximum_integer,
-    .grad = maximum_grad,
-    .grad_reads = READS_INPUTS,
-};
-
-static double minimum_real(const double *x) { return x[0] < x[1] || isnan(x[0]) ? x[0] : x[1]; }
-static int64_t minimum_integer(const int64_t *x) { return x[0] < x[1] ? x[0] : x[1]; }
-
-static void minimum_grad(const grad_args *g, ct_tensor *dx) {
-    share_gradient(g, ct_less(g->in[1], g->in[0]), ct_less(g->in[0], g->in[1]), dx);
-}
-
-const op_def op_minimum = {
-    .name = "minimum",
-    .inputs = 2,
-    .flags = OP_ELEMENTWISE | OP_COMMUTATIVE | OP_TAKES_BOOLS,
-    .infer = infer_elementwise,
-    .real = minimum_real,
-    .integer = minimum_integer,
-    .grad = minimum_grad,
-    .grad_reads = READS_INPUTS,
-};
-
-op_family arithmetic_ops = {&op_add,  &op_sub, &op_mul,    &op_mul_zero, &op_neg,     &op_div,
-                            &op_sign, &op_abs, &op_square, &op_maximum,  &op_minimum, NULL};
+op_family arithmetic_ops = {&op_add, &op_sub,  &op_mul, &op_mul_zero, &op_neg,
+                            &op_div, &op_sign, &op_abs, &op_square,   NULL};
 
 ct_tensor ct_add(ct_tensor a, ct_tensor b) { return apply2(&op_add, a, b, NULL); }
 ct_tensor ct_sub(ct_tensor a, ct_tensor b) { return apply2(&op_sub, a, b, NULL); }
@@ -215,14 +175,24 @@ ct_tensor ct_neg(ct_tensor x) { return apply1(&op_neg, x, NULL); }
 ct_tensor ct_abs(ct_tensor x) { return apply1(&op_abs, x, NULL); }
 ct_tensor ct_sign(ct_tensor x) { return apply1(&op_sign, x, NULL); }
 ct_tensor ct_square(ct_tensor x) { return apply1(&op_square, x, NULL); }
-ct_tensor ct_maximum(ct_tensor a, ct_tensor b) { return apply2(&op_maximum, a, b, NULL); }
-ct_tensor ct_minimum(ct_tensor a, ct_tensor b) { return apply2(&op_minimum, a, b, NULL); }
 
 ct_tensor mul_zero(ct_tensor dout, ct_tensor derivative) {
     return apply2(&op_mul_zero, dout, derivative, NULL);
 }
 
-ct_tensor ct_scale(ct_tensor x, double factor) {
-    composite c = composite_begin(x.context, "scale");
-    return composite_end(c, ct_mul(x, ct_scalar_like(x, factor)));
+/* The number is not rounded to a half first, where it might overflow or vanish. */
+static ct_tensor with_number(const char *name, const op_def *op, ct_tensor x, double number) {
+    const ir_type *type = operand_type(x.context, x, name);
+    if (!type) return poison(x.context);
+    composite c = composite_begin(x.context, name);
+    ct_tensor wide = widened(x), result = apply2(op, wide, ct_scalar_like(wide, number), NULL);
+    return composite_end(c, narrowed(result, type->dtype));
+}
+
+ct_tensor ct_scale(ct_tensor x, double factor) { return with_number("scale", &op_mul, x, factor); }
+ct_tensor ct_shift(ct_tensor x, double offset) { return with_number("shift", &op_add, x, offset); }
+
+ct_tensor ct_reciprocal(ct_tensor x) {
+    composite c = composite_begin(x.context, "reciprocal");
+    return composite_end(c, over(1, x));
 }

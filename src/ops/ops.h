@@ -12,7 +12,8 @@
 
 /* registry.c. Each family lists its operators, and ends the list with NULL. */
 typedef const op_def *const op_family[];
-extern op_family arithmetic_ops, math_ops, select_ops;
+extern op_family arithmetic_ops, bound_ops, rounding_ops, logic_ops, math_ops, trigonometry_ops,
+    activation_ops, select_ops;
 
 extern op_family reduce_ops;
 
@@ -38,14 +39,14 @@ bool infer_same_dtype(const infer_args *a, int first);
 bool infer_floats(const infer_args *a);
 bool infer_axis(const infer_args *a, int64_t axis, int rank);
 
-/* arithmetic.c */
+/* arithmetic.c, bounds.c */
 extern const op_def op_add, op_sub, op_mul, op_div, op_neg, op_square, op_maximum, op_minimum;
 /* dout * derivative, except that a zero `dout` gives zero even against an infinity or a NaN. It is
  * differentiated as a plain product: a `where` would cut second derivatives at a zero cotangent. */
 extern const op_def op_mul_zero;
 ct_tensor mul_zero(ct_tensor dout, ct_tensor derivative);
 
-/* math.c */
+/* trigonometry.c, activations.c */
 extern const op_def op_tanh, op_relu;
 
 /* select.c */
@@ -53,6 +54,10 @@ typedef struct cast_attrs {
     ct_dtype to;
 } cast_attrs;
 extern const op_def op_cast, op_less, op_stop_gradient;
+/* For a composed function that must round a half only once: x as f32 if it is a half, and the
+ * result back in the type that x had. Neither does anything for other types. */
+ct_tensor widened(ct_tensor x);
+ct_tensor narrowed(ct_tensor result, ct_dtype dtype);
 
 /* reduce.c */
 extern const op_def op_sum;

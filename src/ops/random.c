@@ -3,7 +3,6 @@
 #include "base/philox.h"
 #include "ops/ops.h"
 
-#include <float.h>
 #include <math.h>
 
 /* Separate streams keep a key's children independent of the numbers drawn from it. */
@@ -112,7 +111,7 @@ static bool check_draw(const char *who, ct_tensor key, ct_dtype dtype) {
 
 /* As many bits as the type holds exactly, so that no value rounds up to 1. */
 static ct_tensor uniform(ct_tensor key, ct_dtype dtype, ct_dims dims) {
-    int bits = dtype == CT_F64 ? DBL_MANT_DIG : FLT_MANT_DIG;
+    int bits = dtype_digits(dtype);
     ct_tensor index = ct_iota(key.context, dims);
     ct_tensor draw = apply3(&op_random_bits, key, index, i64_scalar(key.context, bits), NULL);
     return ct_scale(ct_cast(draw, dtype), ldexp(1, -bits));
@@ -130,10 +129,11 @@ ct_tensor ct_random_normal(ct_tensor key, ct_dtype dtype, ct_dims dims) {
     static const double full_turn = 6.283185307179586;
     if (!check_draw("random_normal", key, dtype)) return poison(key.context);
     composite c = composite_begin(key.context, "random_normal");
-    ct_tensor positive = ct_sub(ct_scalar(key.context, dtype, 1), uniform(key, dtype, dims));
+    ct_dtype wide = dtype_widened(dtype);
+    ct_tensor positive = ct_sub(ct_scalar(key.context, wide, 1), uniform(key, wide, dims));
     ct_tensor radius = ct_sqrt(ct_scale(ct_log(positive), -2));
-    ct_tensor angle = ct_scale(uniform(ct_key_split(key, INT64_MIN), dtype, dims), full_turn);
-    return composite_end(c, ct_mul(radius, ct_cos(angle)));
+    ct_tensor angle = ct_scale(uniform(ct_key_split(key, INT64_MIN), wide, dims), full_turn);
+    return composite_end(c, narrowed(ct_mul(radius, ct_cos(angle)), dtype));
 }
 
 ct_tensor ct_random_permutation(ct_tensor key, int64_t count) {

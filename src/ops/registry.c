@@ -7,7 +7,12 @@ static const op_def *const *const families[] = {
     builtin_ops,
     /* Elementwise. */
     arithmetic_ops,
+    bound_ops,
+    rounding_ops,
+    logic_ops,
     math_ops,
+    trigonometry_ops,
+    activation_ops,
     select_ops,
     /* Along axes. */
     reduce_ops,

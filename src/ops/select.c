@@ -38,6 +38,7 @@ static const op_def op_not_equal = {
 
 static double less_real(const double *x) { return x[0] < x[1]; }
 static int64_t less_integer(const int64_t *x) { return x[0] < x[1]; }
+static uint64_t less_u64(const uint64_t *x) { return x[0] < x[1]; }
 
 const op_def op_less = {
     .name = "less",
@@ -46,10 +47,12 @@ const op_def op_less = {
     .infer = infer_comparison,
     .real = less_real,
     .integer = less_integer,
+    .u64 = less_u64,
 };
 
 static double less_equal_real(const double *x) { return x[0] <= x[1]; }
 static int64_t less_equal_integer(const int64_t *x) { return x[0] <= x[1]; }
+static uint64_t less_equal_u64(const uint64_t *x) { return x[0] <= x[1]; }
 
 static const op_def op_less_equal = {
     .name = "less_equal",
@@ -58,6 +61,7 @@ static const op_def op_less_equal = {
     .infer = infer_comparison,
     .real = less_equal_real,
     .integer = less_equal_integer,
+    .u64 = less_equal_u64,
 };
 
 static bool infer_where(const infer_args *a, ir_type *out) {
@@ -136,6 +140,7 @@ static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0];
 static const op_def op_depend = {
     .name = "depend",
     .inputs = 2,
+    .flags = OP_COPIES,
     .infer = infer_unchanged,
     .reference = depend_reference,
     .grad = depend_grad,
@@ -169,3 +174,9 @@ ct_tensor ct_cast(ct_tensor x, ct_dtype dtype) { return apply1(&op_cast, x, &(ca
 ct_tensor ct_stop_gradient(ct_tensor x) { return apply1(&op_stop_gradient, x, NULL); }
 
 ct_tensor ct_depend(ct_tensor x, ct_tensor other) { return apply2(&op_depend, x, other, NULL); }
+
+ct_tensor widened(ct_tensor x) { return dtype_is_half(ct_dtype_of(x)) ? ct_cast(x, CT_F32) : x; }
+
+ct_tensor narrowed(ct_tensor result, ct_dtype dtype) {
+    return dtype_is_half(dtype) ? ct_cast(result, dtype) : result;
+}

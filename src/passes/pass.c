@@ -14,7 +14,9 @@ static const pass clean_up = {
 const pass *const optimizing_passes[] = {
     &pass_expand_vjp,
     &pass_promote_variables,
+    &pass_widen_halves,
     &pass_decompose,
+    &pass_widen_halves, /* A decomposition may bring halves of its own. */
     &pass_strip_markers,
     &pass_drop_tokens,
     &pass_common_subexpressions,

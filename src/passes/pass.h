@@ -24,6 +24,8 @@ typedef struct pass {
 extern const pass pass_expand_vjp;
 /* Leaves at most one read of each variable, of its first value, and one assignment, at the end. */
 extern const pass pass_promote_variables;
+/* Makes operators on halves compute in f32. */
+extern const pass pass_widen_halves;
 extern const pass pass_decompose;
 /* Drops stop_gradient and users' rules. It must come after the last expansion of a gradient. */
 extern const pass pass_strip_markers;

@@ -7,7 +7,7 @@ static bool is_empty_box(const ir_value *value) {
 
 static bool take_known_branch(ir_node *node) {
     const literal *l = literal_of(node->inputs[selector_of(node)]);
-    int64_t index = l ? load_integer(l->type.dtype, l->data, 0) : -1;
+    int64_t index = l ? load_index(l->type.dtype, l->data, 0) : -1;
     if (index < 0 || index >= node->regions.count) return false;
     ir_splice(node, ir_region_of(node, (int)index));
     return true;

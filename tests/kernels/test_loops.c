@@ -238,6 +238,7 @@ static void check_table(const variant *v) {
                     has_loop(v, op, v->dtype, CT_BOOL));
     }
     for (ct_dtype from = CT_BOOL; from <= CT_F64; from++) {
+        if (!sizes[from]) continue;
         assert_true(from == v->dtype || has_loop(v, "cast", from, v->dtype));
         if (v->dtype == CT_F32 && from <= CT_I64) assert_true(has_loop(v, "copy", from, from));
     }

@@ -84,6 +84,15 @@ static void *bytes_of(ct_tensor x) {
     return bytes;
 }
 
+/* A sign bit, an exponent, and `fraction` bits. */
+static double half_value(uint16_t bits, int fraction) {
+    int top = 0x7fff >> fraction, exponent = bits >> fraction & top, one = 1 << fraction;
+    int digits = bits % one + (exponent ? one : 0);
+    double size = ldexp(digits, (exponent ? exponent : 1) - top / 2 - fraction);
+    if (exponent == top) size = digits == one ? INFINITY : NAN;
+    return bits >> 15 ? -size : size;
+}
+
 /* Converted here, so that a fault in the library's casts cannot hide itself. */
 double *elements_of(ct_tensor x) {
     void *bytes = bytes_of(x);
@@ -94,8 +103,15 @@ double *elements_of(ct_tensor x) {
         switch (dtype) {
         case CT_F64: values[i] = ((double *)bytes)[i]; break;
         case CT_F32: values[i] = ((float *)bytes)[i]; break;
+        case CT_BF16: values[i] = half_value(((uint16_t *)bytes)[i], 7); break;
+        case CT_F16: values[i] = half_value(((uint16_t *)bytes)[i], 10); break;
+        case CT_U64: values[i] = (double)((uint64_t *)bytes)[i]; break;
+        case CT_U32: values[i] = ((uint32_t *)bytes)[i]; break;
+        case CT_U16: values[i] = ((uint16_t *)bytes)[i]; break;
         case CT_I64: values[i] = (double)((int64_t *)bytes)[i]; break;
         case CT_I32: values[i] = ((int32_t *)bytes)[i]; break;
+        case CT_I16: values[i] = ((int16_t *)bytes)[i]; break;
+        case CT_I8: values[i] = ((int8_t *)bytes)[i]; break;
         default: values[i] = ((uint8_t *)bytes)[i];
         }
     }

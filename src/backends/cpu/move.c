@@ -38,6 +38,8 @@ void move_block(block to, block from, block_size size) {
         move_rows(to, from, size.rows, size.columns, sizeof(int32_t));
     else if (size.element == sizeof(int64_t))
         move_rows(to, from, size.rows, size.columns, sizeof(int64_t));
+    else if (size.element == sizeof(int16_t))
+        move_rows(to, from, size.rows, size.columns, sizeof(int16_t));
     else
         move_rows(to, from, size.rows, size.columns, 1);
 }
