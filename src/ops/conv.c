@@ -179,18 +179,75 @@ static const op_def op_conv_weight_grad = {
 
 op_family conv_ops = {&op_conv, &op_conv_input_grad, &op_conv_weight_grad, NULL};
 
-ct_tensor ct_conv(ct_tensor x, ct_tensor weights, const ct_window_options *options) {
+/* `channels` describes the last two axes of the weights. */
+static bool read_conv(const char *who, const char *channels, ct_tensor x, ct_tensor weights,
+                      const ct_window_options *options, window_request *out) {
     ct_context *ct = context_of(x, weights);
-    const ir_type *image = operand_type(ct, x, "conv"), *w = operand_type(ct, weights, "conv");
-    if (!image || !w) return poison(ct);
-    if (w->shape.rank < 2 || w->shape.rank != image->shape.rank)
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "conv: %s and %s are not [batch, spatial..., channels] and "
-                       "[window..., channels, output channels]",
-                       type_name(image).text, type_name(w).text);
+    const ir_type *image = operand_type(ct, x, who), *w = operand_type(ct, weights, who);
+    if (!image || !w) return false;
+    if (w->shape.rank < 2 || w->shape.rank != image->shape.rank) {
+        ct_fail(ct, CT_ERROR_ARGUMENT,
+                "%s: %s and %s are not [batch, spatial..., channels] and [window..., %s]", who,
+                type_name(image).text, type_name(w).text, channels);
+        return false;
+    }
     shape size = w->shape;
     size.rank -= 2;
-    window_attrs attrs;
-    if (!read_window(ct, "conv", image, &size, false, options, &attrs)) return poison(ct);
-    return apply2(&op_conv, x, weights, &attrs);
+    return check_floats(ct, who, (ct_tensor[]){x, weights}, 2) &&
+           read_window(ct, who, image, &size, false, options, out);
+}
+
+ct_tensor ct_conv(ct_tensor x, ct_tensor weights, const ct_window_options *options) {
+    window_request r;
+    if (!read_conv("conv", "channels, output channels", x, weights, options, &r))
+        return poison(context_of(x, weights));
+    return apply2(&op_conv, x, weights, &r.attrs);
+}
+
+/* Turns an axis of the image into that of the image which a convolution would shrink to it. */
+static bool widen_axis(window_request *r, int i, error *e) {
+    window_attrs *w = &r->attrs;
+    int64_t length = w->image.dims[1 + i], stride = w->stride.dims[i];
+    int64_t extra = r->options.output_padding[i];
+    if (extra < 0 || (extra >= stride && extra >= w->dilation.dims[i]))
+        return fail(e, CT_ERROR_ARGUMENT,
+                    "the output padding %" PRId64
+                    " must be at least 0, and less than the stride or the dilation",
+                    extra);
+    if (length > MAX_ELEMENTS / stride)
+        return fail(e, CT_ERROR_LIMIT, "the result would have over 2^48 elements");
+    w->image.dims[1 + i] += (length - 1) * stride + extra - window_travel(w, i);
+    return (length > 0 && w->image.dims[1 + i] > 0) ||
+           fail(e, CT_ERROR_ARGUMENT,
+                "spatial axis %d is empty, or the padding leaves nothing of it", i);
+}
+
+static ct_tensor conv_transpose(ct_tensor x, ct_tensor weights, window_request *r) {
+    ct_context *ct = x.context;
+    window_attrs *w = &r->attrs;
+    int64_t channels = channels_of(&w->image);
+    if (ct_dim(weights, -1) != channels)
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "the image has %" PRId64
+                       " channels, but the weights' last axis has size %" PRId64,
+                       channels, ct_dim(weights, -1));
+    if (w->groups < 1 || channels % w->groups ||
+        __builtin_mul_overflow(ct_dim(weights, -2), w->groups, &w->image.dims[w->image.rank - 1]))
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "cannot split %" PRId64 " channels into %" PRId64 " groups", channels,
+                       w->groups);
+    for (int i = 0; i < w->size.rank && widen_axis(r, i, context_error(ct)); i++) {
+        /* Each whole stride of output padding makes room for a further window. */
+        int64_t further = r->options.output_padding[i] / w->stride.dims[i];
+        if (further) x = ct_pad(x, 1 + i, 0, further);
+    }
+    return apply2(&op_conv_input_grad, x, weights, w);
+}
+
+ct_tensor ct_conv_transpose(ct_tensor x, ct_tensor weights, const ct_window_options *options) {
+    window_request r;
+    if (!read_conv("conv_transpose", "output channels, channels", x, weights, options, &r))
+        return poison(context_of(x, weights));
+    composite c = composite_begin(x.context, "conv_transpose");
+    return composite_end(c, conv_transpose(x, weights, &r));
 }

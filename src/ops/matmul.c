@@ -97,17 +97,27 @@ const op_def op_matmul = {
 
 op_family matmul_ops = {&op_matmul, NULL};
 
-static shape with_matrix(shape batch, int64_t height, int64_t width) {
-    batch.dims[batch.rank++] = height;
-    batch.dims[batch.rank++] = width;
-    return batch;
+bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+    const op_def named = {.name = who, .inputs = 2};
+    for (size_t i = 0; i < count; i++) {
+        const ir_type *pair[] = {operand_type(ct, operands[0], who),
+                                 operand_type(ct, operands[i], who)};
+        if (!pair[0] || !pair[1] ||
+            !infer_floats(&(infer_args){&named, pair, NULL, context_error(ct)}))
+            return false;
+    }
+    return true;
 }
 
-/* x, seen as matrices of shape `own`, with its leading axes broadcast to `batch`. */
-static ct_tensor as_batch(ct_tensor x, const shape *own, const shape *batch) {
-    shape wide = with_matrix(*batch, own->dims[own->rank - 2], own->dims[own->rank - 1]);
-    x = ct_reshape(x, dims_of(own));
-    return shape_equal(own, &wide) ? x : ct_broadcast(x, dims_of(&wide));
+/* The product of a and b as matrices of these shapes, in a shape that is yet to be restored. Axes
+ * that one operand broadcasts along become rows or columns of the other, so nothing is repeated. */
+static ct_tensor broadcast_product(ct_tensor a, shape sa, ct_tensor b, const shape *sb) {
+    if (sb->rank == 2) sa = (shape){2, {shape_product(&sa, 0, sa.rank - 1), sa.dims[sa.rank - 1]}};
+    shape batch = batch_of(sa), other = batch_of(*sb);
+    a = ct_reshape(a, dims_of(&sa));
+    b = ct_reshape(b, dims_of(sb));
+    if (shape_equal(&batch, &other)) return product(a, false, b, false);
+    return ct_einsum("...ij,...jk->...ik", (ct_tensor[]){a, b}, 2);
 }
 
 ct_tensor ct_matmul(ct_tensor a, ct_tensor b) {
@@ -131,13 +141,7 @@ ct_tensor ct_matmul(ct_tensor a, ct_tensor b) {
     if (ta->shape.rank > 1) result.dims[result.rank++] = sa.dims[sa.rank - 2];
     if (tb->shape.rank > 1) result.dims[result.rank++] = sb.dims[sb.rank - 1];
 
-    /* Many matrices times one is a single tall product, with nothing to broadcast. */
-    if (!other.rank) {
-        sa = (shape){2, {shape_product(&sa, 0, sa.rank - 1), sa.dims[sa.rank - 1]}};
-        batch.rank = 0;
-    }
+    if (!check_floats(ct, "matmul", (ct_tensor[]){a, b}, 2)) return poison(ct);
     composite c = composite_begin(ct, "matmul");
-    a = as_batch(a, &sa, &batch);
-    b = as_batch(b, &sb, &batch);
-    return composite_end(c, ct_reshape(product(a, false, b, false), dims_of(&result)));
+    return composite_end(c, ct_reshape(broadcast_product(a, sa, b, &sb), dims_of(&result)));
 }

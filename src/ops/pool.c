@@ -200,16 +200,37 @@ bool pool_problem_of(const ir_node *node, pool_problem *out) {
     return false;
 }
 
+/* The further padding that makes room for the last window of ceil mode. */
+static int64_t overhang(const window_attrs *w, int i) {
+    int64_t travel = window_travel(w, i), stride = w->stride.dims[i];
+    int64_t extra = (stride - travel % stride) % stride;
+    return travel + extra < w->pad_before.dims[i] + w->image.dims[1 + i] ? extra : 0;
+}
+
+/* Moves the padding along an axis from the attributes into x. */
+static ct_tensor pad_with_zeros(ct_tensor x, window_attrs *w, int i) {
+    int64_t before = w->pad_before.dims[i], after = w->pad_after.dims[i];
+    w->image.dims[1 + i] += before + after;
+    w->pad_before.dims[i] = w->pad_after.dims[i] = 0;
+    return before || after ? ct_pad(x, 1 + i, before, after) : x;
+}
+
 static ct_tensor pool(const op_def *op, ct_tensor x, ct_dims dims,
                       const ct_window_options *options) {
     ct_context *ct = x.context;
     const ir_type *image = operand_type(ct, x, op->name);
     shape size;
-    window_attrs attrs;
+    window_request r;
     if (!image || !read_list(ct, op->name, dims, &size) ||
-        !read_window(ct, op->name, image, &size, true, options, &attrs))
+        !read_window(ct, op->name, image, &size, true, options, &r))
         return poison(ct);
-    return apply1(op, x, &attrs);
+    composite c = composite_begin(ct, op->name);
+    for (int i = 0; i < size.rank; i++) {
+        int64_t extra = r.options.ceil_mode ? overhang(&r.attrs, i) : 0;
+        if (op == &op_avg_pool && r.options.count_padding) x = pad_with_zeros(x, &r.attrs, i);
+        r.attrs.pad_after.dims[i] += extra;
+    }
+    return composite_end(c, apply1(op, x, &r.attrs));
 }
 
 ct_tensor ct_max_pool(ct_tensor x, ct_dims size, const ct_window_options *options) {

@@ -1,5 +1,7 @@
 #include "ops/window.h"
 
+#include "base/util.h"
+
 #include <inttypes.h>
 
 /* Keeps every product of two of a window's numbers within 64 bits. */
@@ -18,38 +20,59 @@ static shape first_entries(const int64_t *values, int count) {
     return s;
 }
 
+static bool check_numbers(const window_attrs *w, const char *who, error *e) {
+    const struct {
+        const char *name;
+        const shape *numbers;
+        int64_t lowest;
+    } lists[] = {{"window", &w->size, 1},
+                 {"stride", &w->stride, 1},
+                 {"dilation", &w->dilation, 1},
+                 {"padding", &w->pad_before, 0},
+                 {"padding", &w->pad_after, 0}};
+    int axes = w->image.rank - 2;
+    for (size_t l = 0; l < COUNT_OF(lists); l++) {
+        const shape *s = lists[l].numbers;
+        if (s->rank != axes)
+            return fail(e, CT_ERROR_ARGUMENT,
+                        "%s: the %s %s needs an entry for each of %d spatial axes", who,
+                        lists[l].name, shape_name(s).text, axes);
+        for (int i = 0; i < axes; i++)
+            if (s->dims[i] < lists[l].lowest || s->dims[i] > LARGEST_WINDOW_NUMBER)
+                return fail(e, CT_ERROR_ARGUMENT,
+                            "%s: each entry of the %s %s must be from %" PRId64 " to 2^30", who,
+                            lists[l].name, shape_name(s).text, lists[l].lowest);
+    }
+    return true;
+}
+
+bool check_image(const ir_type *image, const char *who, error *e) {
+    return (image->shape.rank >= 3 && image->shape.rank <= SPATIAL_AXES + 2) ||
+           fail(e, CT_ERROR_ARGUMENT, "%s: %s is not [batch, 1 to 3 spatial axes, channels]", who,
+                type_name(image).text);
+}
+
 bool read_window(ct_context *ct, const char *who, const ir_type *x, const shape *size, bool pooling,
-                 const ct_window_options *options, window_attrs *out) {
-    ct_window_options o = CT_WINDOW_DEFAULTS;
-    if (!ct_read_options(ct, who, options, &o)) return false;
-    *out = (window_attrs){
+                 const ct_window_options *options, window_request *out) {
+    ct_window_options *o = &out->options;
+    *o = (ct_window_options)CT_WINDOW_DEFAULTS;
+    if (!ct_read_options(ct, who, options, o)) return false;
+    window_attrs *w = &out->attrs;
+    *w = (window_attrs){
         .image = x->shape,
         .size = *size,
-        .stride = first_entries(o.stride, size->rank),
-        .dilation = first_entries(o.dilation, size->rank),
-        .pad_before = first_entries(o.pad_before, size->rank),
-        .pad_after = first_entries(o.pad_after, size->rank),
-        .groups = pooling ? 1 : o.groups,
+        .stride = first_entries(o->stride, size->rank),
+        .dilation = first_entries(o->dilation, size->rank),
+        .pad_before = first_entries(o->pad_before, size->rank),
+        .pad_after = first_entries(o->pad_after, size->rank),
+        .groups = pooling ? 1 : o->groups,
     };
-    for (int i = 0; i < out->stride.rank; i++)
-        if (!out->stride.dims[i]) out->stride.dims[i] = pooling ? size->dims[i] : 1;
-    return true;
+    for (int i = 0; i < w->stride.rank; i++)
+        if (!w->stride.dims[i]) w->stride.dims[i] = pooling ? size->dims[i] : 1;
+    return check_image(x, who, context_error(ct)) && check_numbers(w, who, context_error(ct));
 }
 
-static bool infer_numbers(const infer_args *a, const char *name, const shape *s, int64_t lowest) {
-    int axes = ((const window_attrs *)a->attrs)->image.rank - 2;
-    if (s->rank != axes)
-        return infer_fail(a, "the %s %s needs an entry for each of %d spatial axes", name,
-                          shape_name(s).text, axes);
-    for (int i = 0; i < axes; i++)
-        if (s->dims[i] < lowest || s->dims[i] > LARGEST_WINDOW_NUMBER)
-            return infer_fail(a, "each entry of the %s %s must be from %" PRId64 " to 2^30", name,
-                              shape_name(s).text, lowest);
-    return true;
-}
-
-/* How far the window can move along spatial axis i. Negative if it does not fit at all. */
-static int64_t travel(const window_attrs *w, int i) {
+int64_t window_travel(const window_attrs *w, int i) {
     int64_t padded = w->pad_before.dims[i] + w->image.dims[1 + i] + w->pad_after.dims[i];
     return padded - (w->size.dims[i] - 1) * w->dilation.dims[i] - 1;
 }
@@ -57,24 +80,18 @@ static int64_t travel(const window_attrs *w, int i) {
 bool infer_window(const infer_args *a, shape *out) {
     const window_attrs *w = a->attrs;
     ir_type image = tensor_type(a->in[0]->dtype, w->image);
-    if (!infer_floats(a) || !type_check(&image, a->op->name, a->error)) return false;
-    if (w->image.rank < 3 || w->image.rank > SPATIAL_AXES + 2)
-        return infer_fail(a, "%s is not [batch, 1 to 3 spatial axes, channels]",
-                          type_name(&image).text);
-    if (!infer_numbers(a, "window", &w->size, 1) || !infer_numbers(a, "stride", &w->stride, 1) ||
-        !infer_numbers(a, "dilation", &w->dilation, 1) ||
-        !infer_numbers(a, "padding", &w->pad_before, 0) ||
-        !infer_numbers(a, "padding", &w->pad_after, 0))
+    if (!infer_floats(a) || !type_check(&image, a->op->name, a->error) ||
+        !check_image(&image, a->op->name, a->error) || !check_numbers(w, a->op->name, a->error))
         return false;
     ir_type taps = tensor_type(image.dtype, w->size);
     if (!type_check(&taps, a->op->name, a->error)) return false;
 
     *out = w->image;
     for (int i = 0; i < w->size.rank; i++) {
-        if (travel(w, i) < 0)
+        if (window_travel(w, i) < 0)
             return infer_fail(a, "the window %s does not fit in %s, whose channels come last",
                               shape_name(&w->size).text, type_name(&image).text);
-        out->dims[1 + i] = travel(w, i) / w->stride.dims[i] + 1;
+        out->dims[1 + i] = window_travel(w, i) / w->stride.dims[i] + 1;
     }
     return true;
 }
@@ -90,7 +107,7 @@ window window_of(const window_attrs *attrs) {
     for (int i = 0; i < attrs->size.rank; i++) {
         int axis = SPATIAL_AXES - attrs->size.rank + i;
         w.in[axis] = attrs->image.dims[1 + i];
-        w.out[axis] = travel(attrs, i) / attrs->stride.dims[i] + 1;
+        w.out[axis] = window_travel(attrs, i) / attrs->stride.dims[i] + 1;
         w.size[axis] = attrs->size.dims[i];
         w.stride[axis] = attrs->stride.dims[i];
         w.dilation[axis] = attrs->dilation.dims[i];

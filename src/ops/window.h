@@ -15,10 +15,19 @@ extern const attr_schema window_schema;
 
 static inline int64_t channels_of(const shape *s) { return s->dims[s->rank - 1]; }
 
-/* Fills in the attributes, for a window of `size` over x. A stride of 0 becomes 1, or the window's
- * size for `pooling`. */
+bool check_image(const ir_type *image, const char *who, error *e);
+
+typedef struct window_request {
+    window_attrs attrs;
+    ct_window_options options; /* For those that are not attributes. */
+} window_request;
+
+/* Reads and checks the options of a window of `size` over x. A stride of 0 becomes 1, or the
+ * window's size for `pooling`. */
 bool read_window(ct_context *ct, const char *who, const ir_type *x, const shape *size, bool pooling,
-                 const ct_window_options *options, window_attrs *out);
+                 const ct_window_options *options, window_request *out);
+/* How far the window can move along spatial axis i. Negative if it does not fit at all. */
+int64_t window_travel(const window_attrs *w, int i);
 
 /* Checks the attributes, and gives the output's shape with the image's channels. */
 bool infer_window(const infer_args *a, shape *out);

@@ -1,7 +1,12 @@
 #include "support/samples.h"
 
-static const ct_window_options awkward = {sizeof awkward, {2, 3, 1}, {1, 2, 1},
-                                          {1, 2, 0},      {0, 1, 1}, 2};
+static const ct_window_options awkward = {.size = sizeof awkward,
+                                          .stride = {2, 3, 1},
+                                          .dilation = {1, 2, 1},
+                                          .pad_before = {1, 2, 0},
+                                          .pad_after = {0, 1, 1},
+                                          .groups = 2,
+                                          .output_padding = {1, 2, 0}};
 
 static ct_tensor conv(ct_tensor x, ct_tensor w) { return ct_conv(x, w, NULL); }
 static ct_tensor awkward_conv(ct_tensor x, ct_tensor w) { return ct_conv(x, w, &awkward); }
@@ -14,6 +19,25 @@ static ct_tensor avg_pool(ct_tensor x) { return ct_avg_pool(x, CT_DIMS(3), NULL)
 static ct_tensor awkward_avg_pool(ct_tensor x) {
     return ct_avg_pool(x, CT_DIMS(3, 2, 2), &awkward);
 }
+static ct_tensor conv_transpose(ct_tensor x, ct_tensor w) {
+    return ct_conv_transpose(x, w, &awkward);
+}
+static ct_tensor overhanging_avg_pool(ct_tensor x) {
+    ct_window_options o = awkward;
+    o.ceil_mode = o.count_padding = true;
+    return ct_avg_pool(x, CT_DIMS(3, 2), &o);
+}
+static ct_tensor resize_nearest(ct_tensor x) {
+    return ct_resize(x, CT_DIMS(5), CT_RESIZE_NEAREST, NULL);
+}
+static ct_tensor resize_area(ct_tensor x) {
+    return ct_resize(x, CT_DIMS(2, 3, 2), CT_RESIZE_AREA, NULL);
+}
+static ct_tensor resize_cubic(ct_tensor x) {
+    ct_resize_options o = CT_RESIZE_DEFAULTS;
+    o.antialias = true;
+    return ct_resize(x, CT_DIMS(3, 7), CT_RESIZE_CUBIC, &o);
+}
 
 const sample image_samples[] = {
     {"conv", .binary = conv,
@@ -25,5 +49,11 @@ const sample image_samples[] = {
     {"awkward max_pool", awkward_max_pool, .inputs = "x[2,7,8,3]"},
     {"avg_pool", avg_pool, .inputs = "x[2,7,3]"},
     {"awkward avg_pool", awkward_avg_pool, .inputs = "x[1,6,5,3,2]"},
+    {"conv_transpose", .binary = conv_transpose,
+     .inputs = "x[2,4,4]x[3,3,4];x[1,3,2,6]x[3,2,1,6];x[0,2,2]x[2,1,2]"},
+    {"overhanging avg_pool", overhanging_avg_pool, .inputs = "x[2,7,5,3]"},
+    {"resize nearest", resize_nearest, .inputs = "x[2,3,2];x[1,12,1]", .integers = true},
+    {"resize area", resize_area, .inputs = "x[1,5,2,4,3]"},
+    {"resize cubic", resize_cubic, .inputs = "x[2,8,3,3];x[0,1,1,2]"},
     {.name = NULL},
 };
