@@ -7,6 +7,7 @@
 
 #include <cotan/ops/elementwise.h>
 #include <cotan/ops/image.h>
+#include <cotan/ops/index.h>
 #include <cotan/ops/linalg.h>
 #include <cotan/ops/neural.h>
 #include <cotan/ops/random.h>

@@ -21,7 +21,7 @@ static object *fold(ct_context *ct, const op_def *op, tensor *const *in, const v
     tensor *out = tensor_new(ct, type);
     if (out)
         run_reference(
-            &(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct)});
+            &(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct), NULL});
     return (object *)out;
 }
 

@@ -31,6 +31,18 @@ bool read_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis
     return true;
 }
 
+bool read_new_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis) {
+    int rank = of->shape.rank + 1;
+    if (rank > MAX_RANK)
+        return fail(context_error(ct), CT_ERROR_LIMIT, "%s: the result would have over %d axes",
+                    who, MAX_RANK);
+    if (*axis < -rank || *axis >= rank)
+        return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                    "%s: %s has no place for a new axis %" PRId64, who, type_name(of).text, *axis);
+    if (*axis < 0) *axis += rank;
+    return true;
+}
+
 bool read_axes(ct_context *ct, const char *who, const ir_type *of, ct_dims axes, axis_set *out) {
     if (axes.count == CT_ALL_AXES.count) {
         *out = (1U << of->shape.rank) - 1;

@@ -12,6 +12,8 @@ bool read_list(ct_context *ct, const char *who, ct_dims dims, shape *out);
 bool read_type(ct_context *ct, const char *who, ct_dtype dtype, ct_dims dims, ir_type *out);
 /* Makes a negative axis count from the start. */
 bool read_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis);
+/* The same, for an axis that is to be added. It is numbered as in the result. */
+bool read_new_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis);
 bool read_axes(ct_context *ct, const char *who, const ir_type *of, ct_dims axes, axis_set *out);
 
 #endif

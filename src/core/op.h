@@ -32,6 +32,7 @@ typedef struct kernel_args {
     const void *attrs;
     const array *in, *out;
     error *error;
+    void *scratch; /* Uninitialised, and aligned to a cache line. */
 } kernel_args;
 
 /* The one entry point for operators. It runs the operator, or adds a node while a function is being

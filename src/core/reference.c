@@ -134,6 +134,6 @@ bool worth_folding(const op_def *op, const ir_type *const *in, const ir_type *ou
     /* A float that is broadcast costs less as it is, and rewrites can still see its value. Integers
      * are folded all the same, since they may go on to be sizes. */
     if (type_is_float(out) && type_count(out) > largest) return false;
-    return has_reference(op) && op_output_count(op) == 1 &&
+    return has_reference(op) && !op->scratch_bytes && op_output_count(op) == 1 &&
            max_i64(largest, type_count(out)) <= LARGEST_FOLDED;
 }

@@ -10,6 +10,16 @@ typedef struct layout {
     int64_t strides[MAX_RANK];
 } layout;
 
+/* A dense array as `outer` blocks, each of `inner` interleaved lines that run along one axis. */
+typedef struct lines {
+    int64_t outer, length, inner;
+} lines;
+
+static inline lines lines_along(const shape *s, int64_t axis) {
+    return (lines){shape_product(s, 0, (int)axis), s->dims[axis],
+                   shape_product(s, (int)axis + 1, s->rank)};
+}
+
 layout layout_dense(const shape *s);
 /* A layout of shape `from`, seen as one of the shape `to` that it broadcasts to. */
 layout layout_broadcast(const layout *l, const shape *from, const shape *to);

@@ -83,12 +83,14 @@ struct op_def {
 
     /* The plain kernel: the specification of the tuned ones, and what runs where there is none. */
     void (*reference)(const struct kernel_args *k);
+    /* The working memory that `reference` needs, if any. Such an operator is never folded. */
+    size_t (*scratch_bytes)(const ir_type *const *in, const void *attrs);
     /* An elementwise operator on one element, by whether its last input is a float. It takes only
      * the kinds of number that it has a function for. */
     double (*real)(const double *x);
     int64_t (*integer)(const int64_t *x);
     uint64_t (*u64)(const uint64_t *x); /* Only where `integer` would be wrong from 2^63 on. */
-    /* A reduction's binary operator, and the result of folding nothing with it. */
+    /* The binary operator that a reduction or the like folds with, and what nothing folds to. */
     const op_def *combine;
     double identity;
     /* For an operator that only picks elements: turns its input's layout into its result's. */

@@ -146,12 +146,12 @@ ct_tensor ct_pad(ct_tensor x, int64_t axis, int64_t before, int64_t after) {
 }
 
 /* In halves, so that each element is copied a logarithmic number of times. */
-static ct_tensor concat_halves(const ct_tensor *parts, size_t count, concat_attrs attrs) {
-    if (count == 1) return *parts;
+static ct_tensor join_halves(const ct_tensor *parts, size_t count, int64_t axis, bool stacks) {
+    if (count == 1) return stacks ? ct_unsqueeze(*parts, axis) : *parts;
     ct_scope scope = ct_scope_open(context_among(parts, count));
-    ct_tensor first = concat_halves(parts, count / 2, attrs);
-    ct_tensor second = concat_halves(parts + count / 2, count - count / 2, attrs);
-    return ct_scope_return(scope, apply2(&op_concat, first, second, &attrs));
+    ct_tensor first = join_halves(parts, count / 2, axis, stacks);
+    ct_tensor second = join_halves(parts + count / 2, count - count / 2, axis, stacks);
+    return ct_scope_return(scope, apply2(&op_concat, first, second, &(concat_attrs){axis}));
 }
 
 ct_tensor ct_concat(const ct_tensor *parts, size_t count, int64_t axis) {
@@ -160,5 +160,21 @@ ct_tensor ct_concat(const ct_tensor *parts, size_t count, int64_t axis) {
     const ir_type *type = operand_type(ct, parts[0], "concat");
     if (!type || !read_axis(ct, "concat", type, &axis)) return poison(ct);
     if (count == 1) return handle_new(ct, operand_get(ct, parts[0], "concat"));
-    return concat_halves(parts, count, (concat_attrs){axis});
+    return join_halves(parts, count, axis, false);
+}
+
+ct_tensor ct_stack(const ct_tensor *parts, size_t count, int64_t axis) {
+    if (!parts || !count) return CT_NONE;
+    ct_context *ct = context_among(parts, count);
+    const ir_type *first = operand_type(ct, parts[0], "stack");
+    if (!first || !read_new_axis(ct, "stack", first, &axis)) return poison(ct);
+    for (size_t i = 1; i < count; i++) {
+        const ir_type *type = operand_type(ct, parts[i], "stack");
+        if (!type) return poison(ct);
+        if (type->dtype != first->dtype || !shape_equal(&type->shape, &first->shape))
+            return ct_fail(ct, CT_ERROR_ARGUMENT, "stack: part %zu is %s, but part 0 is %s", i,
+                           type_name(type).text, type_name(first).text);
+    }
+    composite c = composite_begin(ct, "stack");
+    return composite_end(c, join_halves(parts, count, axis, true));
 }

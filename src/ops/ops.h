@@ -15,9 +15,9 @@ typedef const op_def *const op_family[];
 extern op_family arithmetic_ops, bound_ops, rounding_ops, logic_ops, math_ops, trigonometry_ops,
     activation_ops, select_ops;
 
-extern op_family reduce_ops;
+extern op_family reduce_ops, statistics_ops, cumsum_ops, sort_ops;
 
-extern op_family shape_ops, join_ops, index_ops;
+extern op_family shape_ops, slice_ops, join_ops, index_ops, untake_ops, put_ops, locate_ops;
 
 extern op_family matmul_ops, solve_ops, conv_ops, pool_ops;
 
@@ -63,6 +63,9 @@ ct_tensor narrowed(ct_tensor result, ct_dtype dtype);
 extern const op_def op_sum;
 /* Undoes broadcasting: sums x down to a shape that broadcasts to its own. */
 ct_tensor sum_to_shape(ct_tensor x, const shape *to);
+/* For the gradient of a maximum or minimum: the elements that tie for it, and the share of each. */
+ct_tensor attains(ct_tensor x, ct_tensor extremum);
+ct_tensor share_among(ct_tensor dout, ct_tensor count);
 
 /* shape.c */
 typedef struct shape_attrs {
@@ -71,10 +74,17 @@ typedef struct shape_attrs {
 typedef struct transpose_attrs {
     shape order;
 } transpose_attrs;
-extern const op_def op_reshape, op_broadcast, op_transpose, op_slice, op_iota;
+extern const op_def op_reshape, op_broadcast, op_transpose, op_iota;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
 /* Whether emit_zeros made it. */
 bool is_zeros(const ir_value *value);
+
+/* slice.c */
+extern const op_def op_slice;
+
+/* untake.c. The transpose of ct_take: zeros with `size` positions along `axis`, which counts from
+ * the start, and each part added where it would be taken from. */
+ct_tensor untake(ct_tensor part, ct_tensor indices, int64_t axis, int64_t size);
 
 /* join.c */
 extern const op_def op_pad;

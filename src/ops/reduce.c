@@ -1,6 +1,7 @@
 /* Reductions. In the IR they keep their axes, with size 1, so that a result broadcasts against its
  * input and the two can share a loop. Dropping the axes is a reshape. */
 #include "ops/ops.h"
+#include "ops/order.h"
 
 #include <math.h>
 
@@ -47,11 +48,18 @@ static bool infer_extremum(const infer_args *a, ir_type *out) {
     return infer_reduced(a, true, out);
 }
 
+ct_tensor attains(ct_tensor x, ct_tensor extremum) {
+    return ct_or(ct_equal(x, extremum), ct_is_nan(x));
+}
+
+ct_tensor share_among(ct_tensor dout, ct_tensor count) {
+    return narrowed(ct_div(widened(dout), count), ct_dtype_of(dout));
+}
+
 static void extremum_grad(const grad_args *g, ct_tensor *dx) {
-    ct_tensor x = g->in[0];
-    ct_tensor wins = ct_maximum(ct_equal(x, g->out[0]), ct_not_equal(x, x));
-    ct_tensor winners = apply1(&op_sum, ct_cast(wins, g->types[0]->dtype), g->attrs);
-    dx[0] = ct_where(wins, ct_div(g->dout[0], winners), ct_scalar_like(x, 0));
+    ct_tensor x = g->in[0], wins = attains(x, g->out[0]);
+    ct_tensor winners = apply1(&op_sum, ct_cast(wins, dtype_widened(g->types[0]->dtype)), g->attrs);
+    dx[0] = ct_where(wins, share_among(g->dout[0], winners), ct_scalar_like(x, 0));
 }
 
 static const op_def op_max = {
@@ -78,30 +86,34 @@ static const op_def op_min = {
     .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
-static bool infer_argmax(const infer_args *a, ir_type *out) {
+static bool infer_arg_extremum(const infer_args *a, ir_type *out) {
     if (__builtin_popcount(axes_of(a->attrs)) != 1) return infer_fail(a, "it takes one axis");
     if (!infer_reduced(a, true, out)) return false;
     out->dtype = CT_I64;
     return true;
 }
 
-static bool beats(const array *x, int64_t challenger, int64_t holder) {
-    ct_dtype dtype = x->type->dtype;
-    if (!ct_dtype_is_float(dtype))
-        return load_integer(dtype, x->data, challenger) > load_integer(dtype, x->data, holder);
-    double a = load_real(dtype, x->data, challenger), b = load_real(dtype, x->data, holder);
-    return a > b || (isnan(a) && !isnan(b));
+/* The highest key wins. A NaN does so in either direction. */
+static uint64_t winning_key(const kernel_args *k, int64_t index) {
+    uint64_t key = order_key(k->in, index);
+    bool is_nan = key == UINT64_MAX && type_is_float(k->in->type);
+    return k->op->combine == &op_maximum || is_nan ? key : ~key;
 }
 
-static void argmax_reference(const kernel_args *k) {
-    const shape *s = &k->in->type->shape;
-    int axis = __builtin_ctz(axes_of(k->attrs));
-    int64_t length = s->dims[axis], stride = shape_product(s, axis + 1, s->rank);
-    for (int64_t at = 0, count = type_count(k->out->type); at < count; at++) {
-        int64_t first = at / stride * stride * length + at % stride, best = 0;
-        for (int64_t i = 1; i < length; i++)
-            if (beats(k->in, first + i * stride, first + best * stride)) best = i;
-        ((int64_t *)k->out->data)[at] = best;
+static void arg_extremum_reference(const kernel_args *k) {
+    lines l = lines_along(&k->in->type->shape, __builtin_ctz(axes_of(k->attrs)));
+    int64_t *out = k->out->data;
+    for (int64_t o = 0; o < l.outer; o++) {
+        for (int64_t j = 0; j < l.inner; j++, out++) {
+            uint64_t best = 0;
+            *out = 0;
+            for (int64_t i = 0; i < l.length; i++) {
+                uint64_t key = winning_key(k, (o * l.length + i) * l.inner + j);
+                if (key <= best) continue;
+                best = key;
+                *out = i;
+            }
+        }
     }
 }
 
@@ -110,11 +122,22 @@ static const op_def op_argmax = {
     .inputs = 1,
     .flags = OP_NO_GRADIENT,
     .attrs = &reduce_schema,
-    .infer = infer_argmax,
-    .reference = argmax_reference,
+    .infer = infer_arg_extremum,
+    .reference = arg_extremum_reference,
+    .combine = &op_maximum,
 };
 
-op_family reduce_ops = {&op_sum, &op_max, &op_min, &op_argmax, NULL};
+static const op_def op_argmin = {
+    .name = "argmin",
+    .inputs = 1,
+    .flags = OP_NO_GRADIENT,
+    .attrs = &reduce_schema,
+    .infer = infer_arg_extremum,
+    .reference = arg_extremum_reference,
+    .combine = &op_minimum,
+};
+
+op_family reduce_ops = {&op_sum, &op_max, &op_min, &op_argmax, &op_argmin, NULL};
 
 static ct_tensor reduce(const op_def *op, ct_tensor x, ct_dims axes, bool keep) {
     ct_context *ct = x.context;
@@ -138,17 +161,8 @@ ct_tensor ct_argmax(ct_tensor x, int64_t axis, bool keep) {
     return reduce(&op_argmax, x, CT_DIMS(axis), keep);
 }
 
-ct_tensor ct_mean(ct_tensor x, ct_dims axes, bool keep) {
-    ct_context *ct = x.context;
-    const ir_type *type = operand_type(ct, x, "mean");
-    if (!type) return poison(ct);
-    if (!type_is_float(type))
-        return ct_fail(ct, CT_ERROR_ARGUMENT, "mean: it takes floats, not %s; convert with ct_cast",
-                       type_name(type).text);
-    composite c = composite_begin(ct, "mean");
-    ct_tensor sum = ct_sum(x, axes, keep);
-    int64_t results = ct_count(sum), length = results ? type_count(type) / results : 0;
-    return composite_end(c, ct_div(sum, ct_scalar_like(x, (double)length)));
+ct_tensor ct_argmin(ct_tensor x, int64_t axis, bool keep) {
+    return reduce(&op_argmin, x, CT_DIMS(axis), keep);
 }
 
 ct_tensor sum_to_shape(ct_tensor x, const shape *to) {

@@ -16,10 +16,17 @@ static const op_def *const *const families[] = {
     select_ops,
     /* Along axes. */
     reduce_ops,
+    statistics_ops,
+    cumsum_ops,
+    sort_ops,
     /* Moving elements. */
     shape_ops,
+    slice_ops,
     join_ops,
     index_ops,
+    untake_ops,
+    put_ops,
+    locate_ops,
     /* Products and windows. */
     matmul_ops,
     solve_ops,

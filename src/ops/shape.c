@@ -94,46 +94,6 @@ const op_def op_transpose = {
     .grad = transpose_grad,
 };
 
-typedef struct slice_attrs {
-    int64_t axis, start, stop;
-} slice_attrs;
-
-static const attr_schema slice_schema = {sizeof(slice_attrs),
-                                         {ATTR_FIELD(slice_attrs, axis, ATTR_INT),
-                                          ATTR_FIELD(slice_attrs, start, ATTR_INT),
-                                          ATTR_FIELD(slice_attrs, stop, ATTR_INT)}};
-
-static bool infer_slice(const infer_args *a, ir_type *out) {
-    const slice_attrs *s = a->attrs;
-    *out = *a->in[0];
-    if (!infer_axis(a, s->axis, out->shape.rank)) return false;
-    if (s->start < 0 || s->stop < s->start || s->stop > out->shape.dims[s->axis])
-        return infer_fail(a, "%" PRId64 " to %" PRId64 " is not a range on axis %" PRId64 " of %s",
-                          s->start, s->stop, s->axis, type_name(out).text);
-    out->shape.dims[s->axis] = s->stop - s->start;
-    return true;
-}
-
-static void slice_view(const void *attrs, const shape *in, layout *l) {
-    (void)in;
-    const slice_attrs *s = attrs;
-    l->offset += s->start * l->strides[s->axis];
-}
-
-static void slice_grad(const grad_args *g, ct_tensor *dx) {
-    const slice_attrs *s = g->attrs;
-    dx[0] = ct_pad(g->dout[0], s->axis, s->start, g->types[0]->shape.dims[s->axis] - s->stop);
-}
-
-const op_def op_slice = {
-    .name = "slice",
-    .inputs = 1,
-    .attrs = &slice_schema,
-    .infer = infer_slice,
-    .view = slice_view,
-    .grad = slice_grad,
-};
-
 static bool infer_iota(const infer_args *a, ir_type *out) {
     *out = tensor_type(CT_I64, *target(a->attrs));
     return true;
@@ -152,7 +112,7 @@ const op_def op_iota = {
     .reference = iota_reference,
 };
 
-op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_slice, &op_iota, NULL};
+op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_iota, NULL};
 
 ir_value *emit_zeros(ir_builder b, const ir_type *type) {
     ir_value *zero = emit_scalar(b, type->dtype, 0);
@@ -204,12 +164,6 @@ ct_tensor ct_transpose(ct_tensor x, ct_dims order) {
     for (int i = 0; i < attrs.order.rank; i++)
         if (!read_axis(ct, "transpose", type, &attrs.order.dims[i])) return poison(ct);
     return apply1(&op_transpose, x, &attrs);
-}
-
-ct_tensor ct_slice(ct_tensor x, int64_t axis, int64_t start, int64_t stop) {
-    const ir_type *type = operand_type(x.context, x, "slice");
-    if (!type || !read_axis(x.context, "slice", type, &axis)) return poison(x.context);
-    return apply1(&op_slice, x, &(slice_attrs){axis, start, stop});
 }
 
 ct_tensor ct_iota(ct_context *ct, ct_dims dims) {

@@ -37,7 +37,7 @@ static ir_value *fold_constants(ir_builder b, const ir_node *node) {
     array out = {type, arena_alloc(&b.region->module->arena, type_bytes(type), 1)};
     if (!out.data) return NULL;
     error rejected = {0}; /* Left for the run to report. */
-    run_reference(&(kernel_args){op, node->attrs, in, &out, &rejected});
+    run_reference(&(kernel_args){op, node->attrs, in, &out, &rejected, NULL});
     return failed(&rejected) ? NULL : emit_constant(b, type, out.data);
 }
 

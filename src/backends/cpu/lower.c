@@ -11,17 +11,25 @@ static void run_plain(const void *params, const launch *l) {
         in[i] = (array){&node->inputs[i]->type, l->buffers[i]};
     for (int i = 0; i < node->output_count; i++)
         out[i] = (array){&node->outputs[i]->type, l->buffers[node->input_count + i]};
-    run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error});
+    run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error, l->scratch});
 }
 
 static bool overwrites_first(const void *params, int input, int output) {
     return ((const ir_node *)params)->op->flags & OP_IN_PLACE && !input && !output;
 }
 
+static size_t plain_scratch_bytes(const ir_node *node) {
+    if (!node->op->scratch_bytes) return 0;
+    const ir_type *types[OP_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++) types[i] = &node->inputs[i]->type;
+    return node->op->scratch_bytes(types, node->attrs);
+}
+
 static bool lower_plain(const ir_node *node, kernel *out) {
     *out = (kernel){.name = node->op->name,
                     .run = run_plain,
                     .params = node,
+                    .scratch_bytes = plain_scratch_bytes(node),
                     .may_overwrite = overwrites_first};
     return has_reference(node->op) || fail(ir_error(node->parent->module), CT_ERROR_UNSUPPORTED,
                                            "%s has no kernel for the CPU", node->op->name);

@@ -1,0 +1,43 @@
+/* What the operators that take positions from data share. */
+#ifndef COTAN_OPS_INDEXING_H
+#define COTAN_OPS_INDEXING_H
+
+#include "ops/ops.h"
+
+typedef struct index_attrs {
+    int64_t axis;
+    int64_t size; /* Of that axis, in the tensor that is indexed. */
+} index_attrs;
+
+extern const attr_schema index_schema;
+
+static inline int64_t index_at(const array *indices, int64_t position) {
+    return load_index(indices->type->dtype, indices->data, position);
+}
+
+/* index.c. In all of these the indices are input 1. */
+bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
+/* `whole` with the indexed axis replaced by the indices' shape. */
+bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out);
+/* Whether `part` is what the indices would take from `whole`. */
+bool infer_part(const infer_args *a, const ir_type *whole, const ir_type *part);
+/* Records an error unless every index is in range. */
+bool check_indices(const kernel_args *k, const ir_type *whole);
+
+/* Handles `length` elements, from these offsets in a tensor and in its taken part. */
+typedef void run_visitor(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length);
+/* Visits, in the part's order, each run of elements that the checked indices pair. */
+void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit);
+void copy_elements(const array *to, int64_t to_index, const array *from, int64_t from_index,
+                   int64_t count);
+
+/* locate.c. These give i64 positions in a tensor of shape `s`, for ct_gather with all its axes made
+ * one, for ct_gather_nd with the batch and indexed axes made one, and for ct_slice_at. */
+ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
+ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
+ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
+
+/* put.c. Like ct_scatter_reduce, for the positions of ct_take. The axis counts from the start. */
+ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how);
+
+#endif

@@ -1,0 +1,121 @@
+/* Writing to the positions that take would read. */
+#include "ops/indexing.h"
+
+#include "core/reference.h"
+
+#include <string.h>
+
+static bool infer_put(const infer_args *a, ir_type *out) {
+    *out = *a->in[0];
+    return infer_part(a, out, a->in[2]);
+}
+
+static void replace_run(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length) {
+    copy_elements(k->out, in_whole, &k->in[2], in_part, length);
+}
+
+static void combine_run(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length) {
+    ct_dtype dtype = k->out->type->dtype;
+    for (int64_t i = 0; i < length; i++) {
+        element pair[] = {{dtype, k->out->data, in_whole + i}, {dtype, k->in[2].data, in_part + i}};
+        compute_element(k->op->combine, pair, pair[0]);
+    }
+}
+
+static void put_reference(const kernel_args *k) {
+    const ir_type *type = k->out->type;
+    if (!check_indices(k, type) || !type_count(type)) return;
+    if (k->out->data != k->in->data) memcpy(k->out->data, k->in->data, type_bytes(type));
+    pair_runs(k, type, k->op->combine ? combine_run : replace_run);
+}
+
+/* Whether no later index is the same, in a shape that broadcasts against the part. */
+static ct_tensor is_last(ct_tensor indices, const index_attrs *at, int later_axes) {
+    ct_context *ct = indices.context;
+    ct_tensor flat = ct_reshape(indices, CT_DIMS(-1)), order = ct_iota(ct, ct_shape(flat));
+    ct_tensor last = put(ct_full(ct, CT_I64, CT_DIMS(at->size), 0), flat, order, 0, CT_REPLACE);
+    ct_tensor wins = ct_reshape(ct_equal(ct_take(last, flat, 0), order), ct_shape(indices));
+    for (int i = 0; i < later_axes; i++) wins = ct_unsqueeze(wins, -1);
+    return wins;
+}
+
+static void put_grad(const grad_args *g, ct_tensor *dx) {
+    const index_attrs *at = g->attrs;
+    ct_tensor dout = g->dout[0], indices = g->in[1], zero = ct_scalar_like(dout, 0);
+    if (g->needs[0])
+        dx[0] = put(dout, indices, ct_broadcast(zero, dims_of(&g->types[2]->shape)), at->axis,
+                    CT_REPLACE);
+    if (g->needs[2])
+        dx[2] = ct_where(is_last(indices, at, g->types[0]->shape.rank - (int)at->axis - 1),
+                         ct_take(dout, indices, at->axis), zero);
+}
+
+static const op_def op_put = {
+    .name = "put",
+    .inputs = 3,
+    .flags = OP_FALLIBLE | OP_IN_PLACE,
+    .attrs = &index_schema,
+    .infer = infer_put,
+    .reference = put_reference,
+    .grad = put_grad,
+    .grad_reads = READS_SECOND,
+};
+
+static void put_extremum_grad(const grad_args *g, ct_tensor *dx) {
+    const index_attrs *at = g->attrs;
+    ct_dtype dtype = dtype_widened(g->types[0]->dtype);
+    ct_tensor indices = g->in[1], zero = ct_scalar_like(g->dout[0], 0);
+    ct_tensor stays = attains(g->in[0], g->out[0]);
+    ct_tensor wins = attains(g->in[2], ct_take(g->out[0], indices, at->axis));
+    ct_tensor winners =
+        ct_add(ct_cast(stays, dtype), untake(ct_cast(wins, dtype), indices, at->axis, at->size));
+    ct_tensor share = share_among(g->dout[0], winners);
+    if (g->needs[0]) dx[0] = ct_where(stays, share, zero);
+    if (g->needs[2]) dx[2] = ct_where(wins, ct_take(share, indices, at->axis), zero);
+}
+
+#define PUT_EXTREMUM(label, binary)                                                                \
+    {                                                                                              \
+        .name = (label), .inputs = 3, .flags = OP_FALLIBLE | OP_IN_PLACE, .attrs = &index_schema,  \
+        .infer = infer_put, .reference = put_reference, .combine = (binary),                       \
+        .grad = put_extremum_grad, .grad_reads = READS_INPUTS | READS_OUTPUT,                      \
+    }
+
+static const op_def op_put_max = PUT_EXTREMUM("put_max", &op_maximum);
+static const op_def op_put_min = PUT_EXTREMUM("put_min", &op_minimum);
+
+op_family put_ops = {&op_put, &op_put_max, &op_put_min, NULL};
+
+/* With the indices sorted, a scan that doubles its reach leaves each whole product at the last of
+ * its factors, which is the one that put keeps. Nothing is divided, so the derivatives are right
+ * at zeros. */
+static ct_tensor put_product(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis) {
+    const ir_type *type = operand_type(x.context, x, "put");
+    if (!type) return poison(x.context);
+    lines l = lines_along(&type->shape, axis);
+    int64_t count = ct_count(indices);
+    ct_tensor flat = ct_reshape(indices, CT_DIMS(count)), order = ct_argsort(flat, 0, false);
+    ct_tensor sorted = ct_take(flat, order, 0), one = ct_scalar_like(x, 1);
+    ct_tensor products = ct_take(ct_reshape(part, CT_DIMS(l.outer, count, l.inner)), order, 1);
+    for (int64_t reach = 1; reach < count; reach *= 2) {
+        ct_tensor same =
+            ct_equal(ct_slice(sorted, 0, reach, count), ct_slice(sorted, 0, 0, count - reach));
+        ct_tensor earlier = ct_pad(ct_slice(products, 1, 0, count - reach), 1, reach, 0);
+        ct_tensor reaches = ct_unsqueeze(ct_pad(same, 0, reach, 0), 1);
+        products = ct_mul(products, ct_where(reaches, earlier, one));
+    }
+    ct_tensor ones = ct_broadcast(one, CT_DIMS(l.outer, l.length, l.inner));
+    return ct_mul(x, ct_reshape(put(ones, sorted, products, 1, CT_REPLACE), ct_shape(x)));
+}
+
+ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how) {
+    index_attrs at = {axis, ct_dim(x, axis)};
+    switch (how) {
+    case CT_REPLACE: return apply3(&op_put, x, indices, part, &at);
+    case CT_ADD: return ct_add(x, untake(part, indices, axis, at.size));
+    case CT_MULTIPLY: return put_product(x, indices, part, axis);
+    case CT_MAXIMUM: return apply3(&op_put_max, x, indices, part, &at);
+    case CT_MINIMUM: return apply3(&op_put_min, x, indices, part, &at);
+    }
+    return ct_fail(x.context, CT_ERROR_ARGUMENT, "%d is not a ct_combine", (int)how);
+}
