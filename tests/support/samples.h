@@ -6,14 +6,17 @@
 
 typedef struct sample {
     const char *name;
-    /* One of these three. */
+    /* One of these three. The result may be a tuple. */
     ct_tensor (*unary)(ct_tensor x);
     ct_tensor (*binary)(ct_tensor a, ct_tensor b);
     ct_tensor (*general)(const ct_tensor *in);
     /* Sets of inputs, with ';' between them. An input is a letter and a shape, as in "x[2,3]":
-     * x is a number from -2 to 2, p a positive one, i an i32 from 0 to 2, and b a bool. */
+     * x is a number from -2 to 2, p a positive one, i an i32 from 0 to 2, and b a bool.
+     * d is like x, but its elements are well apart: finite differences never change their order. */
     const char *inputs;
-    bool integers; /* x and p may be integers too. */
+    bool integers; /* x, p and d may be integers too. */
+    /* The reason, if kernels may disagree on infinite, NaN or huge inputs. */
+    const char *ordinary_only;
 } sample;
 
 /* A scalar, nothing, less than a vector, an odd length, and enough for several tiles. */

@@ -39,18 +39,23 @@ static ct_tensor resize_cubic(ct_tensor x) {
     return ct_resize(x, CT_DIMS(3, 7), CT_RESIZE_CUBIC, &o);
 }
 
+static const char spreads[] = "tuned kernels multiply an infinite weight by zeros at the borders";
+
 const sample image_samples[] = {
     {"conv", .binary = conv,
      .inputs = "x[2,5,3]x[2,3,4];x[2,5,4,3]x[3,2,3,5];x[1,3,3,3,2]x[2,1,2,2,3];x[0,3,1]x[2,1,1];"
-               "x[1,3,0]x[2,0,2]"},
-    {"awkward conv", .binary = awkward_conv, .inputs = "x[2,7,4]x[3,2,6];x[2,6,7,4]x[3,2,2,2]"},
-    {"conv layer", .general = conv_layer, .inputs = "x[2,5,5,3]x[3,3,3,9]x[9]"},
+               "x[1,3,0]x[2,0,2]",
+     .ordinary_only = spreads},
+    {"awkward conv", .binary = awkward_conv, .inputs = "x[2,7,4]x[3,2,6];x[2,6,7,4]x[3,2,2,2]",
+     .ordinary_only = spreads},
+    {"conv layer", .general = conv_layer, .inputs = "x[2,5,5,3]x[3,3,3,9]x[9]",
+     .ordinary_only = spreads},
     {"max_pool", max_pool, .inputs = "x[2,5,4,3];x[1,2,2,19];x[0,2,2,1]"},
     {"awkward max_pool", awkward_max_pool, .inputs = "x[2,7,8,3]"},
     {"avg_pool", avg_pool, .inputs = "x[2,7,3]"},
     {"awkward avg_pool", awkward_avg_pool, .inputs = "x[1,6,5,3,2]"},
     {"conv_transpose", .binary = conv_transpose,
-     .inputs = "x[2,4,4]x[3,3,4];x[1,3,2,6]x[3,2,1,6];x[0,2,2]x[2,1,2]"},
+     .inputs = "x[2,4,4]x[3,3,4];x[1,3,2,6]x[3,2,1,6];x[0,2,2]x[2,1,2]", .ordinary_only = spreads},
     {"overhanging avg_pool", overhanging_avg_pool, .inputs = "x[2,7,5,3]"},
     {"resize nearest", resize_nearest, .inputs = "x[2,3,2];x[1,12,1]", .integers = true},
     {"resize area", resize_area, .inputs = "x[1,5,2,4,3]"},
