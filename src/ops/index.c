@@ -8,8 +8,7 @@ const attr_schema index_schema = {
     sizeof(index_attrs),
     {ATTR_FIELD(index_attrs, axis, ATTR_INT), ATTR_FIELD(index_attrs, size, ATTR_INT)}};
 
-/* The position of the first index outside 0 to size - 1, or -1. */
-static int64_t first_outside(const array *indices, int64_t size) {
+int64_t first_outside(const array *indices, int64_t size) {
     for (int64_t i = 0, count = type_count(indices->type); i < count; i++)
         if ((uint64_t)index_at(indices, i) >= (uint64_t)size) return i;
     return -1;
@@ -68,8 +67,13 @@ void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit) {
 void copy_elements(const array *to, int64_t to_index, const array *from, int64_t from_index,
                    int64_t count) {
     size_t size = ct_dtype_size(to->type->dtype);
-    memcpy((char *)to->data + (size_t)to_index * size,
-           (const char *)from->data + (size_t)from_index * size, (size_t)count * size);
+    char *target = (char *)to->data + (size_t)to_index * size;
+    const char *source = (const char *)from->data + (size_t)from_index * size;
+    /* A gather copies single elements, and with a constant size that needs no call. */
+    if ((size_t)count * size == sizeof(float))
+        memcpy(target, source, sizeof(float));
+    else
+        memcpy(target, source, (size_t)count * size);
 }
 
 static bool infer_take(const infer_args *a, ir_type *out) { return infer_taken(a, a->in[0], out); }

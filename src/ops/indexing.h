@@ -12,11 +12,16 @@ typedef struct index_attrs {
 extern const attr_schema index_schema;
 
 static inline int64_t index_at(const array *indices, int64_t position) {
+    if (indices->type->dtype == CT_I64) return ((const int64_t *)indices->data)[position];
     return load_index(indices->type->dtype, indices->data, position);
 }
 
-/* index.c. In all of these the indices are input 1. */
+/* index.c */
+/* The position of the first index outside 0 to size - 1, or -1. */
+int64_t first_outside(const array *indices, int64_t size);
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
+
+/* In the following, the indices are input 1. */
 /* `whole` with the indexed axis replaced by the indices' shape. */
 bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out);
 /* Whether `part` is what the indices would take from `whole`. */
@@ -37,7 +42,8 @@ ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 
-/* put.c. Like ct_scatter_reduce, for the positions of ct_take. The axis counts from the start. */
+/* put.c. Like ct_scatter_reduce, for positions as ct_take has them, which must have been checked.
+ */
 ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how);
 
 #endif

@@ -17,7 +17,9 @@ static bool infer_located(const infer_args *a, ir_type *out) {
     ir_type whole = tensor_type(CT_I64, l->shape);
     *out = tensor_type(CT_I64, a->in[0]->shape);
     return type_check(&whole, a->op->name, a->error) && infer_integers(a, a->in[0], "indices") &&
-           infer_axis(a, l->axis, l->shape.rank);
+           ((l->axis >= 0 && l->axis < l->shape.rank) ||
+            infer_fail(a, "cannot index the shape %s from axis %" PRId64,
+                       shape_name(&l->shape).text, l->axis));
 }
 
 static bool read_index(const kernel_args *k, int64_t position, int64_t axis, int64_t *index) {

@@ -9,8 +9,7 @@ uint64_t order_key(const array *x, int64_t index) {
     const uint64_t middle = UINT64_C(1) << 63;
     ct_dtype dtype = x->type->dtype;
     if (!ct_dtype_is_float(dtype))
-        return (uint64_t)load_integer(dtype, x->data, index) +
-               (dtype_holds(dtype, -1) ? middle : 0);
+        return (uint64_t)load_integer(dtype, x->data, index) + (dtype == CT_U64 ? 0 : middle);
     double value = load_real(dtype, x->data, index), size = fabs(value);
     if (isnan(value)) return UINT64_MAX;
     uint64_t bits;

@@ -1,4 +1,7 @@
-/* Writing to the positions that take would read. */
+/* Writing to the positions that take would read.
+ *
+ * The positions come from locate.c, which has checked them. So these operators cannot fail, and a
+ * plan may let them write straight into a variable or a loop's state. */
 #include "ops/indexing.h"
 
 #include "core/reference.h"
@@ -24,8 +27,9 @@ static void combine_run(const kernel_args *k, int64_t in_whole, int64_t in_part,
 
 static void put_reference(const kernel_args *k) {
     const ir_type *type = k->out->type;
-    if (!check_indices(k, type) || !type_count(type)) return;
     if (k->out->data != k->in->data) memcpy(k->out->data, k->in->data, type_bytes(type));
+    /* IR that was parsed may lack the check, and must still not write out of bounds. */
+    if (first_outside(&k->in[1], ((const index_attrs *)k->attrs)->size) >= 0) return;
     pair_runs(k, type, k->op->combine ? combine_run : replace_run);
 }
 
@@ -53,7 +57,7 @@ static void put_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_put = {
     .name = "put",
     .inputs = 3,
-    .flags = OP_FALLIBLE | OP_IN_PLACE,
+    .flags = OP_IN_PLACE,
     .attrs = &index_schema,
     .infer = infer_put,
     .reference = put_reference,
@@ -74,15 +78,29 @@ static void put_extremum_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[2]) dx[2] = ct_where(wins, ct_take(share, indices, at->axis), zero);
 }
 
-#define PUT_EXTREMUM(label, binary)                                                                \
-    {                                                                                              \
-        .name = (label), .inputs = 3, .flags = OP_FALLIBLE | OP_IN_PLACE, .attrs = &index_schema,  \
-        .infer = infer_put, .reference = put_reference, .combine = (binary),                       \
-        .grad = put_extremum_grad, .grad_reads = READS_INPUTS | READS_OUTPUT,                      \
-    }
+static const op_def op_put_max = {
+    .name = "put_max",
+    .inputs = 3,
+    .flags = OP_IN_PLACE,
+    .attrs = &index_schema,
+    .infer = infer_put,
+    .reference = put_reference,
+    .combine = &op_maximum,
+    .grad = put_extremum_grad,
+    .grad_reads = READS_INPUTS | READS_OUTPUT,
+};
 
-static const op_def op_put_max = PUT_EXTREMUM("put_max", &op_maximum);
-static const op_def op_put_min = PUT_EXTREMUM("put_min", &op_minimum);
+static const op_def op_put_min = {
+    .name = "put_min",
+    .inputs = 3,
+    .flags = OP_IN_PLACE,
+    .attrs = &index_schema,
+    .infer = infer_put,
+    .reference = put_reference,
+    .combine = &op_minimum,
+    .grad = put_extremum_grad,
+    .grad_reads = READS_INPUTS | READS_OUTPUT,
+};
 
 op_family put_ops = {&op_put, &op_put_max, &op_put_min, NULL};
 
