@@ -4,9 +4,8 @@
 
 #include <cotan/types.h>
 
-/* Reads an IDX file, the format of MNIST, gzipped or not. Signed bytes and 16-bit integers become
- * i32. A file that is missing, truncated, damaged or of another format is CT_ERROR_FILE, with the
- * path and the cause in the message. */
+/* Reads an IDX file, the format of MNIST, gzipped or not. A file that is missing, truncated,
+ * damaged or of another format is CT_ERROR_FILE, with the path and the cause in the message. */
 CT_API ct_tensor ct_load_idx(ct_context *ct, const char *path);
 
 #endif

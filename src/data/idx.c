@@ -11,13 +11,11 @@ enum { MAX_RANK = 8, FIRST_BUFFER = 1 << 16 };
 
 typedef struct element_type {
     unsigned char code;
-    unsigned char size; /* in the file */
     ct_dtype dtype;
 } element_type;
 
 static const element_type element_types[] = {
-    {0x08, 1, CT_U8},  {0x09, 1, CT_I32}, {0x0b, 2, CT_I32},
-    {0x0c, 4, CT_I32}, {0x0d, 4, CT_F32}, {0x0e, 8, CT_F64},
+    {0x08, CT_U8}, {0x09, CT_I8}, {0x0b, CT_I16}, {0x0c, CT_I32}, {0x0d, CT_F32}, {0x0e, CT_F64},
 };
 
 typedef struct reader {
@@ -83,7 +81,7 @@ static bool read_shape(reader *r) {
 
 /* The header may lie, so the buffer grows only as the bytes turn up. The caller frees `*data`. */
 static bool read_elements(const reader *r, unsigned char **data) {
-    size_t total = r->count * r->type.size, have = 0;
+    size_t total = r->count * ct_dtype_size(r->type.dtype), have = 0;
     while (have < total) {
         size_t step = have ? have : FIRST_BUFFER;
         size_t capacity = step < total - have ? have + step : total;
@@ -104,28 +102,20 @@ static bool read_elements(const reader *r, unsigned char **data) {
     return !ct_failed(r->ct);
 }
 
-/* Puts the elements in the host's byte order, and widens the signed ones that are under 32 bits.
- * `to` may be `from` where the size stays. */
-static void decode(const reader *r, const unsigned char *from, unsigned char *to) {
-    size_t size = r->type.size;
-    uint64_t sign = (uint64_t)1 << (8 * size - 1);
-    for (size_t i = 0; i < r->count; i++) {
-        uint64_t bits = big_endian(from + i * size, size);
-        uint32_t extended = (uint32_t)((bits ^ sign) - sign);
-        if (size == sizeof bits)
-            memcpy(to + i * sizeof bits, &bits, sizeof bits);
-        else
-            memcpy(to + i * sizeof extended, &extended, sizeof extended);
-    }
-}
-
+/* Puts the elements in the host's byte order first. */
 static ct_tensor make_tensor(const reader *r, unsigned char *data) {
     size_t size = ct_dtype_size(r->type.dtype);
-    unsigned char *wide = data && size > r->type.size ? ct_alloc(r->ct, r->count, size) : data;
-    if (wide && size > 1) decode(r, data, wide);
-    ct_tensor tensor = ct_tensor_new(r->ct, r->type.dtype, (ct_dims){r->shape, r->rank}, wide);
-    if (wide != data) ct_free(r->ct, wide);
-    return tensor;
+    for (size_t i = 0; data && size > 1 && i < r->count; i++) {
+        unsigned char *element = data + i * size;
+        uint64_t bits = big_endian(element, size);
+        if (size == sizeof(uint16_t))
+            memcpy(element, &(uint16_t){(uint16_t)bits}, size);
+        else if (size == sizeof(uint32_t))
+            memcpy(element, &(uint32_t){(uint32_t)bits}, size);
+        else
+            memcpy(element, &bits, size);
+    }
+    return ct_tensor_new(r->ct, r->type.dtype, (ct_dims){r->shape, r->rank}, data);
 }
 
 /* With an error pending, ct_fail only hands out poison. */

@@ -118,10 +118,10 @@ static void check_refused(const fixture *f, bytes b, ct_status code, const char 
 
 static void every_element_type(void **state) {
     check_loads(*state, TWO_BY_THREE, "u8[2,3]", (uint8_t[]){1, 2, 3, 4, 5, 255}, 6);
-    check_loads(*state, BYTES(0, 0, 0x09, 1, 0, 0, 0, 3, 0x7f, 0x80, 0xff), "i32[3]",
-                (int32_t[]){127, -128, -1}, 12);
-    check_loads(*state, BYTES(0, 0, 0x0b, 1, 0, 0, 0, 2, 0x01, 0x82, 0x80, 0x00), "i32[2]",
-                (int32_t[]){0x182, -32768}, 8);
+    check_loads(*state, BYTES(0, 0, 0x09, 1, 0, 0, 0, 3, 0x7f, 0x80, 0xff), "i8[3]",
+                (int8_t[]){127, -128, -1}, 3);
+    check_loads(*state, BYTES(0, 0, 0x0b, 1, 0, 0, 0, 2, 0x01, 0x82, 0x80, 0x00), "i16[2]",
+                (int16_t[]){0x182, -32768}, 4);
     check_loads(*state, BYTES(0, 0, 0x0c, 1, 0, 0, 0, 2, 1, 2, 3, 4, 0xff, 0xff, 0xff, 0xfe),
                 "i32[2]", (int32_t[]){0x01020304, -2}, 8);
     check_loads(*state, BYTES(0, 0, 0x0d, 1, 0, 0, 0, 2, 0x3d, 0xcc, 0xcc, 0xcd, 0xc0, 0x20, 0, 0),
@@ -133,7 +133,7 @@ static void every_element_type(void **state) {
 
 static void scalars_and_empty_tensors(void **state) {
     check_loads(*state, BYTES(0, 0, 0x08, 0, 7), "u8[]", (uint8_t[]){7}, 1);
-    check_loads(*state, BYTES(0, 0, 0x0b, 2, 0, 0, 0, 0, 0, 0, 1, 0), "i32[0,256]", "", 0);
+    check_loads(*state, BYTES(0, 0, 0x0b, 2, 0, 0, 0, 0, 0, 0, 1, 0), "i16[0,256]", "", 0);
 }
 
 static void a_file_larger_than_the_buffers(void **state) {

@@ -1,6 +1,10 @@
 /* The error of our own elementary functions, over the floats, against libm's doubles.
  *
- * It takes every 4,099th float, or every $COTAN_STRIDE-th: 1 proves the bounds, in some minutes. */
+ * It takes every 4,099th float, or every $COTAN_STRIDE-th: 1 proves the bounds, in some minutes
+ * a function. $COTAN_FUNCTION names the only one to take. */
+typedef double exact;
+
+#include "kernels/activations.h"
 #include "kernels/support.h"
 
 enum { USUAL_STRIDE = 4099, BATCH = 4096 };
@@ -9,6 +13,7 @@ typedef struct function {
     const char *op;
     double (*reference)(double);
     double ulps;
+    double floor; /* A smaller result has the bound of one this large. */
 } function;
 
 /* One level's loop for a function, and its largest error so far. */
@@ -42,10 +47,11 @@ static double ulp_at(double x) {
     return FLT_EPSILON * (power > FLT_MIN ? power : FLT_MIN);
 }
 
-/* A wrong sign, even of a zero, is an infinite error. So is a NaN or an infinity out of place. */
-static double error_of(float got, double want, double ulp) {
+/* A wrong sign, even of a zero, is an infinite error, except in the slopes, which cross zero. So is
+ * a NaN or an infinity out of place. */
+static double error_of(const function *f, float got, double want, double ulp) {
     if (isnan(want) || isnan(got)) return isnan(want) && isnan(got) ? 0 : INFINITY;
-    if (!signbit(got) != !signbit(want)) return INFINITY;
+    if (f->floor < 1 && !signbit(got) != !signbit(want)) return INFINITY;
     if (isinf((float)want)) return isinf(got) ? 0 : INFINITY;
     return fabs(got - want) / ulp;
 }
@@ -66,12 +72,12 @@ static void measure(const function *f, candidate *candidates, int count, const f
     static float got[BATCH];
     for (int i = 0; i < BATCH; i++) {
         want[i] = f->reference(x[i]);
-        ulp[i] = ulp_at(want[i]);
+        ulp[i] = ulp_at(fmax(fabs(want[i]), f->floor));
     }
     for (candidate *c = candidates; c < candidates + count; c++) {
         c->run(got, (const void *[LOOP_MAX_INPUTS]){x}, 0, BATCH);
         for (int i = 0; i < BATCH; i++) {
-            double ulps = error_of(got[i], want[i], ulp[i]);
+            double ulps = error_of(f, got[i], want[i], ulp[i]);
             if (ulps <= c->worst) continue;
             c->worst = ulps;
             c->worst_at = x[i];
@@ -95,19 +101,26 @@ static void sweep(const function *f) {
     }
 }
 
-static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static const function functions[] = {
+    {"exp", exp, 1, 0},
+    {"tanh", tanh, 3.5, 0},
+    {"sigmoid", sigmoid, 3.5, 0},
+    {"silu", silu, 4, 0x1p-118},
+    {"gelu", gelu, 8, 0x1p-118},
+    {"gelu_tanh", gelu_tanh, 4, 0.25},
+    {"silu_slope", silu_slope, 4, 1},
+    {"gelu_slope", gelu_slope, 4, 1},
+    {"gelu_tanh_slope", gelu_tanh_slope, 4, 1},
+};
 
-static void exp_is_accurate(void **state) { (void)state, sweep(&(function){"exp", exp, 1}); }
-static void tanh_is_accurate(void **state) { (void)state, sweep(&(function){"tanh", tanh, 3.5}); }
-static void sigmoid_is_accurate(void **state) {
-    (void)state, sweep(&(function){"sigmoid", sigmoid, 3.5});
+static void errors_are_within_bounds(void **state) {
+    (void)state;
+    const char *only = getenv("COTAN_FUNCTION");
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (!only || strcmp(only, functions[i].op) == 0) sweep(&functions[i]);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(exp_is_accurate),
-        cmocka_unit_test(tanh_is_accurate),
-        cmocka_unit_test(sigmoid_is_accurate),
-    };
+    const struct CMUnitTest tests[] = {cmocka_unit_test(errors_are_within_bounds)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,7 +22,8 @@ typedef struct lowering {
 } lowering;
 
 static vector_loop find_loop(const cpu_level *level, const char *op, ct_dtype in, ct_dtype out) {
-    const loop_entry *tables[] = {level->f32->loops, level->f64->loops};
+    const loop_entry *tables[] = {level->f32->loops, level->f64->loops, level->f32->mixed_loops,
+                                  level->f64->mixed_loops};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const loop_entry *e = tables[i]; e->op; e++)
             if (e->in == in && e->out == out && strcmp(e->op, op) == 0) return e->run;

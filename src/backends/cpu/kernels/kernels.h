@@ -50,7 +50,7 @@ typedef struct reduce_entry {
  * parameters in the arena. They return false only when that fails. Every size in a problem is at
  * least 1. The output never overlaps an input, and all of it is written. */
 typedef struct float_kernels {
-    const loop_entry *loops;
+    const loop_entry *loops, *mixed_loops; /* From reals to reals, and all others. */
     const compound_entry *compounds;
     const reduce_entry *reductions;
     bool (*matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);

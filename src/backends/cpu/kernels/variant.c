@@ -3,6 +3,7 @@
 
 const float_kernels SYMBOL(kernels) = {
     .loops = SYMBOL(loops),
+    .mixed_loops = SYMBOL(mixed_loops),
     .compounds = SYMBOL(compounds),
     .reductions = SYMBOL(reductions),
     .matmul = SYMBOL(prepare_matmul),

@@ -5,7 +5,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/simd.h"
 
-extern const loop_entry SYMBOL(loops)[];
+extern const loop_entry SYMBOL(loops)[], SYMBOL(mixed_loops)[];
 extern const compound_entry SYMBOL(compounds)[];
 extern const reduce_entry SYMBOL(reductions)[];
 
