@@ -11,7 +11,7 @@ static ct_value entropy(const ct_value *args, void *user) {
 
 TEST(cross_entropy_and_its_gradient) {
     ct_tensor labels = VECTOR(CT_U8, 2, 1);
-    ct_loss_options o = CT_LOSS_DEFAULTS;
+    ct_cross_entropy_options o = CT_CROSS_ENTROPY_DEFAULTS;
     EXPECT_NEAR(ct_cross_entropy(logits(), labels, NULL), 1e-14, 1.2558682848905545);
     o.reduction = CT_REDUCE_SUM;
     EXPECT_NEAR(ct_cross_entropy(logits(), labels, &o), 1e-14, 2.511736569781109);
@@ -55,7 +55,7 @@ TEST(a_layer_shows_its_parameters_and_uses_them) {
 TEST(a_convolution_layer_takes_its_options) {
     ct_window_options window = CT_WINDOW_DEFAULTS;
     window.groups = window.stride[1] = 2;
-    ct_layer_options o = {sizeof o, CT_F64, false, &window};
+    ct_layer_options o = {sizeof o, CT_F64, false, .window = &window};
     ct_function layer = ct_conv_layer("conv", ct_key(cx, 0), 8, 64, CT_DIMS(2, 2), &o);
     window.stride[1] = 0;
     ct_variable weight = ct_at(ct_bound(layer), 0);

@@ -9,6 +9,7 @@
 #include <cotan/nn/layers.h>
 #include <cotan/nn/losses.h>
 #include <cotan/nn/optimizers.h>
+#include <cotan/nn/recurrent.h>
 #include <cotan/nn/trainer.h>
 
 #endif

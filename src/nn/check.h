@@ -25,6 +25,15 @@ static inline bool same_type(ct_tensor a, ct_tensor b) {
     return ct_dtype_of(a) == ct_dtype_of(b) && same_dims(ct_shape(a), ct_shape(b));
 }
 
+/* Fails unless x is a tensor or a variable of this context. */
+static inline bool check_tensor(ct_context *ct, const char *who, const char *what, ct_value x) {
+    if (x.context && x.context != ct)
+        ct_fail(ct, CT_ERROR_HANDLE, "%s: the handle belongs to another context", who);
+    else if (ct_kind_of(x) != CT_KIND_TENSOR && ct_kind_of(x) != CT_KIND_VARIABLE)
+        ct_fail(ct, CT_ERROR_HANDLE, "%s: expected a tensor as %s", who, what);
+    return !ct_failed(ct);
+}
+
 static inline bool is_function_of(ct_value f, size_t arity) {
     return ct_kind_of(f) == CT_KIND_FUNCTION && ct_arity(f) == arity;
 }

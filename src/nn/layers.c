@@ -1,111 +1,132 @@
-/* A layer is a function with its parameters bound as its first arguments. */
-#include <cotan/cotan.h>
+/* Linear, convolution, embedding and dropout layers. */
+#include "nn/layer.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-enum { LONGEST_WEIGHT_SHAPE = 5 };
+enum { WEIGHT, BIAS };
 
-/* What a layer's body needs to know. Its function holds a copy. */
-typedef struct layer {
-    bool bias;
-    ct_window_options window;
-} layer;
+static ct_tensor biased(ct_tensor y, ct_tensor bias) { return bias.context ? ct_add(y, bias) : y; }
 
-static ct_tensor input_of(const ct_value *args, const layer *l) { return args[l->bias ? 2 : 1]; }
-
-static ct_tensor add_bias(ct_tensor y, const ct_value *args, const layer *l) {
-    return l->bias ? ct_add(y, args[1]) : y;
+/* The bias is added before the leading axes come back, so that it joins the product's kernel. */
+ct_tensor layer_affine(ct_tensor x, ct_tensor weight, ct_tensor bias) {
+    ct_tensor y = ct_matmul(x, weight);
+    ct_dims shape = ct_shape(y);
+    if (!bias.context || shape.count <= 2 || !ct_count(y)) return biased(y, bias);
+    return ct_reshape(ct_add(ct_reshape(y, CT_DIMS(-1, ct_dim(y, -1))), bias), shape);
 }
 
-static ct_value linear(const ct_value *args, void *user) {
-    return add_bias(ct_matmul(input_of(args, user), args[0]), args, user);
-}
-
-static ct_value convolution(const ct_value *args, void *user) {
-    const layer *l = user;
-    return add_bias(ct_conv(input_of(args, l), args[0], &l->window), args, l);
-}
-
-typedef struct initialiser {
-    ct_dtype dtype;
-    ct_dims shape;
-    double bound;
-} initialiser;
-
-static ct_value draw(const ct_value *key, void *user) {
-    const initialiser *i = user;
-    ct_tensor unit = ct_random_uniform(*key, i->dtype, i->shape);
-    return ct_sub(ct_scale(unit, 2 * i->bound), ct_scalar_like(unit, i->bound));
-}
-
-static ct_variable new_parameter(const char *layer_name, const char *suffix, ct_tensor key,
-                                 ct_dtype dtype, ct_dims shape, double bound) {
-    ct_context *ct = key.context;
-    size_t size = strlen(layer_name) + strlen(suffix) + 1;
-    char *name = ct_alloc(ct, size, 1);
-    if (name) snprintf(name, size, "%s%s", layer_name, suffix);
-
-    ct_scope scope = ct_scope_open(ct);
-    /* Compiled, since one operator at a time would take several times the parameter's memory. */
-    ct_function f = ct_function_new(ct, 1, draw, &(initialiser){dtype, shape, bound}, NULL);
-    ct_tensor initial = ct_call1(ct_jit(f), key);
-    ct_variable parameter = ct_scope_return(scope, ct_parameter_new(name, initial));
-    ct_free(ct, name);
-    return parameter;
-}
-
-/* The weights' last axis is the outputs, and the others feed each of those. */
-static ct_function new_layer(const char *name, ct_tensor key, ct_dims weights, ct_dtype dtype,
-                             ct_callback body, layer l) {
-    ct_context *ct = key.context;
-    if (!name) return ct_fail(ct, CT_ERROR_ARGUMENT, "a layer's name is NULL");
-    double fan_in = 1;
-    for (int64_t i = 0; i < weights.count - 1; i++) fan_in *= (double)weights.values[i];
-    double bound = fan_in > 0 ? 1 / sqrt(fan_in) : 0;
-
-    ct_scope scope = ct_scope_open(ct);
-    ct_value parameters[2];
-    size_t count = 0;
-    parameters[count++] =
-        new_parameter(name, ".weight", ct_key_split(key, 0), dtype, weights, bound);
-    if (l.bias)
-        parameters[count++] = new_parameter(name, ".bias", ct_key_split(key, 1), dtype,
-                                            CT_DIMS(weights.values[weights.count - 1]), bound);
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.name = name;
-    options.user_size = sizeof l;
-    ct_function f = ct_function_new(ct, count + 1, body, &l, &options);
-    return ct_scope_return(scope, ct_bind(f, parameters, count));
+static ct_value linear(const layer_call *call) {
+    return layer_affine(call->x, call->variables[WEIGHT], call->variables[BIAS]);
 }
 
 ct_function ct_linear_layer(const char *name, ct_tensor key, int64_t inputs, int64_t outputs,
                             const ct_layer_options *options) {
-    ct_layer_options o = CT_LAYER_DEFAULTS;
-    ct_read_options(key.context, "linear_layer", options, &o);
-    return new_layer(name, key, CT_DIMS(inputs, outputs), o.dtype, linear, (layer){.bias = o.bias});
+    layer_builder b = layer_begin("linear_layer", name, key, options);
+    layer_check_size(&b, "inputs", inputs);
+    layer_check_size(&b, "outputs", outputs);
+    ct_function uniform = layer_uniform(&b, (double)inputs);
+    layer_add_weight(&b, "weight", CT_DIMS(inputs, outputs), uniform);
+    layer_add_bias(&b, "bias", outputs, uniform);
+    return layer_end(&b, &(layer){.forward = linear}, sizeof(layer));
+}
+
+typedef struct conv_layer {
+    layer base;
+    bool transposed;
+    ct_window_options window;
+} conv_layer;
+
+static ct_value convolution(const layer_call *call) {
+    const conv_layer *l = call->layer;
+    ct_tensor y =
+        (l->transposed ? ct_conv_transpose : ct_conv)(call->x, call->variables[WEIGHT], &l->window);
+    return biased(y, call->variables[BIAS]);
+}
+
+enum { LONGEST_WINDOW = 3 };
+
+static bool check_conv(const layer_builder *b, int64_t inputs, int64_t outputs, ct_dims window,
+                       int64_t groups) {
+    if (!window.values || window.count < 1 || window.count > LONGEST_WINDOW) {
+        ct_fail(b->ct, CT_ERROR_ARGUMENT, "%s: the window needs 1 to 3 sizes", b->who);
+        return false;
+    }
+    if (!layer_check_size(b, "inputs", inputs) || !layer_check_size(b, "outputs", outputs))
+        return false;
+    if (groups >= 1 && inputs % groups == 0 && outputs % groups == 0) return true;
+    ct_fail(b->ct, CT_ERROR_ARGUMENT,
+            "%s: cannot split %" PRId64 " and %" PRId64 " channels into %" PRId64 " groups", b->who,
+            inputs, outputs, groups);
+    return false;
+}
+
+static ct_function new_conv_layer(layer_builder b, int64_t inputs, int64_t outputs, ct_dims window,
+                                  bool transposed) {
+    conv_layer l = {{.forward = convolution}, transposed, CT_WINDOW_DEFAULTS};
+    ct_read_options(b.ct, b.who, b.options.window, &l.window);
+    if (check_conv(&b, inputs, outputs, window, l.window.groups)) {
+        int64_t dims[LONGEST_WINDOW + 2];
+        memcpy(dims, window.values, (size_t)window.count * sizeof *dims);
+        dims[window.count] = (transposed ? outputs : inputs) / l.window.groups;
+        dims[window.count + 1] = transposed ? inputs : outputs;
+        double fan_in = 1;
+        for (int64_t i = 0; i <= window.count; i++) fan_in *= (double)dims[i];
+        ct_function uniform = layer_uniform(&b, fan_in);
+        layer_add_weight(&b, "weight", (ct_dims){dims, window.count + 2}, uniform);
+        layer_add_bias(&b, "bias", outputs, uniform);
+    }
+    return layer_end(&b, &l.base, sizeof l);
 }
 
 ct_function ct_conv_layer(const char *name, ct_tensor key, int64_t inputs, int64_t outputs,
                           ct_dims window, const ct_layer_options *options) {
-    ct_context *ct = key.context;
-    ct_layer_options o = CT_LAYER_DEFAULTS;
-    ct_read_options(ct, "conv_layer", options, &o);
-    layer l = {o.bias, CT_WINDOW_DEFAULTS};
-    ct_read_options(ct, "conv_layer", o.window, &l.window);
+    layer_builder b = layer_begin("conv_layer", name, key, options);
+    return new_conv_layer(b, inputs, outputs, window, false);
+}
 
-    int64_t groups = l.window.groups, dims[LONGEST_WEIGHT_SHAPE];
-    if (!window.values || window.count < 1 || window.count > LONGEST_WEIGHT_SHAPE - 2)
-        return ct_fail(ct, CT_ERROR_ARGUMENT, "conv_layer: the window needs 1 to 3 sizes");
-    if (groups < 1 || inputs % groups || outputs % groups)
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "conv_layer: cannot split %" PRId64 " and %" PRId64 " channels into %" PRId64
-                       " groups",
-                       inputs, outputs, groups);
-    memcpy(dims, window.values, (size_t)window.count * sizeof *dims);
-    dims[window.count] = inputs / groups;
-    dims[window.count + 1] = outputs;
-    return new_layer(name, key, (ct_dims){dims, window.count + 2}, o.dtype, convolution, l);
+ct_function ct_conv_transpose_layer(const char *name, ct_tensor key, int64_t inputs,
+                                    int64_t outputs, ct_dims window,
+                                    const ct_layer_options *options) {
+    layer_builder b = layer_begin("conv_transpose_layer", name, key, options);
+    return new_conv_layer(b, inputs, outputs, window, true);
+}
+
+static ct_value embed(const layer_call *call) {
+    return ct_take(call->variables[WEIGHT], call->x, 0);
+}
+
+static ct_value embed_sparsely(const layer_call *call) {
+    return ct_lookup(call->variables[WEIGHT], call->x);
+}
+
+ct_function ct_embedding_layer(const char *name, ct_tensor key, int64_t rows, int64_t width,
+                               const ct_layer_options *options) {
+    layer_builder b = layer_begin("embedding_layer", name, key, options);
+    layer_check_size(&b, "rows", rows);
+    layer_check_size(&b, "width", width);
+    layer_add_weight(&b, "weight", CT_DIMS(rows, width), ct_init_normal(b.ct, 1));
+    layer l = {.forward = b.options.sparse ? embed_sparsely : embed};
+    return layer_end(&b, &l, sizeof l);
+}
+
+typedef struct dropout_layer {
+    layer base;
+    double rate;
+} dropout_layer;
+
+static ct_value drop(const layer_call *call) {
+    const dropout_layer *l = call->layer;
+    ct_variable key = call->variables[0];
+    ct_tensor y = ct_dropout(call->x, key, call->training ? l->rate : 0);
+    if (call->training) layer_advance_key(key);
+    return y;
+}
+
+ct_function ct_dropout_layer(const char *name, ct_tensor key, double rate) {
+    layer_builder b = layer_begin("dropout_layer", name, key, NULL);
+    check_setting(b.ct, b.who, "the rate", rate, 1);
+    layer_add_key(&b);
+    dropout_layer l = {{drop, .takes_mode = true}, rate};
+    return layer_end(&b, &l.base, sizeof l);
 }

@@ -144,6 +144,10 @@ ct_tensor ct_take(ct_tensor x, ct_tensor indices, int64_t axis) {
     return apply2(&op_take, x, indices, &(index_attrs){axis, type->shape.dims[axis]});
 }
 
+ct_tensor checked_labels(ct_tensor labels, int64_t classes) {
+    return apply1(&op_check_labels, labels, &(label_attrs){classes});
+}
+
 ct_tensor ct_one_hot(ct_tensor labels, int64_t classes) {
     ct_context *ct = labels.context;
     const ir_type *type = operand_type(ct, labels, "one_hot");
@@ -154,7 +158,7 @@ ct_tensor ct_one_hot(ct_tensor labels, int64_t classes) {
 
     composite c = composite_begin(ct, "one_hot");
     ct_tensor positions = ct_iota(ct, CT_DIMS(classes));
-    ct_tensor checked = apply1(&op_check_labels, labels, &(label_attrs){classes});
+    ct_tensor checked = checked_labels(labels, classes);
     checked = ct_reshape(checked, (ct_dims){column, type->shape.rank + 1});
     return composite_end(c, ct_equal(checked, positions));
 }

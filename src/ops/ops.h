@@ -21,7 +21,7 @@ extern op_family shape_ops, slice_ops, join_ops, index_ops, untake_ops, put_ops,
 
 extern op_family matmul_ops, solve_ops, conv_ops, pool_ops;
 
-extern op_family random_ops;
+extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
 extern op_family region_ops, control_ops, box_ops;
 
@@ -90,6 +90,9 @@ ct_tensor untake(ct_tensor part, ct_tensor indices, int64_t axis, int64_t size);
 extern const op_def op_pad;
 /* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
 extern const op_def op_add_padded;
+
+/* index.c. The labels as i64, or an error that names one out of range. */
+ct_tensor checked_labels(ct_tensor labels, int64_t classes);
 
 /* matmul.c */
 typedef struct matmul_attrs {

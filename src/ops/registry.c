@@ -34,6 +34,10 @@ static const op_def *const *const families[] = {
     pool_ops,
     /* For neural networks. */
     random_ops,
+    softmax_ops,
+    norm_ops,
+    attention_ops,
+    cross_entropy_ops,
     /* The compiler's own. */
     region_ops,
     control_ops,

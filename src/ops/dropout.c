@@ -1,0 +1,27 @@
+/* Dropout. Its gradient keeps one bool an element. */
+#include "ops/neural.h"
+
+bool check_fraction(error *e, const char *who, const char *what, double value) {
+    return (value >= 0 && value <= 1) ||
+           fail(e, CT_ERROR_ARGUMENT, "%s: %s is %g, but must be from 0 to 1", who, what, value);
+}
+
+ct_tensor ct_dropout(ct_tensor x, ct_tensor key, double rate) {
+    ct_context *ct = context_of(x, key);
+    const ir_type *type = operand_type(ct, x, "dropout");
+    if (!type || !operand_type(ct, key, "dropout") ||
+        !check_fraction(context_error(ct), "dropout", "the rate", rate))
+        return poison(ct);
+    if (!type_is_float(type))
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "dropout: it takes floats, not %s; convert with ct_cast",
+                       type_name(type).text);
+
+    composite c = composite_begin(ct, "dropout");
+    if (rate == 0) return composite_end(c, ct_reshape(x, dims_of(&type->shape)));
+    /* Drawn in one type, so that a key drops the same elements at every precision. */
+    ct_tensor draw = ct_random_uniform(key, CT_F32, dims_of(&type->shape));
+    ct_tensor dropped = ct_less(draw, ct_scalar_like(draw, rate));
+    ct_tensor kept = ct_scale(x, rate < 1 ? 1 / (1 - rate) : 0);
+    return composite_end(c, ct_where(dropped, ct_scalar_like(x, 0), kept));
+}

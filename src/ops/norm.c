@@ -1,0 +1,231 @@
+/* One operator normalises over a set of axes, and every norm is that with an ordinary product and
+ * sum after it. So a frozen scale or bias drops out of the backward pass like any other operand. */
+#include "ops/neural.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { NORMALIZED, MEAN, VARIANCE, RESULTS };
+
+static const attr_schema normalize_schema = {sizeof(normalize_attrs),
+                                             {ATTR_FIELD(normalize_attrs, axes, ATTR_AXES),
+                                              ATTR_FIELD(normalize_attrs, centred, ATTR_BOOL),
+                                              ATTR_FIELD(normalize_attrs, epsilon, ATTR_REAL)}};
+
+static bool infer_normalize(const infer_args *a, ir_type *out) {
+    const normalize_attrs *attrs = a->attrs;
+    ir_type statistic = tensor_type(dtype_widened(a->in[0]->dtype), a->in[0]->shape);
+    for (int i = 0; i < MAX_RANK; i++) {
+        if (!has_axis(attrs->axes, i)) continue;
+        if (!infer_axis(a, i, statistic.shape.rank)) return false;
+        statistic.shape.dims[i] = 1;
+    }
+    out[NORMALIZED] = *a->in[0];
+    out[MEAN] = out[VARIANCE] = statistic;
+    return infer_floats(a);
+}
+
+/* `total` over the number of elements of x that share a statistic. */
+static ct_tensor per_element(ct_tensor total, ct_tensor x) {
+    int64_t statistics = ct_count(total), length = statistics ? ct_count(x) / statistics : 0;
+    return ct_div(total, ct_scalar_like(total, (double)length));
+}
+
+static ct_tensor mean_of(ct_tensor x, const normalize_attrs *attrs) {
+    return per_element(apply1(&op_sum, x, &(reduce_attrs){attrs->axes}), x);
+}
+
+static ct_tensor inverse_deviation(ct_tensor variance, double epsilon) {
+    return ct_rsqrt(ct_add(variance, ct_scalar_like(variance, epsilon)));
+}
+
+static void normalize_decompose(const decompose_args *d, ct_tensor *out) {
+    const normalize_attrs *attrs = d->attrs;
+    ct_tensor x = d->in[0];
+    if (attrs->centred) {
+        out[MEAN] = mean_of(x, attrs);
+        /* Not x - mean: where the variance takes a loop of its own, sharing that would store it. */
+        out[VARIANCE] = mean_of(ct_square(ct_sub(out[MEAN], x)), attrs);
+        x = ct_sub(x, out[MEAN]);
+    } else {
+        out[VARIANCE] = mean_of(ct_square(x), attrs);
+        out[MEAN] = ct_zeros_like(out[VARIANCE]);
+    }
+    out[NORMALIZED] = ct_mul(x, inverse_deviation(out[VARIANCE], attrs->epsilon));
+}
+
+/* With r the inverse deviation: r (dy - mean(dy) - y mean(dy y)). */
+static ct_tensor through_normalized(ct_tensor y, ct_tensor dy, ct_tensor r,
+                                    const normalize_attrs *attrs) {
+    ct_tensor product = ct_mul(dy, y);
+    /* Both sums come before either is used, so that they share a loop. */
+    ct_tensor sum = apply1(&op_sum, dy, &(reduce_attrs){attrs->axes});
+    ct_tensor along_y = mean_of(product, attrs);
+    if (attrs->centred) dy = ct_sub(dy, per_element(sum, y));
+    return ct_mul(ct_sub(dy, ct_mul(y, along_y)), r);
+}
+
+static void normalize_grad(const grad_args *g, ct_tensor *dx) {
+    const normalize_attrs *attrs = g->attrs;
+    const ct_tensor *dout = g->dout;
+    ct_tensor y = widened(g->out[NORMALIZED]);
+    ct_tensor r = inverse_deviation(g->out[VARIANCE], attrs->epsilon);
+    ct_tensor sum = dout[NORMALIZED].context
+                        ? through_normalized(y, widened(dout[NORMALIZED]), r, attrs)
+                        : ct_zeros_like(y);
+    if (dout[MEAN].context && attrs->centred) sum = ct_add(sum, per_element(dout[MEAN], y));
+    if (dout[VARIANCE].context)
+        sum = ct_add(sum, ct_mul(y, per_element(ct_div(ct_scale(dout[VARIANCE], 2), r), y)));
+    dx[0] = narrowed(sum, g->types[0]->dtype);
+}
+
+const op_def op_normalize = {
+    .name = "normalize",
+    .inputs = 1,
+    .outputs = RESULTS,
+    .attrs = &normalize_schema,
+    .infer = infer_normalize,
+    .decompose = normalize_decompose,
+    .grad = normalize_grad,
+    .grad_reads = READS_OUTPUT,
+};
+
+op_family norm_ops = {&op_normalize, NULL};
+
+/* A call of one of the public norms. */
+typedef struct norm {
+    const char *who;
+    ct_tensor x, scale, bias;
+    const ir_type *type;
+    ct_norm_options options;
+} norm;
+
+static bool check_affine(const norm *n, const char *what, ct_tensor given) {
+    if (!given.context) return true;
+    ct_context *ct = n->x.context;
+    const ir_type *type = operand_type(ct, given, n->who);
+    if (!type) return false;
+    return (type->dtype == n->type->dtype && shape_broadcasts_to(&type->shape, &n->type->shape)) ||
+           fail(context_error(ct), CT_ERROR_ARGUMENT,
+                "%s: the %s %s must have the element type of %s, and broadcast to it", n->who, what,
+                type_name(type).text, type_name(n->type).text);
+}
+
+static bool read_norm(norm *n, int least_rank, const ct_norm_options *options) {
+    ct_context *ct = n->x.context ? n->x.context : context_of(n->scale, n->bias);
+    n->type = operand_type(ct, n->x, n->who);
+    n->options = (ct_norm_options)CT_NORM_DEFAULTS;
+    if (!n->type || !ct_read_options(ct, n->who, options, &n->options)) return false;
+    error *e = context_error(ct);
+    if (!type_is_float(n->type) || n->type->shape.rank < least_rank)
+        return fail(e, CT_ERROR_ARGUMENT, "%s: it takes floats with %d or more axes, not %s",
+                    n->who, least_rank, type_name(n->type).text);
+    if (!isfinite(n->options.epsilon) || n->options.epsilon < 0)
+        return fail(e, CT_ERROR_ARGUMENT, "%s: epsilon is %g, but must be finite and at least 0",
+                    n->who, n->options.epsilon);
+    return check_fraction(e, n->who, "momentum", n->options.momentum) &&
+           check_affine(n, "scale", n->scale) && check_affine(n, "bias", n->bias);
+}
+
+static ct_tensor affine(const norm *n, ct_tensor y) {
+    if (n->scale.context) y = ct_mul(y, n->scale);
+    return n->bias.context ? ct_add(y, n->bias) : y;
+}
+
+static ct_tensor trailing_norm(norm n, bool centred, const ct_norm_options *options) {
+    ct_context *ct = n.x.context;
+    if (!read_norm(&n, 1, options) || !read_axis(ct, n.who, n.type, &n.options.axis))
+        return poison(ct);
+    axis_set axes = (1U << n.type->shape.rank) - (1U << n.options.axis);
+    composite c = composite_begin(ct, n.who);
+    ct_tensor y = apply1(&op_normalize, n.x, &(normalize_attrs){axes, centred, n.options.epsilon});
+    return composite_end(c, affine(&n, y));
+}
+
+ct_tensor ct_layer_norm(ct_tensor x, ct_tensor scale, ct_tensor bias,
+                        const ct_norm_options *options) {
+    return trailing_norm((norm){"layer_norm", x, scale, .bias = bias}, true, options);
+}
+
+ct_tensor ct_rms_norm(ct_tensor x, ct_tensor scale, const ct_norm_options *options) {
+    return trailing_norm((norm){"rms_norm", x, .scale = scale}, false, options);
+}
+
+ct_tensor ct_group_norm(ct_tensor x, int64_t groups, ct_tensor scale, ct_tensor bias,
+                        const ct_norm_options *options) {
+    enum { POSITIONS = 1 << 1, MEMBERS = 1 << 3 };
+    ct_context *ct = x.context;
+    norm n = {"group_norm", x, scale, .bias = bias};
+    if (!read_norm(&n, 2, options)) return poison(ct);
+    const shape *s = &n.type->shape;
+    int64_t channels = s->dims[s->rank - 1], positions = shape_product(s, 1, s->rank - 1);
+    if (groups < 1 || channels % groups)
+        return ct_fail(ct, CT_ERROR_ARGUMENT,
+                       "group_norm: cannot split the channels of %s into %" PRId64 " groups",
+                       type_name(n.type).text, groups);
+
+    composite c = composite_begin(ct, n.who);
+    ct_tensor y = ct_reshape(x, CT_DIMS(s->dims[0], positions, groups, channels / groups));
+    y = apply1(&op_normalize, y, &(normalize_attrs){POSITIONS | MEMBERS, true, n.options.epsilon});
+    return composite_end(c, affine(&n, ct_reshape(y, dims_of(s))));
+}
+
+static bool check_statistic(const norm *n, const char *what, ct_tensor given, bool training) {
+    ct_context *ct = n->x.context;
+    const ir_type *type = operand_type(ct, given, n->who);
+    if (!type) return false;
+    if (!type_is_float(type) || !shape_equal(&type->shape, &(shape){1, {ct_dim(n->x, -1)}}))
+        return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                    "batch_norm: the %s %s needs one float for each channel of %s", what,
+                    type_name(type).text, type_name(n->type).text);
+    return !training || ct_kind_of(given) == CT_KIND_VARIABLE ||
+           fail(context_error(ct), CT_ERROR_ARGUMENT,
+                "batch_norm: training updates the %s, so it must be a variable", what);
+}
+
+static ct_tensor with_statistics(const norm *n, ct_tensor mean, ct_tensor variance) {
+    ct_tensor x = widened(n->x);
+    ct_tensor r = inverse_deviation(ct_cast(variance, ct_dtype_of(x)), n->options.epsilon);
+    return narrowed(ct_mul(ct_sub(x, ct_cast(mean, ct_dtype_of(x))), r), n->type->dtype);
+}
+
+/* The running statistic, moved towards `correction` times the batch's. */
+static ct_tensor moved(const norm *n, ct_variable running, ct_tensor batch, double correction) {
+    double momentum = n->options.momentum;
+    batch = ct_cast(ct_reshape(ct_stop_gradient(batch), ct_shape(running)), ct_dtype_of(running));
+    return ct_add(ct_scale(running, 1 - momentum), ct_scale(batch, momentum * correction));
+}
+
+static ct_tensor train_batch_norm(const norm *n, ct_variable mean, ct_variable variance) {
+    int last = n->type->shape.rank - 1;
+    double count = (double)shape_product(&n->type->shape, 0, last);
+    if (count < 2)
+        return ct_fail(n->x.context, CT_ERROR_ARGUMENT,
+                       "batch_norm: training needs two or more values for each channel, not %s",
+                       type_name(n->type).text);
+    ct_tensor out[RESULTS];
+    apply_all(NULL, &op_normalize, &n->x,
+              &(normalize_attrs){(1U << last) - 1, true, n->options.epsilon}, out);
+    ct_tensor y = affine(n, out[NORMALIZED]);
+    if (!mean.context) return y;
+
+    /* Whatever can fail comes before the first assignment. */
+    ct_tensor new_mean = moved(n, mean, out[MEAN], 1);
+    ct_tensor new_variance = moved(n, variance, out[VARIANCE], count / (count - 1));
+    ct_assign(mean, new_mean);
+    ct_assign(variance, new_variance);
+    return y;
+}
+
+ct_tensor ct_batch_norm(ct_tensor x, ct_tensor scale, ct_tensor bias, ct_tensor mean,
+                        ct_tensor variance, bool training, const ct_norm_options *options) {
+    norm n = {"batch_norm", x, scale, .bias = bias};
+    if (!read_norm(&n, 2, options)) return poison(x.context);
+    if ((!training || mean.context || variance.context) &&
+        !(check_statistic(&n, "mean", mean, training) &&
+          check_statistic(&n, "variance", variance, training)))
+        return poison(x.context);
+    composite c = composite_begin(x.context, n.who);
+    return composite_end(c, training ? train_batch_norm(&n, mean, variance)
+                                     : affine(&n, with_statistics(&n, mean, variance)));
+}
