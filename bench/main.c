@@ -115,7 +115,7 @@ static ct_tensor read_tensor(ct_context *ct, FILE *file, const char *path, ct_te
 
 static void read_parameters(ct_context *ct, FILE *file, const char *path, ct_value tree) {
     if (ct_kind_of(tree) != CT_KIND_TUPLE) {
-        ct_assign(tree, read_tensor(ct, file, path, tree));
+        if (ct_is_trainable(tree)) ct_assign(tree, read_tensor(ct, file, path, tree));
         return;
     }
     for (size_t i = 0; i < ct_length(tree); i++) read_parameters(ct, file, path, ct_at(tree, i));
@@ -127,7 +127,7 @@ static void read_model(ct_context *ct, const char *path, model *m) {
         ct_fail(ct, CT_ERROR_FILE, "%s: cannot open it", path);
         return;
     }
-    read_parameters(ct, file, path, m->parameters);
+    read_parameters(ct, file, path, m->variables);
     for (int i = 0; i < BATCH_TENSORS; i++) m->batch[i] = read_tensor(ct, file, path, m->batch[i]);
     if (fgetc(file) != EOF)
         ct_fail(ct, CT_ERROR_FILE, "%s: too long for this model and its batch", path);

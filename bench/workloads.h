@@ -10,8 +10,8 @@ enum { BATCH_TENSORS = 2 };
 typedef struct model {
     /* A function of the batch. */
     ct_function loss;
-    /* Nested tuples, with the parameters in the order in which PyTorch lists them. */
-    ct_value parameters;
+    /* Nested tuples, with the parameters among them in the order in which PyTorch lists them. */
+    ct_value variables;
     /* Inputs and targets. */
     ct_tensor batch[BATCH_TENSORS];
 } model;

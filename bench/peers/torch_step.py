@@ -20,6 +20,7 @@ from bench.peers.torch_models import WORKLOADS, Loss, Model, Workload
 Step = Callable[[], float]
 
 CHECK_STEPS = 10
+IMAGE_AXES = 4
 
 
 def in_bf16(loss: Loss) -> Loss:
@@ -105,12 +106,19 @@ def whole_step(w: Workload, loss: Loss, rate: float) -> Step:
     return step
 
 
+def cotan_layout(tensor: Tensor, module: nn.Module) -> Tensor:
+    """Cotan's weights have their outputs last, after any window and the inputs."""
+    if isinstance(module, nn.Conv2d):
+        return tensor.permute(2, 3, 1, 0)
+    return tensor.t() if isinstance(module, nn.Linear) else tensor
+
+
 def cotan_order(w: Workload) -> Iterator[Tensor]:
     """The parameters and then the batch, each in the layout that Cotan keeps it in."""
     for module in w.model.modules():
         for parameter in module.parameters(recurse=False):
-            yield parameter.t() if isinstance(module, nn.Linear) else parameter
-    yield w.inputs
+            yield cotan_layout(parameter, module)
+    yield w.inputs.permute(0, 2, 3, 1) if w.inputs.dim() == IMAGE_AXES else w.inputs
     yield w.targets
 
 
