@@ -148,7 +148,7 @@ TEST(mismatches_name_the_operator_and_the_types) {
     ct_add(matrix(), VECTOR(CT_F64, 1));
     expect_error(CT_ERROR_ARGUMENT, "add: f32[2,3] and f64[1] have different element types");
     ct_softmax(VECTOR(CT_I32, 1), 0);
-    expect_error(CT_ERROR_ARGUMENT, "softmax: exp: it takes floats, not i32[1]");
+    expect_error(CT_ERROR_ARGUMENT, "softmax: it takes floats, not i32[1]");
     ct_where(matrix(), matrix(), matrix());
     expect_error(CT_ERROR_ARGUMENT, "the condition is f32[2,3], not bools");
     total(VECTOR(CT_BOOL, 1));
