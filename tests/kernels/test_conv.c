@@ -205,11 +205,44 @@ static void groups(void **state) {
     check(p, INTEGERS, THREADS(2, 5));
 }
 
+static conv_problem depthwise(conv_problem p, int64_t channels) {
+    p.in_channels = p.out_channels = p.groups = channels;
+    return p;
+}
+
+/* Channels from part of a vector to several panels. With 25 taps the weight gradient packs dy. */
+static void depthwise_windows(void **state) {
+    (void)state;
+    rng r = {3};
+    for (int i = 0; i < 30; i++)
+        check(depthwise(random_problem(&r, 1 + i % 2), 2 + 5 * i % 71),
+              i % 3 ? FRACTIONS : SPECIALS, THREADS(1));
+    check(depthwise(random_problem(&r, 3), 19), INTEGERS, THREADS(1));
+    check(depthwise(layer(2, 17, 1, 1, 3, 2), 150), INTEGERS, THREADS(1, 3));
+    check(depthwise(layer(1, 11, 1, 1, 5, 1), 133), INTEGERS, THREADS(1, 4));
+}
+
+/* Few channels on one side and whole vectors of them on the other. */
+static void narrow_results(void **state) {
+    (void)state;
+    rng r = {4};
+    for (int i = 0; i < 18; i++) {
+        conv_problem p = random_problem(&r, 1 + i / 12);
+        p.in_channels = p.groups * (i % 2 ? 16 : 1 + i % 3);
+        p.out_channels = p.groups * (i % 2 ? 1 + i % 3 : 16);
+        check(p, i % 5 ? FRACTIONS : SPECIALS, THREADS(1));
+    }
+    check(layer(2, 15, 3, 32, 3, 2), INTEGERS, THREADS(1, 3));
+    /* Deep enough for several blocks. */
+    check(layer(1, 3, 1024, 1, 3, 1), INTEGERS, THREADS(1, 2));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_windows), cmocka_unit_test(nans_and_infinities),
-        cmocka_unit_test(usual_layers),   cmocka_unit_test(chunks_along_each_axis),
-        cmocka_unit_test(many_channels),  cmocka_unit_test(groups),
+        cmocka_unit_test(random_windows),    cmocka_unit_test(nans_and_infinities),
+        cmocka_unit_test(usual_layers),      cmocka_unit_test(chunks_along_each_axis),
+        cmocka_unit_test(many_channels),     cmocka_unit_test(groups),
+        cmocka_unit_test(depthwise_windows), cmocka_unit_test(narrow_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,7 +25,7 @@ typedef struct pass {
 
 typedef struct plan {
     conv_problem problem;
-    int64_t columns; /* the result's channels in one group */
+    conv_split split;
     pass *passes;
     int64_t pass_count;
     int tasks, packing_tasks;
@@ -40,24 +40,32 @@ typedef struct job {
 
 /* ---- Running ---- */
 
-static real *packed_weights(const job *j, const pass *s, int64_t group) {
-    return (real *)j->launch->scratch + s->packed_start + group * s->packed_size;
+static panels packed_weights(const job *j, const pass *s, int64_t group) {
+    const real *data = (real *)j->launch->scratch + s->packed_start + group * s->packed_size;
+    const conv_split *split = &j->plan->split;
+    if (split->form == PRODUCT_NARROW) return (panels){data, 1, s->patches.patch_size};
+    return packed_panels(data, s->patches.patch_size, split->columns);
+}
+
+static void pack_narrow(real *to, panels layout, matrix from, int64_t depth, int64_t columns) {
+    for (int64_t j = 0; j < columns; j++)
+        for (int64_t k = 0; k < depth; k++) to[j * layout.next + k] = *matrix_from(from, k, j).data;
 }
 
 /* Packs a range of the channels that the pass sums over, for every tap and group. */
 static void pack_pass(const job *j, const pass *s, range channels) {
     const conv_problem *c = &j->plan->problem;
-    int64_t columns = j->plan->columns, tap_depth = s->patches.group_channels;
-    panels layout = packed_panels(NULL, s->patches.patch_size, columns);
-    for (int64_t group = 0; group < c->groups; group++) {
+    conv_split split = j->plan->split;
+    bool transposed = c->kind == CONV_INPUT_GRAD && split.form != PRODUCT_DEPTHWISE;
+    for (int64_t group = 0; group < split.products; group++) {
         const real *w = (const real *)j->launch->buffers[1] + group * (c->out_channels / c->groups);
-        for (int64_t tap = 0; tap < s->patches.patch_size / tap_depth; tap++) {
-            matrix from = {w + s->first_tap + s->tap_offsets[tap], c->out_channels,
-                           c->kind == CONV_INPUT_GRAD};
+        panels layout = packed_weights(j, s, group);
+        for (int64_t tap = 0; tap < s->patches.patch_size / split.left_channels; tap++) {
+            matrix from = {w + s->first_tap + s->tap_offsets[tap], c->out_channels, transposed};
             real *to =
-                packed_weights(j, s, group) + (tap * tap_depth + channels.start) * layout.pitch;
-            SYMBOL(pack_panels)
-            (to, layout, matrix_from(from, channels.start, 0), channels.count, columns);
+                (real *)layout.data + (tap * split.left_channels + channels.start) * layout.pitch;
+            (split.form == PRODUCT_NARROW ? pack_narrow : SYMBOL(pack_panels))(
+                to, layout, matrix_from(from, channels.start, 0), channels.count, split.columns);
         }
     }
 }
@@ -76,14 +84,15 @@ static void run_block(const job *j, const pass *s, const chunk *c, const real *i
     const plan *p = j->plan;
     epilogue e = p->problem.epilogue;
     int64_t group = index / s->column_blocks, column = index % s->column_blocks * s->block_columns;
-    int64_t channel = group * p->columns + column, depth = s->patches.patch_size;
+    int64_t channel = group * p->split.columns + column, depth = s->patches.patch_size;
     real *result = j->launch->buffers[e.bias ? 3 : 2];
     product block = {
+        .form = p->split.form,
         .rows = c->pixels,
-        .columns = min_i64(s->block_columns, p->columns - column),
-        .a = input + group * s->patches.group_channels,
+        .columns = min_i64(s->block_columns, p->split.columns - column),
+        .a = input + left_channel(&p->split, group, column),
         .a_rows = s->patches.pixel_offsets,
-        .b = packed_panels(packed_weights(j, s, group), depth, p->columns),
+        .b = packed_weights(j, s, group),
         .c = result + s->origin + chunk_offset(c, s->out_pitch) + channel,
         .c_rows = s->out_offsets,
         .bias = e.bias ? (const real *)j->launch->buffers[2] + channel : NULL,
@@ -105,7 +114,7 @@ static void run_block(const job *j, const pass *s, const chunk *c, const real *i
 static void run_pass(const job *j, const pass *s, int task) {
     const plan *p = j->plan;
     real *stage = (real *)j->launch->scratch + p->packed_size + task * p->stage_size;
-    int64_t blocks = p->problem.groups * s->column_blocks; /* in a chunk */
+    int64_t blocks = p->split.products * s->column_blocks; /* in a chunk */
     range mine = split_range(s->patches.chunk_count * blocks, 1, p->tasks, task);
     for (int64_t i = mine.start, end = i + mine.count; i < end;) {
         chunk c = SYMBOL(find_chunk)(&s->patches, i / blocks);
@@ -193,18 +202,20 @@ static bool plan_offsets(const conv_problem *c, pass *s, const selection chosen[
 
 static void plan_blocks(plan *p, pass *s) {
     caches c = cpu_caches();
-    s->block_depth = depth_block(c, s->patches.patch_size);
-    s->block_columns = column_block(c, p->columns, s->block_depth);
+    /* In a narrow product each lane adds only its share of the depth. */
+    int64_t lanes = p->split.form == PRODUCT_NARROW ? LANES : 1;
+    s->block_depth = depth_block(c, s->patches.patch_size / lanes) * lanes;
+    s->block_columns = column_block(c, p->split.columns, s->block_depth);
     /* With too few chunks to share evenly, the tasks share the columns too. */
-    if (s->patches.chunk_count * p->problem.groups / 4 < p->tasks) {
-        int64_t share = round_up(ceil_div(p->columns, p->tasks), PANEL);
+    if (s->patches.chunk_count * p->split.products / 4 < p->tasks) {
+        int64_t share = round_up(ceil_div(p->split.columns, p->tasks), PANEL);
         s->block_columns = min_i64(s->block_columns, share);
     }
-    s->column_blocks = ceil_div(p->columns, s->block_columns);
+    s->column_blocks = ceil_div(p->split.columns, s->block_columns);
 
     s->packed_start = p->packed_size;
-    s->packed_size = packed_size(s->patches.patch_size, p->columns);
-    p->packed_size += p->problem.groups * s->packed_size;
+    s->packed_size = packed_size(s->patches.patch_size, p->split.columns);
+    p->packed_size += p->split.products * s->packed_size;
     p->stage_size = max_i64(p->stage_size, s->patches.stage_size);
 }
 
@@ -234,7 +245,7 @@ bool SYMBOL(prepare_conv)(const conv_problem *problem, int threads, arena *a, ke
     bool forward = problem->kind == CONV_FORWARD;
     p->problem = *problem;
     if (!forward) p->problem.epilogue = (epilogue){0};
-    p->columns = (forward ? problem->out_channels : problem->in_channels) / problem->groups;
+    p->split = split_conv(problem);
     p->tasks = conv_tasks(problem, threads);
     if (!plan_passes(p, a)) return false;
     p->packing_tasks = useful_threads(move_cycles(2.0 * (double)p->packed_size), threads);

@@ -7,20 +7,40 @@
 
 bool SYMBOL(prepare_weight_grad)(const conv_problem *p, int threads, arena *a, kernel *out);
 
-/* The product that one group's forward convolution amounts to. */
-static inline extent conv_extent(const conv_problem *p) {
-    extent e = {p->window.batch, p->out_channels / p->groups, p->in_channels / p->groups};
-    for (int i = 0; i < SPATIAL_AXES; i++) {
-        e.rows *= p->window.out[i];
-        e.depth *= p->window.size[i];
-    }
-    return e;
+/* The products that a convolution comes to, each giving some of the result's channels. That is one
+ * for each group, unless groups of a single channel can be the columns of one. */
+typedef struct conv_split {
+    product_form form;
+    int64_t products, columns;
+    int64_t left_channels; /* that one column sums over */
+} conv_split;
+
+static inline conv_split split_conv(const conv_problem *p) {
+    bool backward = p->kind == CONV_INPUT_GRAD;
+    int64_t left = (backward ? p->out_channels : p->in_channels) / p->groups;
+    int64_t columns = (backward ? p->in_channels : p->out_channels) / p->groups;
+    if (left == 1 && columns == 1 && p->groups > 1)
+        return (conv_split){PRODUCT_DEPTHWISE, 1, p->groups, 1};
+    /* The weight gradient's depth is pixels, which are not consecutive. */
+    bool narrow = p->kind != CONV_WEIGHT_GRAD && left % LANES == 0 &&
+                  columns <= min_i64(NARROW_COLUMNS, LANES / 2);
+    return (conv_split){narrow ? PRODUCT_NARROW : PRODUCT_PLAIN, p->groups, columns, left};
+}
+
+/* Where product `index`'s left operand starts in a pixel, for its columns from `column` on. */
+static inline int64_t left_channel(const conv_split *s, int64_t index, int64_t column) {
+    return index * s->left_channels + left_shift(s->form, column);
 }
 
 /* Both gradients take about as long as the forward convolution. */
 static inline int conv_tasks(const conv_problem *p, int threads) {
-    extent e = conv_extent(p);
-    return useful_threads((double)p->groups * multiply_cycles(e.rows, e.columns, e.depth), threads);
+    conv_split s = split_conv(p);
+    int64_t rows = p->window.batch, depth = s.left_channels;
+    for (int i = 0; i < SPATIAL_AXES; i++) {
+        rows *= p->window.out[i];
+        depth *= p->window.size[i];
+    }
+    return useful_threads((double)s.products * multiply_cycles(rows, s.columns, depth), threads);
 }
 
 #endif

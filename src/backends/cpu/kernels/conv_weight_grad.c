@@ -7,7 +7,8 @@
 
 typedef struct plan {
     patches patches;
-    int64_t groups, out_channels, columns; /* `columns` are a group's out channels */
+    conv_split split;
+    int64_t out_channels;
     int64_t dy_pitch[AXES];
     const int64_t *dw_rows;
     grid grid;
@@ -38,6 +39,7 @@ static void run_blocks(const plan *p, const product *whole, matrix dy, real *scr
             block.columns = min_i64(p->block.columns, whole->columns - column);
             block.depth = min_i64(p->block.depth, whole->depth - k);
             block.a_depth += k;
+            block.a += left_shift(block.form, column);
             block.c += column;
             block.accumulate |= k > 0;
             SYMBOL(multiply_matrix)(&block, matrix_from(dy, k, column), p->block.in_place, scratch);
@@ -52,7 +54,7 @@ static void run_task(void *arg, int task) {
     grid g = p->grid;
     int layer = task / (g.rows * g.columns);
     range rows = split_range(x->patch_size, TILE_ROWS, g.rows, task / g.columns % g.rows);
-    range columns = split_range(p->columns, PANEL, g.columns, task % g.columns);
+    range columns = split_range(p->split.columns, PANEL, g.columns, task % g.columns);
     range chunks = split_range(x->chunk_count, 1, g.depth, layer);
     real *stage = (real *)j->launch->scratch + task * p->task_size;
     matrix dy = {j->launch->buffers[1], p->out_channels, false};
@@ -60,13 +62,14 @@ static void run_task(void *arg, int task) {
     for (int64_t i = 0; i < chunks.count; i++) {
         chunk c = SYMBOL(find_chunk)(x, chunks.start + i);
         const real *input = SYMBOL(open_chunk)(x, &c, j->launch->buffers[0], stage);
-        for (int64_t group = 0; group < p->groups; group++) {
-            int64_t channel = group * p->columns + columns.start;
+        for (int64_t group = 0; group < p->split.products; group++) {
+            int64_t channel = group * p->split.columns + columns.start;
             product whole = {
+                .form = p->split.form,
                 .rows = rows.count,
                 .columns = columns.count,
                 .depth = c.pixels,
-                .a = input + group * x->group_channels,
+                .a = input + left_channel(&p->split, group, columns.start),
                 .a_rows = x->patch_offsets + rows.start,
                 .a_depth = x->pixel_offsets,
                 .c = result_layer(p, j->launch, layer) + channel,
@@ -97,7 +100,7 @@ static void run(const void *params, const launch *l) {
 
 static void plan_blocks(plan *p, int tasks) {
     const patches *x = &p->patches;
-    extent whole = {x->patch_size, p->columns, x->pixel_count};
+    extent whole = {x->patch_size, p->split.columns, x->pixel_count};
     p->grid = SYMBOL(choose_grid)(whole, x->chunk_pixels, tasks);
     p->tasks = p->grid.rows * p->grid.columns * p->grid.depth;
 
@@ -127,9 +130,8 @@ bool SYMBOL(prepare_weight_grad)(const conv_problem *problem, int threads, arena
     if (!p) return false;
     int tasks = conv_tasks(problem, threads);
     p->patches = SYMBOL(input_patches)(problem);
-    p->groups = problem->groups;
+    p->split = split_conv(problem);
     p->out_channels = problem->out_channels;
-    p->columns = problem->out_channels / problem->groups;
     if (!SYMBOL(plan_patches)(&p->patches, tasks, a) || !plan_offsets(p, a)) return false;
     plan_blocks(p, tasks);
     int64_t scratch = p->tasks * p->task_size + (p->grid.depth - 1) * p->layer_size;

@@ -95,6 +95,7 @@ static void multiply_in_place(product *p, matrix b, real *scratch) {
     if (ragged == 0) return;
 
     b.data += p->columns;
+    p->a += left_shift(p->form, p->columns);
     p->c += p->columns;
     if (p->bias) p->bias += p->columns;
     p->columns = ragged;
@@ -104,7 +105,8 @@ static void multiply_in_place(product *p, matrix b, real *scratch) {
 }
 
 static void multiply_packing(product *p, matrix b, real *scratch) {
-    int64_t whole = b.transposed || p->rows < TILE_ROWS ? 0 : p->columns / PANEL;
+    bool packs_as_it_goes = p->form == PRODUCT_PLAIN && !b.transposed && p->rows >= TILE_ROWS;
+    int64_t whole = packs_as_it_goes ? p->columns / PANEL : 0;
     p->b = packed_panels(scratch, p->depth, p->columns);
     if (whole > 0) {
         p->copy = scratch;

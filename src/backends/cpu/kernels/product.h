@@ -26,9 +26,21 @@ typedef struct panels {
     int64_t pitch, next;
 } panels;
 
+typedef enum product_form {
+    PRODUCT_PLAIN,
+    /* Each column has a left operand of its own: column j reads `a` j elements further on. */
+    PRODUCT_DEPTHWISE,
+    /* For at most NARROW_COLUMNS. The depth is whole vectors, each consecutive in `a`, and element
+     * (k, j) of the right operand is b.data[j * b.next + k]. */
+    PRODUCT_NARROW
+} product_form;
+
+enum { NARROW_COLUMNS = 3 };
+
 /* c[c_rows[i] + j] = activation(start + the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j)),
  * where start is that element of c when accumulating, else bias[j], else 0. The depth may be 0. */
 typedef struct product {
+    product_form form;
     int64_t rows, columns, depth;
     const real *a;
     const int64_t *a_rows, *a_depth;
@@ -40,12 +52,19 @@ typedef struct product {
     activation activation;
     /* Unless `copy` is NULL, it is b.data, and the whole panels are yet to be packed there from
      * `source`. The first TILE_ROWS rows do that as they read them, which hides most of the cost.
-     */
+     * Only a plain product can. */
     real *copy;
     panels source;
 } product;
 
+/* How much further on the left operand starts, for the columns from `column` on. */
+static inline int64_t left_shift(product_form form, int64_t column) {
+    return form == PRODUCT_DEPTHWISE ? column : 0;
+}
+
 /* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
 void SYMBOL(multiply)(const product *p);
+/* The part of it for PRODUCT_NARROW, up to the activation. */
+void SYMBOL(multiply_narrow)(const product *p);
 
 #endif
