@@ -111,7 +111,7 @@ static ct_value gauss_newton(const ct_value *rates, void *user) {
     ct_function f = ct_function_new(rates->context, 1, residuals, user, NULL);
     ct_tensor j = ct_call1(ct_jacobian(f, NULL), *rates);
     ct_tensor normal = ct_matmul(ct_transpose(j, CT_DIMS(1, 0)), j);
-    return ct_sub(*rates, ct_solve(normal, ct_matmul(ct_call1(f, *rates), j)));
+    return ct_sub(*rates, ct_solve(normal, ct_matmul(ct_call1(f, *rates), j), NULL));
 }
 
 int main(void) {

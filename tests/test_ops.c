@@ -104,8 +104,9 @@ TEST(shapes_and_indexing) {
                 "f32[1099511627776,0]");
     EXPECT(ct_concat((ct_tensor[]){matrix(), ct_slice(matrix(), 1, 0, 1)}, 2, -1), 1, 2, 3, 1, 4, 5,
            6, 4);
-    EXPECT(ct_solve(tensor_of(CT_F64, CT_DIMS(2, 2), NUMBERS(0, 2, 4, 1)), VECTOR(CT_F64, 6, 7)), 1,
-           3);
+    EXPECT(
+        ct_solve(tensor_of(CT_F64, CT_DIMS(2, 2), NUMBERS(0, 2, 4, 1)), VECTOR(CT_F64, 6, 7), NULL),
+        1, 3);
     EXPECT(ct_iota(cx, CT_DIMS(2, 2)), 0, 1, 2, 3);
     expect_type(ct_reshape(matrix(), CT_DIMS(3, -1, 1)), "f32[3,2,1]");
 }

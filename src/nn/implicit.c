@@ -35,7 +35,7 @@ static ct_value rule(const ct_value *args, void *user) {
 
     ct_tensor jacobian = ct_call1(ct_jacobian(ct_bind(f, &problem, 1), NULL), x);
     jacobian = ct_reshape(jacobian, CT_DIMS(ct_count(x), ct_count(x)));
-    ct_tensor u = ct_solve(ct_transpose(jacobian, CT_DIMS(1, 0)), ct_neg(cotangent));
+    ct_tensor u = ct_solve(ct_transpose(jacobian, CT_DIMS(1, 0)), ct_neg(cotangent), NULL);
     ct_value gradient = ct_at(ct_call(ct_vjp(f, NULL), (ct_value[]){problem, x, u}, 3), 1);
     ct_value gradients[ARITY] = {
         [RESIDUAL] = ct_at(gradient, 0), [PARAMETERS] = ct_at(gradient, 1)};

@@ -13,11 +13,6 @@ static int64_t rows(const ir_type *t, bool transposed) {
 
 static int64_t columns(const ir_type *t, bool transposed) { return rows(t, !transposed); }
 
-static shape batch_of(shape s) {
-    s.rank -= 2;
-    return s;
-}
-
 matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs) {
     return (matmul_problem){
         .batch = shape_product(&a->shape, 0, a->shape.rank - 2),

@@ -99,6 +99,10 @@ typedef struct matmul_attrs {
     bool transpose_a, transpose_b; /* Of the last two axes. The axes before them must be equal. */
 } matmul_attrs;
 extern const op_def op_matmul;
+static inline shape batch_of(shape matrices) {
+    matrices.rank -= 2;
+    return matrices;
+}
 /* For a public function: whether all the operands are floats of one type. */
 bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
 matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs);

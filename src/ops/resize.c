@@ -164,9 +164,10 @@ ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
     /* Shrinking comes first, so that no image in between is larger than both ends. The last axes
      * grow before the first, whose longer runs are the cheaper to copy. */
     composite c = composite_begin(ct, "resize");
+    if (filter != CT_RESIZE_NEAREST) x = widened(x);
     for (int i = 0; i < count; i++)
         if (axes[i].to < axes[i].from) x = resize_axis(x, &axes[i]);
     for (int i = count - 1; i >= 0; i--)
         if (axes[i].to >= axes[i].from) x = resize_axis(x, &axes[i]);
-    return composite_end(c, ct_reshape(x, dims_of(&result.shape)));
+    return composite_end(c, ct_reshape(narrowed(x, result.dtype), dims_of(&result.shape)));
 }

@@ -1,97 +1,137 @@
-/* Dense linear systems. */
-#include "ops/ops.h"
+/* Factorisations, and solving with them. Every derivative of a solution or a determinant is a
+ * further solution with the same factors, so a matrix is factored once, whatever the order. */
+#include "ops/solve.h"
 
-#include <math.h>
-#include <string.h>
-
-static bool infer_eliminate(const infer_args *a, ir_type *out) {
-    *out = *a->in[0];
-    return infer_floats(a) &&
-           ((out->shape.rank == 2 && out->shape.dims[0] <= out->shape.dims[1]) ||
-            infer_fail(a, "%s is not a square matrix with columns added", type_name(out).text));
+static bool infer_square(const infer_args *a) {
+    const ir_type *t = a->in[0];
+    const shape *s = &t->shape;
+    return ((t->dtype == CT_F32 || t->dtype == CT_F64) && s->rank >= 2 &&
+            s->dims[s->rank - 1] == s->dims[s->rank - 2]) ||
+           infer_fail(a, "%s is not square matrices of f32 or f64", type_name(t).text);
 }
 
-typedef struct matrix {
-    ct_dtype dtype;
-    void *data;
-    int64_t rows, columns;
-} matrix;
-
-static double get(const matrix *m, int64_t i, int64_t j) {
-    return load_real(m->dtype, m->data, i * m->columns + j);
-}
-static void set(const matrix *m, int64_t i, int64_t j, double x) {
-    store_real(m->dtype, m->data, i * m->columns + j, x);
+static ir_type pivots_type(shape matrices) {
+    matrices.rank--;
+    return tensor_type(CT_I64, matrices);
 }
 
-/* Swaps the row with the largest entry in this column up to the diagonal, and scales it to 1. */
-static void pivot(const matrix *m, int64_t column) {
-    int64_t best = column;
-    for (int64_t i = column + 1; i < m->rows; i++)
-        if (fabs(get(m, i, column)) > fabs(get(m, best, column))) best = i;
-    double scale = get(m, best, column);
-    for (int64_t j = column; j < m->columns; j++) {
-        double moved = get(m, best, j);
-        set(m, best, j, get(m, column, j));
-        set(m, column, j, moved / scale);
-    }
+ct_tensor diagonal_mask(ct_tensor x) {
+    int64_t n = ct_dim(x, -1);
+    return ct_equal(ct_iota(x.context, CT_DIMS(n, 1)), ct_iota(x.context, CT_DIMS(n)));
 }
 
-static void clear_entry(const matrix *m, int64_t row, int64_t column) {
-    double factor = get(m, row, column);
-    for (int64_t j = column; j < m->columns; j++)
-        set(m, row, j, get(m, row, j) - factor * get(m, column, j));
+ct_tensor identity_like(ct_tensor x) {
+    return ct_broadcast(ct_cast(diagonal_mask(x), ct_dtype_of(x)), ct_shape(x));
 }
 
-/* Gaussian elimination with partial pivoting, then back substitution. */
-static void eliminate_reference(const kernel_args *k) {
-    const ir_type *type = k->out->type;
-    matrix m = {type->dtype, k->out->data, type->shape.dims[0], type->shape.dims[1]};
-    memcpy(m.data, k->in->data, type_bytes(type));
-    for (int64_t column = 0; column < m.rows; column++) {
-        pivot(&m, column);
-        for (int64_t row = column + 1; row < m.rows; row++) clear_entry(&m, row, column);
-    }
-    for (int64_t column = m.rows - 1; column > 0; column--)
-        for (int64_t row = 0; row < column; row++) clear_entry(&m, row, column);
+ct_tensor per_matrix(ct_tensor x) { return ct_unsqueeze(ct_unsqueeze(x, -1), -1); }
+
+static ct_tensor transposed(ct_tensor x) { return ct_swap_axes(x, -1, -2); }
+
+static bool infer_lu_solve(const infer_args *a, ir_type *out) {
+    if (!infer_square(a)) return false;
+    const ir_type *matrices = a->in[0];
+    ir_type pivots = pivots_type(matrices->shape);
+    *out = *a->in[3];
+    shape own = batch_of(matrices->shape), batch = batch_of(out->shape);
+    return (type_equal(a->in[1], matrices) && type_equal(a->in[2], &pivots) &&
+            out->dtype == matrices->dtype && batch.rank >= 0 && shape_broadcasts_to(&own, &batch) &&
+            out->shape.dims[batch.rank] == matrices->shape.dims[own.rank]) ||
+           infer_fail(a, "the factors, the pivots or %s do not fit %s", type_name(out).text,
+                      type_name(matrices).text);
 }
 
-static ct_tensor transposed(ct_tensor x) { return ct_transpose(x, CT_DIMS(1, 0)); }
-
-static void eliminate_grad(const grad_args *g, ct_tensor *dx) {
-    int64_t n = g->types[0]->shape.dims[0], width = g->types[0]->shape.dims[1];
-    ct_tensor db =
-        ct_solve(transposed(ct_slice(g->in[0], 1, 0, n)), ct_slice(g->dout[0], 1, n, width));
-    ct_tensor da = ct_neg(ct_matmul(db, transposed(ct_slice(g->out[0], 1, n, width))));
-    dx[0] = ct_concat((ct_tensor[]){da, db}, 2, 1);
+static void lu_solve_grad(const grad_args *g, ct_tensor *dx) {
+    bool transpose = ((const lu_solve_attrs *)g->attrs)->transposed;
+    ct_tensor x = g->out[0], db = solve_factored(g->in[0], g->in + 1, g->dout[0], !transpose);
+    dx[3] = db;
+    if (!g->needs[0]) return;
+    ct_tensor outer = apply2(&op_matmul, transpose ? x : db, transpose ? db : x,
+                             &(matmul_attrs){.transpose_b = true});
+    dx[0] = ct_neg(sum_to_shape(outer, &g->types[0]->shape));
 }
 
-/* [a b] -> [I x], where a x = b. It works in its result, so it needs no other memory. */
-static const op_def op_eliminate = {
-    .name = "eliminate",
+static const attr_schema lu_solve_schema = {sizeof(lu_solve_attrs),
+                                            {ATTR_FIELD(lu_solve_attrs, transposed, ATTR_BOOL)}};
+
+/* (a, factors, pivots, b) */
+static const op_def op_lu_solve = {
+    .name = "lu_solve",
+    .inputs = 4,
+    .attrs = &lu_solve_schema,
+    .infer = infer_lu_solve,
+    .reference = lu_solve_reference,
+    .grad = lu_solve_grad,
+    .grad_reads = READS_FIRST | READS_SECOND | READS_THIRD | READS_OUTPUT,
+};
+
+ct_tensor solve_factored(ct_tensor a, const ct_tensor *lu, ct_tensor b, bool transposed) {
+    ct_tensor in[] = {a, lu[LU_FACTORS], lu[LU_PIVOTS], b};
+    return apply(NULL, &op_lu_solve, in, &(lu_solve_attrs){transposed});
+}
+
+ct_tensor solve_upper(ct_tensor a, ct_tensor u, ct_tensor b, bool transposed) {
+    ct_dims rows = ct_shape(u);
+    rows.count--;
+    ct_tensor no_swaps = ct_broadcast(ct_iota(u.context, CT_DIMS(ct_dim(u, -1))), rows);
+    return solve_factored(a, (ct_tensor[]){u, no_swaps}, b, transposed);
+}
+
+static bool infer_lu(const infer_args *a, ir_type *out) {
+    if (!infer_square(a)) return false;
+    out[LU_FACTORS] = *a->in[0];
+    out[LU_PIVOTS] = pivots_type(a->in[0]->shape);
+    out[LU_SIGN] = out[LU_LOG_DET] = tensor_type(a->in[0]->dtype, batch_of(a->in[0]->shape));
+    return true;
+}
+
+/* The transposed inverse. Where there is none, the factors are not a's, and 0 / 0 says so. */
+static void lu_grad(const grad_args *g, ct_tensor *dx) {
+    if (!g->dout[LU_LOG_DET].context) return;
+    ct_tensor sign = g->out[LU_SIGN], scale = mul_zero(g->dout[LU_LOG_DET], ct_div(sign, sign));
+    dx[0] =
+        ct_mul(per_matrix(scale), solve_factored(g->in[0], g->out, identity_like(g->in[0]), true));
+}
+
+const op_def op_lu = {
+    .name = "lu",
     .inputs = 1,
-    .infer = infer_eliminate,
-    .reference = eliminate_reference,
-    .grad = eliminate_grad,
+    .outputs = LU_RESULTS,
+    .infer = infer_lu,
+    .reference = lu_reference,
+    .grad = lu_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
-op_family solve_ops = {&op_eliminate, NULL};
-
-ct_tensor ct_solve(ct_tensor a, ct_tensor b) {
-    ct_context *ct = context_of(a, b);
-    const ir_type *left = operand_type(ct, a, "solve"), *right = operand_type(ct, b, "solve");
-    if (!left || !right) return poison(ct);
-    const shape *s = &right->shape;
-    if (s->rank < 1 || s->rank > 2 ||
-        !shape_equal(&left->shape, &(shape){2, {s->dims[0], s->dims[0]}}))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "solve: %s and %s are not [n,n] and either [n] or [n,k]",
-                       type_name(left).text, type_name(right).text);
-
-    int64_t n = s->dims[0], k = s->rank == 2 ? s->dims[1] : 1;
-    composite c = composite_begin(ct, "solve");
-    ct_tensor both = ct_concat((ct_tensor[]){a, ct_reshape(b, CT_DIMS(n, k))}, 2, 1);
-    return composite_end(
-        c, ct_reshape(ct_slice(apply1(&op_eliminate, both, NULL), 1, n, n + k), dims_of(s)));
+static bool infer_cholesky(const infer_args *a, ir_type *out) {
+    if (!infer_square(a)) return false;
+    out[0] = *a->in[0];
+    out[1] = tensor_type(CT_BOOL, batch_of(a->in[0]->shape));
+    return true;
 }
+
+/* The lower triangle, with its diagonal halved. */
+static ct_tensor lower_half(ct_tensor x) {
+    return ct_where(diagonal_mask(x), ct_scale(x, 0.5), ct_tril(x, 0));
+}
+
+/* A symmetric change da moves l by l lower_half(l⁻¹ da l⁻ᵀ). This is the transpose of that map,
+ * with the share of each entry above the diagonal going to the one below that stands for it. */
+static void cholesky_grad(const grad_args *g, ct_tensor *dx) {
+    ct_tensor u = transposed(g->out[0]);
+    ct_tensor inner = lower_half(ct_matmul(u, ct_tril(g->dout[0], 0)));
+    ct_tensor s = solve_upper(u, u, transposed(solve_upper(u, u, inner, false)), false);
+    dx[0] = lower_half(ct_add(s, transposed(s)));
+}
+
+const op_def op_cholesky = {
+    .name = "cholesky",
+    .inputs = 1,
+    .outputs = 2,
+    .infer = infer_cholesky,
+    .reference = cholesky_reference,
+    .grad = cholesky_grad,
+    .grad_reads = READS_OUTPUT,
+};
+
+op_family solve_ops = {&op_lu, &op_lu_solve, &op_cholesky, NULL};

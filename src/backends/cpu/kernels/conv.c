@@ -33,11 +33,6 @@ typedef struct plan {
     int64_t packed_size, stage_size;
 } plan;
 
-typedef struct job {
-    const plan *plan;
-    const launch *launch;
-} job;
-
 /* ---- Running ---- */
 
 static panels packed_weights(const job *j, const pass *s, int64_t group) {

@@ -7,6 +7,12 @@
 
 bool SYMBOL(prepare_weight_grad)(const conv_problem *p, int threads, arena *a, kernel *out);
 
+/* What a task gets. Each file has a plan of its own. */
+typedef struct job {
+    const struct plan *plan;
+    const launch *launch;
+} job;
+
 /* The products that a convolution comes to, each giving some of the result's channels. That is one
  * for each group, unless groups of a single channel can be the columns of one. */
 typedef struct conv_split {

@@ -19,11 +19,6 @@ typedef struct plan {
     int64_t task_size, layer_size;
 } plan;
 
-typedef struct job {
-    const plan *plan;
-    const launch *launch;
-} job;
-
 /* ---- Running ---- */
 
 static real *result_layer(const plan *p, const launch *l, int layer) {
