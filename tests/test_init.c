@@ -40,6 +40,17 @@ TEST(each_has_its_distribution) {
     expect_type(make(ct_init_he_normal(cx), CT_F64, CT_DIMS(0, 3)), "f64[0,3]");
 }
 
+TEST(orthogonal_weights_keep_lengths) {
+    ct_function orthogonal = ct_init_orthogonal(cx);
+    ct_tensor identity = ct_cast(ct_one_hot(ct_iota(cx, CT_DIMS(12)), 12), CT_F64);
+    ct_tensor tall = ct_reshape(make(orthogonal, CT_F64, CT_DIMS(3, 5, 12)), CT_DIMS(15, 12));
+    expect_close(ct_matmul(ct_transpose(tall, CT_DIMS(1, 0)), tall), identity, 1e-14, "columns");
+    for (int64_t outputs = 12; outputs < 14; outputs++) {
+        ct_tensor w = make(orthogonal, CT_F64, CT_DIMS(12, outputs));
+        expect_close(ct_matmul(w, ct_transpose(w, CT_DIMS(1, 0))), identity, 1e-14, "rows");
+    }
+}
+
 TEST(a_parameter_takes_only_its_own_memory) {
     enum { SIDE = 512 };
     ct_function kinds[] = {ct_init_constant(cx, 1), ct_init_he_uniform(cx),
@@ -74,6 +85,7 @@ TEST(mistakes_are_named) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(each_has_its_distribution),
+        CASE(orthogonal_weights_keep_lengths),
         CASE(a_parameter_takes_only_its_own_memory),
         CASE(mistakes_are_named),
     };

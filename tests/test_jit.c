@@ -256,8 +256,8 @@ TEST(an_update_is_one_kernel_that_runs_before_the_next_gradient) {
     figures step =
         figures_of(ct_trainer(function_of(1, layered_loss, &all), ct_adamw(cx, NULL), NULL), &x);
     /* Three products and an update for each layer, but for the first's input gradient; the loss,
-     * its gradient, and the optimizer's scalars. */
-    assert_int_equal(step.kernels, 4 * LAYERS - 1 + 3);
+     * its gradient, and two loops of the optimizer's scalars. */
+    assert_int_equal(step.kernels, 4 * LAYERS - 1 + 4);
     assert_int_equal(step.last_passes, 1);
     assert_in_range(step.workspace, WEIGHT_BYTES, 2 * WEIGHT_BYTES);
 }

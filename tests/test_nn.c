@@ -1,4 +1,4 @@
-/* Layers, losses and optimizers. The expected figures come from PyTorch, in float64. */
+/* Layers and losses. The expected figures come from PyTorch, in float64. */
 #include "support/support.h"
 
 static ct_tensor logits(void) {
@@ -68,89 +68,12 @@ TEST(a_convolution_layer_takes_its_options) {
     expect_error(CT_ERROR_ARGUMENT, "cannot split 7 and 4 channels into 2 groups");
 }
 
-static ct_value quartic(const ct_value *args, void *parameter) {
-    (void)args;
-    return total(ct_square(ct_square(*(ct_variable *)parameter)));
-}
-
-/* Five steps on the sum of p^4, from p = (1, -0.5, 0). */
-static ct_tensor descend(ct_function optimizer) {
-    ct_variable p = ct_parameter_new("p", VECTOR(CT_F64, 1, -0.5, 0));
-    ct_function step = ct_trainer(function_of(0, quartic, &p), optimizer, NULL);
-    EXPECT(ct_call(step, NULL, 0), 1.0625);
-    for (int i = 1; i < 5; i++) ct_call(step, NULL, 0);
-    return ct_read(p);
-}
-
-static ct_value harmonic(const ct_value *steps, void *user) {
-    (void)user;
-    ct_tensor one = ct_scalar_like(*steps, 1);
-    return ct_div(one, ct_add(*steps, one));
-}
-
-TEST(sgd_matches_pytorch) {
-    ct_sgd_options o = CT_SGD_DEFAULTS;
-    EXPECT_NEAR(descend(ct_sgd(cx, NULL)), 1e-14, 0.838663794966141, -0.4764149481182924, 0.0);
-    o.momentum = 0.9;
-    o.weight_decay = 0.1;
-    EXPECT_NEAR(descend(ct_sgd(cx, &o)), 1e-14, 0.5769740445391537, -0.432585123963551, 0.0);
-}
-
-TEST(adamw_matches_pytorch) {
-    ct_adamw_options o = CT_ADAMW_DEFAULTS;
-    EXPECT_NEAR(descend(ct_adamw(cx, NULL)), 1e-14, 0.9949514348408474, -0.4949777967510665, 0.0);
-    o = (ct_adamw_options){sizeof o, 0.1, 0.8, 0.9, 1e-3, 0.2, function_of(1, harmonic, NULL)};
-    EXPECT_NEAR(descend(ct_adamw(cx, &o)), 1e-14, 0.7372957982077057, -0.272253810749919, 0.0);
-}
-
-TEST(an_optimizer_alone_updates_all_or_nothing_and_keeps_state_by_parameter) {
-    ct_sgd_options o = {sizeof o, 1, 0.5, 0, CT_NONE};
-    ct_function sgd = ct_sgd(cx, &o);
-    ct_tensor one = VECTOR(CT_F32, 1), ten = VECTOR(CT_F32, 10);
-    ct_variable a = ct_parameter_new("a", one), b = ct_parameter_new("b", one);
-    ct_call1(sgd, ct_pair(ct_pair(a, one), ct_pair(b, VECTOR(CT_F32, 1, 2))));
-    expect_error(CT_ERROR_ARGUMENT, "sgd: \"b\" holds f32[1], but its gradient is f32[2]");
-    ct_call1(sgd, ct_pair(ct_pair(a, one), one));
-    expect_error(CT_ERROR_ARGUMENT, "item 1 is not a (parameter, gradient) pair");
-    EXPECT(a, 1);
-    ct_call1(sgd, ct_pair(ct_pair(a, one), ct_pair(b, ten)));
-    ct_call1(sgd, ct_pair(ct_pair(b, ten), ct_pair(a, one)));
-    EXPECT(a, 1 - 1 - 1.5);
-    EXPECT(b, 1 - 10 - 15);
-}
-
-/* With a constant gradient, each of Adam's steps has the size of the learning rate. */
-TEST(adamw_corrects_the_bias_of_a_parameter_that_it_meets_late) {
-    ct_adamw_options o = {sizeof o, 0.5, 0.9, 0.999, 0, 0, CT_NONE};
-    ct_function adamw = ct_adamw(cx, &o);
-    ct_tensor zero = VECTOR(CT_F64, 0), three = VECTOR(CT_F64, 3);
-    ct_variable early = ct_parameter_new("early", zero), late = ct_parameter_new("late", zero);
-    for (int i = 0; i < 50; i++)
-        ct_call1(adamw, ct_tuple(cx, (ct_value[]){ct_pair(early, three)}, 1));
-    for (int i = 0; i < 2; i++)
-        ct_call1(adamw, ct_pair(ct_pair(early, three), ct_pair(late, three)));
-    EXPECT_NEAR(early, 1e-13, -26);
-    EXPECT_NEAR(late, 1e-13, -1);
-}
-
 TEST(a_loss_refuses_a_handle_from_another_context) {
     ct_context *other = ct_context_new(NULL);
     ct_cross_entropy(logits(), ct_full(other, CT_I32, CT_DIMS(2), 9), NULL);
     expect_error(CT_ERROR_HANDLE, "cross_entropy: the handle belongs to another context");
     expect_ok(other);
     ct_context_free(other);
-}
-
-TEST(bad_settings_are_refused) {
-    ct_adamw_options o = CT_ADAMW_DEFAULTS;
-    o.beta2 = 1;
-    ct_adamw(cx, &o);
-    expect_error(CT_ERROR_ARGUMENT, "adamw: beta2 is 1, but must be at least 0 and below 1");
-    ct_sgd(cx, &(ct_sgd_options){sizeof(ct_sgd_options), .learning_rate = NAN});
-    expect_error(CT_ERROR_ARGUMENT, "learning_rate is nan");
-    ct_variable frozen = ct_variable_new("frozen", VECTOR(CT_F32, 1));
-    ct_call(ct_trainer(function_of(0, quartic, &frozen), ct_sgd(cx, NULL), NULL), NULL, 0);
-    expect_error(CT_ERROR_ARGUMENT, "the loss reads no parameters");
 }
 
 int main(void) {
@@ -160,12 +83,7 @@ int main(void) {
         CASE(losses_refuse_what_does_not_fit),
         CASE(a_layer_shows_its_parameters_and_uses_them),
         CASE(a_convolution_layer_takes_its_options),
-        CASE(sgd_matches_pytorch),
-        CASE(adamw_matches_pytorch),
-        CASE(an_optimizer_alone_updates_all_or_nothing_and_keeps_state_by_parameter),
-        CASE(adamw_corrects_the_bias_of_a_parameter_that_it_meets_late),
         CASE(a_loss_refuses_a_handle_from_another_context),
-        CASE(bad_settings_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

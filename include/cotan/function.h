@@ -34,6 +34,8 @@ CT_API ct_function ct_bind(ct_function f, const ct_value *args, size_t count);
 /* The tuple of arguments that ct_bind has fixed, in one call or several, to make `f`; empty for any
  * other function. */
 CT_API ct_value ct_bound(ct_function f);
+/* The function that ct_bind, ct_jit or another transform made `f` from, or else CT_NONE. */
+CT_API ct_function ct_wrapped(ct_function f);
 
 CT_API ct_value ct_call(ct_function f, const ct_value *args, size_t count);
 CT_API ct_value ct_call1(ct_function f, ct_value arg);
@@ -50,6 +52,9 @@ CT_API ct_function ct_jit(ct_function f);
  * variables that such a call reads or assigns, in the order in which it meets them, with those that
  * tracing has made, such as an optimizer's. A function from ct_jit keeps the plan for its calls. */
 CT_API ct_value ct_compile(ct_function f, const ct_value *args, size_t count);
+
+/* While tracing: the tuple of the variables that the function has read so far. */
+CT_API ct_value ct_variables_read(ct_context *ct);
 
 /* Frees all that has been compiled or differentiated and cached, and the spare memory. */
 CT_API void ct_clear_caches(ct_context *ct);

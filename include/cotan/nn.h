@@ -10,6 +10,8 @@
 #include <cotan/nn/losses.h>
 #include <cotan/nn/optimizers.h>
 #include <cotan/nn/recurrent.h>
+#include <cotan/nn/schedules.h>
+#include <cotan/nn/state.h>
 #include <cotan/nn/trainer.h>
 
 #endif

@@ -63,6 +63,8 @@ CT_API ct_variable ct_variable_like(const char *name, ct_tensor like);
  * again at their next call. */
 CT_API void ct_set_trainable(ct_variable variable, bool trainable);
 CT_API bool ct_is_trainable(ct_variable variable);
+/* Whether it is trainable or frozen, unlike other state such as a running mean. */
+CT_API bool ct_is_parameter(ct_variable variable);
 /* The name lives as long as the handle. It is "" on failure. */
 CT_API const char *ct_variable_name(ct_variable variable);
 /* The present value, which later assignments leave as it is. */

@@ -201,3 +201,10 @@ ct_value ct_bound(ct_function handle) {
     tuple *bound = closure_arguments(&f->object);
     return handle_new(ct, bound ? retain(bound) : tuple_new(ct, 0));
 }
+
+ct_function ct_wrapped(ct_function handle) {
+    ct_context *ct = handle.context;
+    const function *f = handle_get_as(ct, handle, &function_class, "wrapped");
+    if (!f) return poison(ct);
+    return f->inner ? handle_new(ct, retain(f->inner)) : CT_NONE;
+}

@@ -27,7 +27,7 @@ typedef struct variable {
     ir_type type; /* Of its value. */
     tensor *value;
     uint32_t revision; /* Of all that tracing takes for granted about it. */
-    bool trainable;
+    bool trainable, frozen;
     bool in_use; /* By a plan that is running, which only a host call could notice. */
     char name[];
 } variable;

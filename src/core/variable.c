@@ -89,12 +89,21 @@ void ct_set_trainable(ct_variable handle, bool trainable) {
         !can_train(ct, "set_trainable", v->name, &v->type))
         return;
     v->trainable = trainable;
+    v->frozen = !trainable;
     v->revision++;
 }
 
 bool ct_is_trainable(ct_variable handle) {
-    const variable *v = handle_get_as(handle.context, handle, &variable_class, "is_trainable");
+    ct_context *ct = handle.context;
+    variable *v = handle_get_as(ct, handle, &variable_class, "is_trainable");
+    /* What is traced may depend on the answer, so a change must be noticed. */
+    if (v && ct->trace) trace_lift(ct, &v->object, "is_trainable");
     return v && v->trainable;
+}
+
+bool ct_is_parameter(ct_variable handle) {
+    const variable *v = handle_get_as(handle.context, handle, &variable_class, "is_parameter");
+    return v && (v->trainable || v->frozen);
 }
 
 const char *ct_variable_name(ct_variable handle) {

@@ -1,3 +1,4 @@
+#include "base/map.h"
 #include "driver/driver.h"
 #include "driver/region.h"
 
@@ -90,6 +91,19 @@ ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     tuple *variables = p ? program_variables(ct, p) : NULL;
     release(packed);
     release(j);
+    return handle_new(ct, variables);
+}
+
+ct_value ct_variables_read(ct_context *ct) {
+    if (ct_failed(ct) || !ct->trace)
+        return ct_fail(ct, CT_ERROR_ARGUMENT, "variables_read: no function is being traced");
+    const list *reads = &ct->trace->captures->reads;
+    map seen = {.arena = trace_arena(ct)};
+    for (int i = ct->trace->first_read; i < reads->count; i++)
+        map_add(&seen, ((const capture *)reads->items[i])->variable);
+    tuple *variables = tuple_new(ct, (size_t)map_count(&seen));
+    for (int i = 0; i < map_count(&seen); i++)
+        variables = tuple_add(variables, retain(map_key(&seen, i)));
     return handle_new(ct, variables);
 }
 

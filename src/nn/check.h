@@ -3,6 +3,7 @@
 #define COTAN_NN_CHECK_H
 
 #include <cotan/cotan.h>
+#include <inttypes.h>
 
 /* For messages: `describe(x).text` is "f32[2,3]". */
 typedef struct description {
@@ -47,6 +48,21 @@ static inline void check_setting(ct_context *ct, const char *who, const char *na
     if (value >= 0 && value < limit) return;
     ct_fail(ct, CT_ERROR_ARGUMENT, "%s: %s is %g, but must be at least 0 and below %g", who, name,
             value, limit);
+}
+
+static inline void check_count(ct_context *ct, const char *who, const char *name, int64_t count) {
+    if (count >= 1 && count <= INT64_C(1) << 53) return;
+    ct_fail(ct, CT_ERROR_ARGUMENT, "%s: %s is %" PRId64 ", but must be from 1 to 2^53", who, name,
+            count);
+}
+
+/* A function that holds a copy of `size` bytes of user data. */
+static inline ct_function named_function(ct_context *ct, const char *name, size_t arity,
+                                         ct_callback body, void *user, size_t size) {
+    ct_function_options options = CT_FUNCTION_DEFAULTS;
+    options.name = name;
+    options.user_size = size;
+    return ct_function_new(ct, arity, body, user, &options);
 }
 
 #endif

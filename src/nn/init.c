@@ -23,10 +23,11 @@ static ct_tensor standard_uniform(ct_tensor key, ct_dtype dtype, ct_dims shape) 
 }
 
 /* The x for which a share y of all normal numbers lie between -x and x, for a uniform y. The ratio
- * x / y is nearly linear in log(1 - y^2), and this least-squares fit gives x within 1e-6. */
+ * x / y is nearly linear in log(1 - y^2), and this least-squares fit gives x within 1e-7. */
 static ct_tensor truncated_normal(ct_tensor key, ct_dtype dtype, ct_dims shape) {
-    static const double fit[] = {-4.83496864e-05, -0.000111342298, 0.0033933487,
-                                 0.0163816593,    -0.328108028,    1.25331438};
+    static const double fit[] = {5.98322493e-07,   -1.474753872e-06, -7.509202318e-05,
+                                 -0.0001911021282, 0.003296599185,   0.01633166842,
+                                 -0.3281170329,    1.253314135};
     double within_two = erf(sqrt(2));
     ct_tensor y = ct_scale(standard_uniform(key, dtype, shape), within_two / sqrt(3));
     ct_tensor w = ct_log(ct_sub(ct_scalar_like(y, 1), ct_square(y)));
@@ -43,12 +44,16 @@ static double he(double fan_in, double fan_out) {
     return 2 / fan_in;
 }
 
-static double scale_for(const recipe *r, ct_tensor like) {
-    if (!r->variance) return r->scale;
+static void check_fans(const char *who, ct_tensor like) {
     if (ct_shape(like).count < 2)
         ct_fail(like.context, CT_ERROR_ARGUMENT,
-                "%s: %s has no fans; it needs the shape [window..., inputs, outputs]", r->name,
+                "%s: %s has no fans; it needs the shape [window..., inputs, outputs]", who,
                 describe(like).text);
+}
+
+static double scale_for(const recipe *r, ct_tensor like) {
+    if (!r->variance) return r->scale;
+    check_fans(r->name, like);
     double count = (double)ct_count(like);
     if (!count) return 0;
     return sqrt(r->variance(count / (double)ct_dim(like, -1), count / (double)ct_dim(like, -2)));
@@ -63,10 +68,7 @@ static ct_value follow_recipe(const ct_value *args, void *user) {
 }
 
 static ct_function new_initialiser(ct_context *ct, recipe r) {
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.name = r.name;
-    options.user_size = sizeof r;
-    return ct_function_new(ct, 2, follow_recipe, &r, &options);
+    return named_function(ct, r.name, 2, follow_recipe, &r, sizeof r);
 }
 
 ct_function ct_init_constant(ct_context *ct, double value) {
@@ -107,6 +109,29 @@ ct_function ct_init_he_uniform(ct_context *ct) {
 
 ct_function ct_init_he_normal(ct_context *ct) {
     return new_initialiser(ct, (recipe){"init_he_normal", ct_random_normal, .variance = he});
+}
+
+/* Gram and Schmidt's process on random rows, by Cholesky's factor of their products. That squares
+ * the condition number, so a second pass removes what rounding left of the first. */
+static ct_value orthogonal(const ct_value *args, void *user) {
+    (void)user;
+    ct_tensor key = args[0], like = args[1];
+    check_fans("init_orthogonal", like);
+    if (!ct_count(like)) return ct_zeros_like(like);
+    int64_t outputs = ct_dim(like, -1), inputs = ct_count(like) / outputs;
+    bool tall = inputs > outputs;
+    ct_tensor x =
+        ct_random_normal(key, CT_F64, tall ? CT_DIMS(outputs, inputs) : CT_DIMS(inputs, outputs));
+    for (int pass = 0; pass < 2; pass++) {
+        ct_tensor factor = ct_cholesky(ct_matmul(x, ct_transpose(x, CT_DIMS(1, 0))), NULL);
+        x = ct_solve_triangular(factor, x, NULL, NULL);
+    }
+    if (tall) x = ct_transpose(x, CT_DIMS(1, 0));
+    return ct_cast(ct_reshape(x, ct_shape(like)), ct_dtype_of(like));
+}
+
+ct_function ct_init_orthogonal(ct_context *ct) {
+    return named_function(ct, "init_orthogonal", 2, orthogonal, NULL, 0);
 }
 
 typedef struct request {

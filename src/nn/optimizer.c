@@ -1,165 +1,103 @@
 #include "nn/optimizer.h"
 
+#include "nn/gradients.h"
+#include "nn/pattern.h"
+
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-/* All its handles are kept. */
-typedef struct state {
-    ct_variable parameter;
-    ct_variable slots[MAX_SLOTS];
-    /* Parameters first seen in one call share a count of their steps, which the first of them has.
-     */
-    size_t leader;
-    ct_variable steps;
-    uint64_t counted_in; /* The last call that has advanced the count. */
-} state;
+/* What rounding to 16 bits took from a parameter. Without it, steps of under 1 part in 256 would
+ * never move a bf16. Unlike a full copy, it does no harm when the user assigns the parameter. */
+enum { REMAINDER = MAX_SLOTS - 1 };
 
-typedef struct optimizer {
+ct_tensor penalised_gradient(const update *u) {
+    if (u->weight_decay == 0) return u->gradient;
+    return ct_add(ct_scale(u->value, u->weight_decay), u->gradient);
+}
+
+ct_tensor update_average(ct_variable average, double beta, ct_tensor sample) {
+    return update_velocity(average, beta, ct_scale(sample, 1 - beta));
+}
+
+ct_tensor update_velocity(ct_variable velocity, double momentum, ct_tensor direction) {
+    ct_tensor updated = ct_add(ct_scale(velocity, momentum), direction);
+    ct_assign(velocity, updated);
+    return updated;
+}
+
+ct_tensor descend(const update *u, ct_tensor direction) {
+    ct_tensor step_size = ct_cast(ct_neg(u->learning_rate), ct_dtype_of(direction));
+    return ct_add(ct_mul(step_size, direction), u->value);
+}
+
+/* The user data of an optimizer's function. It owns the pattern. */
+typedef struct instance {
     ct_context *ct;
-    const optimizer_kind *kind;
-    optimizer_settings settings;
-    double learning_rate;
-    state *states;
-    size_t count, capacity;
-    size_t known; /* How many states there were when the present call began. */
-    uint64_t calls;
-} optimizer;
+    optimizer o;
+    char *no_decay;
+} instance;
 
-static void drop_state(const state *s) {
-    ct_drop(s->parameter);
-    ct_drop(s->steps);
-    for (int i = 0; i < MAX_SLOTS; i++) ct_drop(s->slots[i]);
+static update begin_update(const instance *self, ct_value store, gradient_pair g, ct_tensor rate) {
+    bool exempt = self->no_decay && pattern_matches(self->no_decay, ct_variable_name(g.parameter));
+    update u = {.gradient = g.value,
+                .learning_rate = rate,
+                .weight_decay = exempt ? 0 : self->o.weight_decay};
+    ct_value slots = store_slots(store, g.parameter);
+    for (size_t i = 0; i < MAX_SLOTS; i++) u.slots[i] = ct_at(slots, i);
+    if (self->o.prepare) self->o.prepare(&u, &self->o.options);
+    return u;
 }
 
-static void destroy(void *user) {
-    const optimizer *o = user;
-    for (size_t i = 0; i < o->count; i++) drop_state(&o->states[i]);
-    ct_free(o->ct, o->states);
+static void finish_update(const optimizer *o, update u, ct_variable parameter) {
+    ct_dtype dtype = ct_dtype_of(parameter), working = working_dtype(dtype);
+    u.value = ct_cast(ct_read(parameter), working);
+    if (dtype != working) u.value = ct_add(u.value, u.slots[REMAINDER]);
+    ct_tensor exact = o->apply(&u, &o->options), rounded = ct_cast(exact, dtype);
+    ct_assign(parameter, rounded);
+    if (dtype != working) ct_assign(u.slots[REMAINDER], ct_sub(exact, ct_cast(rounded, working)));
 }
 
-/* Named "PARAMETER/OPTIMIZER.SLOT". */
-static ct_variable new_slot(const optimizer *o, ct_variable parameter, const char *slot,
-                            ct_tensor like) {
-    const char *owner = ct_variable_name(parameter);
-    size_t size = strlen(owner) + strlen(o->kind->name) + strlen(slot) + sizeof "/.";
-    char *name = ct_alloc(o->ct, size, 1);
-    if (name) snprintf(name, size, "%s/%s.%s", owner, o->kind->name, slot);
-    ct_variable variable = ct_keep(ct_variable_like(name, like));
-    ct_free(o->ct, name);
-    return variable;
-}
-
-static bool make_room(optimizer *o) {
-    if (o->count < o->capacity) return true;
-    size_t capacity = 2 * o->capacity + 8;
-    state *states = ct_alloc(o->ct, capacity, sizeof(state));
-    if (!states) return false;
-    if (o->count) memcpy(states, o->states, o->count * sizeof(state));
-    ct_free(o->ct, o->states);
-    o->states = states;
-    o->capacity = capacity;
-    return true;
-}
-
-/* Parameters tend to come in the order in which they were first seen, so look at `hint` first. */
-static const state *state_of(optimizer *o, ct_variable parameter, size_t hint) {
-    for (size_t i = 0; i < o->known; i++) {
-        const state *s = &o->states[(hint + i) % o->known];
-        if (ct_same(s->parameter, parameter)) return s;
-    }
-    if (!make_room(o)) return NULL;
-    state s = {.parameter = ct_keep(parameter), .leader = o->known};
-    if (o->count == o->known)
-        s.steps = new_slot(o, parameter, "steps", ct_scalar(o->ct, CT_F64, 0));
-    for (int i = 0; i < MAX_SLOTS && o->kind->slots[i]; i++)
-        s.slots[i] = new_slot(o, parameter, o->kind->slots[i], parameter);
-    if (ct_failed(o->ct)) {
-        drop_state(&s);
-        return NULL;
-    }
-    o->states[o->count] = s;
-    return &o->states[o->count++];
-}
-
-static void increment(ct_variable count) {
-    ct_assign(count, ct_add(count, ct_scalar_like(count, 1)));
-}
-
-static ct_tensor step_number(optimizer *o, const state *s) {
-    state *leader = &o->states[s->leader];
-    if (leader->counted_in != o->calls) increment(leader->steps);
-    leader->counted_in = o->calls;
-    return ct_read(leader->steps);
-}
-
-static void update_pair(optimizer *o, update u, ct_value pair, size_t index) {
-    const char *who = o->kind->name;
-    if (ct_kind_of(pair) != CT_KIND_TUPLE || ct_length(pair) != 2 ||
-        ct_kind_of(ct_at(pair, 0)) != CT_KIND_VARIABLE) {
-        ct_fail(o->ct, CT_ERROR_ARGUMENT, "%s: item %zu is not a (parameter, gradient) pair", who,
-                index);
-        return;
-    }
-    u.parameter = ct_at(pair, 0);
-    u.gradient = ct_at(pair, 1);
-    if (!ct_dtype_is_float(ct_dtype_of(u.parameter)))
-        ct_fail(o->ct, CT_ERROR_ARGUMENT, "%s: \"%s\" does not hold floats", who,
-                ct_variable_name(u.parameter));
-    if (!same_type(u.parameter, u.gradient))
-        ct_fail(o->ct, CT_ERROR_ARGUMENT, "%s: \"%s\" holds %s, but its gradient is %s", who,
-                ct_variable_name(u.parameter), describe(u.parameter).text,
-                describe(u.gradient).text);
-    const state *s = ct_failed(o->ct) ? NULL : state_of(o, u.parameter, index);
-    if (!s) return;
-    u.slots = s->slots;
-    u.step = step_number(o, s);
-    o->kind->apply(&u, &o->settings);
-}
-
-/* (the schedule's step count, schedule, pairs), of which the first two are bound. */
+/* (store, schedule, pairs), of which the first two are bound. */
 static ct_value step(const ct_value *args, void *user) {
-    optimizer *o = user;
-    ct_variable count = args[0];
-    ct_value schedule = args[1], pairs = args[2];
+    const instance *self = user;
+    ct_context *ct = self->ct;
+    ct_value store = args[0], schedule = args[1];
 
-    update u = {.learning_rate = ct_scalar(o->ct, CT_F64, o->learning_rate)};
-    if (schedule.context) {
-        ct_tensor factor = ct_reshape(ct_call1(schedule, ct_cast(count, CT_F64)), CT_NO_DIMS);
-        u.learning_rate = ct_mul(u.learning_rate, ct_cast(factor, CT_F64));
-        increment(count);
-    }
-    o->known = o->count;
-    o->calls++;
+    ct_tensor rate = ct_scalar(ct, CT_F64, self->o.learning_rate), steps = store_count_step(store);
+    if (ct_kind_of(schedule) != CT_KIND_NONE)
+        rate = ct_mul(rate, ct_cast(ct_reshape(ct_call1(schedule, steps), CT_NO_DIMS), CT_F64));
 
-    for (size_t i = 0; i < ct_length(pairs); i++) {
-        ct_scope scope = ct_scope_open(o->ct);
-        update_pair(o, u, ct_at(pairs, i), i);
-        ct_scope_close(scope);
-    }
+    gradients g = read_gradients(ct, self->o.kind, args[2]);
+    update *updates = ct_alloc(ct, g.count, sizeof *updates);
+    for (size_t i = 0; updates && i < g.count; i++)
+        updates[i] = begin_update(self, store, g.items[i], rate);
+    for (size_t i = 0; updates && i < g.count; i++)
+        finish_update(&self->o, updates[i], g.items[i].parameter);
+    ct_free(ct, updates);
+    ct_free(ct, g.items);
     return CT_NONE;
 }
 
-ct_function optimizer_new(ct_context *ct, const optimizer_kind *kind,
-                          const optimizer_settings *settings, double learning_rate,
-                          ct_function schedule) {
-    check_setting(ct, kind->name, "learning_rate", learning_rate, INFINITY);
-    if (schedule.context && (schedule.context != ct || ct_arity(schedule) != 1))
+static void destroy(void *user) {
+    const instance *self = user;
+    ct_free(self->ct, self->no_decay);
+}
+
+ct_function optimizer_new(ct_context *ct, optimizer o) {
+    check_setting(ct, o.kind, "learning_rate", o.learning_rate, INFINITY);
+    check_setting(ct, o.kind, "weight_decay", o.weight_decay, INFINITY);
+    if (o.schedule.context && (o.schedule.context != ct || !is_function_of(o.schedule, 1)))
         return ct_fail(ct, CT_ERROR_ARGUMENT,
                        "%s: the schedule must be a function of one argument, from this context",
-                       kind->name);
-
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.name = kind->name;
-    options.user_size = sizeof(optimizer);
-    options.destroy = destroy;
-    optimizer o = {ct, kind, *settings, .learning_rate = learning_rate};
-    char name[32];
-    snprintf(name, sizeof name, "%s.steps", kind->name);
+                       o.kind);
+    o.slots[REMAINDER] = (slot){SLOT_REMAINDER, "remainder", 0};
+    instance self = {ct, o, o.no_decay ? ct_alloc(ct, strlen(o.no_decay) + 1, 1) : NULL};
+    if (self.no_decay) memcpy(self.no_decay, o.no_decay, strlen(o.no_decay) + 1);
 
     ct_scope scope = ct_scope_open(ct);
-    ct_value bound[] = {ct_variable_new(name, ct_scalar(ct, CT_I64, 0)), schedule};
+    ct_function_options options = {sizeof options, o.kind, sizeof self, destroy};
+    ct_function f = ct_function_new(ct, 3, step, &self, &options);
+    ct_value bound[] = {store_new(ct, o.name ? o.name : o.kind, o.slots), o.schedule};
     /* Compiled, so that on its own too it is fused, and updates all the parameters or none. */
-    return ct_scope_return(scope,
-                           ct_jit(ct_bind(ct_function_new(ct, 3, step, &o, &options), bound, 2)));
+    return ct_scope_return(scope, ct_jit(ct_bind(f, bound, 2)));
 }

@@ -1,34 +1,55 @@
-/* What optimizers share: the walk over (parameter, gradient) pairs, the step count, the schedule,
- * and the state that goes with each parameter. */
+/* What optimizers share: the walk over (parameter, gradient) pairs, the schedule, the choice of
+ * which parameters decay, and the state that goes with each. */
 #ifndef COTAN_NN_OPTIMIZER_H
 #define COTAN_NN_OPTIMIZER_H
 
-#include "nn/check.h"
-
-enum { MAX_SLOTS = 2 };
+#include "nn/store.h"
 
 /* One parameter's step. */
 typedef struct update {
-    ct_variable parameter;
-    ct_tensor gradient;
-    const ct_variable *slots;
-    /* f64 scalars, so that what is derived from them loses no digits before it is cast. */
-    ct_tensor learning_rate, step; /* The first step is 1. */
+    ct_tensor value, gradient; /* In the working type. */
+    ct_variable slots[MAX_SLOTS];
+    /* An f64 scalar, so that what is derived from it loses no digits before it is cast. */
+    ct_tensor learning_rate;
+    double weight_decay;
+    ct_tensor scalars[2]; /* For `prepare` to pass on. */
 } update;
 
-typedef union optimizer_settings {
+typedef union optimizer_options {
     ct_sgd_options sgd;
-    ct_adamw_options adamw;
-} optimizer_settings;
+    ct_adam_options adam;
+    ct_rmsprop_options rmsprop;
+} optimizer_options;
 
-typedef struct optimizer_kind {
-    const char *name;
-    const char *slots[MAX_SLOTS]; /* The names of its variables for each parameter, or NULL. */
-    void (*apply)(const update *u, const optimizer_settings *settings);
-} optimizer_kind;
+typedef struct optimizer {
+    const char *kind;
+    /* May be NULL. It runs for all parameters before any `apply`, so that their scalar work shares
+     * a kernel. */
+    void (*prepare)(update *u, const optimizer_options *options);
+    /* Returns the parameter's new value. */
+    ct_tensor (*apply)(const update *u, const optimizer_options *options);
+    slot slots[MAX_SLOTS]; /* The last one must be free. */
+    optimizer_options options;
 
-ct_function optimizer_new(ct_context *ct, const optimizer_kind *kind,
-                          const optimizer_settings *settings, double learning_rate,
-                          ct_function schedule);
+    /* The options that all kinds have. */
+    double learning_rate, weight_decay;
+    ct_function schedule;
+    const char *no_decay, *name;
+} optimizer;
+
+/* Those fields of an optimizer's initialiser. */
+#define COMMON_OPTIONS(o)                                                                          \
+    .learning_rate = (o).learning_rate, .weight_decay = (o).weight_decay,                          \
+    .schedule = (o).schedule, .no_decay = (o).no_decay, .name = (o).name
+
+ct_function optimizer_new(ct_context *ct, optimizer o);
+
+/* The gradient, plus the weight decay times the parameter. */
+ct_tensor penalised_gradient(const update *u);
+/* Each of these assigns its variable, and returns the new value. */
+ct_tensor update_average(ct_variable average, double beta, ct_tensor sample);
+ct_tensor update_velocity(ct_variable velocity, double momentum, ct_tensor direction);
+/* The parameter, less the learning rate times `direction`. */
+ct_tensor descend(const update *u, ct_tensor direction);
 
 #endif

@@ -213,10 +213,12 @@ void expect_numbers(ct_tensor x, numbers expected, double tolerance) {
 
 void expect_close(ct_value actual, ct_value expected, double tolerance, const char *what) {
     if (ct_failed(actual.context)) fail_test("%s: %s", what, ct_error_message(actual.context));
-    if (ct_kind_of(expected) == CT_KIND_TUPLE) {
+    bool is_dict = ct_kind_of(expected) == CT_KIND_DICT;
+    if (is_dict || ct_kind_of(expected) == CT_KIND_TUPLE) {
         assert_int_equal(ct_length(actual), ct_length(expected));
         for (size_t i = 0; i < ct_length(expected); i++)
-            expect_close(ct_at(actual, i), ct_at(expected, i), tolerance, what);
+            expect_close(is_dict ? ct_get(actual, ct_key_at(expected, i)) : ct_at(actual, i),
+                         ct_at(expected, i), tolerance, what);
         return;
     }
     char type[200];

@@ -28,5 +28,8 @@ CT_API ct_function ct_init_glorot_normal(ct_context *ct);
 /* With variance 2 / fan in, which suits ReLU. */
 CT_API ct_function ct_init_he_uniform(ct_context *ct);
 CT_API ct_function ct_init_he_normal(ct_context *ct);
+/* As a matrix [fan in, outputs], it has orthonormal columns, or rows if those are fewer. This one
+ * works in f64, and needs several times the parameter's memory. */
+CT_API ct_function ct_init_orthogonal(ct_context *ct);
 
 #endif

@@ -49,13 +49,14 @@ ALWAYS_INLINE void map(formula f, real *out, void *const *args, size_t count) {
     }
 
 /* Moving averages of a gradient and of its square, and a step by one over the root of the other. */
-ALWAYS_INLINE vec adam(vec *v) {
+ALWAYS_INLINE vec adam_change(vec *v) {
     v[X] = v[A] * v[P] + v[B] * v[Q];
     v[Y] = v[C] * v[R] + v[B] * v[B] * v[S];
-    return v[D] * v[T] + v[X] / (vec_sqrt(v[Y]) * v[U] + v[V]) * v[W];
+    return v[X] / (vec_sqrt(v[Y]) * v[T] + v[U]) * v[V];
 }
 
-COMPOUND(adam, 4, 8, 2, adam(v))
+COMPOUND(adamw, 4, 8, 2, v[D] * v[W] + adam_change(v))
+COMPOUND(adam, 4, 7, 2, v[D] + adam_change(v))
 COMPOUND(blend, 2, 2, 0, v[A] * v[P] + v[B] * v[Q])
 COMPOUND(add_products, 4, 0, 0, v[A] * v[B] + v[C] * v[D])
 COMPOUND(mul_add, 3, 0, 0, v[A] * v[B] + v[C])
@@ -68,9 +69,11 @@ COMPOUND(sigmoid_grad, 2, 1, 0, vec_mul_zero(v[A], (v[P] - v[B]) * v[B]))
 
 #define MEAN "(store x (add (mul a p) (mul b q)))"
 #define MEAN_SQUARE "(store y (add (mul c r) (mul (square b) s)))"
+#define ADAM_CHANGE "(mul (div " MEAN " (add (mul (sqrt " MEAN_SQUARE ") t) u)) v)"
 
 const compound_entry SYMBOL(compounds)[] = {
-    {"(add (mul d t) (mul (div " MEAN " (add (mul (sqrt " MEAN_SQUARE ") u) v)) w))", adam_loop},
+    {"(add (mul d w) " ADAM_CHANGE ")", adamw_loop},
+    {"(add d " ADAM_CHANGE ")", adam_loop},
     {"(add (mul a p) (mul b q))", blend_loop},
     {"(add (mul a b) (mul c d))", add_products_loop},
     {"(add (mul a b) c)", mul_add_loop},

@@ -1,0 +1,100 @@
+#include "nn/gradients.h"
+
+#include <float.h>
+#include <math.h>
+
+static gradient_pair read_pair(ct_context *ct, const char *who, ct_value pair, size_t index) {
+    if (ct_kind_of(pair) != CT_KIND_TUPLE || ct_length(pair) != 2 ||
+        ct_kind_of(ct_at(pair, 0)) != CT_KIND_VARIABLE) {
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: item %zu is not a (parameter, gradient) pair", who,
+                index);
+        return (gradient_pair){CT_NONE, CT_NONE};
+    }
+    ct_variable parameter = ct_at(pair, 0);
+    ct_tensor value = ct_at(pair, 1);
+    const char *name = ct_variable_name(parameter);
+    ct_dtype dtype = ct_dtype_of(parameter), working = working_dtype(dtype);
+    if (!ct_dtype_is_float(dtype))
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" does not hold floats", who, name);
+    if (ct_kind_of(value) != CT_KIND_TENSOR && ct_kind_of(value) != CT_KIND_VARIABLE)
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the gradient of \"%s\" is not a tensor", who, name);
+    if (!same_dims(ct_shape(parameter), ct_shape(value)) ||
+        (ct_dtype_of(value) != dtype && ct_dtype_of(value) != working))
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" holds %s, but its gradient is %s", who, name,
+                describe(parameter).text, describe(value).text);
+    return (gradient_pair){parameter, ct_cast(value, working)};
+}
+
+gradients read_gradients(ct_context *ct, const char *who, ct_value pairs) {
+    if (ct_kind_of(pairs) != CT_KIND_TUPLE && ct_kind_of(pairs) != CT_KIND_LIST)
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: it takes a tuple of (parameter, gradient) pairs", who);
+    gradients g = {ct, ct_alloc(ct, ct_length(pairs), sizeof(gradient_pair)), 0};
+    for (size_t i = 0; g.items && i < ct_length(pairs); i++) {
+        gradient_pair next = read_pair(ct, who, ct_at(pairs, i), i);
+        for (size_t j = 0; j < g.count; j++)
+            if (ct_same(g.items[j].parameter, next.parameter))
+                ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" has two gradients; add them first", who,
+                        ct_variable_name(next.parameter));
+        if (ct_is_trainable(next.parameter) || !ct_is_parameter(next.parameter))
+            g.items[g.count++] = next;
+    }
+    if (ct_failed(ct)) g.count = 0;
+    return g;
+}
+
+ct_value pack_gradients(gradients g) {
+    ct_value *pairs = ct_alloc(g.ct, g.count, sizeof *pairs);
+    for (size_t i = 0; pairs && i < g.count; i++)
+        pairs[i] = ct_pair(g.items[i].parameter, g.items[i].value);
+    ct_value all = ct_tuple(g.ct, pairs, g.count);
+    ct_free(g.ct, pairs);
+    ct_free(g.ct, g.items);
+    return all;
+}
+
+/* The norm is the product of these f64 scalars, and may overflow where neither does. */
+typedef struct norm {
+    ct_tensor largest, root;
+} norm;
+
+static ct_tensor cast_like(ct_tensor x, ct_tensor like) { return ct_cast(x, ct_dtype_of(like)); }
+
+static norm norm_of(gradients g) {
+    ct_tensor largest = ct_scalar(g.ct, CT_F64, FLT_MIN), sum = ct_scalar(g.ct, CT_F64, 0);
+    for (size_t i = 0; i < g.count; i++) {
+        ct_tensor x = g.items[i].value;
+        if (ct_count(x))
+            largest = ct_maximum(largest, ct_cast(ct_max(ct_abs(x), CT_ALL_AXES, false), CT_F64));
+    }
+    for (size_t i = 0; i < g.count; i++) {
+        ct_tensor x = g.items[i].value, squares = ct_square(ct_div(x, cast_like(largest, x)));
+        sum = ct_add(sum, ct_cast(ct_sum(squares, CT_ALL_AXES, false), CT_F64));
+    }
+    return (norm){largest, ct_sqrt(sum)};
+}
+
+ct_tensor ct_gradient_norm(ct_value pairs) {
+    ct_scope scope = ct_scope_open(pairs.context);
+    gradients g = read_gradients(pairs.context, "gradient_norm", pairs);
+    norm n = norm_of(g);
+    ct_free(g.ct, g.items);
+    return ct_scope_return(scope, ct_mul(n.largest, n.root));
+}
+
+ct_value ct_clip_gradients(ct_value pairs, double max_norm) {
+    ct_context *ct = pairs.context;
+    check_setting(ct, "clip_gradients", "max_norm", max_norm, INFINITY);
+    ct_scope scope = ct_scope_open(ct);
+    gradients g = read_gradients(ct, "clip_gradients", pairs);
+    norm n = norm_of(g);
+    ct_tensor limit = ct_scalar(ct, CT_F64, max_norm), one = ct_scalar(ct, CT_F64, 1);
+    ct_tensor too_long = ct_greater(ct_mul(n.largest, n.root), limit);
+    /* In two steps, since the whole factor could underflow. */
+    ct_tensor divisor = ct_where(too_long, n.largest, one);
+    ct_tensor factor = ct_where(too_long, ct_div(limit, n.root), one);
+    for (size_t i = 0; i < g.count; i++) {
+        ct_tensor x = g.items[i].value;
+        g.items[i].value = ct_mul(ct_div(x, cast_like(divisor, x)), cast_like(factor, x));
+    }
+    return ct_scope_return(scope, pack_gradients(g));
+}

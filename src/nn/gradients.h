@@ -1,0 +1,24 @@
+/* Tuples of (parameter, gradient) pairs, taken apart and put together. */
+#ifndef COTAN_NN_GRADIENTS_H
+#define COTAN_NN_GRADIENTS_H
+
+#include "nn/check.h"
+
+typedef struct gradient_pair {
+    ct_variable parameter;
+    ct_tensor value; /* In the parameter's working type. */
+} gradient_pair;
+
+typedef struct gradients {
+    ct_context *ct;
+    gradient_pair *items;
+    size_t count;
+} gradients;
+
+/* Checks the pairs, and leaves out those of frozen parameters. On failure it gives none. The caller
+ * passes the items to ct_free, and the present scope owns their handles. */
+gradients read_gradients(ct_context *ct, const char *who, ct_value pairs);
+/* The tuple of pairs. Frees the items. */
+ct_value pack_gradients(gradients g);
+
+#endif
