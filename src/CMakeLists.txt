@@ -25,9 +25,15 @@ target_link_options(cotan PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-funct
 
 if(COTAN_IO)
   find_package(ZLIB REQUIRED)
+  find_library(JANSSON_LIBRARY jansson REQUIRED)
+  find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
   file(GLOB io_sources CONFIGURE_DEPENDS data/*.c)
-  add_library(cotan_io SHARED ${io_sources})
+  add_library(cotan_io_objects OBJECT ${io_sources})
+  target_include_directories(cotan_io_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(cotan_io_objects SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
+  target_link_libraries(cotan_io_objects PUBLIC ZLIB::ZLIB ${JANSSON_LIBRARY})
+
+  add_library(cotan_io SHARED)
   set_target_properties(cotan_io PROPERTIES OUTPUT_NAME cotan-io)
-  target_include_directories(cotan_io PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(cotan_io PUBLIC cotan PRIVATE ZLIB::ZLIB)
+  target_link_libraries(cotan_io PUBLIC cotan PRIVATE cotan_io_objects)
 endif()

@@ -28,7 +28,7 @@ if(COTAN_IO)
   file(GLOB io_tests CONFIGURE_DEPENDS io/test_*.c)
   find_package(ZLIB REQUIRED)
   foreach(file ${io_tests})
-    cotan_test(${file} cotan_io ZLIB::ZLIB)
+    cotan_test(${file} cotan_io_objects test_support)
   endforeach()
 endif()
 

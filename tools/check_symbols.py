@@ -25,7 +25,7 @@ SYSTEM = frozenset({"libc", "libm", "libpthread"})
 OPENMP = frozenset({"libgomp", "libomp"})
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
-    Library("libcotan-io", ("io.h",), SYSTEM | {"libcotan", "libz"}),
+    Library("libcotan-io", ("io.h",), SYSTEM | {"libcotan", "libz", "libjansson"}),
 )
 
 # The libraries never end the process and never print.

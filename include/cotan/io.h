@@ -1,11 +1,25 @@
-/* Reading data files. These functions are in libcotan-io. */
+/* Data files, weights and checkpoints. These functions are in libcotan-io. */
 #ifndef COTAN_IO_H
 #define COTAN_IO_H
 
-#include <cotan/types.h>
+#include <cotan/nn/state.h>
 
 /* Reads an IDX file, the format of MNIST, gzipped or not. A file that is missing, truncated,
  * damaged or of another format is CT_ERROR_FILE, with the path and the cause in the message. */
 CT_API ct_tensor ct_load_idx(ct_context *ct, const char *path);
+
+/* Reads a safetensors file as a dictionary of tensors. Unless `metadata` is NULL, it gets a
+ * dictionary of the file's texts, each a u8 vector of UTF-8 with no final zero. Errors are as for
+ * ct_load_idx, and an element type that Cotan lacks is CT_ERROR_UNSUPPORTED. */
+CT_API ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata);
+/* Writes two such dictionaries, of which `metadata` may be CT_NONE. Whatever happens, a crash too,
+ * `path` holds either its earlier file or the whole new one. */
+CT_API bool ct_save_safetensors(const char *path, ct_value tensors, ct_value metadata);
+
+/* Saves ct_snapshot(model) in that way, with the version of the checkpoint format. For a training
+ * step, that is all that its later calls depend on. */
+CT_API bool ct_save_checkpoint(const char *path, ct_value model);
+/* ct_restore from a checkpoint, or from any safetensors file of weights. */
+CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
 
 #endif

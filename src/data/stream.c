@@ -2,7 +2,8 @@
  * whatever follows the compressed data in silence. */
 #include "stream.h"
 
-#include <cotan/context.h>
+#include "errors.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -24,12 +25,6 @@ struct stream {
     unsigned char input[1 << 16];
 };
 
-static void fail_from_errno(const stream *s, const char *action) {
-    char cause[128] = "unknown error";
-    strerror_r(errno, cause, sizeof cause);
-    ct_fail(s->ct, CT_ERROR_FILE, "%s: cannot %s: %s", s->path, action, cause);
-}
-
 /* Whether there are unread bytes. When there are none, it fills `input` as far as the file goes. */
 static bool has_input(stream *s) {
     if (s->z.avail_in > 0) return true;
@@ -40,7 +35,7 @@ static bool has_input(stream *s) {
         if (got > 0) {
             s->z.avail_in += (uInt)got;
         } else if (errno != EINTR) {
-            fail_from_errno(s, "read");
+            fail_from_errno(s->ct, s->path, "read");
             return false;
         }
     }
@@ -66,7 +61,7 @@ stream *stream_open(ct_context *ct, const char *path) {
     s->path = path;
     s->file = open(path, O_RDONLY | O_CLOEXEC);
     if (s->file < 0)
-        fail_from_errno(s, "open");
+        fail_from_errno(s->ct, s->path, "open");
     else
         detect_gzip(s);
     if (!ct_failed(ct)) return s;

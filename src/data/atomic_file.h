@@ -1,0 +1,21 @@
+/* Writes a file under a temporary name in its folder, and renames it once it is on the disk.
+ * Failures become the context's error, and while one is pending nothing is written. */
+#ifndef COTAN_DATA_ATOMIC_FILE_H
+#define COTAN_DATA_ATOMIC_FILE_H
+
+#include <cotan/types.h>
+
+typedef struct atomic_file {
+    ct_context *ct;
+    const char *path, *name; /* Borrowed. The name is the path's last part. */
+    int folder, file;        /* Or -1. */
+    char temporary[48];
+} atomic_file;
+
+/* Call atomic_finish afterwards, even on failure. */
+atomic_file atomic_open(ct_context *ct, const char *path);
+void atomic_write(const atomic_file *f, const void *data, size_t size);
+/* Puts the file in place or, if an error is pending, removes it. */
+bool atomic_finish(const atomic_file *f);
+
+#endif

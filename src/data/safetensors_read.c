@@ -1,0 +1,248 @@
+/* Every size in the header is checked against the file's before anything is allocated for it. */
+#include "safetensors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_RANK = 8 };
+
+typedef struct entry {
+    const char *name;
+    ct_dtype dtype;
+    int64_t rank, shape[MAX_RANK];
+    uint64_t begin, end; /* From the end of the header. */
+} entry;
+
+typedef struct reader {
+    ct_context *ct;
+    const char *path;
+    int file;
+    uint64_t unread; /* Bytes of the file. */
+    json_t *header;
+    entry *entries;
+    size_t count;
+} reader;
+
+#define REFUSE(r, ...) fail_on_file((r)->ct, (r)->path, CT_ERROR_FILE, __VA_ARGS__)
+
+static bool open_file(reader *r) {
+    struct stat status;
+    /* So that a pipe with no writer is refused, not waited for. */
+    r->file = open(r->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (r->file < 0 || fstat(r->file, &status) != 0) return fail_from_errno(r->ct, r->path, "open");
+    r->unread = (uint64_t)status.st_size;
+    if (!S_ISREG(status.st_mode)) return REFUSE(r, "it is not a regular file");
+    return r->unread || REFUSE(r, "the file is empty");
+}
+
+static bool read_bytes(reader *r, void *buffer, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t got = read(r->file, (char *)buffer + done, size - done);
+        if (got == 0) return REFUSE(r, "truncated: it ends inside the header, or has just shrunk");
+        if (got < 0 && errno != EINTR) return fail_from_errno(r->ct, r->path, "read");
+        if (got > 0) done += (size_t)got;
+    }
+    r->unread -= size;
+    return true;
+}
+
+/* From 8 bytes that make no sense as a header's size. */
+static bool refuse_foreign(const reader *r, const void *start) {
+    static const struct {
+        const char *magic, *what;
+    } known[] = {
+        {"version ", "a Git LFS pointer; fetch the file itself with `git lfs pull`"},
+        {"PK\3\4", "a zip archive, as PyTorch's own files are"},
+        {"\x1f\x8b", "gzipped; unpack it first"},
+        {"\x93NUMPY", "a NumPy array"},
+        {"GGUF", "a GGUF file"},
+        {"\x89HDF", "an HDF5 file"},
+        {"<", "a web page, perhaps from a download that failed"},
+    };
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+        if (memcmp(start, known[i].magic, strlen(known[i].magic)) == 0)
+            return REFUSE(r, "not a safetensors file: it seems to be %s", known[i].what);
+    return REFUSE(r,
+                  "not a safetensors file: it does not start with a header's size, of at most %d",
+                  LARGEST_HEADER);
+}
+
+static bool parse_header(reader *r, const char *text, size_t size) {
+    json_error_t error = {0};
+    r->header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    if (!r->header)
+        return REFUSE(r, "damaged, or not a safetensors file: byte %d of the header's JSON: %s",
+                      error.position, error.text);
+    return json_is_object(r->header) || REFUSE(r, "the header is not a JSON object");
+}
+
+static bool read_header(reader *r) {
+    uint64_t size = 0;
+    if (!read_bytes(r, &size, sizeof size)) return false;
+    if (size > LARGEST_HEADER) return refuse_foreign(r, &size);
+    if (size > r->unread)
+        return REFUSE(r,
+                      "truncated, or not a safetensors file: it has %" PRIu64
+                      " of its header's %" PRIu64 " bytes",
+                      r->unread, size);
+    char *text = ct_alloc(r->ct, size, 1);
+    bool ok = text && read_bytes(r, text, size) && parse_header(r, text, size);
+    ct_free(r->ct, text);
+    return ok;
+}
+
+static bool read_dtype(const reader *r, entry *e, const char *name) {
+    for (e->dtype = CT_BOOL; safetensors_dtype(e->dtype); e->dtype++)
+        if (strcmp(safetensors_dtype(e->dtype), name) == 0) return true;
+    return fail_on_file(r->ct, r->path, CT_ERROR_UNSUPPORTED,
+                        "\"%s\" has the element type %s, which Cotan lacks", e->name, name);
+}
+
+/* The shape must fill the entry's bytes exactly. */
+static bool read_shape(const reader *r, entry *e, const json_t *shape) {
+    e->rank = (int64_t)json_array_size(shape);
+    if (e->rank > MAX_RANK)
+        return fail_on_file(r->ct, r->path, CT_ERROR_LIMIT,
+                            "\"%s\" has %" PRId64 " axes, but a tensor has at most %d", e->name,
+                            e->rank, MAX_RANK);
+    uint64_t bytes = ct_dtype_size(e->dtype);
+    for (int64_t i = 0; i < e->rank; i++) {
+        const json_t *size = json_array_get(shape, (size_t)i);
+        e->shape[i] = json_integer_value(size);
+        if (!json_is_integer(size) || e->shape[i] < 0 ||
+            __builtin_mul_overflow(bytes, (uint64_t)e->shape[i], &bytes))
+            return REFUSE(r, "damaged: \"%s\" has an impossible size on axis %" PRId64, e->name, i);
+    }
+    return bytes == e->end - e->begin ||
+           REFUSE(r, "damaged: \"%s\" has %" PRIu64 " bytes, but its type and shape need %" PRIu64,
+                  e->name, e->end - e->begin, bytes);
+}
+
+static bool read_entry(reader *r, const char *name, json_t *fields) {
+    const char *dtype = NULL;
+    json_t *shape = NULL;
+    json_int_t begin = 0, end = 0;
+    json_error_t error;
+    if (json_unpack_ex(fields, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
+                       "data_offsets", &begin, &end) != 0)
+        return REFUSE(r, "damaged: the entry of \"%s\": %s", name, error.text);
+    if (!json_is_array(shape)) return REFUSE(r, "damaged: the shape of \"%s\" is not a list", name);
+    if (begin < 0 || end < begin)
+        return REFUSE(r, "damaged: \"%s\" has the offsets %lld to %lld", name, begin, end);
+    entry *e = &r->entries[r->count++];
+    *e = (entry){name, .begin = (uint64_t)begin, .end = (uint64_t)end};
+    return read_dtype(r, e, dtype) && read_shape(r, e, shape);
+}
+
+static int by_place(const void *first, const void *second) {
+    const entry *a = first, *b = second;
+    if (a->begin != b->begin) return a->begin < b->begin ? -1 : 1;
+    return (a->end > b->end) - (a->end < b->end);
+}
+
+/* The tensors must cover the rest of the file, each byte once. */
+static bool check_places(const reader *r) {
+    uint64_t end = 0;
+    for (const entry *e = r->entries; e < r->entries + r->count; end = e++->end) {
+        if (e->begin < end)
+            return REFUSE(r, "damaged: \"%s\" overlaps \"%s\"", e->name, e[-1].name);
+        if (e->begin > end) return REFUSE(r, "damaged: there is a gap before \"%s\"", e->name);
+    }
+    if (end > r->unread)
+        return REFUSE(r, "truncated: it has %" PRIu64 " of its %" PRIu64 " bytes of elements",
+                      r->unread, end);
+    return end == r->unread ||
+           REFUSE(r, "%" PRIu64 " trailing bytes after its tensors", r->unread - end);
+}
+
+static bool read_entries(reader *r) {
+    r->entries = ct_alloc(r->ct, json_object_size(r->header), sizeof(entry));
+    if (!r->entries) return false;
+    const char *name;
+    json_t *fields;
+    json_object_foreach(r->header, name, fields) if (strcmp(name, METADATA_KEY) != 0 &&
+                                                     !read_entry(r, name, fields)) return false;
+    qsort(r->entries, r->count, sizeof(entry), by_place);
+    return check_places(r);
+}
+
+/* A dictionary in the making. */
+typedef struct items {
+    const char **keys;
+    ct_value *values;
+    size_t count;
+} items;
+
+static items new_items(ct_context *ct, size_t capacity) {
+    return (items){(const char **)ct_alloc(ct, capacity, sizeof(char *)),
+                   ct_alloc(ct, capacity, sizeof(ct_value)), 0};
+}
+
+static void add_item(items *all, const char *key, ct_value value) {
+    all->keys[all->count] = key;
+    all->values[all->count++] = value;
+}
+
+static ct_value finish_items(ct_context *ct, items all) {
+    ct_value dict = ct_dict(ct, all.keys, all.values, all.count);
+    ct_free(ct, (void *)all.keys);
+    ct_free(ct, all.values);
+    return dict;
+}
+
+static ct_value read_metadata(const reader *r) {
+    json_t *texts = json_object_get(r->header, METADATA_KEY), *text;
+    if (texts && !json_is_object(texts) && !json_is_null(texts))
+        REFUSE(r, "damaged: the metadata is not a JSON object");
+    items all = new_items(r->ct, json_object_size(texts));
+    const char *key;
+    json_object_foreach(texts, key, text) {
+        if (!json_is_string(text)) REFUSE(r, "damaged: the metadata \"%s\" is not a string", key);
+        if (ct_failed(r->ct)) break;
+        add_item(&all, key,
+                 ct_tensor_new(r->ct, CT_U8, CT_DIMS((int64_t)json_string_length(text)),
+                               json_string_value(text)));
+    }
+    return finish_items(r->ct, all);
+}
+
+static ct_tensor read_tensor(reader *r, const entry *e) {
+    void *data = ct_alloc(r->ct, e->end - e->begin, 1);
+    bool is_read = data && read_bytes(r, data, e->end - e->begin);
+    ct_tensor tensor = ct_tensor_new(r->ct, e->dtype, (ct_dims){e->shape, e->rank}, data);
+    if (is_read && ct_failed(r->ct)) blame_file(r->ct, r->path);
+    ct_free(r->ct, data);
+    return tensor;
+}
+
+static ct_value read_tensors(reader *r) {
+    items all = new_items(r->ct, r->count);
+    for (size_t i = 0; i < r->count && !ct_failed(r->ct); i++)
+        add_item(&all, r->entries[i].name, read_tensor(r, &r->entries[i]));
+    return finish_items(r->ct, all);
+}
+
+ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {
+    if (!path) ct_fail(ct, CT_ERROR_ARGUMENT, "load_safetensors: the path is NULL");
+    reader r = {ct, path, .file = -1};
+    ct_scope scope = ct_scope_open(ct);
+    ct_value both = CT_NONE;
+    if (path && !ct_failed(ct) && open_file(&r) && read_header(&r) && read_entries(&r)) {
+        ct_value texts = read_metadata(&r);
+        both = ct_pair(read_tensors(&r), texts);
+    }
+    if (r.file >= 0) close(r.file);
+    json_decref(r.header);
+    ct_free(ct, r.entries);
+
+    both = ct_scope_return(scope, both);
+    if (metadata) *metadata = ct_at(both, 1);
+    ct_value tensors = ct_at(both, 0);
+    ct_drop(both);
+    return tensors;
+}

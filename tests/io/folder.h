@@ -1,0 +1,57 @@
+/* A test declared with FOLDER_CASE gets an empty folder, and `path`, the name of a file in it. It
+ * must leave nothing else there. */
+#ifndef COTAN_TESTS_IO_FOLDER_H
+#define COTAN_TESTS_IO_FOLDER_H
+
+#include "support/support.h"
+
+#include <cotan/io.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char folder[64], path[128];
+
+static inline int open_folder(void **state) {
+    snprintf(folder, sizeof folder, "/tmp/cotan-test-XXXXXX");
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/model.safetensors", folder);
+    return open_context(state);
+}
+
+static inline int close_folder(void **state) {
+    remove(path);
+    assert_int_equal(rmdir(folder), 0);
+    return close_context(state);
+}
+
+#define FOLDER_CASE(name) cmocka_unit_test_setup_teardown(name, open_folder, close_folder)
+
+typedef struct contents {
+    size_t size;
+    char bytes[1 << 14];
+} contents;
+
+static inline contents read_file(void) {
+    contents c = {0};
+    FILE *file = fopen(path, "rb");
+    if (!file) fail_test("%s is missing", path);
+    c.size = fread(c.bytes, 1, sizeof c.bytes, file);
+    fclose(file);
+    assert_true(c.size < sizeof c.bytes);
+    return c;
+}
+
+static inline void expect_file(const contents *expected) {
+    contents actual = read_file();
+    assert_memory_equal(&actual, expected, sizeof actual);
+}
+
+/* A dictionary of one text. */
+static inline ct_value metadata_of(const char *key, const char *text) {
+    ct_tensor bytes = ct_tensor_new(cx, CT_U8, CT_DIMS((int64_t)strlen(text)), text);
+    return ct_dict(cx, &key, &bytes, 1);
+}
+
+#endif
