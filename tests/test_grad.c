@@ -1,22 +1,6 @@
 /* ct_grad: what it differentiates with respect to, how it nests, and the rules at awkward points.
  */
-#include "support/formulas.h"
-
-typedef struct formula {
-    ct_tensor (*of)(ct_tensor x);
-} formula;
-
-static ct_value sum_of(const ct_value *x, void *user) { return total(((formula *)user)->of(*x)); }
-
-static ct_function summed(ct_tensor (*of)(ct_tensor x)) {
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.user_size = sizeof(formula);
-    return ct_function_new(cx, 1, sum_of, &(formula){of}, &options);
-}
-
-static ct_tensor gradient(ct_tensor (*of)(ct_tensor x), ct_tensor x) {
-    return ct_call1(ct_grad(summed(of), NULL), x);
-}
+#include "support/unary.h"
 
 static ct_tensor cube(ct_tensor x) { return ct_mul(x, ct_mul(x, x)); }
 static ct_tensor sin_squared(ct_tensor x) { return ct_square(ct_sin(x)); }

@@ -77,6 +77,14 @@ TEST(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made) {
     expect_optimized(program, program);
 }
 
+TEST(halves_are_widened_for_arithmetic_and_keep_their_roundings) {
+    expect_optimized("main(%x: f16[4]) { %a: f16[4] = exp(%x)  %b: f16[4] = add(%a, %x)"
+                     "  %c: f32[4] = cast(%b, to=f32)  %d: f16[4] = cast(%c, to=f16)  return %d }",
+                     "main(%x: f16[4]) { %w: f32[4] = cast(%x, to=f32)  %a: f32[4] = exp(%w)"
+                     "  %h: f16[4] = cast(%a, to=f16)  %v: f32[4] = cast(%h, to=f32)"
+                     "  %b: f32[4] = add(%v, %w)  %d: f16[4] = cast(%b, to=f16)  return %d }");
+}
+
 TEST(broadcasts_sink_and_views_merge) {
     expect_optimized(
         "main(%x: f32[3], %a: f32[2,3]) {"
@@ -266,6 +274,7 @@ int main(void) {
         CASE(constants_fold_unless_they_fail),
         CASE(algebra_simplifies),
         CASE(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made),
+        CASE(halves_are_widened_for_arithmetic_and_keep_their_roundings),
         CASE(broadcasts_sink_and_views_merge),
         CASE(variables_are_read_once_and_assigned_last),
         CASE(a_gradient_expands_to_its_rules),

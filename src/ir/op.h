@@ -26,8 +26,8 @@ typedef enum op_flag {
     OP_REDUCTION = 1 << 2,
     /* The result is the input's bytes, so it needs no kernel. */
     OP_ALIAS = 1 << 3,
-    /* It only copies elements, so it takes halves as they are. */
-    OP_COPIES = 1 << 15,
+    /* Widening halves would gain nothing, since it only copies elements or rounds each once. */
+    OP_TAKES_HALVES = 1 << 15,
     /* Input 0 and output 0 are tokens. */
     OP_EFFECT = 1 << 4,
     /* Its kernel may reject the data. */
@@ -103,9 +103,9 @@ typedef struct reduce_attrs {
 
 static inline int op_output_count(const op_def *op) { return op->outputs ? op->outputs : 1; }
 
-/* Whether it may do arithmetic on its inputs' elements, and so needs halves widened. */
-static inline bool op_computes(const op_def *op) {
-    return op->infer && !op->view && !(op->flags & (OP_ALIAS | OP_COPIES | OP_EFFECT));
+/* Whether halves become f32 before they reach it or its gradient rule. */
+static inline bool op_widens_halves(const op_def *op) {
+    return op->infer && !op->view && !(op->flags & (OP_ALIAS | OP_TAKES_HALVES | OP_EFFECT));
 }
 
 /* Runs `infer`, and checks the kinds of the inputs and the sizes of the results. */

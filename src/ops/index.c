@@ -94,7 +94,7 @@ static void take_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_take = {
     .name = "take",
     .inputs = 2,
-    .flags = OP_FALLIBLE,
+    .flags = OP_FALLIBLE | OP_TAKES_HALVES,
     .attrs = &index_schema,
     .infer = infer_take,
     .reference = take_reference,

@@ -46,6 +46,7 @@ static void pad_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_pad = {
     .name = "pad",
     .inputs = 1,
+    .flags = OP_TAKES_HALVES,
     .attrs = &pad_schema,
     .infer = infer_pad,
     .reference = pad_reference,
@@ -83,7 +84,7 @@ static void add_padded_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_add_padded = {
     .name = "add_padded",
     .inputs = 2,
-    .flags = OP_IN_PLACE,
+    .flags = OP_IN_PLACE | OP_TAKES_HALVES,
     .attrs = &pad_schema,
     .infer = infer_add_padded,
     .reference = add_padded_reference,
@@ -131,6 +132,7 @@ static void concat_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_concat = {
     .name = "concat",
     .inputs = 2,
+    .flags = OP_TAKES_HALVES,
     .attrs = &concat_schema,
     .infer = infer_concat,
     .reference = concat_reference,

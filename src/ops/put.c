@@ -57,7 +57,7 @@ static void put_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_put = {
     .name = "put",
     .inputs = 3,
-    .flags = OP_IN_PLACE,
+    .flags = OP_IN_PLACE | OP_TAKES_HALVES,
     .attrs = &index_schema,
     .infer = infer_put,
     .reference = put_reference,

@@ -110,7 +110,7 @@ static void cast_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_cast = {
     .name = "cast",
     .inputs = 1,
-    .flags = OP_ELEMENTWISE,
+    .flags = OP_ELEMENTWISE | OP_TAKES_HALVES,
     .attrs = &cast_schema,
     .infer = infer_cast,
     .real = cast_real,
@@ -140,7 +140,7 @@ static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0];
 static const op_def op_depend = {
     .name = "depend",
     .inputs = 2,
-    .flags = OP_COPIES,
+    .flags = OP_TAKES_HALVES,
     .infer = infer_unchanged,
     .reference = depend_reference,
     .grad = depend_grad,

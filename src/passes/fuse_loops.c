@@ -39,7 +39,7 @@ static const shape *domain_of(const ir_node *node) {
 static bool is_fusible(const ir_node *node) {
     const ir_type *out = &node->outputs[0]->type;
     if (node->op->flags & OP_ELEMENTWISE) return type_count(out) > 0;
-    return reduced_axes(node) && type_is_float(out) &&
+    return reduced_axes(node) && type_is_float(out) && !dtype_is_half(out->dtype) &&
            type_count(&node->inputs[0]->type) > type_count(out);
 }
 

@@ -8,8 +8,8 @@ static ir_node *private_producer(const outliner *o, const ir_value *value, const
 
 static bool is_product(const ir_node *node) {
     return node && (node->op == &op_matmul || node->op == &op_conv) &&
-           node->inputs[0] != node->inputs[1] && type_count(&node->inputs[0]->type) &&
-           type_count(&node->inputs[1]->type);
+           !dtype_is_half(node->inputs[0]->type.dtype) && node->inputs[0] != node->inputs[1] &&
+           type_count(&node->inputs[0]->type) && type_count(&node->inputs[1]->type);
 }
 
 /* A value for each position along the product's last axis. It must not be an operand as well, since

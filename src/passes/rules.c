@@ -60,6 +60,14 @@ static ir_value *unchanged_type(ir_builder b, const ir_node *node) {
     return type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ? node->inputs[0] : NULL;
 }
 
+/* A half comes back from f32 as it was. No other pair of casts is dropped. */
+static ir_value *half_round_trip(ir_builder b, const ir_node *node) {
+    (void)b;
+    ir_value *x = under(node->inputs[0], &op_cast);
+    bool exact = x && dtype_is_half(x->type.dtype) && node->inputs[0]->type.dtype == CT_F32;
+    return exact && type_equal(&x->type, &node->outputs[0]->type) ? x : NULL;
+}
+
 /* For operators where only the last of two in a row matters. */
 static ir_value *skip_inner(ir_builder b, const ir_node *node) {
     ir_value *x = under(node->inputs[0], node->op);
@@ -169,6 +177,7 @@ const rule simplifying_rules[] = {
     {"sink-broadcast", NULL, sink_broadcast},
     {"drop-unit-axes", NULL, drop_unit_axes},
     {"same-dtype", &op_cast, unchanged_type},
+    {"half-round-trip", &op_cast, half_round_trip},
     {"whole-slice", &op_slice, unchanged_type},
     {"empty-padding", &op_pad, unchanged_type},
     {"same-shape", &op_reshape, unchanged_type},

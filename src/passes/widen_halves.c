@@ -14,7 +14,7 @@ static bool needs_widening(const ir_node *node) {
         ct_dtype from = node->inputs[0]->type.dtype, to = node->outputs[0]->type.dtype;
         return dtype_is_half(from) && to != from && to != CT_F32;
     }
-    for (int i = 0; op_computes(node->op) && i < node->input_count; i++)
+    for (int i = 0; op_widens_halves(node->op) && i < node->input_count; i++)
         if (dtype_is_half(node->inputs[i]->type.dtype)) return true;
     return false;
 }

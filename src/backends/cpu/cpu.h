@@ -18,8 +18,10 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads);
 bool cpu_keeps(device *d, const ir_node *node);
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out);
 
+/* NULL for a type that has no tuned kernels. */
 static inline const float_kernels *kernels_for(const cpu_level *level, ct_dtype dtype) {
-    return dtype == CT_F64 ? level->f64 : level->f32;
+    if (dtype == CT_F32) return level->f32;
+    return dtype == CT_F64 ? level->f64 : NULL;
 }
 
 #endif

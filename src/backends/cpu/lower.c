@@ -48,6 +48,7 @@ static epilogue epilogue_after(const ir_node *product) {
 static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
                         kernel *out) {
     const float_kernels *kernels = kernels_for(cpu->level, node->outputs[0]->type.dtype);
+    if (!kernels) return lower_plain(node, out);
     if (node->op == &op_matmul) {
         matmul_problem matmul =
             matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);

@@ -99,8 +99,9 @@ void tile_join_compounds(tile_program *p, const cpu_level *level) {
     /* Backwards, so that a large formula is tried before a smaller one takes a part of it. */
     for (int i = p->count - 1; i >= 0; i--) {
         tile_step *s = &p->steps[i];
-        if (s->dtype != CT_F32 && s->dtype != CT_F64) continue;
-        const compound_entry *e = kernels_for(level, s->dtype)->compounds;
+        const float_kernels *kernels = kernels_for(level, s->dtype);
+        if (!kernels) continue;
+        const compound_entry *e = kernels->compounds;
         for (; e->formula && s->code == TILE_VECTOR; e++) try_compound(&m, s, e);
     }
 }
