@@ -1,5 +1,6 @@
 #include "autodiff/reverse.h"
 
+#include "autodiff/halves.h"
 #include "autodiff/sweep.h"
 #include "base/util.h"
 #include "core/trace.h"
@@ -67,7 +68,7 @@ static void run_rule(sweep *s, ir_node *node) {
     }
     if (ct_failed(ct)) return;
 
-    op->grad(&(grad_args){node->attrs, in, out, dout, types, needs}, dx);
+    call_rule_widened(op, &(grad_args){node->attrs, in, out, dout, types, needs}, dx);
     for (int i = 0; i < node->input_count; i++)
         if (needs[i] && dx[i].context) accumulate(s, op, node->inputs[i], dx[i]);
 }

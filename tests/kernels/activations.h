@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#define EXACT(f) _Generic((exact)0, double : f, default : f##l)
+#define EXACT(f) _Generic((exact)0, double : (f), default : f##l)
 
 static const exact root_two = (exact)1.414213562373095048802L;
 static const exact root_two_pi = (exact)2.506628274631000502416L;
