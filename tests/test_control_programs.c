@@ -2,6 +2,7 @@
  * against an interpreter and against finite differences. $COTAN_PROGRAMS sets how many, and
  * $COTAN_FIRST_PROGRAM the first seed. */
 #include "support/syntax.h"
+#include "support/taped.h"
 
 #include <stdio.h>
 
@@ -126,6 +127,11 @@ static void check_gradient_of_variables(trial *t) {
     expect_close(gradients, ct_call(of_tensors, t->start, ARITY), tolerance, t->name);
 }
 
+static void check_tape(trial *t) {
+    ct_function f = function_of(ARITY, objective_from_start, t);
+    expect_tape_agrees(f, t->start, EVERY_MODE, 1, tolerance, t->name);
+}
+
 TEST(eager_programs_match_the_interpreter) { check_programs(check_eager); }
 
 TEST(compiled_programs_match_the_interpreter) { check_programs(check_compiled); }
@@ -136,12 +142,15 @@ TEST(a_gradient_sees_variables_at_the_call_and_keeps_the_effects) {
 
 TEST(two_derivatives_match_finite_differences) { check_programs(check_derivatives); }
 
+TEST(the_tape_gives_the_same_gradients) { check_programs(check_tape); }
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(eager_programs_match_the_interpreter),
         CASE(compiled_programs_match_the_interpreter),
         CASE(a_gradient_sees_variables_at_the_call_and_keeps_the_effects),
         CASE(two_derivatives_match_finite_differences),
+        CASE(the_tape_gives_the_same_gradients),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

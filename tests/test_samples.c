@@ -5,6 +5,7 @@
 #include "backends/cpu/cpu.h"
 #include "ir/edit.h"
 #include "ops/ops.h"
+#include "support/taped.h"
 
 #include <string.h>
 
@@ -184,6 +185,26 @@ TEST(three_derivatives_match_finite_differences) {
     each_instance(tuned[0], CT_F64, check_derivatives);
 }
 
+static void check_tape(const instance *x) {
+    if (x->largest > SMALL) return;
+    ct_function f = function_for(x, objective);
+    expect_tape_agrees(f, x->in, EVERY_MODE, 1, 1e-12, x->name);
+    expect_tape_agrees(f, x->in, BY_OPERATOR, 2, 1e-11, x->name);
+}
+
+TEST(the_tape_gives_the_same_first_and_second_derivatives) {
+    each_instance(tuned[0], CT_F64, check_tape);
+}
+
+static void check_for_nans(const instance *x) {
+    if (x->largest > SMALL) return;
+    ct_check_nans(tuned[0], true);
+    gradients(x, objective);
+    if (ct_failed(tuned[0])) fail_test("%s: %s", x->name, ct_error_message(tuned[0]));
+}
+
+TEST(the_search_for_nans_raises_no_false_alarm) { each_instance(tuned[0], CT_F64, check_for_nans); }
+
 /* It goes by what the tests before it have run. */
 TEST(every_kernel_has_a_sample_and_every_operator_a_rule_or_a_mark) {
     const op_def *op;
@@ -207,6 +228,8 @@ int main(void) {
         NOTING(so_do_infinities_nans_zeros_and_huge_numbers),
         NOTING(inputs_may_come_through_transposes_and_slices),
         NOTING(three_derivatives_match_finite_differences),
+        NOTING(the_tape_gives_the_same_first_and_second_derivatives),
+        NOTING(the_search_for_nans_raises_no_false_alarm),
         cmocka_unit_test(every_kernel_has_a_sample_and_every_operator_a_rule_or_a_mark),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

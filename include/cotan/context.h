@@ -45,6 +45,11 @@ CT_API void ct_clear_error(ct_context *ct);
 /* Records an error of your own unless one is pending, and returns poison. */
 CT_API ct_value ct_fail(ct_context *ct, ct_status code, const char *format, ...) CT_PRINTF(3, 4);
 
+/* Turns the search for NaNs on or off, and returns what it was. While it is on, the first operator
+ * to give a NaN, forward or backward, eager or compiled, is an error that names it. This is slow,
+ * and a change frees all compiled programs. */
+CT_API bool ct_check_nans(ct_context *ct, bool on);
+
 /* For libraries built on Cotan: `count * size` zeroed bytes from the context's allocator, or NULL
  * and an error. The caller passes them to ct_free, at the latest from a function's destructor. */
 CT_API void *ct_alloc(ct_context *ct, size_t count, size_t size);

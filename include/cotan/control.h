@@ -2,8 +2,7 @@
  *
  * Branches and loop bodies are functions. They may use any value that the function around them can,
  * through their user data or ct_bind. What they take and return may be a tensor or a nested
- * structure. Outside a traced function, branches and ct_while simply run, and ct_scan is compiled
- * for that call. */
+ * structure. Outside a traced function, they simply run. */
 #ifndef COTAN_CONTROL_H
 #define COTAN_CONTROL_H
 

@@ -8,6 +8,7 @@
 #include <cotan/grad.h>
 #include <cotan/nn.h>
 #include <cotan/ops.h>
+#include <cotan/tape.h>
 #include <cotan/types.h>
 #include <cotan/value.h>
 

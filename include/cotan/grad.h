@@ -59,11 +59,14 @@ CT_API ct_function ct_hessian(ct_function f, const ct_grad_options *options);
 CT_API ct_function ct_hvp(ct_function f, const ct_grad_options *options);
 
 /* `f` with a gradient rule of your own: rule(arguments, result, cotangent) gets the arguments as
- * one tuple, and returns their gradients as one, with CT_NONE for any part that is zero.
+ * one tuple, and returns their gradients as one, with CT_NONE for any part that is zero or that
+ * ct_needs_gradient says is not needed. A gradient is converted to its argument's float type, and
+ * one in the shape of the result is summed down to an argument that broadcasts to it.
  *
- * The rule is traced when the program is compiled, after the function that called `f` has returned.
- * Variables among the arguments are read. Whatever needs a gradient must be an argument: it is an
- * error if one would flow to a value that `f` captures. */
+ * The tape calls the rule in its backward pass. Otherwise it is traced when the program is
+ * compiled, after the function that called `f` has returned. Variables among the arguments are
+ * read. Whatever needs a gradient must be an argument: it is an error if one would flow to a value
+ * that `f` captures. */
 CT_API ct_function ct_custom_gradient(ct_function f, ct_function rule);
 
 /* (guess, parameters) -> solver(guess, parameters), a tensor x for which residual(x, parameters) is

@@ -34,6 +34,7 @@ typedef enum ct_status {
     CT_ERROR_LIMIT,       /* A size, rank or depth past what Cotan can hold. */
     CT_ERROR_FILE,        /* A file that is missing, truncated or of another format. */
     CT_ERROR_UNSUPPORTED, /* A request that has a meaning but no implementation. */
+    CT_ERROR_NAN,         /* An operator gave a NaN, under ct_check_nans. */
     CT_ERROR_INTERNAL     /* A fault in Cotan. */
 } ct_status;
 

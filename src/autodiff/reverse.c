@@ -1,6 +1,6 @@
 #include "autodiff/reverse.h"
 
-#include "autodiff/halves.h"
+#include "autodiff/rule.h"
 #include "autodiff/sweep.h"
 #include "base/util.h"
 #include "core/trace.h"
@@ -32,45 +32,29 @@ void add_cotangent(sweep *s, ir_value *value, ir_value *part) {
     map_put(&s->cotangents, value, total ? emit_cotangent_sum(s->at, total, part) : part);
 }
 
-static ct_tensor handle_for(ct_context *ct, ir_value *value) {
-    return handle_new(ct, trace_wrap(ct, value));
-}
-
-static void accumulate(sweep *s, const op_def *op, ir_value *input, ct_tensor part) {
+static void run_builtin_rule(sweep *s, ir_node *node) {
     ct_context *ct = s->r->ct;
-    if (op->flags & OP_ELEMENTWISE) part = sum_to_shape(part, &input->type.shape);
-    object *o = operand_get(ct, part, op->name);
-    ir_value *value = o ? trace_lift(ct, o, op->name) : NULL;
-    release(o);
-    if (value && !type_equal(&value->type, &input->type))
-        ct_fail(ct, CT_ERROR_INTERNAL, "%s: its gradient rule gives %s for an input of %s",
-                op->name, type_name(&value->type).text, type_name(&input->type).text);
-    else
-        add_cotangent(s, input, value);
-}
-
-static void run_rule(sweep *s, ir_node *node) {
-    ct_context *ct = s->r->ct;
-    const op_def *op = node->op;
-    ct_tensor in[OP_MAX_INPUTS] = {0}, dx[OP_MAX_INPUTS] = {0};
-    ct_tensor out[OP_MAX_OUTPUTS] = {0}, dout[OP_MAX_OUTPUTS] = {0};
+    object *in[OP_MAX_INPUTS] = {0}, *dx[OP_MAX_INPUTS] = {0};
+    object *out[OP_MAX_OUTPUTS] = {0}, *dout[OP_MAX_OUTPUTS] = {0};
     const ir_type *types[OP_MAX_INPUTS] = {0};
     bool needs[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++) {
-        if (op->grad_reads >> i & 1) in[i] = handle_for(ct, node->inputs[i]);
+        in[i] = trace_wrap(ct, node->inputs[i]);
         types[i] = &node->inputs[i]->type;
         needs[i] = needs_gradient(s->r, node->inputs[i]);
     }
     for (int i = 0; i < node->output_count; i++) {
-        if (op->grad_reads & READS_OUTPUT) out[i] = handle_for(ct, node->outputs[i]);
-        ir_value *cotangent = cotangent_of(s, node->outputs[i]);
-        if (cotangent) dout[i] = handle_for(ct, cotangent);
+        out[i] = trace_wrap(ct, node->outputs[i]);
+        dout[i] = trace_wrap(ct, cotangent_of(s, node->outputs[i]));
     }
-    if (ct_failed(ct)) return;
 
-    call_rule_widened(op, &(grad_args){node->attrs, in, out, dout, types, needs}, dx);
-    for (int i = 0; i < node->input_count; i++)
-        if (needs[i] && dx[i].context) accumulate(s, op, node->inputs[i], dx[i]);
+    bool ok = run_rule(ct, &(rule_call){node->op, node->attrs, types, in, out, dout, needs}, dx);
+    for (int i = 0; ok && i < node->input_count; i++)
+        if (dx[i]) add_cotangent(s, node->inputs[i], trace_lift(ct, dx[i], node->op->name));
+    release_all(in, OP_MAX_INPUTS);
+    release_all(dx, OP_MAX_INPUTS);
+    release_all(out, OP_MAX_OUTPUTS);
+    release_all(dout, OP_MAX_OUTPUTS);
 }
 
 static void run_custom_rule(sweep *s, ir_node *node) {
@@ -80,19 +64,19 @@ static void run_custom_rule(sweep *s, ir_node *node) {
     bool leaks = map_count(&captured) > 0;
     for (int i = 1 + rule->outputs; i < node->output_count; i++)
         leaks |= cotangent_of(s, node->outputs[i]) != NULL;
-    if (leaks)
-        ct_fail(ct, CT_ERROR_UNSUPPORTED,
-                "grad: %s has a rule of its own, which cannot give the gradient of a value that it "
-                "captures or assigns; pass that as an argument, or use ct_stop_gradient",
-                rule->name);
+    if (leaks) fail_past_rule(context_error(ct), rule->name);
 
     ir_value **dout = ARENA_NEW(&s->r->scratch, ir_value *, rule->outputs);
     ir_value **dx = ARENA_NEW(&s->r->scratch, ir_value *, node->input_count);
+    bool *needs = ARENA_NEW(&s->r->scratch, bool, node->input_count);
+    for (int i = 1; needs && i < node->input_count; i++)
+        needs[i] = needs_gradient(s->r, node->inputs[i]);
     for (int i = 0; dout && i < rule->outputs; i++)
         dout[i] = cotangent_or_zero(s, node->outputs[1 + i]);
     ir_module *m = s->at.region->module;
     int functions = m->functions.count;
-    if (ct_failed(ct) || !rule->trace(rule, node->inputs + 1, node->outputs + 1, dout, dx + 1) ||
+    if (ct_failed(ct) ||
+        !rule->trace(rule, node->inputs + 1, node->outputs + 1, dout, needs + 1, dx + 1) ||
         !ir_close_functions(m, functions))
         return;
     for (int i = 1; i < node->input_count; i++) add_cotangent(s, node->inputs[i], dx[i]);
@@ -102,9 +86,7 @@ static void run_custom_rule(sweep *s, ir_node *node) {
 static void trace_rule(sweep *s, ir_node *node, void (*rule)(sweep *s, ir_node *node)) {
     trace t;
     trace_resume(s->r->ct, &t, s->at, s->token);
-    ct_scope scope = ct_scope_open(s->r->ct);
     rule(s, node);
-    ct_scope_close(scope);
     s->token = t.token;
     trace_end(s->r->ct, &t);
 }
@@ -155,7 +137,7 @@ static void pull_back(sweep *s, ir_node *node) {
         {&op_add_boxes, pull_back_add_boxes},
     };
     if (node->op->grad || node->op == &op_custom) {
-        trace_rule(s, node, node->op->grad ? run_rule : run_custom_rule);
+        trace_rule(s, node, node->op->grad ? run_builtin_rule : run_custom_rule);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(structural); i++) {
@@ -163,10 +145,9 @@ static void pull_back(sweep *s, ir_node *node) {
         structural[i].rule(s, node);
         return;
     }
-    ct_fail(s->r->ct, CT_ERROR_UNSUPPORTED,
-            "grad: the gradient flows through %s, which has no rule; give it one with "
-            "ct_custom_gradient, or use ct_stop_gradient",
-            node->op == &op_host ? ((host_attrs *)node->attrs)->routine->name : node->op->name);
+    fail_without_rule(context_error(s->r->ct), node->op == &op_host
+                                                   ? ((host_attrs *)node->attrs)->routine->name
+                                                   : node->op->name);
 }
 
 bool sweep_from(sweep *s, ir_node *last) {

@@ -16,3 +16,11 @@ void release(void *counted) {
     if (o->class->destroy) o->class->destroy(o);
     pool_free(o->env, o, o->size);
 }
+
+void release_all(object **objects, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        object *o = objects[i];
+        objects[i] = NULL;
+        release(o);
+    }
+}

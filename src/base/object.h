@@ -29,5 +29,7 @@ static inline void *retain(void *counted) {
     return counted;
 }
 void release(void *counted);
+/* Releases each, and leaves NULL in its place. */
+void release_all(object **objects, size_t count);
 
 #endif

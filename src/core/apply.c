@@ -1,3 +1,4 @@
+#include "core/builtin.h"
 #include "core/op.h"
 #include "core/reference.h"
 #include "core/tensor.h"
@@ -5,8 +6,8 @@
 
 #include <string.h>
 
-static bool record(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
-                   object **out) {
+static bool add_node(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
+                     object **out) {
     ir_value *values[OP_MAX_INPUTS];
     for (int i = 0; i < op->inputs; i++) values[i] = trace_lift(ct, in[i], op->name);
     const ir_node *node = ir_emit_node(ct->trace->at, op, values, attrs);
@@ -25,25 +26,38 @@ static object *fold(ct_context *ct, const op_def *op, tensor *const *in, const v
     return (object *)out;
 }
 
-static bool dispatch(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
+static bool trace_op(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
                      object **out) {
     const ir_type *types[OP_MAX_INPUTS];
     tensor *const *tensors = (tensor *const *)in;
     for (int i = 0; i < op->inputs; i++) {
-        if (!is_a(in[i], &tensor_class)) return record(ct, op, in, attrs, out);
+        if (!is_a(in[i], &tensor_class) || !trace_folds(ct, tensors[i]))
+            return add_node(ct, op, in, attrs, out);
         types[i] = &tensors[i]->type;
     }
 
     ir_type results[OP_MAX_OUTPUTS];
     if (!op_infer(op, types, attrs, results, context_error(ct))) return false;
     if (op->flags & OP_ALIAS) return (*out = (object *)tensor_alias(ct, tensors[0], results));
-    if (!ct->trace) {
-        for (int i = 0; i < op_output_count(op); i++)
-            out[i] = (object *)tensor_new(ct, &results[i]);
-        return context_ok(ct) && ct->run_op(ct, op, tensors, attrs, (tensor *const *)out);
-    }
     if (worth_folding(op, types, results)) return (*out = fold(ct, op, tensors, attrs, results));
-    return record(ct, op, in, attrs, out);
+    return add_node(ct, op, in, attrs, out);
+}
+
+static bool dispatch(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
+                     object **out) {
+    return ct->trace ? trace_op(ct, op, in, attrs, out)
+                     : ct->run_op(ct, op, (tensor *const *)in, attrs, out);
+}
+
+static void check_nans(ct_context *ct, const op_def *op, object **results) {
+    if (op->flags & OP_ALIAS || op == &op_check_nans) return;
+    for (int i = 0; i < op_output_count(op) && context_ok(ct); i++) {
+        object *result = results[i];
+        if (!result || !type_is_float(type_of(result))) continue;
+        results[i] = NULL;
+        dispatch(ct, &op_check_nans, &result, &(nan_attrs){op, false}, &results[i]);
+        release(result);
+    }
 }
 
 void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs,
@@ -51,7 +65,8 @@ void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void
     if (!ct) ct = context_among(in, (size_t)op->inputs);
     object *operands[OP_MAX_INPUTS] = {0}, *results[OP_MAX_OUTPUTS] = {0};
     for (int i = 0; i < op->inputs; i++) operands[i] = operand_get(ct, in[i], op->name);
-    if (context_ok(ct)) dispatch(ct, op, operands, attrs, results);
+    if (context_ok(ct) && dispatch(ct, op, operands, attrs, results) && ct->checks_nans)
+        check_nans(ct, op, results);
     for (int i = 0; i < op->inputs; i++) release(operands[i]);
     for (int i = 0; i < op_output_count(op); i++) out[i] = handle_new(ct, results[i]);
 }

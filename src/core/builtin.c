@@ -1,5 +1,11 @@
 #include "core/builtin.h"
 
+#include "core/op.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
 static const attr_schema constant_schema = {sizeof(constant_attrs),
                                             {ATTR_FIELD(constant_attrs, value, ATTR_LITERAL)}};
 
@@ -45,7 +51,49 @@ static bool infer_assign(const infer_args *a, ir_type *out) {
 
 const op_def op_assign = {.name = "assign", .inputs = 3, .flags = OP_EFFECT, .infer = infer_assign};
 
-const op_def *const builtin_ops[] = {&op_constant, &op_read, &op_assign, NULL};
+bool infer_unchanged(const infer_args *a, ir_type *out) {
+    *out = *a->in[0];
+    return true;
+}
+
+const op_def op_stop_gradient = {
+    .name = "stop_gradient",
+    .inputs = 1,
+    .flags = OP_ALIAS | OP_NO_GRADIENT,
+    .infer = infer_unchanged,
+};
+
+static const attr_schema nan_schema = {
+    sizeof(nan_attrs),
+    {ATTR_FIELD(nan_attrs, blamed, ATTR_OBJECT), ATTR_FIELD(nan_attrs, backward, ATTR_BOOL)}};
+
+static void check_nans_reference(const kernel_args *k) {
+    const nan_attrs *a = k->attrs;
+    const ir_type *type = k->in->type;
+    for (int64_t i = 0, count = type_count(type); i < count; i++) {
+        if (!isnan(load_real(type->dtype, k->in->data, i))) continue;
+        fail(k->error, CT_ERROR_NAN, "%s%s gives a NaN, at element %" PRId64 " of %s",
+             a->backward ? "the gradient of " : "", a->blamed ? a->blamed->name : "an operator", i,
+             type_name(type).text);
+        return;
+    }
+    if (type_count(type)) memcpy(k->out->data, k->in->data, type_bytes(type));
+}
+
+static void check_nans_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0]; }
+
+const op_def op_check_nans = {
+    .name = "check_nans",
+    .inputs = 1,
+    .flags = OP_FALLIBLE,
+    .attrs = &nan_schema,
+    .infer = infer_unchanged,
+    .reference = check_nans_reference,
+    .grad = check_nans_grad,
+};
+
+const op_def *const builtin_ops[] = {&op_constant,      &op_read,       &op_assign,
+                                     &op_stop_gradient, &op_check_nans, NULL};
 
 const literal *literal_of(const ir_value *value) {
     const ir_node *node = ir_made_by(value, &op_constant);

@@ -1,5 +1,7 @@
 #include "core/context.h"
 
+#include "core/tape.h"
+
 #include <string.h>
 
 static const object_class none_class = {"no value", NULL};
@@ -10,6 +12,7 @@ bool context_init(ct_context *ct) {
 }
 
 void context_finish(ct_context *ct) {
+    tape_finish(ct);
     handles_finish(ct);
     release(ct->none);
 }

@@ -9,9 +9,17 @@
 
 struct tensor;
 
-/* Runs one operator at once, on tensors that `infer` has accepted, and fills in `out`. */
+/* Runs one operator at once, records it if it should, and sets a new reference for each result. */
 typedef bool (*op_runner)(ct_context *ct, const op_def *op, struct tensor *const *in,
-                          const void *attrs, struct tensor *const *out);
+                          const void *attrs, object **out);
+
+/* See core/tape.h. */
+typedef struct tape {
+    uint64_t serial; /* Of the latest node or backward pass. */
+    struct tape_leaf *first_leaf, *last_leaf;
+    struct tape_node *dying;
+    bool burying;
+} tape;
 
 struct ct_context {
     env env;
@@ -23,6 +31,10 @@ struct ct_context {
     uint64_t traces_begun;
     int call_depth, threads;
     int64_t max_iterations, max_recursion;
+
+    tape tape;
+    bool recording; /* In a trace: whether gradients flow through what is added now. */
+    bool checks_nans;
 
     device *device;
     op_runner run_op;

@@ -53,6 +53,14 @@ static inline ct_tensor apply3(const op_def *op, ct_tensor a, ct_tensor b, ct_te
     return apply(NULL, op, (ct_tensor[]){a, b, c}, attrs);
 }
 
+/* Sets whether `apply` looks for NaNs, and returns what it was. It is off inside a rule or a
+ * decomposition, whose NaNs may be masked before they come out. */
+static inline bool set_checking(ct_context *ct, bool on) {
+    bool was = ct->checks_nans;
+    ct->checks_nans = on;
+    return was;
+}
+
 /* Brackets a public operator that is composed of others. It frees the values in between, and puts
  * the name that the user called in front of an error from inside. */
 typedef struct composite {

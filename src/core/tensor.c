@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include "core/arguments.h"
+#include "core/tape.h"
 #include "core/trace.h"
 
 #include <math.h>
@@ -8,6 +9,7 @@
 
 static void destroy_tensor(object *o) {
     tensor *t = (tensor *)o;
+    if (t->origin.node) node_release(t->origin.node);
     if (t->owner)
         release(t->owner);
     else if (t->data)
@@ -52,12 +54,22 @@ tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data) {
     return t;
 }
 
-tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type) {
+tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *type) {
     tensor *t = new_header(ct, type);
     if (!t) return NULL;
-    t->owner = retain(of->owner ? of->owner : of);
-    t->data = of->data;
+    t->owner = retain(owner);
+    t->data = data;
     return t;
+}
+
+tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type) {
+    return tensor_within(ct, of->owner ? of->owner : &of->object, of->data, type);
+}
+
+object *placeholder_new(ct_context *ct, const ir_type *type) {
+    traced *x = object_new(&ct->env, &traced_class, sizeof *x);
+    if (x) x->type = *type;
+    return (object *)x;
 }
 
 static object *operand_lend(ct_context *ct, ct_tensor x, const char *who) {
@@ -74,7 +86,7 @@ object *value_of(ct_context *ct, object *o) {
     if (!o || !is_a(o, &variable_class)) return retain(o);
     variable *v = (variable *)o;
     if (ct->trace) return trace_read(ct, v);
-    return variable_is_free(ct, v) ? retain(v->value) : NULL;
+    return variable_is_free(ct, v) ? tape_read(ct, v) : NULL;
 }
 
 object *operand_get(ct_context *ct, ct_tensor x, const char *who) {

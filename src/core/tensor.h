@@ -4,6 +4,12 @@
 
 #include "core/context.h"
 
+/* An output of a node of the tape, which it holds. The node is NULL for what is not recorded. */
+typedef struct tape_edge {
+    struct tape_node *node;
+    int output;
+} tape_edge;
+
 /* Immutable once it has been filled in, except that a plan may update a variable's value in place
  * while the variable holds the only reference. */
 typedef struct tensor {
@@ -11,7 +17,9 @@ typedef struct tensor {
     ir_type type;
     void *data;
     device *device;
-    struct tensor *owner; /* Of the data, if this is another shape for that tensor's elements. */
+    object *owner; /* Of the data, if this tensor is not. */
+    tape_edge origin;
+    bool unneeded; /* As an argument of a user's gradient rule. */
 } tensor;
 
 /* It may outlive its trace. The type stays good then, and `value` does not. */
@@ -20,13 +28,15 @@ typedef struct traced {
     ir_type type;
     ir_value *value;
     uint64_t trace_serial;
+    bool unneeded;
 } traced;
 
 typedef struct variable {
     object object;
     ir_type type; /* Of its value. */
     tensor *value;
-    uint32_t revision; /* Of all that tracing takes for granted about it. */
+    struct tape_leaf *leaf; /* Once the tape has met it. */
+    uint32_t revision;      /* Of all that tracing takes for granted about it. */
     bool trainable, frozen;
     bool in_use; /* By a plan that is running, which only a host call could notice. */
     char name[];
@@ -49,11 +59,17 @@ tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data);
 /* The same elements under another type of the same size. */
 tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type);
 
+/* Elements that `owner` keeps alive. */
+tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *type);
+/* A `traced` that has a type and no value, to stand in patterns and in signatures. */
+object *placeholder_new(ct_context *ct, const ir_type *type);
+
 /* The first element of a tensor of integers or bools. */
 int64_t tensor_integer(const tensor *t);
 
 /* False, with an error, if it is in use. */
 bool variable_is_free(ct_context *ct, const variable *v);
+void variable_set(variable *v, tensor *owned);
 /* Gives the variable a value that nobody else holds, by a copy if need be. */
 bool variable_unshare(ct_context *ct, variable *v);
 

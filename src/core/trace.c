@@ -1,6 +1,7 @@
 #include "core/trace.h"
 
 #include "core/builtin.h"
+#include "core/tape.h"
 
 void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token) {
     *t = (trace){at,
@@ -8,7 +9,8 @@ void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token) {
                  ct->trace ? ct->trace->captures : NULL,
                  ++ct->traces_begun,
                  .callees = &t->own_callees,
-                 .suspended = ct->trace};
+                 .suspended = ct->trace,
+                 .was_recording = set_recording(ct, true)};
     ct->trace = t;
 }
 
@@ -37,7 +39,10 @@ bool trace_begin_nested(ct_context *ct, trace *t) {
                        MAX_REGION_DEPTH - 2));
 }
 
-void trace_end(ct_context *ct, trace *t) { ct->trace = t->suspended; }
+void trace_end(ct_context *ct, trace *t) {
+    ct->trace = t->suspended;
+    ct->recording = t->was_recording;
+}
 
 void *trace_hold(ct_context *ct, void *owned) {
     if (list_push(trace_arena(ct), &ct->trace->captures->held, owned)) return owned;
@@ -61,10 +66,19 @@ bool trace_owns(ct_context *ct, const traced *x, const char *who) {
                 who, type_name(&x->type).text);
 }
 
+bool trace_folds(const ct_context *ct, const tensor *t) {
+    return !t->origin.node || !ct->trace->captures || !ct->trace->captures->recorded.arena;
+}
+
+static ir_value *without_gradient(const ct_context *ct, ir_value *value) {
+    if (ct->recording || !value || !type_is_float(&value->type)) return value;
+    return ir_emit(ct->trace->at, &op_stop_gradient, &value, NULL);
+}
+
 object *trace_wrap(ct_context *ct, ir_value *value) {
-    traced *x = value ? object_new(&ct->env, &traced_class, sizeof *x) : NULL;
+    value = without_gradient(ct, value);
+    traced *x = value ? (traced *)placeholder_new(ct, &value->type) : NULL;
     if (!x) return NULL;
-    x->type = value->type;
     x->value = value;
     x->trace_serial = ct->trace->serial;
     return &x->object;
@@ -98,6 +112,14 @@ bool captures_hold(const captures *c) {
     return true;
 }
 
+static ir_value *param_for(ct_context *ct, object *recorded) {
+    map *params = &ct->trace->captures->recorded;
+    ir_value *param = map_get(params, recorded);
+    if (param || !trace_hold(ct, retain(recorded))) return param;
+    param = ir_add_param(ct->trace->at.region->module->main, type_of(recorded));
+    return map_put(params, recorded, param) ? param : NULL;
+}
+
 ir_value *trace_lift(ct_context *ct, object *o, const char *who) {
     const trace *t = ct->trace;
     if (is_a(o, &variable_class)) {
@@ -107,7 +129,8 @@ ir_value *trace_lift(ct_context *ct, object *o, const char *who) {
     if (is_a(o, &traced_class))
         return trace_owns(ct, (traced *)o, who) ? ((traced *)o)->value : NULL;
     const tensor *constant = (tensor *)o;
-    if (!ir_hold(t->at.region->module, o)) return NULL;
+    if (!trace_folds(ct, constant)) return param_for(ct, o);
+    if (!ir_hold(t->at.region->module, constant->owner ? constant->owner : o)) return NULL;
     return emit_constant(t->at, &constant->type, constant->data);
 }
 
@@ -129,7 +152,7 @@ object *trace_read(ct_context *ct, variable *v) {
 void trace_assign(ct_context *ct, variable *v, object *value) {
     trace *t = ct->trace;
     ir_value *place = trace_lift(ct, &v->object, "assign");
-    ir_value *inputs[] = {t->token, place, trace_lift(ct, value, "assign")};
+    ir_value *inputs[] = {t->token, place, without_gradient(ct, trace_lift(ct, value, "assign"))};
     ir_value *token = ir_emit(t->at, &op_assign, inputs, NULL);
     if (token) t->token = token;
 }

@@ -5,7 +5,7 @@
 #ifndef COTAN_CORE_TRACE_H
 #define COTAN_CORE_TRACE_H
 
-#include "base/table.h"
+#include "base/map.h"
 #include "core/tensor.h"
 
 /* A variable and the parameter that stands for it. The module holds the variable. */
@@ -21,6 +21,8 @@ typedef struct captures {
     list reads;    /* Of capture, once for every read. */
     table by_variable;
     list held; /* Of object: what must last until the module is compiled, and no longer. */
+    /* If it has an arena, a recorded tensor becomes a parameter of main, and not a constant. */
+    map recorded;
 } captures;
 
 /* Whether the variables are as the trace found them, but for their values. */
@@ -38,6 +40,7 @@ typedef struct trace {
     struct trace *needs;     /* The innermost outer trace that this one has used a value of. */
     struct trace *outer;     /* The trace whose values this one may use too. */
     struct trace *suspended; /* The context's trace before this one. */
+    bool was_recording;
 } trace;
 
 /* Each of these opens a trace that trace_end must close, even if it fails. */
@@ -61,7 +64,10 @@ void *trace_hold(ct_context *ct, void *owned);
 bool trace_reach(ct_context *ct, uint64_t serial);
 /* Whether the value can be used here. If not, that is an error. */
 bool trace_owns(ct_context *ct, const traced *x, const char *who);
-/* A new `traced` for a value of the open trace. Takes NULL as an earlier failure. */
+/* Whether the open trace takes the tensor for a constant. */
+bool trace_folds(const ct_context *ct, const tensor *t);
+/* A new `traced` for a value of the open trace, which has no gradient while recording is off. Takes
+ * NULL as an earlier failure. */
 object *trace_wrap(ct_context *ct, ir_value *value);
 /* The IR value for a tensor, a traced value or a variable itself. */
 ir_value *trace_lift(ct_context *ct, object *o, const char *who);

@@ -88,9 +88,62 @@ object *tree_read(ct_context *ct, object *tree) {
     return (object *)to;
 }
 
+object *call_and_read(ct_context *ct, function *f, tuple *owned) {
+    object *raw = function_call_with(ct, f, owned), *result = tree_read(ct, raw);
+    release(raw);
+    return result;
+}
+
 static object *read_leaf(object *leaf, void *ct) { return value_of(ct, leaf); }
 
 object *tree_read_all(ct_context *ct, object *tree) { return tree_map(ct, tree, read_leaf, ct); }
+
+static bool count_tensor(object *leaf, void *count) {
+    *(size_t *)count += is_tensor(leaf);
+    return true;
+}
+
+static bool add_tensor(object *leaf, void *user) {
+    tuple **all = user;
+    if (is_tensor(leaf)) *all = tuple_add(*all, retain(leaf));
+    return *all;
+}
+
+tuple *tree_tensors(ct_context *ct, object *tree) {
+    size_t count = 0;
+    tuple *all = tree_each(tree, count_tensor, &count) ? tuple_new(ct, count) : NULL;
+    if (all) tree_each(tree, add_tensor, &all);
+    return all;
+}
+
+static object *take_next(object *leaf, void *user) {
+    object *const **next = user;
+    return retain(is_tensor(leaf) ? *(*next)++ : leaf);
+}
+
+object *tree_fill(ct_context *ct, object *tree, object *const **next) {
+    return tree_map(ct, tree, take_next, next);
+}
+
+bool tree_each_like(ct_context *ct, const object *pattern, object *given, const char *what,
+                    pair_visitor visit, void *user) {
+    if (!given) return false;
+    bool absent = given == ct->none;
+    const tuple *children = children_of(pattern);
+    if (children) {
+        if (!absent && !nodes_match(pattern, given)) return differ(ct, given, pattern, what);
+        for (size_t i = 0; i < children->count; i++)
+            if (!tree_each_like(ct, children->items[i],
+                                absent ? given : children_of(given)->items[i], what, visit, user))
+                return false;
+        return true;
+    }
+    if (!is_tensor(pattern)) return true;
+    object *value = absent ? NULL : value_of(ct, given);
+    bool ok = context_ok(ct) && visit(pattern, value, user);
+    release(value);
+    return ok;
+}
 
 static object *make_param(object *leaf, void *user) {
     ct_context *ct = user;
@@ -105,6 +158,7 @@ typedef struct lifting {
     const char *who;
     list *out;
     ir_value *const **next;
+    ir_value ***filled;
 } lifting;
 
 static object *lift_leaf(object *leaf, void *user) {
@@ -135,23 +189,15 @@ object *tree_wrap(ct_context *ct, object *tree, ir_value *const **next) {
     return tree_map(ct, tree, wrap_next, &(lifting){ct, .next = next});
 }
 
+static bool lift_like(const object *expected, object *got, void *user) {
+    const lifting *l = user;
+    bool fits = got && tree_expect(l->ct, got, expected, l->who);
+    *(*l->filled)++ = fits ? trace_lift(l->ct, got, l->who) : NULL;
+    return context_ok(l->ct);
+}
+
 bool tree_values_like(ct_context *ct, const object *pattern, object *given, ir_value ***next,
                       const char *what) {
-    if (!given) return false;
-    bool absent = given == ct->none;
-    const tuple *children = children_of(pattern);
-    if (children) {
-        if (!absent && !nodes_match(pattern, given)) return differ(ct, given, pattern, what);
-        for (size_t i = 0; i < children->count; i++)
-            if (!tree_values_like(ct, children->items[i],
-                                  absent ? given : children_of(given)->items[i], next, what))
-                return false;
-        return true;
-    }
-    if (!is_tensor(pattern)) return true;
-    object *value = value_of(ct, given);
-    bool fits = value && !absent && tree_expect(ct, value, pattern, what);
-    *(*next)++ = fits ? trace_lift(ct, value, what) : NULL;
-    release(value);
-    return context_ok(ct);
+    return tree_each_like(ct, pattern, given, what, lift_like,
+                          &(lifting){ct, what, .filled = next});
 }

@@ -32,6 +32,20 @@ object *tree_read(ct_context *ct, object *tree);
 /* With all its variables read. */
 object *tree_read_all(ct_context *ct, object *tree);
 
+/* function_call_with, then tree_read of the result. */
+object *call_and_read(ct_context *ct, function *f, tuple *owned);
+
+/* A tuple of its tensors, in order. */
+tuple *tree_tensors(ct_context *ct, object *tree);
+/* With each tensor replaced by the next of the objects. */
+object *tree_fill(ct_context *ct, object *tree, object *const **next);
+
+/* Visits each tensor in `pattern` with what `given` has in its place: a variable's value, any other
+ * object as it is, or NULL if there is no value at or above it. */
+typedef bool (*pair_visitor)(const object *expected, object *got, void *user);
+bool tree_each_like(ct_context *ct, const object *pattern, object *given, const char *what,
+                    pair_visitor visit, void *user);
+
 /* The rest need an open trace. */
 
 /* With each tensor as a new parameter of the open region. */
@@ -42,8 +56,7 @@ object *tree_lift(ct_context *ct, object *tree, const char *who);
 bool tree_values(ct_context *ct, object *tree, list *out, const char *who);
 /* With each tensor replaced by the next of the values. */
 object *tree_wrap(ct_context *ct, object *tree, ir_value *const **next);
-/* Sets a value for each tensor in `pattern`, from its place in `given`, which may have a variable
- * there, or no value at or above it. That gives NULL. */
+/* Sets the IR value of each that tree_each_like finds, which must fit, or else NULL. */
 bool tree_values_like(ct_context *ct, const object *pattern, object *given, ir_value ***next,
                       const char *what);
 

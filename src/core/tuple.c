@@ -79,6 +79,12 @@ tuple *tuple_of_handles(ct_context *ct, const ct_value *items, size_t count, con
     return t;
 }
 
+tuple *tuple_of(ct_context *ct, object *const *items, size_t count) {
+    tuple *t = tuple_new(ct, count);
+    for (size_t i = 0; i < count; i++) t = tuple_add(t, retain(items[i] ? items[i] : ct->none));
+    return t;
+}
+
 tuple *tuple_pair(ct_context *ct, void *first, void *second) {
     return tuple_add(tuple_add(tuple_new(ct, 2), first), second);
 }

@@ -1,15 +1,22 @@
-#include "core/tensor.h"
+#include "core/tape.h"
 #include "core/trace.h"
 
+#include <cotan/tape.h>
 #include <string.h>
 
-static void destroy_variable(object *o) { release(((variable *)o)->value); }
+static void destroy_variable(object *o) {
+    variable *v = (variable *)o;
+    if (v->leaf) v->leaf->variable = NULL;
+    node_release((tape_node *)v->leaf);
+    release(v->value);
+}
 
 const object_class variable_class = {"a variable", destroy_variable};
 
-static void set_value(variable *v, tensor *owned) {
-    release(v->value);
+void variable_set(variable *v, tensor *owned) {
+    tensor *old = v->value;
     v->value = owned;
+    release(old);
 }
 
 bool variable_is_free(ct_context *ct, const variable *v) {
@@ -21,9 +28,9 @@ bool variable_is_free(ct_context *ct, const variable *v) {
 
 bool variable_unshare(ct_context *ct, variable *v) {
     const tensor *t = v->value;
-    if (t->object.refs == 1 && (!t->owner || t->owner->object.refs == 1)) return true;
+    if (t->object.refs == 1 && (!t->owner || t->owner->refs == 1) && !t->origin.node) return true;
     tensor *copy = tensor_from(ct, &t->type, t->data);
-    if (copy) set_value(v, copy);
+    if (copy) variable_set(v, copy);
     return copy;
 }
 
@@ -55,7 +62,9 @@ static ct_variable new_variable(const char *who, const char *name, ct_tensor ini
     variable *v = object_new(&ct->env, &variable_class, sizeof *v + name_size);
     if (!v) return poison(ct);
     v->type = *type;
-    v->value = (tensor *)operand_get(ct, initial, who);
+    object *value = operand_get(ct, initial, who);
+    v->value = (tensor *)unrecorded(ct, value);
+    release(value);
     v->trainable = trainable;
     memcpy(v->name, name, name_size);
     return handle_new(ct, v);
@@ -106,6 +115,17 @@ bool ct_is_parameter(ct_variable handle) {
     return v && (v->trainable || v->frozen);
 }
 
+void ct_set_hook(ct_variable handle, ct_function hook) {
+    ct_context *ct = context_of(handle, hook);
+    variable *v = handle_get_as(ct, handle, &variable_class, "set_hook");
+    function *f = hook.context ? handle_get_as(ct, hook, &function_class, "set_hook") : NULL;
+    if (!v || !context_ok(ct) || !can_change(ct, "set_hook", v->name) || !leaf_of(ct, v)) return;
+    function *old = v->leaf->hook;
+    v->leaf->hook = retain(f);
+    v->revision++;
+    release(old);
+}
+
 const char *ct_variable_name(ct_variable handle) {
     const variable *v = handle_get_as(handle.context, handle, &variable_class, "variable_name");
     return v ? v->name : "";
@@ -128,6 +148,6 @@ void ct_assign(ct_variable handle, ct_tensor value) {
     else if (ct->trace)
         trace_assign(ct, v, o);
     else if (variable_is_free(ct, v))
-        set_value(v, retain(o));
+        tape_assign(ct, v, o);
     release(o);
 }

@@ -30,9 +30,7 @@ static bool trace_body(ct_context *ct, callee *c, tuple *args) {
 
     object *raw = trace_hold(ct, function_call(ct, c->f, (tuple *)c->args));
     object *result = c->result ? trace_hold(ct, tree_read(ct, raw)) : raw;
-    if (c->result && result &&
-        !tree_expect(ct, result, c->result, "the result differs from its declaration"))
-        return error_prefix(context_error(ct), "%s", c->f->name);
+    if (c->result && !is_as_declared(ct, c->f, result, c->result)) return false;
     c->result = result;
     return return_tree(ct, result, c->f->name) && trace_parameters(ct->trace, &c->parameters);
 }

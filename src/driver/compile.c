@@ -2,10 +2,8 @@
 #include "driver/driver.h"
 #include "passes/pass.h"
 
-plan *compile_module(ct_context *ct, ir_module *m) {
-    if (!ir_close_functions(m, 0) || !run_passes(ct, m, optimizing_passes) ||
-        !run_passes(ct, m, ct->device->fuses ? fusing_passes : lowering_passes))
-        return NULL;
+plan *plan_module(ct_context *ct, ir_module *m) {
+    if (!run_passes(ct, m, ct->device->fuses ? fusing_passes : lowering_passes)) return NULL;
     return plan_new(m, ct->device);
 }
 
@@ -15,7 +13,7 @@ void free_workspace(ct_context *ct) {
     d->workspace = NULL;
 }
 
-bool run_plan(ct_context *ct, const plan *p, void *const *buffers) {
+bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept) {
     driver *d = ct->driver;
     size_t bytes = d->workspace_bytes;
     if (!d->workspace || bytes < p->main->workspace_bytes) {
@@ -24,11 +22,11 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers) {
         d->workspace = ct->device->allocate(ct->device, bytes);
         if (!d->workspace) return false;
     }
-    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion};
+    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion, kept};
     d->workspace = NULL;
     int hosts_threads = parallel_set_threads(ct->threads);
     bool ok = plan_run(p, &f);
-    parallel_set_threads(hosts_threads);
+    if (hosts_threads != ct->threads) parallel_set_threads(hosts_threads);
     free_workspace(ct);
     d->workspace = f.workspace;
     d->workspace_bytes = bytes;

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.h"
 #include "base/parallel.h"
+#include "core/op.h"
 #include "driver/driver.h"
 
 #include <stdlib.h>
@@ -54,14 +55,24 @@ void ct_clear_caches(ct_context *ct) {
     if (!ct) return;
     jit_forget(ct);
     eager_forget(ct);
+    recent_clear(&ct->driver->compiled_tapes);
     free_workspace(ct);
     env_trim(&ct->env);
+}
+
+bool ct_check_nans(ct_context *ct, bool on) {
+    if (!ct) return false;
+    bool was = set_checking(ct, on);
+    if (was != on) ct_clear_caches(ct);
+    return was;
 }
 
 void ct_context_free(ct_context *ct) {
     if (!ct) return;
     ct_clear_caches(ct);
     context_finish(ct);
+    release(ct->driver->hooked);
+    release(ct->driver->hook_rule);
     release(ct->device);
     env_trim(&ct->env);
     ct_allocator allocator = ct->env.allocator;

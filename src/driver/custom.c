@@ -1,5 +1,6 @@
 /* Functions with a gradient rule of the user's. The rule is traced only when a gradient reaches the
  * call. So it may call the function itself, as the rule for an exponential would. */
+#include "driver/recording.h"
 #include "driver/region.h"
 
 #include <cotan/grad.h>
@@ -10,21 +11,26 @@ typedef struct site {
     ct_context *ct;
     function *f;
     object *args, *result;
+    size_t input_count;
 } site;
 
 static const object_class site_class = {"a gradient rule", NULL};
 
 static bool trace_rule(custom_rule *rule, ir_value *const *in, ir_value *const *out,
-                       ir_value *const *dout, ir_value **dx) {
+                       ir_value *const *dout, const bool *needs, ir_value **dx) {
     const site *s = (site *)rule;
     ct_context *ct = s->ct;
-    tuple *args = tuple_add(tuple_new(ct, 3), tree_wrap(ct, s->args, &in));
-    args = tuple_add(args, tree_wrap(ct, s->result, &out));
-    args = tuple_add(args, tree_wrap(ct, s->result, &dout));
-    object *gradients = trace_hold(ct, function_call_with(ct, s->f, args));
-    return tree_values_like(ct, s->args, gradients, &dx,
-                            "its gradient rule must give a tuple like the arguments") ||
-           error_prefix(context_error(ct), "%s", rule->name);
+    user_rule_call call = {rule->name, s->f, .needs = needs};
+    call.args = trace_hold(ct, tree_wrap(ct, s->args, &in));
+    call.result = trace_hold(ct, tree_wrap(ct, s->result, &out));
+    call.cotangent = trace_hold(ct, tree_wrap(ct, s->result, &dout));
+    object **gradients = ARENA_NEW(trace_arena(ct), object *, s->input_count);
+    if (!gradients) return false;
+    run_user_rule(ct, &call, gradients);
+    for (size_t i = 0; i < s->input_count && context_ok(ct); i++)
+        if (gradients[i]) dx[i] = trace_lift(ct, gradients[i], rule->name);
+    release_all(gradients, s->input_count);
+    return context_ok(ct);
 }
 
 typedef struct custom {
@@ -38,8 +44,7 @@ static object *trace_custom(ct_context *ct, custom *c, tuple *args) {
     trace t;
     if (trace_begin_nested(ct, &t)) {
         s->args = trace_hold(ct, tree_params(ct, &args->object));
-        s->result = trace_hold(ct, tree_read(ct, trace_hold(ct, function_call(ct, c->function.inner,
-                                                                              (tuple *)s->args))));
+        s->result = trace_hold(ct, call_and_read(ct, c->function.inner, retain(s->args)));
         return_tree(ct, s->result, c->function.name);
     }
     trace_end(ct, &t);
@@ -48,6 +53,7 @@ static object *trace_custom(ct_context *ct, custom *c, tuple *args) {
     s->rule.name = c->function.name;
     s->rule.outputs = t.at.region->results.count - 1;
     s->rule.trace = trace_rule;
+    s->input_count = (size_t)t.at.region->params.count - 1;
     s->ct = ct;
     s->f = c->rule;
     ir_node *node =
@@ -57,8 +63,11 @@ static object *trace_custom(ct_context *ct, custom *c, tuple *args) {
 
 static object *call_custom(ct_context *ct, function *f, tuple *given) {
     tuple *args = (tuple *)tree_read_all(ct, &given->object);
-    object *result =
-        args && ct->trace ? trace_custom(ct, (custom *)f, args) : function_call(ct, f->inner, args);
+    if (!args) return NULL;
+    custom *c = (custom *)f;
+    object *result = ct->trace       ? trace_custom(ct, c, args)
+                     : ct->recording ? record_opaque(ct, f->inner, c->rule, args)
+                                     : function_call(ct, f->inner, args);
     release(args);
     return result;
 }

@@ -3,6 +3,7 @@
 #ifndef COTAN_DRIVER_DRIVER_H
 #define COTAN_DRIVER_DRIVER_H
 
+#include "base/recent.h"
 #include "base/table.h"
 #include "core/tree.h"
 #include "exec/plan.h"
@@ -16,21 +17,25 @@ typedef struct driver {
     /* eager.c: a plan for each operator and signature that has run lately. */
     arena eager_arena;
     table eager_by_signature;
-    list eager_plans;
+    list eager_entries;
 
     struct jit *jits; /* jit.c: every compiled function that is alive. */
+
+    recent compiled_tapes; /* compiled_tape.c */
+    function *hooked;      /* hook.c: the identity, and the rule that runs a hook. */
+    function *hook_rule;
 } driver;
 
 /* compile.c */
-/* Runs the passes on the module, and plans it for the context's device. */
-plan *compile_module(ct_context *ct, ir_module *m);
-/* `buffers` is as in `frame`. */
-bool run_plan(ct_context *ct, const plan *p, void *const *buffers);
+/* Lowers a module that has been optimised, and plans it for the context's device. */
+plan *plan_module(ct_context *ct, ir_module *m);
+/* The arguments are as in `frame`. */
+bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept);
 void free_workspace(ct_context *ct);
 
 /* eager.c */
 bool eager_run(ct_context *ct, const op_def *op, struct tensor *const *in, const void *attrs,
-               struct tensor *const *out);
+               object **out);
 void eager_forget(ct_context *ct);
 
 /* program.c: a function that has been traced and compiled for one signature. It is an object. */

@@ -30,7 +30,7 @@ static bool refuse_value(const vjp *v, const transform *t, const char *wanted) {
 
 static object *trace_grad(vjp *v, ct_context *ct, const transform *t, tuple *args, object *vector) {
     (void)vector;
-    if (!vjp_trace(v, ct, t->function.inner, args, &t->options)) return NULL;
+    if (!vjp_trace(v, ct, t->function.inner, args, &t->options) || !vjp_as_tape(v)) return NULL;
     const ir_type *type = type_of(v->value);
     if (!type || !type_is_float(type) || type_count(type) != 1) {
         refuse_value(v, t, "one float, such as a sum");
@@ -43,31 +43,19 @@ static object *trace_grad(vjp *v, ct_context *ct, const transform *t, tuple *arg
 
 static object *trace_vjp(vjp *v, ct_context *ct, const transform *t, tuple *args,
                          object *cotangent) {
-    if (!vjp_trace(v, ct, t->function.inner, args, &t->options)) return NULL;
+    if (!vjp_trace(v, ct, t->function.inner, args, &t->options) || !vjp_as_tape(v)) return NULL;
     return vjp_finish_with(v, cotangent, attrs_of(t), "vjp: the cotangent must be like the value");
-}
-
-typedef struct place {
-    ct_context *ct;
-    ir_builder at;
-} place;
-
-static object *make_zeros(object *leaf, void *user) {
-    const place *p = user;
-    return is_tensor(leaf) ? trace_wrap(p->ct, emit_zeros(p->at, type_of(leaf)))
-                           : retain(p->ct->none);
 }
 
 /* A vjp is linear in its cotangent, and its own vjp with respect to that is the jvp. So forward
  * mode needs no rules of its own. The cotangent is zero, and what depends on its value is dead
  * code. */
 static object *trace_jvp(vjp *v, ct_context *ct, const transform *t, tuple *args, object *tangent) {
-    place outside = {ct, ct->trace->at};
+    ir_builder outside = ct->trace->at;
     vjp inner;
     object *gradient = NULL, *rest = NULL;
     if (vjp_open(v, ct) && vjp_trace(&inner, ct, t->function.inner, args, &t->options)) {
-        object *cotangent =
-            vjp_params(v, trace_hold(ct, tree_map(ct, inner.value, make_zeros, &outside)));
+        object *cotangent = vjp_params(v, trace_hold(ct, tree_zeros(ct, inner.value, outside)));
         gradient = vjp_finish_with(&inner, cotangent, attrs_of(t), "jvp");
     }
     if (gradient) rest = trace_hold(ct, tuple_pair(ct, retain(inner.value), retain(inner.aux)));

@@ -1,4 +1,5 @@
 /* Calls of the host from a running plan, and printing, which is one. */
+#include "driver/recording.h"
 #include "driver/region.h"
 #include "ir/syntax.h"
 
@@ -41,11 +42,10 @@ static bool copy_out(object *leaf, void *user) {
 }
 
 static object *call_as_declared(ct_context *ct, function *f, tuple *args, const object *declared) {
-    object *raw = declared ? function_call(ct, f, args) : NULL, *result = tree_read(ct, raw);
-    release(raw);
-    if (!result || tree_expect(ct, result, declared, "the result differs from its declaration"))
-        return result;
-    error_prefix(context_error(ct), "%s", f->name);
+    if (!args) return NULL;
+    object *result =
+        ct->recording ? record_opaque(ct, f, NULL, args) : call_and_read(ct, f, retain(args));
+    if (is_as_declared(ct, f, result, declared)) return result;
     release(result);
     return NULL;
 }

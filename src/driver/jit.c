@@ -1,42 +1,41 @@
 #include "base/map.h"
 #include "driver/driver.h"
+#include "driver/recording.h"
 #include "driver/region.h"
-
-#include <string.h>
-
-/* How many signatures a function keeps programs for. The one unused for longest goes first. */
-enum { MAX_PROGRAMS = 32 };
 
 typedef struct jit {
     function function;
-    program *programs[MAX_PROGRAMS]; /* The most recently used comes first. */
-    int count;
-    bool in_place;            /* Inside a trace it is no function of the module. */
-    object *declaration;      /* Of its result, if it is recursive. */
-    struct jit *next, **link; /* In the driver's list. */
+    recent programs, recordables; /* By signature. The second are for calls under the tape. */
+    bool in_place;                /* Inside a trace it is no function of the module. */
+    object *declaration;          /* Of its result, if it is recursive. */
+    struct jit *next, **link;     /* In the driver's list. */
 } jit;
 
-static void put_first(jit *j, program *p, int vacant) {
-    memmove(&j->programs[1], &j->programs[0], (size_t)vacant * sizeof(program *));
-    j->programs[0] = p;
-}
-
 /* A recursive function's main only calls it, so that there is one copy of its body. */
-static program *compile(ct_context *ct, jit *j, tuple *args) {
-    return program_new(ct, j->declaration ? &j->function : j->function.inner, args);
-}
+static function *main_of(jit *j) { return j->declaration ? &j->function : j->function.inner; }
+
+static bool program_fits(const void *p, const void *args) { return program_accepts(p, args); }
+static bool recordable_fits(const void *r, const void *args) { return recordable_accepts(r, args); }
 
 static program *find_program(ct_context *ct, jit *j, tuple *args) {
-    for (int i = 0; i < j->count; i++) {
-        if (!program_accepts(j->programs[i], args)) continue;
-        put_first(j, j->programs[i], i);
-        return j->programs[0];
-    }
-    program *p = compile(ct, j, args);
-    if (!p) return NULL;
-    if (j->count == MAX_PROGRAMS) release(j->programs[--j->count]);
-    put_first(j, p, j->count++);
-    return p;
+    program *p = recent_find(&j->programs, program_fits, args);
+    return p ? p : recent_add(&j->programs, program_new(ct, main_of(j), args));
+}
+
+/* This and the next hold what they run, since a host call may clear the caches. */
+static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
+    recordable *r = recent_find(&j->recordables, recordable_fits, args);
+    r = retain(r ? r : recent_add(&j->recordables, recordable_new(ct, main_of(j), args)));
+    object *result = r ? record_call(ct, r, args) : NULL;
+    release(r);
+    return result;
+}
+
+static object *run_plain(ct_context *ct, jit *j, tuple *args) {
+    program *p = retain(find_program(ct, j, args));
+    object *result = p ? program_run(ct, p, args) : NULL;
+    release(p);
+    return result;
 }
 
 static object *call_jit(ct_context *ct, function *f, tuple *args) {
@@ -44,14 +43,13 @@ static object *call_jit(ct_context *ct, function *f, tuple *args) {
     if (ct->trace)
         return j->in_place ? function_call(ct, f->inner, args)
                            : trace_call(ct, f->inner, j->declaration, args);
-    program *p = retain(find_program(ct, j, args)); /* A host call may clear the caches. */
-    object *result = p ? program_run(ct, p, args) : NULL;
-    release(p);
-    return result;
+    object *result = ct->recording ? run_recorded(ct, j, args) : NULL;
+    return result || ct_failed(ct) ? result : run_plain(ct, j, args);
 }
 
 static void forget_programs(jit *j) {
-    while (j->count) release(j->programs[--j->count]);
+    recent_clear(&j->programs);
+    recent_clear(&j->recordables);
 }
 
 static void destroy_jit(function *f) {

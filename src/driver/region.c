@@ -1,10 +1,7 @@
 #include "driver/region.h"
 
 object *call_on(ct_context *ct, function *f, object *argument) {
-    object *raw = function_call_with(ct, f, tuple_add(tuple_new(ct, 1), retain(argument)));
-    object *result = tree_read(ct, raw);
-    release(raw);
-    return result;
+    return call_and_read(ct, f, tuple_add(tuple_new(ct, 1), retain(argument)));
 }
 
 bool return_tree(ct_context *ct, object *result, const char *who) {
@@ -37,10 +34,28 @@ ir_node *emit_effect(ct_context *ct, const op_def *op, const void *attrs, object
 }
 
 object *declared_result(ct_context *ct, object *declaration, tuple *args) {
-    object *example = is_a(declaration, &function_class)
-                          ? function_call(ct, (function *)declaration, args)
-                          : retain(declaration);
-    object *result = tree_read(ct, example);
-    release(example);
-    return result;
+    return is_a(declaration, &function_class)
+               ? call_and_read(ct, (function *)declaration, retain(args))
+               : tree_read(ct, declaration);
+}
+
+bool is_as_declared(ct_context *ct, const function *f, const object *result,
+                    const object *declared) {
+    return result &&
+           (tree_expect(ct, result, declared, "the result differs from its declaration") ||
+            error_prefix(context_error(ct), "%s", f->name));
+}
+
+typedef struct filler {
+    ct_context *ct;
+    ir_builder at;
+} filler;
+
+static object *make_zeros(object *leaf, void *user) {
+    const filler *z = user;
+    return is_tensor(leaf) ? trace_wrap(z->ct, emit_zeros(z->at, type_of(leaf))) : retain(leaf);
+}
+
+object *tree_zeros(ct_context *ct, object *like, ir_builder at) {
+    return tree_map(ct, like, make_zeros, &(filler){ct, at});
 }

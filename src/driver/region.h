@@ -25,6 +25,12 @@ ir_node *emit_effect(ct_context *ct, const op_def *op, const void *attrs, object
 
 /* An example of a function's result, from its declaration. */
 object *declared_result(ct_context *ct, object *declaration, tuple *args);
+/* Whether the result of `f` fits that example. If not, that is an error. Takes a NULL result. */
+bool is_as_declared(ct_context *ct, const function *f, const object *result,
+                    const object *declared);
+
+/* With zeros, made at `at`, in place of its tensors. */
+object *tree_zeros(ct_context *ct, object *like, ir_builder at);
 
 /* call.c: a call of `f` as a function of the module, which is traced once for each signature. The
  * declaration may be NULL if it is not recursive. */

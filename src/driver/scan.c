@@ -1,4 +1,4 @@
-#include "driver/region.h"
+#include "driver/scan.h"
 
 #include <inttypes.h>
 
@@ -25,23 +25,27 @@ static object *make_slice(object *leaf, void *user) {
     return trace_wrap(ct, ir_add_param(ct->trace->at.region, &part));
 }
 
+tuple *scan_step(ct_context *ct, function *body, object *state, object *owned_input) {
+    object *result = call_and_read(ct, body, tuple_pair(ct, retain(state), owned_input));
+    /* A pair of nothing and nothing has no context to be made in. */
+    tuple *pair = result == ct->none ? tuple_pair(ct, result, retain(result)) : (tuple *)result;
+    if (!pair) return NULL;
+    if (!is_a(pair, &tuple_class) || pair->count != 2)
+        ct_fail(ct, CT_ERROR_ARGUMENT,
+                "scan: the body must return the pair of the state and an output");
+    else if (tree_expect(ct, pair->items[0], state, "scan: the body changes the state"))
+        return pair;
+    release(pair);
+    return NULL;
+}
+
 /* Returns the body's pair of state and output. The region's results so far are the carries. */
 static tuple *trace_step(ct_context *ct, function *body, object *state, object *inputs,
                          list *outputs) {
-    object *carried = tree_params(ct, state);
-    object *raw = trace_hold(
-        ct, function_call_with(ct, body,
-                               tuple_pair(ct, carried, tree_map(ct, inputs, make_slice, ct))));
-    /* A pair of nothing and nothing has no context to be made in. */
+    object *carried = trace_hold(ct, tree_params(ct, state));
     tuple *pair =
-        trace_hold(ct, raw == ct->none ? (object *)tuple_pair(ct, retain(raw), retain(raw))
-                                       : tree_read(ct, raw));
-    if (pair && (!is_a(pair, &tuple_class) || pair->count != 2))
-        ct_fail(ct, CT_ERROR_ARGUMENT,
-                "scan: the body must return the pair of the state and an output");
-    bool ok = pair && context_ok(ct) &&
-              tree_expect(ct, pair->items[0], state, "scan: the body changes the state") &&
-              tree_values(ct, pair->items[1], outputs, "scan") &&
+        trace_hold(ct, scan_step(ct, body, carried, tree_map(ct, inputs, make_slice, ct)));
+    bool ok = pair && tree_values(ct, pair->items[1], outputs, "scan") &&
               return_tree(ct, pair->items[0], "scan");
     return ok ? pair : NULL;
 }
@@ -75,8 +79,6 @@ static object *trace_scan(ct_context *ct, function *f, tuple *args) {
 
 static const function_kind scan_kind = {trace_scan, NULL};
 
-/* Outside a trace it is compiled for this one call, since only tracing tells the outputs' types if
- * there are no steps. */
 static object *run_scan(scanner *s, tuple *args) {
     ct_context *ct = s->ct;
     if (!args || !tree_each(args->items[2], check_length, s)) return NULL;
@@ -85,6 +87,8 @@ static object *run_scan(scanner *s, tuple *args) {
                 "scan: with no tensors among its inputs, it needs a length in its options");
         return NULL;
     }
+    /* With no steps, only tracing tells the outputs' types. */
+    if (!ct->trace && s->options.length) return scan_at_once(ct, args, &s->options);
     scan_function *f = function_new(ct, &scan_kind, sizeof *f, "scan", 3);
     if (!f) return NULL;
     f->options = s->options;

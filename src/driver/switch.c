@@ -29,17 +29,6 @@ typedef struct branches {
     size_t count;
 } branches;
 
-typedef struct filler {
-    ct_context *ct;
-    ir_region *region;
-} filler;
-
-static object *make_zeros(object *leaf, void *user) {
-    const filler *z = user;
-    return is_tensor(leaf) ? trace_wrap(z->ct, emit_zeros(ir_end(z->region), type_of(leaf)))
-                           : retain(leaf);
-}
-
 static bool make_choices(const branches *b, object **trees) {
     ct_context *ct = b->ct;
     const function *first = (function *)trees[0];
@@ -49,9 +38,8 @@ static bool make_choices(const branches *b, object **trees) {
     for (size_t k = 0; k < b->count && own && choice; k++) {
         tuple *all = tuple_new(ct, b->count);
         for (size_t j = 0; j < b->count; j++)
-            all = tuple_add(
-                all, j == k ? retain(own[j])
-                            : tree_map(ct, own[j], make_zeros, &(filler){ct, b->regions[k]}));
+            all = tuple_add(all, j == k ? retain(own[j])
+                                        : tree_zeros(ct, own[j], ir_end(b->regions[k])));
         object *index = trace_wrap(ct, emit_scalar(ir_end(b->regions[k]), CT_I64, (double)k));
         trees[k] = trace_hold(ct, closure_new(ct, choice, tuple_pair(ct, index, all)));
     }
@@ -94,9 +82,7 @@ static bool unify(const branches *b, object **trees) {
 }
 
 static object *call_branch(ct_context *ct, object *branch, tuple *args) {
-    object *raw = function_call(ct, (function *)branch, args), *result = tree_read(ct, raw);
-    release(raw);
-    return result;
+    return call_and_read(ct, (function *)branch, retain(args));
 }
 
 static object *trace_branch(ct_context *ct, object *branch, const ir_value *index, tuple *args,

@@ -1,5 +1,8 @@
 #include "driver/vjp.h"
 
+#include "autodiff/backward.h"
+#include "autodiff/rule.h"
+
 bool vjp_open(vjp *v, ct_context *ct) {
     *v = (vjp){.ct = ct};
     return trace_begin_nested(ct, &v->body);
@@ -83,7 +86,8 @@ typedef struct gradients {
     ct_context *ct;
     ir_value **next_tensor, **next_variable; /* Among the node's outputs. */
     const ir_value *batch;                   /* A seed, if they are batched. */
-    bool paired;
+    ir_value *const *next_ids;               /* Likewise. */
+    const vjp *v;
 } gradients;
 
 static bool gradient_type(const gradients *g, const ir_type *of, ir_type *out) {
@@ -96,6 +100,29 @@ static bool gradient_type(const gradients *g, const ir_type *of, ir_type *out) {
     return type_check(out, "jacobian", context_error(g->ct));
 }
 
+static object *sparse_gradient(gradients *g, const list *lookups) {
+    ct_context *ct = g->ct;
+    ct_scope scope = ct_scope_open(ct);
+    ct_value sum = CT_NONE;
+    for (int i = 0; i < lookups->count; i++) {
+        ct_tensor ids = handle_new(ct, trace_wrap(ct, *g->next_ids++));
+        ct_value part = lookup_gradient(ids, handle_new(ct, trace_wrap(ct, *g->next_tensor++)));
+        sum = i ? add_gradients(sum, part) : part;
+    }
+    object *gradient = retain(handle_get(ct, sum, "grad"));
+    ct_scope_close(scope);
+    return gradient;
+}
+
+static object *variable_gradient(gradients *g, const variable *v) {
+    ir_value *dense = *g->next_variable++;
+    const list *lookups = map_get(&g->v->lookups, v);
+    object *gradient = lookups ? sparse_gradient(g, lookups) : trace_wrap(g->ct, dense);
+    object *hooked = run_hook(g->ct, g->v->runs_hooks && v->leaf ? v->leaf->hook : NULL, gradient);
+    release(gradient);
+    return hooked;
+}
+
 static object *gradient_of(object *leaf, void *user) {
     gradients *g = user;
     ir_type type;
@@ -104,9 +131,9 @@ static object *gradient_of(object *leaf, void *user) {
         return gradient_type(g, type_of(leaf), &type)
                    ? trace_wrap(g->ct, emit_zeros(g->ct->trace->at, &type))
                    : NULL;
-    object *gradient =
-        trace_wrap(g->ct, is_a(leaf, &variable_class) ? *g->next_variable++ : *g->next_tensor++);
-    return g->paired ? (object *)tuple_pair(g->ct, retain(leaf), gradient) : gradient;
+    object *gradient = is_a(leaf, &variable_class) ? variable_gradient(g, (variable *)leaf)
+                                                   : trace_wrap(g->ct, *g->next_tensor++);
+    return g->v->paired ? (object *)tuple_pair(g->ct, retain(leaf), gradient) : gradient;
 }
 
 static list inputs_of(const vjp *v, ir_value **seeds) {
@@ -131,7 +158,7 @@ object *vjp_finish(vjp *v, ir_value **seeds, vjp_attrs attrs) {
     list inputs = inputs_of(v, seeds);
     ir_node *node = ir_emit_declared(ct->trace->at, &op_vjp, &attrs, &inputs, &body->results);
     if (!node || !ir_add_region(node, body)) return NULL;
-    gradients g = {ct, .batch = attrs.batched ? seeds[0] : NULL, .paired = v->paired};
+    gradients g = {ct, .batch = attrs.batched ? seeds[0] : NULL, .v = v};
     for (int i = 1; i <= v->tensors.count + v->variables.count; i++) {
         ir_type type;
         if (!gradient_type(&g, &node->inputs[i]->type, &type) || !ir_add_output(node, &type))
@@ -142,6 +169,7 @@ object *vjp_finish(vjp *v, ir_value **seeds, vjp_attrs attrs) {
     ir_value *const *next = node->outputs + 1;
     v->value = trace_hold(ct, tree_wrap(ct, v->value, &next));
     v->aux = v->value ? trace_hold(ct, tree_wrap(ct, v->aux, &next)) : NULL;
+    g.next_ids = next;
     g.next_tensor = node->outputs + body->results.count;
     g.next_variable = g.next_tensor + v->tensors.count;
     return v->aux ? trace_hold(ct, tree_map(ct, v->subject, gradient_of, &g)) : NULL;

@@ -13,7 +13,9 @@ typedef struct vjp {
     object *subject;         /* The tree that those come from. */
     object *value, *aux;     /* Inside the region, and after vjp_finish outside it. */
     bool paired;             /* Each gradient is given with its parameter. */
-    int value_count;         /* Of the tensors in `value`. */
+    bool runs_hooks;
+    map lookups;     /* For each variable with a row-sparse gradient, the list of its nodes. */
+    int value_count; /* Of the tensors in `value`. */
 } vjp;
 
 /* Opens the region, which vjp_close must close even if this fails. */
@@ -26,6 +28,11 @@ bool vjp_close(vjp *v, object *value, object *aux);
 
 /* All three, around a call of `f`. */
 bool vjp_trace(vjp *v, ct_context *ct, function *f, tuple *args, const ct_grad_options *o);
+
+/* sparse.c: after vjp_trace, makes variables get the gradients that they would from the tape:
+ * through their hooks, and row-sparse if they are parameters that are only looked up. Each such
+ * lookup adds a tensor to differentiate by, and its ids as a last result. */
+bool vjp_as_tape(vjp *v);
 
 /* Adds the node, and returns the gradients in the structure of the subject. `seeds` has a cotangent
  * for each tensor in the value, or NULL for zero. */

@@ -32,10 +32,6 @@ static object *run_while(ct_context *ct, function *condition, function *body, ob
     return state;
 }
 
-static ir_value *emit2(ir_builder b, const op_def *op, ir_value *x, ir_value *y) {
-    return ir_emit(b, op, (ir_value *[]){x, y}, NULL);
-}
-
 /* Makes the loop stop after `limit` steps too. Returns the carry that says whether it would go on.
  */
 static int limit_steps(ir_node *loop, ir_value *limit) {
@@ -44,9 +40,10 @@ static int limit_steps(ir_node *loop, ir_value *limit) {
     if (go < 0 || left < 0) return -1;
     ir_builder b = ir_end(body);
     body->results.items[go] = ir_result(body, 1);
-    body->results.items[left] = emit2(b, &op_sub, ir_param(body, left), emit_scalar(b, CT_I64, 1));
-    ir_value *has_steps = emit2(b, &op_less, emit_scalar(b, CT_I64, 0), ir_result(body, left));
-    body->results.items[1] = emit2(b, &op_minimum, ir_result(body, go), has_steps);
+    body->results.items[left] =
+        ir_emit2(b, &op_sub, ir_param(body, left), emit_scalar(b, CT_I64, 1));
+    ir_value *has_steps = ir_emit2(b, &op_less, emit_scalar(b, CT_I64, 0), ir_result(body, left));
+    body->results.items[1] = ir_emit2(b, &op_minimum, ir_result(body, go), has_steps);
     return go;
 }
 
@@ -70,8 +67,8 @@ static ir_node *checkpointed(ir_node *loop) {
     int go = length < 0 ? -1 : limit_steps(loop, ir_param(stretch, length));
     if (go < 0) return NULL;
     stretch->results.items[1] = loop->outputs[go];
-    stretch->results.items[length] = emit2(ir_end(stretch), &op_add, ir_param(stretch, length),
-                                           emit_scalar(ir_end(stretch), CT_I64, 1));
+    stretch->results.items[length] = ir_emit2(ir_end(stretch), &op_add, ir_param(stretch, length),
+                                              emit_scalar(ir_end(stretch), CT_I64, 1));
     return outer;
 }
 

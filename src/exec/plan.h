@@ -20,6 +20,9 @@ typedef struct frame {
     void *workspace; /* As large as main's. */
     env *env;
     int64_t max_iterations, max_recursion;
+    /* Where the boxes among the results stay, until the caller clears it. NULL if there are none.
+     */
+    box_heap *kept;
 } frame;
 
 /* For a module that has been through the passes. The plan keeps a reference to it. */

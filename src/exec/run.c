@@ -7,7 +7,7 @@
 
 typedef struct runner {
     const frame *frame;
-    box_heap heap;
+    box_heap *heap;
     int64_t iterations, depth;
 } runner;
 
@@ -67,7 +67,7 @@ static void finish_step(runner *r, activation_record *a) {
     const plan_step *s = a->step++;
     a->round = 0;
     for (int i = 0; s->releases && i < s->operand_count; i++)
-        if (s->operands[i].release) box_release(&r->heap, *(box **)operands_of(a)[i]);
+        if (s->operands[i].release) box_release(r->heap, *(box **)operands_of(a)[i]);
 }
 
 /* Returns the record to go on with. */
@@ -79,7 +79,7 @@ static activation_record *advance(runner *r, activation_record *a) {
     void **operands = operands_of(a);
     for (int i = 0; !a->round && i < s->operand_count; i++)
         operands[i] = address_of(a, &s->operands[i]);
-    launch l = {operands, (char *)a + s->scratch_offset, e, &r->heap};
+    launch l = {operands, (char *)a + s->scratch_offset, e, r->heap};
     if (s->control) {
         activation_record *inner = enter(r, a, &l);
         if (inner) return inner;
@@ -91,11 +91,12 @@ static activation_record *advance(runner *r, activation_record *a) {
 }
 
 bool plan_run(const plan *p, const frame *f) {
-    runner r = {f, .heap = {.env = f->env}};
+    box_heap own = {.env = f->env};
+    runner r = {f, .heap = f->kept ? f->kept : &own};
     activation_record *a = start(f->workspace, p->main, NULL);
     memcpy(a->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
     while (a) a = advance(&r, a);
-    if (r.heap.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
-    box_heap_clear(&r.heap);
+    if (own.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
+    box_heap_clear(&own);
     return !failed(&f->env->error);
 }

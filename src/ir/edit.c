@@ -164,13 +164,18 @@ void ir_substitute(ir_region *r, const map *values) {
         r->results.items[i] = mapped(values, ir_result(r, i));
 }
 
+static ir_region *clone_into(ir_module *m, const ir_region *r, map *copies);
+
 ir_node *ir_clone_node(const ir_node *node, ir_builder to, map *copies) {
     ir_node *copy = ir_add_node(to, node->op, node->attrs, node->input_count, node->output_count);
     if (!copy) return NULL;
     for (int i = 0; i < node->input_count; i++)
         copy->inputs[i] = mapped(copies, ir_resolve(node->inputs[i]));
     for (int i = 0; i < node->regions.count; i++)
-        if (!ir_add_region(copy, ir_clone_region(ir_region_of(node, i), copies))) return NULL;
+        if (!ir_add_region(copy, clone_into(to.region->module, ir_region_of(node, i), copies)))
+            return NULL;
+    ir_function *imported = ir_callee(node) ? map_get(copies, ir_callee(node)) : NULL;
+    if (imported) ((call_attrs *)copy->attrs)->callee = imported;
     for (int i = 0; i < node->output_count; i++) {
         copy->outputs[i]->type = node->outputs[i]->type;
         if (!map_put(copies, node->outputs[i], copy->outputs[i])) return NULL;
@@ -178,17 +183,41 @@ ir_node *ir_clone_node(const ir_node *node, ir_builder to, map *copies) {
     return copy;
 }
 
-ir_region *ir_clone_region(const ir_region *r, map *copies) {
-    ir_region *copy = ir_region_new(r->module);
-    if (!copy) return NULL;
+static bool fill_copy(ir_region *copy, const ir_region *r, map *copies) {
     for (int i = 0; i < r->params.count; i++)
         if (!map_put(copies, ir_param(r, i), ir_add_param(copy, &ir_param(r, i)->type)))
-            return NULL;
+            return false;
     IR_EACH_NODE (node, r)
-        if (!ir_clone_node(node, ir_end(copy), copies)) return NULL;
+        if (!ir_clone_node(node, ir_end(copy), copies)) return false;
     for (int i = 0; i < r->results.count; i++)
-        if (!ir_add_result(copy, mapped(copies, ir_resolve(ir_result(r, i))))) return NULL;
-    return copy;
+        if (!ir_add_result(copy, mapped(copies, ir_resolve(ir_result(r, i))))) return false;
+    return true;
+}
+
+static ir_region *clone_into(ir_module *m, const ir_region *r, map *copies) {
+    ir_region *copy = ir_region_new(m);
+    return copy && fill_copy(copy, r, copies) ? copy : NULL;
+}
+
+ir_region *ir_clone_region(const ir_region *r, map *copies) {
+    return clone_into(r->module, r, copies);
+}
+
+bool ir_import(ir_region *r, ir_builder to, map *copies) {
+    map callees = {.arena = copies->arena};
+    if (!ir_callees(r, &callees)) return false;
+    for (int i = 0; i < map_count(&callees); i++) {
+        const ir_function *f = map_key(&callees, i);
+        if (!map_put(copies, f, ir_function_new(ir_region_new(to.region->module), f->name)))
+            return false;
+    }
+    for (int i = 0; i < map_count(&callees); i++) {
+        const ir_function *f = map_key(&callees, i), *copy = map_get(copies, f);
+        if (!fill_copy(copy->body, f->body, copies)) return false;
+    }
+    IR_EACH_NODE (node, r)
+        if (!ir_clone_node(node, to, copies)) return false;
+    return true;
 }
 
 void ir_splice(ir_node *node, ir_region *r) {

@@ -52,6 +52,9 @@ void ir_substitute(ir_region *r, const map *values);
 /* These add each value that they copy to `copies`, and use what they find there. */
 ir_node *ir_clone_node(const ir_node *node, ir_builder to, map *copies);
 ir_region *ir_clone_region(const ir_region *r, map *copies);
+/* Copies the nodes of a region of another module, and the functions that they call. The region's
+ * parameters must be in `copies`, and its module must outlive the copy, for its literals. */
+bool ir_import(ir_region *r, ir_builder to, map *copies);
 
 /* Replaces the node by the nodes of `r`, whose parameters and results are the node's first inputs
  * and outputs. The region is used up. */

@@ -147,6 +147,10 @@ ir_node *ir_emit_node(ir_builder b, const op_def *op, ir_value *const *inputs, c
 /* The same, and gives the node's first result. */
 ir_value *ir_emit(ir_builder b, const op_def *op, ir_value *const *inputs, const void *attrs);
 
+static inline ir_value *ir_emit2(ir_builder b, const op_def *op, ir_value *x, ir_value *y) {
+    return ir_emit(b, op, (ir_value *[]){x, y}, NULL);
+}
+
 void ir_remove(ir_node *node);
 /* Puts back a node that was removed. */
 void ir_insert(ir_node *node, ir_builder b);

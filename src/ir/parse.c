@@ -8,7 +8,7 @@
 typedef struct parser {
     lexer lex;
     ir_module *module;
-    op_lookup find;
+    op_finder find;
     arena scratch;
     table names;    /* Of definition. A name is defined once in the whole text. */
     list functions; /* Of named_function. */
@@ -207,7 +207,7 @@ static bool parse_functions(parser *p) {
     return true;
 }
 
-ir_module *ir_parse(env *e, const char *source, op_lookup find) {
+ir_module *ir_parse(env *e, const char *source, op_finder find) {
     parser p = {{source, 1, &e->error}, ir_module_new(e), find, .scratch = {.env = e}};
     bool ok = p.module && parse_keyword(&p, "main") && parse_region(&p, p.module->main) &&
               parse_functions(&p) &&

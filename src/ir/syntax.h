@@ -26,9 +26,9 @@ const char *ir_print(const ir_module *m, arena *a);
 void ir_print_literal(text *out, const literal *l, int64_t most);
 
 /* The operator with this name, which is not terminated, or NULL. */
-typedef const op_def *(*op_lookup)(const char *name, size_t length);
+typedef const op_def *(*op_finder)(const char *name, size_t length);
 
 /* Returns a module that has passed the validator, or NULL. */
-ir_module *ir_parse(env *e, const char *source, op_lookup find);
+ir_module *ir_parse(env *e, const char *source, op_finder find);
 
 #endif

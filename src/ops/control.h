@@ -80,7 +80,7 @@ typedef struct custom_rule {
     const char *name;
     int outputs;
     bool (*trace)(struct custom_rule *r, ir_value *const *in, ir_value *const *out,
-                  ir_value *const *dout, ir_value **dx);
+                  ir_value *const *dout, const bool *needs, ir_value **dx);
 } custom_rule;
 
 typedef struct custom_attrs {
@@ -134,5 +134,7 @@ bool has_effects(ir_node *node, arena *scratch);
 
 /* Moves out of a loop the plain operators that compute the same at every step and cannot fail. */
 bool hoist_invariants(ir_node *loop);
+/* The same for every loop in the region, so that a backward pass stores such values once. */
+void hoist_all_invariants(ir_region *r);
 
 #endif

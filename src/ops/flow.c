@@ -145,3 +145,11 @@ bool hoist_invariants(ir_node *loop) {
     }
     return moved;
 }
+
+static bool hoist(ir_node *node, void *user) {
+    (void)user;
+    if (is_loop(node)) hoist_invariants(node);
+    return true;
+}
+
+void hoist_all_invariants(ir_region *r) { ir_walk(r, hoist, NULL); }

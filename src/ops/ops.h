@@ -23,7 +23,7 @@ extern op_family matmul_ops, solve_ops, conv_ops, pool_ops;
 
 extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
-extern op_family region_ops, control_ops, box_ops;
+extern op_family sparse_ops, region_ops, control_ops, box_ops;
 
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);
@@ -53,7 +53,7 @@ extern const op_def op_tanh, op_relu;
 typedef struct cast_attrs {
     ct_dtype to;
 } cast_attrs;
-extern const op_def op_cast, op_less, op_stop_gradient;
+extern const op_def op_cast, op_less;
 /* For a composed function that must round a half only once: x as f32 if it is a half, and the
  * result back in the type that x had. Neither does anything for other types. */
 ct_tensor widened(ct_tensor x);
@@ -111,6 +111,13 @@ matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmu
 extern const op_def op_conv;
 bool conv_problem_of(const ir_node *node, conv_problem *out);
 bool pool_problem_of(const ir_node *node, pool_problem *out);
+
+/* sparse.c */
+extern const op_def op_lookup;
+/* The row-sparse gradient of a lookup's table. */
+ct_value lookup_gradient(ct_tensor ids, ct_tensor cotangent);
+/* Either may be row-sparse. The sum is if both are. */
+ct_value add_gradients(ct_value a, ct_value b);
 
 /* region.c */
 typedef struct vjp_attrs {

@@ -39,6 +39,7 @@ static const op_def *const *const families[] = {
     attention_ops,
     cross_entropy_ops,
     /* The compiler's own. */
+    sparse_ops,
     region_ops,
     control_ops,
     box_ops,

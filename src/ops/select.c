@@ -118,18 +118,6 @@ const op_def op_cast = {
     .grad = cast_grad,
 };
 
-static bool infer_unchanged(const infer_args *a, ir_type *out) {
-    *out = *a->in[0];
-    return true;
-}
-
-const op_def op_stop_gradient = {
-    .name = "stop_gradient",
-    .inputs = 1,
-    .flags = OP_ALIAS | OP_NO_GRADIENT,
-    .infer = infer_unchanged,
-};
-
 static void depend_reference(const kernel_args *k) {
     memcpy(k->out->data, k->in->data, type_bytes(k->out->type));
 }
@@ -146,9 +134,8 @@ static const op_def op_depend = {
     .grad = depend_grad,
 };
 
-op_family select_ops = {&op_equal,         &op_not_equal, &op_less,
-                        &op_less_equal,    &op_where,     &op_cast,
-                        &op_stop_gradient, &op_depend,    NULL};
+op_family select_ops = {&op_equal, &op_not_equal, &op_less,   &op_less_equal,
+                        &op_where, &op_cast,      &op_depend, NULL};
 
 ct_tensor ct_equal(ct_tensor a, ct_tensor b) { return apply2(&op_equal, a, b, NULL); }
 ct_tensor ct_not_equal(ct_tensor a, ct_tensor b) { return apply2(&op_not_equal, a, b, NULL); }

@@ -26,7 +26,9 @@ static bool decompose(ir_node *node, void *user) {
     ct_tensor in[OP_MAX_INPUTS], out[OP_MAX_OUTPUTS] = {0};
     for (int i = 0; i < node->input_count; i++)
         in[i] = handle_new(ct, trace_wrap(ct, node->inputs[i]));
+    bool checking = set_checking(ct, false);
     if (context_ok(ct)) node->op->decompose(&(decompose_args){ct, node->attrs, in}, out);
+    set_checking(ct, checking);
     for (int i = 0; i < node->output_count; i++) replace_output(ct, node, i, out[i]);
     ct_scope_close(scope);
     trace_end(ct, &t);

@@ -34,12 +34,6 @@ static bool expand_callees(expander *e, ir_region *r) {
     }
 }
 
-static bool hoist(ir_node *node, void *user) {
-    (void)user;
-    if (is_loop(node)) hoist_invariants(node);
-    return true;
-}
-
 /* With assignments forwarded to later reads, a gradient flows through a variable. Gives what stands
  * in the region for each input to differentiate by: a parameter, or a variable's one read. */
 static ir_value **prepare(expander *e, const ir_node *node, int count) {
@@ -47,7 +41,7 @@ static ir_value **prepare(expander *e, const ir_node *node, int count) {
     map reads = {.arena = &e->p->scratch};
     ir_refresh_all(r);
     if (!expand_callees(e, r) || !promote_variables(e->p, r, &reads)) return NULL;
-    ir_walk(r, hoist, NULL);
+    hoist_all_invariants(r);
     ir_value **wrt = ARENA_NEW(&e->p->scratch, ir_value *, count);
     for (int i = 1; wrt && i <= count; i++)
         wrt[i - 1] = i < r->params.count ? ir_param(r, i) : map_get(&reads, node->inputs[i]);

@@ -27,6 +27,11 @@ const pass *const optimizing_passes[] = {
     NULL,
 };
 
+const pass *const light_passes[] = {&pass_expand_vjp, &pass_dead_code,
+                                    &pass_simplify,   &pass_common_subexpressions,
+                                    &pass_dead_code,  NULL};
+const pass *const expanding_passes[] = {&pass_expand_vjp, &pass_promote_variables, NULL};
+
 const pass *const lowering_passes[] = {&pass_lift_captures, NULL};
 const pass *const fusing_passes[] = {&pass_lift_captures, &pass_fuse_products, &pass_fuse_loops,
                                      NULL};

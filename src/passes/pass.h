@@ -47,6 +47,10 @@ extern const pass pass_fuse_loops;
 
 /* The lists end with NULL. */
 extern const pass *const optimizing_passes[];
+/* These two leave a module that can still be differentiated. The first is for the tape's backward
+ * functions, and the second makes a module fit for `reverse`. */
+extern const pass *const light_passes[];
+extern const pass *const expanding_passes[];
 extern const pass *const lowering_passes[];
 extern const pass *const fusing_passes[];
 

@@ -10,10 +10,6 @@ static double number_in(const ir_value *value) {
     return l && type_count(&l->type) == 1 ? load_real(l->type.dtype, l->data, 0) : NAN;
 }
 
-static ir_value *emit2(ir_builder b, const op_def *op, ir_value *x, ir_value *y) {
-    return ir_emit(b, op, (ir_value *[]){x, y}, NULL);
-}
-
 /* The operand of the `op` that makes `value`, or NULL. */
 static ir_value *under(const ir_value *value, const op_def *op) {
     const ir_node *node = ir_made_by(value, op);
@@ -155,8 +151,8 @@ static ir_value *over_power_of_two(ir_builder b, const ir_node *node) {
     if (!type_is_float(&node->outputs[0]->type) || fabs(frexp(divisor, &exponent)) != 0.5 ||
         exponent < -LARGEST_EXPONENT || exponent > LARGEST_EXPONENT)
         return NULL;
-    return emit2(b, &op_mul, node->inputs[0],
-                 emit_scalar(b, node->outputs[0]->type.dtype, 1 / divisor));
+    return ir_emit2(b, &op_mul, node->inputs[0],
+                    emit_scalar(b, node->outputs[0]->type.dtype, 1 / divisor));
 }
 
 static ir_value *double_negation(ir_builder b, const ir_node *node) {
@@ -167,7 +163,7 @@ static ir_value *double_negation(ir_builder b, const ir_node *node) {
 static ir_value *add_negation(ir_builder b, const ir_node *node) {
     for (int i = 0; i < 2; i++) {
         ir_value *x = under(node->inputs[1 - i], &op_neg);
-        if (x) return emit2(b, &op_sub, node->inputs[i], x);
+        if (x) return ir_emit2(b, &op_sub, node->inputs[i], x);
     }
     return NULL;
 }

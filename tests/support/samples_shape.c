@@ -71,6 +71,7 @@ const sample shape_samples[] = {
     {"iota", positions, .inputs = "x[];x[3,4];x[40,50]"},
     {"take", .binary = take, .inputs = "x[2,3]i[];x[2,3,4]i[7];x[1,5]i[2,2];x[2,3]i[0];x[0,3]i[2]",
      .integers = true},
+    {"lookup", .binary = ct_lookup, .inputs = "x[3]i[];x[3,4]i[2,5];x[4,0]i[2]"},
     {"one_hot", one_hot, .inputs = "i[];i[6];i[2,0]"},
 
     {"step", step, .inputs = "x[2,1];x[2,3];x[3,8,2];x[2,3400]", .integers = true},
