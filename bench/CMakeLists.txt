@@ -3,6 +3,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(cotan-bench main.c workloads.c)
 target_link_libraries(cotan-bench PRIVATE cotan)
 
+add_executable(cotan-probe probes.c)
+target_link_libraries(cotan-probe PRIVATE cotan m)
+
 add_executable(fma-peak fma_peak.c)
 if(OpenMP_C_FOUND)
   target_link_libraries(fma-peak PRIVATE OpenMP::OpenMP_C)
@@ -11,6 +14,7 @@ endif()
 # The peers are too large for CI, but Cotan's own side of the benchmark must keep running.
 if(COTAN_TESTS)
   enable_testing()
+  add_test(NAME probe_eager COMMAND cotan-probe eager --seconds 0.01)
   add_test(NAME bench_tiny COMMAND cotan-bench tiny --seconds 0.01)
   add_test(NAME bench_rnn COMMAND cotan-bench rnn --seconds 0.01 --steps 3)
   add_test(NAME bench_pinn COMMAND cotan-bench pinn --seconds 0.01)

@@ -48,3 +48,12 @@ def table(timings: list[Timing], gflop: float, peak_gflops: float) -> str:
         f"Speed is relative to the fastest peer: {fastest.label}. "
         f"The measured FMA peak is {peak_gflops:.0f} GFLOP/s."
     )
+
+
+def probe_table(ours: dict[str, float], theirs: dict[str, float]) -> str:
+    def row(label: str) -> tuple[str, ...]:
+        mine, peer = ours[label], theirs.get(label)
+        beside = (f"{peer:.3g}", f"{peer / mine:.2f}x") if peer else ("", "")
+        return label, f"{mine:.3g}", *beside
+
+    return markdown([("", COTAN, "PyTorch", "Ratio"), *map(row, ours)])

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.report import COTAN, Timing, hardware, table
+from bench.report import COTAN, Timing, hardware, probe_table, table
 
 Command = Sequence[str | Path]
 
@@ -118,9 +118,26 @@ def benchmark(name: str, args: argparse.Namespace) -> str:
     return "\n".join([f"\n## {name}\n", table(timings, GFLOP[name], peak), *notes])
 
 
+def probe(name: str, args: argparse.Namespace) -> str:
+    """Measures one part of Cotan, beside PyTorch wherever that has the like."""
+    commands = [args.build / "cotan-probe"], [args.python, "-m", "bench.peers.torch_probe"]
+    best: tuple[dict[str, float], ...] = {}, {}
+    for _ in range(args.rounds):
+        for command, figures in zip(commands, best, strict=True):
+            for label, figure in run_json([*command, name, "--seconds", str(args.seconds)]).items():
+                figures[label] = min(figure, figures.get(label, figure))
+    return f"\n## {name}\n\n{probe_table(*best)}"
+
+
+def names_of(program: Path) -> list[str]:
+    return subprocess.check_output([program, "--list"], text=True).split()
+
+
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="workloads; the default is all")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="workloads and probes; the default is all"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="the default is 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each timing; the default is 3")
     parser.add_argument("--build", type=Path, default="build", help="the folder with cotan-bench")
@@ -130,7 +147,8 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     args = parser.parse_args(argv)
     if args.rounds < 1 or not args.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
-    known = subprocess.check_output([args.build / "cotan-bench", "--list"], text=True).split()
+    args.probes = names_of(args.build / "cotan-probe")
+    known = names_of(args.build / "cotan-bench") + args.probes
     for name in args.names:
         if name not in known:
             parser.error(f'Cotan has no workload "{name}"; choose from {", ".join(known)}')
@@ -143,7 +161,7 @@ def main(argv: list[str] | None = None) -> int:
     print(f"{hardware()}. Rounds: {args.rounds}, of which the best counts.", flush=True)
     try:
         for name in args.names:
-            print(benchmark(name, args), flush=True)
+            print((probe if name in args.probes else benchmark)(name, args), flush=True)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -52,7 +52,12 @@ def bench(tmp_path):
                 *) echo C >>{log}
                    if [ $(grep -c C {log}) = 2 ]; then {timed(4)}; else {timed(8)}; fi;;
                 esac""",
+            "cotan-probe": f"""case "$*" in
+                --list) echo eager;;
+                *) {answer(add=0.25, alone=3)};;
+                esac""",
             "python": f"""case "$*" in
+                *probe*) {answer(add=1)};;
                 *--check*) {answer(losses=FALLING)};;
                 *jax*) echo J >>{log}; {timed(6)};;
                 *compile*) {torch_compile} && {timed(12)};;
@@ -71,6 +76,13 @@ def test_best_round_against_the_fastest_peer(bench, tmp_path, capsys):
     assert bench() == 0
     assert re.search(r"\| Cotan +\| 1 +\| 4 +\| 1.50x \| 50.0%", capsys.readouterr().out)
     assert (tmp_path / "log").read_text().split() == list("CTJJ" * 3)
+
+
+def test_a_probe_stands_beside_pytorch_where_that_has_a_figure(bench, capsys):
+    assert bench("eager") == 0
+    out = capsys.readouterr().out
+    assert re.search(r"\| add +\| 0.25 +\| 1 +\| 4.00x", out)
+    assert re.search(r"\| alone +\| 3 +\| +\| +\|", out)
 
 
 def test_a_mismatch_stops_before_any_timing(bench, tmp_path, capsys):

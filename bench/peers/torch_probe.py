@@ -1,0 +1,52 @@
+"""PyTorch's side of cotan-probe: the same work under the same labels."""
+
+import json
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from bench.peers.timing import Step, make_parser, time_step
+
+CHAIN = 1000
+
+
+def best_seconds(step: Step, seconds: float) -> float:
+    best = total = time_step(step)
+    while total < seconds:
+        taken = time_step(step)
+        best, total = min(best, taken), total + taken
+    return best
+
+
+def chain(op: Callable[[Tensor, Tensor], Tensor], x: Tensor, other: Tensor) -> Tensor:
+    for _ in range(CHAIN):
+        x = op(x, other)
+    return x
+
+
+def eager(seconds: float) -> dict[str, float]:
+    mean, one, watched = torch.full((4, 4), 0.25), torch.ones(4, 4), torch.ones(4, 4)
+    watched.requires_grad_()
+    steps: dict[str, Step] = {
+        "add, us": lambda: chain(torch.add, one, mean),
+        "matmul, us": lambda: chain(torch.mm, one, mean),
+        "add on the tape, us": lambda: chain(torch.add, watched, one),
+        "mul and its backward, us": lambda: torch.autograd.grad(
+            chain(torch.mul, watched, one), watched, one
+        ),
+    }
+    each = seconds / len(steps)
+    return {label: 1e6 / CHAIN * best_seconds(step, each) for label, step in steps.items()}
+
+
+PROBES = {"eager": eager}
+
+
+def main() -> None:
+    args = make_parser(__doc__, PROBES).parse_args()
+    print(json.dumps(PROBES[args.workload](args.seconds)))
+
+
+if __name__ == "__main__":
+    main()
