@@ -158,7 +158,7 @@ TEST(a_chain_avoids_its_huge_products) {
     ct_tensor tall = ones(CT_DIMS(1000, 2)), wide = ones(CT_DIMS(2, 1000));
     memory.largest = 0;
     EXPECT(total(EINSUM("ij,jk,kl,lm,mn->in", tall, wide, tall, wide, tall)), 8e9);
-    assert_true(memory.largest < 1000 * 1000);
+    assert_true(memory.largest < 1000000);
 }
 
 TEST(a_transposed_operand_is_not_copied) {

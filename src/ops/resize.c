@@ -151,7 +151,7 @@ ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
         (filter != CT_RESIZE_NEAREST && !check_floats(ct, "resize", &x, 1)))
         return poison(ct);
 
-    resized_axis axes[SPATIAL_AXES];
+    resized_axis axes[SPATIAL_AXES] = {0};
     ir_type result = *image;
     int count = image->shape.rank - 2;
     for (int i = 0; i < count; i++) {

@@ -35,9 +35,11 @@ ALWAYS_INLINE void multiply_tiles(int rows, int columns, const product *p) {
         for (int i = 0; i < rows; i++) {
             if (row + i >= p->rows) continue;
             real *c = p->c + p->c_rows[row + i];
-            const real *start = p->accumulate ? c : p->bias;
             UNROLL
-            for (int j = 0; j < columns; j++) c[j] = vec_sum(sums[i][j]) + (start ? start[j] : 0);
+            for (int j = 0; j < columns; j++) {
+                real bias = p->bias ? p->bias[j] : 0;
+                c[j] = vec_sum(sums[i][j]) + (p->accumulate ? c[j] : bias);
+            }
         }
     }
 }
