@@ -8,7 +8,7 @@
  * reads the product's source, and writes its copy. */
 typedef struct shape {
     int rows, vectors;
-    bool edge, packs, depthwise;
+    bool edge, packs;
 } shape;
 
 typedef vec tile[TILE_ROWS][TILE_VECTORS];
@@ -30,21 +30,14 @@ ALWAYS_INLINE void store_vector(shape s, real *row, int64_t j, int last_lanes, v
         vec_store(row + j * LANES, v);
 }
 
-ALWAYS_INLINE int last_lanes_of(shape s, const product *p, int64_t column) {
-    return (int)(p->columns - column) - (s.vectors - 1) * LANES;
-}
-
 /* One step of the depth. */
-ALWAYS_INLINE void add_step(shape s, tile sums, const real *const *a, int64_t offset, const real *b,
-                            int last_lanes) {
+ALWAYS_INLINE void add_step(shape s, tile sums, const real *const *a, int64_t offset,
+                            const real *b) {
     vec right[TILE_VECTORS];
     EACH_VECTOR(j, s) right[j] = vec_load(b + j * LANES);
     EACH_ROW(i, s) {
-        const real *from = a[i] + offset;
-        EACH_VECTOR(j, s) {
-            vec left = s.depthwise ? load_vector(s, from, j, last_lanes) : vec_splat(*from);
-            sums[i][j] = vec_fma(left, right[j], sums[i][j]);
-        }
+        vec left = vec_splat(a[i][offset]);
+        EACH_VECTOR(j, s) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
     }
 }
 
@@ -52,16 +45,14 @@ ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *co
                             int64_t panel) {
     const real *b = p->b.data + panel * p->b.next;
     const int64_t *offsets = p->a_depth;
-    int64_t depth = p->depth, pitch = p->b.pitch, shift = s.depthwise ? panel * PANEL : 0;
-    int lanes = last_lanes_of(s, p, panel * PANEL);
+    int64_t depth = p->depth, pitch = p->b.pitch;
     /* Unrolling pays only where nearly all the time goes. */
-    if (s.rows == TILE_ROWS && s.vectors > 1 && !s.depthwise) {
+    if (s.rows == TILE_ROWS && s.vectors > 1) {
 #pragma GCC unroll 4
-        for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch, lanes);
+        for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
         return;
     }
-    for (int64_t k = 0; k < depth; k++)
-        add_step(s, sums, a, offsets[k] + shift, b + k * pitch, lanes);
+    for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
 }
 
 /* This walks down the source's columns, which no processor foresees, so it asks for the next panel
@@ -77,13 +68,13 @@ ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const
         const real *b = source + k * pitch;
         UNROLL
         for (int j = 0; j < PANEL; j += LINE_REALS) __builtin_prefetch(b + ahead + j, 0, 2);
-        add_step(s, sums, a, offsets[k], b, LANES);
+        add_step(s, sums, a, offsets[k], b);
         EACH_VECTOR(j, s) vec_store(copy + k * PANEL + j * LANES, vec_load(b + j * LANES));
     }
 }
 
 ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row, int64_t column) {
-    int last_lanes = last_lanes_of(s, p, column);
+    int last_lanes = (int)(p->columns - column) - (s.vectors - 1) * LANES;
     real *c = p->c + column;
     const int64_t *c_rows = p->c_rows + row;
     if (p->accumulate) {
@@ -121,42 +112,35 @@ ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_
 
 typedef void (*tile_loop)(const product *p, int64_t row, int64_t end);
 
-#define DEFINE_LOOP(name, rows, ...)                                                               \
+#define DEFINE_LOOP(name, rows, vectors, edge)                                                     \
     static void name##_##rows(const product *p, int64_t row, int64_t end) {                        \
-        multiply_tiles((shape){rows, __VA_ARGS__}, p, row, end);                                   \
+        multiply_tiles((shape){rows, vectors, edge, false}, p, row, end);                          \
     }
 
-/* A table of loops, by the number of rows less one. The arguments are the rest of the shape. */
-#define DEFINE_LOOPS(name, ...)                                                                    \
-    DEFINE_LOOP(name, 1, __VA_ARGS__)                                                              \
-    DEFINE_LOOP(name, 2, __VA_ARGS__)                                                              \
-    DEFINE_LOOP(name, 3, __VA_ARGS__)                                                              \
-    DEFINE_LOOP(name, 4, __VA_ARGS__)                                                              \
-    DEFINE_LOOP(name, 5, __VA_ARGS__)                                                              \
-    DEFINE_LOOP(name, 6, __VA_ARGS__)                                                              \
+/* A table of loops, by the number of rows less one. */
+#define DEFINE_LOOPS(name, vectors, edge)                                                          \
+    DEFINE_LOOP(name, 1, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 2, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 3, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 4, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 5, vectors, edge)                                                            \
+    DEFINE_LOOP(name, 6, vectors, edge)                                                            \
     static const tile_loop name[TILE_ROWS] = {name##_1, name##_2, name##_3,                        \
                                               name##_4, name##_5, name##_6}
 
-/* A pair of tables, by the product's form. */
-#define DEFINE_FORMS(name, vectors, is_edge)                                                       \
-    DEFINE_LOOPS(name##_plain, vectors, .edge = (is_edge));                                        \
-    DEFINE_LOOPS(name##_depthwise, vectors, .edge = (is_edge), .depthwise = true);                 \
-    static const tile_loop *const name[] = {                                                       \
-        [PRODUCT_PLAIN] = name##_plain, [PRODUCT_DEPTHWISE] = name##_depthwise}
-
-DEFINE_FORMS(whole_panels, TILE_VECTORS, false);
-DEFINE_FORMS(edge_of_1, 1, true);
-DEFINE_FORMS(edge_of_2, 2, true);
+DEFINE_LOOPS(whole_panels, TILE_VECTORS, false);
+DEFINE_LOOPS(edge_of_1, 1, true);
+DEFINE_LOOPS(edge_of_2, 2, true);
 #if TILE_VECTORS == 2
-static const tile_loop *const *const edges[] = {edge_of_1, edge_of_2};
+static const tile_loop *const edges[] = {edge_of_1, edge_of_2};
 #else
-DEFINE_FORMS(edge_of_3, 3, true);
-DEFINE_FORMS(edge_of_4, 4, true);
-static const tile_loop *const *const edges[] = {edge_of_1, edge_of_2, edge_of_3, edge_of_4};
+DEFINE_LOOPS(edge_of_3, 3, true);
+DEFINE_LOOPS(edge_of_4, 4, true);
+static const tile_loop *const edges[] = {edge_of_1, edge_of_2, edge_of_3, edge_of_4};
 #endif
 
 static void multiply_and_pack(const product *p) {
-    multiply_tiles((shape){TILE_ROWS, TILE_VECTORS, .packs = true}, p, 0, TILE_ROWS);
+    multiply_tiles((shape){TILE_ROWS, TILE_VECTORS, false, true}, p, 0, TILE_ROWS);
 }
 
 /* A tile of few rows has too few sums to hide the latency of an FMA, so the rows that are left over
@@ -184,14 +168,14 @@ static void activate_rows(const product *p) {
 }
 
 void SYMBOL(multiply)(const product *p) {
-    if (p->form == PRODUCT_NARROW) {
-        SYMBOL(multiply_narrow)(p);
+    if (p->form != PRODUCT_PLAIN) {
+        (p->form == PRODUCT_NARROW ? SYMBOL(multiply_narrow) : SYMBOL(multiply_depthwise))(p);
         if (p->activation != ACTIVATION_NONE) activate_rows(p);
         return;
     }
     int64_t edge = p->columns % PANEL;
     if (p->copy) multiply_and_pack(p);
-    if (p->columns >= PANEL) multiply_rows(whole_panels[p->form], p, p->copy ? TILE_ROWS : 0);
-    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES][p->form], p, 0);
+    if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
+    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
     if (p->activation == ACTIVATION_TANH) activate_rows(p);
 }

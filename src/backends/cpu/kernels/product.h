@@ -64,7 +64,8 @@ static inline int64_t left_shift(product_form form, int64_t column) {
 
 /* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
 void SYMBOL(multiply)(const product *p);
-/* The part of it for PRODUCT_NARROW, up to the activation. */
+/* Its parts for the other two forms, up to the activation. */
+void SYMBOL(multiply_depthwise)(const product *p);
 void SYMBOL(multiply_narrow)(const product *p);
 
 #endif
