@@ -151,7 +151,7 @@ ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
         (filter != CT_RESIZE_NEAREST && !check_floats(ct, "resize", &x, 1)))
         return poison(ct);
 
-    resized_axis axes[SPATIAL_AXES] = {0};
+    resized_axis axes[SPATIAL_AXES];
     ir_type result = *image;
     int count = image->shape.rank - 2;
     for (int i = 0; i < count; i++) {
@@ -167,7 +167,7 @@ ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
     if (filter != CT_RESIZE_NEAREST) x = widened(x);
     for (int i = 0; i < count; i++)
         if (axes[i].to < axes[i].from) x = resize_axis(x, &axes[i]);
-    for (int i = count - 1; i >= 0; i--)
+    for (int i = count; i-- > 0;)
         if (axes[i].to >= axes[i].from) x = resize_axis(x, &axes[i]);
     return composite_end(c, ct_reshape(narrowed(x, result.dtype), dims_of(&result.shape)));
 }
