@@ -24,7 +24,7 @@ static void lookup_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_lookup = {
     .name = "lookup",
     .inputs = 2,
-    .flags = OP_FALLIBLE,
+    .flags = OP_FALLIBLE | OP_TAKES_HALVES,
     .infer = infer_lookup,
     .decompose = lookup_decompose,
     .grad = lookup_grad,
