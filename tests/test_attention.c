@@ -60,8 +60,8 @@ TEST(dropout_falls_on_the_weights) {
 
 TEST(a_compiled_backward_pass_shares_the_weights) {
     ct_attention_options o = {sizeof o, .causal = true};
-    ct_tensor in[] = {wave(1, CT_DIMS(4, 9, 8)), wave(2, CT_DIMS(2, 9, 8)),
-                      wave(3, CT_DIMS(2, 9, 8))};
+    ct_tensor in[] = {wave(1, CT_DIMS(4, 128, 2)), wave(2, CT_DIMS(2, 128, 2)),
+                      wave(3, CT_DIMS(2, 128, 2))};
     ct_function gradients = grad_wrt(function_of(3, attended_total, &o), CT_WRT_ARGUMENTS);
     assert_int_equal(count_in_program(gradients, in, 3, "matmul"), 6);
     assert_int_equal(count_in_program(gradients, in, 3, "exp"), 1);

@@ -98,6 +98,17 @@ TEST(broadcasts_sink_and_views_merge) {
         "  %m: f32[2,2] = matmul(%s, %a, transpose_b=true)  return %m, %a }");
 }
 
+TEST(a_product_that_is_only_transposed_swaps_its_operands) {
+    expect_optimized("main(%a: f32[4,2], %b: f32[4,3], %c: f32[3,3]) {"
+                     "  %p: f32[2,3] = matmul(%a, %b, transpose_a=true)"
+                     "  %t: f32[3,2] = transpose(%p, order=[1,0])  %q: f32[4,3] = matmul(%b, %c)"
+                     "  %u: f32[3,4] = transpose(%q, order=[1,0])  return %t, %q, %u }",
+                     "main(%a: f32[4,2], %b: f32[4,3], %c: f32[3,3]) {"
+                     "  %t: f32[3,2] = matmul(%b, %a, transpose_a=true)"
+                     "  %q: f32[4,3] = matmul(%b, %c)"
+                     "  %u: f32[3,4] = transpose(%q, order=[1,0])  return %t, %q, %u }");
+}
+
 TEST(variables_are_read_once_and_assigned_last) {
     expect_pass(&pass_promote_variables,
                 "main(%t0: token, %v: var f32[], %w: var f32[]) {"
@@ -276,6 +287,7 @@ int main(void) {
         CASE(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made),
         CASE(halves_are_widened_for_arithmetic_and_keep_their_roundings),
         CASE(broadcasts_sink_and_views_merge),
+        CASE(a_product_that_is_only_transposed_swaps_its_operands),
         CASE(variables_are_read_once_and_assigned_last),
         CASE(a_gradient_expands_to_its_rules),
         CASE(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows),

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-enum { LARGEST_COMPARED_LITERAL = 256 };
+/* In bytes: the most that folding makes, so that equal work on equal constants is still shared. */
+enum { LARGEST_COMPARED_LITERAL = 8192 };
 
 static size_t plain_size(attr_kind kind) {
     switch (kind) {

@@ -23,6 +23,7 @@ const pass *const optimizing_passes[] = {
     &pass_share_forward,
     &pass_common_subexpressions,
     &clean_up,
+    &pass_transpose_products,
     &pass_dead_code,
     NULL,
 };

@@ -34,6 +34,7 @@ extern const pass pass_share_forward;
 extern const pass pass_inline;
 extern const pass pass_simplify_control;
 extern const pass pass_loop_products;
+extern const pass pass_transpose_products;
 /* Constant folding and algebra. */
 extern const pass pass_simplify;
 extern const pass pass_common_subexpressions;

@@ -1,0 +1,40 @@
+/* Turns (a b)' into b' a', which the kernel reads at no cost. A product with a transposed weight,
+ * such as a tied embedding, would otherwise have its whole gradient transposed at every step. */
+#include "passes/pass.h"
+
+typedef struct state {
+    pass_state *p;
+    const int *uses; /* For the values from before the pass. */
+} state;
+
+static bool swaps_last_axes(const ir_node *node) {
+    if (node->op != &op_transpose) return false;
+    const shape *order = &((const transpose_attrs *)node->attrs)->order;
+    for (int i = 0; i < order->rank - 2; i++)
+        if (order->dims[i] != i) return false;
+    return order->rank >= 2 && order->dims[order->rank - 1] == order->rank - 2;
+}
+
+static bool rewrite(ir_node *node, void *user) {
+    state *s = user;
+    ir_node *product = swaps_last_axes(node) ? ir_made_by(node->inputs[0], &op_matmul) : NULL;
+    if (!product || product->parent != node->parent || s->uses[node->inputs[0]->id] != 1)
+        return true;
+    const matmul_attrs *old = product->attrs;
+    ir_value *swapped = ir_emit(ir_before(product), &op_matmul,
+                                (ir_value *[]){product->inputs[1], product->inputs[0]},
+                                &(matmul_attrs){!old->transpose_b, !old->transpose_a});
+    if (!swapped) return false;
+    ir_replace(node->outputs[0], swapped);
+    ir_remove(node);
+    ir_remove(product);
+    s->p->changed = true;
+    return true;
+}
+
+static void run(pass_state *p) {
+    state s = {p, ir_count_uses(p->module, &p->scratch)};
+    if (s.uses) ir_walk_module(p->module, rewrite, &s);
+}
+
+const pass pass_transpose_products = {.name = "transpose_products", .run = run};
