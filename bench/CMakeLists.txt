@@ -1,6 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_executable(cotan-bench main.c workloads.c)
+add_executable(cotan-bench main.c parts.c workloads.c resnet.c gpt.c)
 target_link_libraries(cotan-bench PRIVATE cotan)
 
 add_executable(cotan-probe probes.c)

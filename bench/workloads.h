@@ -23,6 +23,11 @@ typedef struct workload {
     model (*build_with_steps)(ct_tensor key, int64_t steps);
 } workload;
 
+/* Those with files of their own. */
+model resnet(ct_tensor key);
+model gpt(ct_tensor key);
+model gpt82m(ct_tensor key);
+
 /* Ends with a NULL name. */
 extern const workload workloads[];
 
