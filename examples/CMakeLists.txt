@@ -7,6 +7,9 @@ target_link_libraries(fit_ode PRIVATE cotan)
 add_executable(burgers burgers.c)
 target_link_libraries(burgers PRIVATE cotan m)
 
+add_executable(char_gpt char_gpt.c)
+target_link_libraries(char_gpt PRIVATE cotan m)
+
 if(COTAN_IO)
   add_executable(fashion_mnist fashion_mnist.c)
   target_link_libraries(fashion_mnist PRIVATE cotan_io)

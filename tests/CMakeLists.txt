@@ -46,6 +46,14 @@ if(COTAN_PROGRAMS)
   # Other seeds give 2 to 5%, and a wrong or missing gradient for u_xx gives over 13%.
   cotan_example_test(burgers "^error against the exact solution: [0-7]\\.[0-9]+%\n$" burgers 400)
 endif()
+if(COTAN_PROGRAMS AND NOT CMAKE_CROSSCOMPILING)
+  set(run sh ${CMAKE_CURRENT_SOURCE_DIR}/examples/char_gpt.sh $<TARGET_FILE:char_gpt>)
+  # The sample opens with under four lines of the text, and the rest is the model's.
+  string(REPEAT "déjà vu, once more\n" 6 six_lines)
+  cotan_example_test(char_gpt_learns "${six_lines}" ${run} 20 20)
+  cotan_example_test(char_gpt_empty "^[^\n]*: it has 0 bytes, but[^\n]*\n$" ${run} 0 1)
+  cotan_example_test(char_gpt_missing "^nowhere: No such file[^\n]*\n$" char_gpt nowhere)
+endif()
 if(COTAN_PROGRAMS AND COTAN_IO)
   cotan_example_test(fashion_mnist_without_data "^nowhere/train-images[^\n]*No such file[^\n]*\n$"
     fashion_mnist --data nowhere)

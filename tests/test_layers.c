@@ -226,6 +226,34 @@ TEST(layers_refuse_bad_inputs) {
     expect_error(CT_ERROR_ARGUMENT, "lstm: the state must be the pair (h, c)");
 }
 
+static ct_value model_loss(const ct_value *ids, void *model) {
+    ct_tensor training = ct_scalar(ids->context, CT_BOOL, true);
+    return ct_cross_entropy(ct_call_layer(*(ct_function *)model, *ids, training), *ids, NULL);
+}
+
+static void build_and_differentiate(ct_context *in) {
+    ct_tensor seed = ct_key(in, 0);
+    ct_attention_layer_options o = {sizeof o, .causal = true, .dropout = 0.5};
+    ct_function model = ct_sequential(in, VALUES(ct_embedding_layer("e", seed, 4, 2, NULL),
+                                                 ct_attention_layer("a", seed, 2, 1, &o),
+                                                 ct_batch_norm_layer("n", seed, 2, NULL),
+                                                 ct_gru_layer("g", seed, 2, 4, NULL)));
+    ct_function loss = ct_function_new(in, 1, model_loss, &model, NULL);
+    ct_call1(grad_wrt(loss, CT_WRT_PARAMETERS), ct_iota(in, CT_DIMS(2, 2)));
+}
+
+TEST(any_allocation_may_fail) {
+    counter c = {0};
+    for (long n = 1; c.calls >= c.fail_at; n++) {
+        c = (counter){.fail_at = n};
+        ct_context *in = counted_context(&c, NULL, 1);
+        build_and_differentiate(in);
+        assert_int_equal(ct_error_code(in), c.calls < n ? CT_OK : CT_ERROR_MEMORY);
+        ct_context_free(in);
+        assert_int_equal(c.live, 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(every_variable_has_a_name_of_its_own),
@@ -239,6 +267,7 @@ int main(void) {
         CASE(recurrent_layers_match_pytorch_and_carry_their_state_on),
         CASE(layers_refuse_bad_settings),
         CASE(layers_refuse_bad_inputs),
+        CASE(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
