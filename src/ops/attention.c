@@ -90,17 +90,16 @@ static ct_tensor by_key_head(ct_tensor x, ct_tensor keys) {
 /* Each head's matrix in x times its key head's in `shared`, or that one's transpose. */
 static ct_tensor times_shared(ct_tensor x, ct_tensor shared, bool transposed) {
     shape result = with_last(shape_of(x), ct_dim(shared, transposed ? -2 : -1));
-    ct_tensor y = apply2(&op_matmul, by_key_head(x, shared), widened(shared),
+    ct_tensor y = apply2(&op_matmul, by_key_head(x, shared), shared,
                          &(matmul_attrs){.transpose_b = transposed});
     return ct_reshape(y, dims_of(&result));
 }
 
-/* a' b, summed over the heads that share a key head, in the type and shape of `shared`. */
+/* a' b, summed over the heads that share a key head, in the shape of `shared`. */
 static ct_tensor onto_shared(ct_tensor a, ct_tensor b, ct_tensor shared) {
     a = by_key_head(a, shared);
     b = by_key_head(b, shared);
-    return narrowed(apply2(&op_matmul, a, b, &(matmul_attrs){.transpose_a = true}),
-                    ct_dtype_of(shared));
+    return apply2(&op_matmul, a, b, &(matmul_attrs){.transpose_a = true});
 }
 
 static ct_tensor causal_mask(ct_context *ct, int64_t queries, int64_t keys, int64_t offset) {
@@ -116,9 +115,9 @@ static ct_tensor hide(ct_tensor scores, ct_tensor visible) {
 /* Before dropout. */
 static ct_tensor weights_of(const ct_tensor *in, const attention_attrs *attrs) {
     ct_tensor q = in[QUERIES], k = in[KEYS], mask = in[MASK];
-    ct_tensor scores = ct_scale(times_shared(widened(q), k, true), attrs->scale);
+    ct_tensor scores = ct_scale(times_shared(q, k, true), attrs->scale);
     if (attrs->masked)
-        scores = ct_dtype_of(mask) == CT_BOOL ? hide(scores, mask) : ct_add(scores, widened(mask));
+        scores = ct_dtype_of(mask) == CT_BOOL ? hide(scores, mask) : ct_add(scores, mask);
     if (attrs->causal)
         scores =
             hide(scores, causal_mask(q.context, ct_dim(q, -2), ct_dim(k, -2), attrs->query_offset));
@@ -137,18 +136,17 @@ static void attention_decompose(const decompose_args *d, ct_tensor *out) {
 static void attention_grad(const grad_args *g, ct_tensor *dx) {
     const attention_attrs *attrs = g->attrs;
     const ct_tensor *in = g->in;
-    ct_dtype dtype = g->types[QUERIES]->dtype;
     bool needs_mask = g->needs[MASK] && attrs->masked;
-    ct_tensor dy = widened(g->dout[0]), weights = weights_of(in, attrs);
+    ct_tensor dy = g->dout[0], weights = weights_of(in, attrs);
     if (g->needs[VALUES]) dx[VALUES] = onto_shared(dropped(weights, in, attrs), dy, in[VALUES]);
     if (!g->needs[QUERIES] && !g->needs[KEYS] && !needs_mask) return;
 
     ct_tensor dweights = dropped(times_shared(dy, in[VALUES], true), in, attrs);
     ct_tensor dscores = softmax_pull_back(weights, dweights, -1);
     ct_tensor dproducts = ct_scale(dscores, attrs->scale);
-    if (needs_mask) dx[MASK] = narrowed(sum_to_shape(dscores, &g->types[MASK]->shape), dtype);
-    if (g->needs[QUERIES]) dx[QUERIES] = narrowed(times_shared(dproducts, in[KEYS], false), dtype);
-    if (g->needs[KEYS]) dx[KEYS] = onto_shared(dproducts, widened(in[QUERIES]), in[KEYS]);
+    if (needs_mask) dx[MASK] = sum_to_shape(dscores, &g->types[MASK]->shape);
+    if (g->needs[QUERIES]) dx[QUERIES] = times_shared(dproducts, in[KEYS], false);
+    if (g->needs[KEYS]) dx[KEYS] = onto_shared(dproducts, in[QUERIES], in[KEYS]);
 }
 
 const op_def op_attention = {

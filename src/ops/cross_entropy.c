@@ -47,7 +47,7 @@ static ct_tensor kept(ct_tensor condition, ct_tensor x) {
     return ct_where(condition, x, ct_scalar_like(x, 0));
 }
 
-/* The operands, widened, and what follows from the labels, each [..., 1]. */
+/* The operands, and what follows from the labels, each [..., 1]. */
 typedef struct problem {
     ct_tensor logits, weights;
     ct_tensor counts; /* False for an ignored sample. */
@@ -59,7 +59,7 @@ typedef struct problem {
 
 static problem problem_of(const ct_tensor *in, const cross_entropy_attrs *attrs) {
     ct_context *ct = in[LOGITS].context;
-    problem p = {widened(in[LOGITS]), widened(in[WEIGHTS]), .classes = ct_dim(in[LOGITS], -1)};
+    problem p = {in[LOGITS], in[WEIGHTS], .classes = ct_dim(in[LOGITS], -1)};
     ct_tensor label = ct_unsqueeze(ct_cast(in[LABELS], CT_I64), -1);
     p.counts = ct_not_equal(label, ct_tensor_new(ct, CT_I64, CT_NO_DIMS, &attrs->ignored_label));
     p.label = checked_labels(kept(p.counts, label), p.classes);
@@ -127,10 +127,9 @@ static ct_tensor weights_grad(const grad_args *g, const problem *p, ct_tensor is
 
 static void cross_entropy_grad(const grad_args *g, ct_tensor *dx) {
     problem p = problem_of(g->in, g->attrs);
-    ct_dtype dtype = g->types[LOGITS]->dtype;
     ct_tensor is_label = ct_equal(p.label, ct_iota(p.label.context, CT_DIMS(p.classes)));
-    if (g->needs[LOGITS]) dx[LOGITS] = narrowed(logits_grad(g, &p, is_label), dtype);
-    if (g->needs[WEIGHTS]) dx[WEIGHTS] = narrowed(weights_grad(g, &p, is_label), dtype);
+    if (g->needs[LOGITS]) dx[LOGITS] = logits_grad(g, &p, is_label);
+    if (g->needs[WEIGHTS]) dx[WEIGHTS] = weights_grad(g, &p, is_label);
 }
 
 const op_def op_cross_entropy = {

@@ -68,15 +68,14 @@ static ct_tensor through_normalized(ct_tensor y, ct_tensor dy, ct_tensor r,
 static void normalize_grad(const grad_args *g, ct_tensor *dx) {
     const normalize_attrs *attrs = g->attrs;
     const ct_tensor *dout = g->dout;
-    ct_tensor y = widened(g->out[NORMALIZED]);
+    ct_tensor y = g->out[NORMALIZED];
     ct_tensor r = inverse_deviation(g->out[VARIANCE], attrs->epsilon);
-    ct_tensor sum = dout[NORMALIZED].context
-                        ? through_normalized(y, widened(dout[NORMALIZED]), r, attrs)
-                        : ct_zeros_like(y);
+    ct_tensor sum = dout[NORMALIZED].context ? through_normalized(y, dout[NORMALIZED], r, attrs)
+                                             : ct_zeros_like(y);
     if (dout[MEAN].context && attrs->centred) sum = ct_add(sum, per_element(dout[MEAN], y));
     if (dout[VARIANCE].context)
         sum = ct_add(sum, ct_mul(y, per_element(ct_div(ct_scale(dout[VARIANCE], 2), r), y)));
-    dx[0] = narrowed(sum, g->types[0]->dtype);
+    dx[0] = sum;
 }
 
 const op_def op_normalize = {

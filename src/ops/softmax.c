@@ -42,9 +42,7 @@ ct_tensor softmax_pull_back(ct_tensor y, ct_tensor dy, int64_t axis) {
 }
 
 static void softmax_grad(const grad_args *g, ct_tensor *dx) {
-    int64_t axis = ((const softmax_attrs *)g->attrs)->axis;
-    ct_tensor y = widened(g->out[0]), dy = widened(g->dout[0]);
-    dx[0] = narrowed(softmax_pull_back(y, dy, axis), g->types[0]->dtype);
+    dx[0] = softmax_pull_back(g->out[0], g->dout[0], ((const softmax_attrs *)g->attrs)->axis);
 }
 
 const op_def op_softmax = {
@@ -63,8 +61,8 @@ static void log_softmax_decompose(const decompose_args *d, ct_tensor *out) {
 }
 
 static void log_softmax_grad(const grad_args *g, ct_tensor *dx) {
-    ct_tensor dy = widened(g->dout[0]), softmax = ct_exp(widened(g->out[0]));
-    dx[0] = narrowed(ct_sub(dy, mul_zero(row_sum(dy, g->attrs), softmax)), g->types[0]->dtype);
+    ct_tensor dy = g->dout[0], softmax = ct_exp(g->out[0]);
+    dx[0] = ct_sub(dy, mul_zero(row_sum(dy, g->attrs), softmax));
 }
 
 const op_def op_log_softmax = {
