@@ -50,7 +50,9 @@ if(COTAN_PROGRAMS AND NOT CMAKE_CROSSCOMPILING)
   set(run sh ${CMAKE_CURRENT_SOURCE_DIR}/examples/char_gpt.sh $<TARGET_FILE:char_gpt>)
   # The sample opens with under four lines of the text, and the rest is the model's.
   string(REPEAT "déjà vu, once more\n" 6 six_lines)
-  cotan_example_test(char_gpt_learns "${six_lines}" ${run} 20 20)
+  if(NOT COTAN_SANITIZE) # There it would take 20 s.
+    cotan_example_test(char_gpt_learns "${six_lines}" ${run} 20 20)
+  endif()
   cotan_example_test(char_gpt_empty "^[^\n]*: it has 0 bytes, but[^\n]*\n$" ${run} 0 1)
   cotan_example_test(char_gpt_missing "^nowhere: No such file[^\n]*\n$" char_gpt nowhere)
 endif()
