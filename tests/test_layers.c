@@ -231,14 +231,37 @@ static ct_value model_loss(const ct_value *ids, void *model) {
     return ct_cross_entropy(ct_call_layer(*(ct_function *)model, *ids, training), *ids, NULL);
 }
 
-static void build_and_differentiate(ct_context *in) {
+static ct_function mixed_model(ct_context *in) {
     ct_tensor seed = ct_key(in, 0);
-    ct_attention_layer_options o = {sizeof o, .causal = true, .dropout = 0.5};
-    ct_function model = ct_sequential(in, VALUES(ct_embedding_layer("e", seed, 4, 2, NULL),
-                                                 ct_attention_layer("a", seed, 2, 1, &o),
-                                                 ct_batch_norm_layer("n", seed, 2, NULL),
-                                                 ct_gru_layer("g", seed, 2, 4, NULL)));
-    ct_function loss = ct_function_new(in, 1, model_loss, &model, NULL);
+    ct_attention_layer_options o = {sizeof o, .causal = true, .dropout = 0.25};
+    return ct_sequential(in, VALUES(ct_embedding_layer("e", seed, 4, 2, NULL),
+                                    ct_attention_layer("a", seed, 2, 1, &o),
+                                    ct_batch_norm_layer("n", seed, 2, NULL),
+                                    ct_gru_layer("g", seed, 2, 4, NULL)));
+}
+
+TEST(steps_on_the_tape_match_compiled_ones) {
+    ct_function eager = mixed_model(cx), traced = mixed_model(cx), sgd = ct_sgd(cx, NULL);
+    ct_function step = ct_trainer(function_of(1, model_loss, &traced), ct_sgd(cx, NULL), NULL);
+    ct_tensor ids = ct_iota(cx, CT_DIMS(2, 2));
+    for (int i = 0; i < 3; i++) {
+        ct_record(cx, true);
+        ct_tensor loss = model_loss(&ids, &eager);
+        ct_backward(loss, NULL);
+        ct_record(cx, false);
+        ct_call1(sgd, ct_take_gradients(cx));
+        expect_close(loss, ct_call1(step, ids), 1e-5, "the loss");
+    }
+    for (size_t i = 0; i < ct_length(ct_bound(eager)); i++) {
+        ct_value ours = ct_bound(ct_at(ct_bound(eager), i));
+        ct_value theirs = ct_bound(ct_at(ct_bound(traced), i));
+        for (size_t j = 0; j < ct_length(ours); j++)
+            expect_close(ct_read(ct_at(ours, j)), ct_read(ct_at(theirs, j)), 1e-5, "a variable");
+    }
+}
+
+static void build_and_differentiate(ct_context *in) {
+    ct_function model = mixed_model(in), loss = ct_function_new(in, 1, model_loss, &model, NULL);
     ct_call1(grad_wrt(loss, CT_WRT_PARAMETERS), ct_iota(in, CT_DIMS(2, 2)));
 }
 
@@ -267,6 +290,7 @@ int main(void) {
         CASE(recurrent_layers_match_pytorch_and_carry_their_state_on),
         CASE(layers_refuse_bad_settings),
         CASE(layers_refuse_bad_inputs),
+        CASE(steps_on_the_tape_match_compiled_ones),
         CASE(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

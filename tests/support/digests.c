@@ -24,8 +24,24 @@ static ct_value digest_of_call(const ct_value *args, void *user) {
     return digest(ct_call(*f, args, ct_arity(*f)));
 }
 
+/* `both` is the pair of the result's digest and the gradients. */
+static void expect_figures(ct_value both, numbers expected) {
+    ct_value gradients = ct_at(both, 1);
+    ct_tensor figures[MAX_ARGS + 1] = {ct_at(both, 0)};
+    for (size_t k = 0; k < ct_length(gradients); k++) figures[k + 1] = digest(ct_at(gradients, k));
+    expect_numbers(ct_stack(figures, ct_length(gradients) + 1, 0), expected, 1e-12);
+}
+
+static ct_value on_the_tape(ct_function f, const ct_tensor *args, size_t count) {
+    bool was_recording = ct_record(cx, true);
+    ct_tensor watched[MAX_ARGS];
+    for (size_t k = 0; k < count; k++) watched[k] = ct_watch(args[k]);
+    ct_tensor y = ct_call(f, watched, count);
+    ct_record(cx, was_recording);
+    return ct_pair(y, ct_gradients(y, ct_tuple(cx, watched, count), NULL));
+}
+
 void expect_digests(ct_callback body, void *user, const char *shapes, numbers expected) {
-    static const double tolerance = 1e-12;
     ct_tensor args[MAX_ARGS];
     size_t count = 0;
     for (char *at = (char *)shapes; *at; count++, at++) {
@@ -34,10 +50,7 @@ void expect_digests(ct_callback body, void *user, const char *shapes, numbers ex
         args[count] = wave((double)count + 1, dims_of(&s));
     }
     ct_function f = function_of(count, body, user), scored = function_of(count, digest_of_call, &f);
-    expect_numbers(ct_call(scored, args, count), (numbers){expected.values, 1}, tolerance);
-
+    expect_figures(on_the_tape(scored, args, count), expected);
     ct_value gradients = ct_call(grad_wrt(scored, CT_WRT_ARGUMENTS), args, count);
-    ct_tensor figures[MAX_ARGS + 1] = {ct_call(ct_jit(scored), args, count)};
-    for (size_t k = 0; k < count; k++) figures[k + 1] = digest(ct_at(gradients, k));
-    expect_numbers(ct_stack(figures, count + 1, 0), expected, tolerance);
+    expect_figures(ct_pair(ct_call(ct_jit(scored), args, count), gradients), expected);
 }
