@@ -303,6 +303,32 @@ TEST(loops_and_recursion_stop_at_their_limits) {
     cx = usual;
 }
 
+/* (f, x) */
+BODY(twice) { return ct_call1(in[0], ct_call1(in[0], in[1])); }
+BODY(doubled) { return BIND(*(ct_function *)user, in[0]); }
+BODY(keep_going) { return ct_equal(*(ct_tensor *)user, *(ct_tensor *)user); }
+BODY(loop_that_wraps) {
+    ct_function again = FUNCTION(2, twice);
+    return ct_while(function_of(1, keep_going, (void *)in), function_of(1, doubled, &again),
+                    FUNCTION(1, sine), NULL);
+}
+/* (f, x) */
+BODY(recursion_that_wraps) {
+    return call2(*(ct_function *)user, BIND(FUNCTION(2, twice), ct_jit(in[0])), in[1]);
+}
+BODY(recursion_with_new_functions) { return call2(*(ct_function *)user, FUNCTION(1, sine), in[1]); }
+
+TEST(a_function_that_changes_at_every_step_is_an_error) {
+    ct_call1(ct_jit(FUNCTION(1, loop_that_wraps)), number(1));
+    expect_error(CT_ERROR_ARGUMENT, "while: the body changes the state");
+    ct_function f = ct_recursive(function_of(2, recursion_that_wraps, &f), number(0));
+    call2(f, FUNCTION(1, sine), number(1));
+    expect_error(CT_ERROR_LIMIT, "nest");
+    f = ct_recursive(function_of(2, recursion_with_new_functions, &f), number(0));
+    call2(f, FUNCTION(1, sine), number(1));
+    expect_error(CT_ERROR_LIMIT, "arguments of the same structure each time");
+}
+
 BODY(to_f32) { return ct_cast(in[0], CT_F32); }
 BODY(uneven_branches) {
     return ct_if(ct_less(in[0], in[0]), FUNCTION(1, itself), FUNCTION(1, to_f32), in[0]);
@@ -379,6 +405,7 @@ int main(void) {
         CASE(a_function_is_traced_and_differentiated_once_for_all_its_callers),
         CASE(a_call_and_its_gradient_share_the_forward_pass),
         CASE(loops_and_recursion_stop_at_their_limits),
+        CASE(a_function_that_changes_at_every_step_is_an_error),
         CASE(ill_formed_control_flow_is_refused),
         CASE(any_allocation_may_fail_in_control_flow),
     };

@@ -213,6 +213,29 @@ TEST(a_frozen_operand_costs_no_kernel) {
     assert_int_equal(metered.launched - before, 2); /* The ones, and one product. */
 }
 
+TEST(batch_norm_with_frozen_scale_and_bias_computes_only_the_inputs_gradient) {
+    meter_start();
+    uint64_t seed = 1;
+    ct_tensor x = watching(random_tensor(cx, &seed, CT_F32, CT_DIMS(6, 5, 4), -1, 1));
+    ct_variable scale = ct_parameter_new("scale", VECTOR(CT_F32, 1, 2, 3, 4));
+    ct_variable bias = ct_parameter_new("bias", scale);
+    long launches[2];
+    ct_value gradients[2];
+    for (int frozen = 0; frozen < 2; frozen++) {
+        ct_set_trainable(scale, !frozen);
+        ct_set_trainable(bias, !frozen);
+        ct_tensor own = ct_watch(ct_stop_gradient(x));
+        launches[frozen] =
+            launches_of_backward(ct_batch_norm(own, scale, bias, CT_NONE, CT_NONE, true, NULL));
+        gradients[frozen] = ct_gradient_of(own);
+    }
+    expect_close(gradients[1], gradients[0], 1e-6, "the input's gradient");
+    /* The one loop more than a norm with no scale or bias has is the product with the scale. */
+    ct_tensor bare = ct_batch_norm(x, CT_NONE, CT_NONE, CT_NONE, CT_NONE, true, NULL);
+    assert_int_equal(launches[1], launches_of_backward(bare) + 1);
+    assert_true(launches[0] > launches[1]);
+}
+
 TEST(a_backward_function_is_compiled_once_and_fused) {
     meter_start();
     ct_tensor x = watching(VECTOR(CT_F32, 1, 2, 3));
@@ -329,6 +352,7 @@ int main(void) {
         CASE(sixty_stacked_diamonds_take_linear_work),
         CASE(a_million_nodes_need_no_stack),
         CASE(a_frozen_operand_costs_no_kernel),
+        CASE(batch_norm_with_frozen_scale_and_bias_computes_only_the_inputs_gradient),
         CASE(a_backward_function_is_compiled_once_and_fused),
         CASE(only_what_a_rule_reads_is_saved_and_it_goes_as_the_pass_does),
         CASE(memory_is_flat_over_ten_thousand_steps),

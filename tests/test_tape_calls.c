@@ -325,6 +325,16 @@ TEST(a_row_sparse_gradient_takes_no_room_for_the_other_rows) {
     assert_in_range(memory.largest, 1, 100000);
 }
 
+TEST(an_optimizer_takes_a_row_sparse_gradient) {
+    ct_variable table = ct_parameter_new("table", VECTOR(CT_F64, 1, 2, 3));
+    ct_sgd_options options = CT_SGD_DEFAULTS;
+    options.learning_rate = 0.125;
+    ct_function step =
+        ct_trainer(BIND(FUNCTION(2, row_squared), table), ct_sgd(cx, &options), NULL);
+    ct_call1(step, VECTOR(CT_I32, 2, 0, 2));
+    EXPECT(table, 0.75, 2, 1.5);
+}
+
 /* ---- Running out of memory ---- */
 
 static double every_kind_of_node(void) {
@@ -374,6 +384,7 @@ int main(void) {
         CASE(tapes_that_differ_only_in_their_connections_get_plans_of_their_own),
         CASE(a_table_that_is_only_looked_up_gets_a_row_sparse_gradient),
         CASE(a_row_sparse_gradient_takes_no_room_for_the_other_rows),
+        CASE(an_optimizer_takes_a_row_sparse_gradient),
         CASE(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

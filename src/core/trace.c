@@ -35,7 +35,7 @@ bool trace_begin_nested(ct_context *ct, trace *t) {
     return ok && (t->depth < MAX_REGION_DEPTH - 1 ||
                   fail(context_error(ct), CT_ERROR_LIMIT,
                        "control flow and transforms nest over %d deep; a function that calls "
-                       "itself needs ct_recursive",
+                       "itself needs ct_recursive, and arguments of the same structure each time",
                        MAX_REGION_DEPTH - 2));
 }
 

@@ -12,6 +12,7 @@ static gradient_pair read_pair(ct_context *ct, const char *who, ct_value pair, s
     }
     ct_variable parameter = ct_at(pair, 0);
     ct_tensor value = ct_at(pair, 1);
+    if (ct_kind_of(value) == CT_KIND_DICT) value = ct_dense_gradient(parameter, value);
     const char *name = ct_variable_name(parameter);
     ct_dtype dtype = ct_dtype_of(parameter), working = working_dtype(dtype);
     if (!ct_dtype_is_float(dtype))
