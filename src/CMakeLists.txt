@@ -6,7 +6,7 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 
 add_subdirectory(backends/cpu/kernels)
 
-set(layers ir core ops autodiff passes exec codegen backends/cpu driver nn)
+set(layers ir core ops autodiff rewrite passes exec codegen backends/cpu driver nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})

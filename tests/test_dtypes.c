@@ -237,7 +237,7 @@ TEST(halves_that_were_not_widened_stay_out_of_tuned_kernels) {
                             "  %r: f16[2,2] = relu(%p)  %s: f16[2,1] = sum(%r, axes=[1])"
                             "  return %s }",
                             op_find);
-    if (!m || !run_passes(cx, m, fusing_passes)) fail_test("%s", ct_error_message(cx));
+    if (!m || !run_passes(cx, m, fusing_passes, NULL)) fail_test("%s", ct_error_message(cx));
     assert_true(ir_walk_module(m, is_not_tuned, NULL));
     kernel k;
     assert_true(cpu_lower(cx->device, m->main->first, &m->arena, &k));

@@ -185,7 +185,7 @@ static int passes_in(const tile_program *p) {
 
 static figures figures_of(ct_function f, const ct_value *args) {
     tuple *packed = tuple_of_handles(cx, args, ct_arity(f), "test");
-    program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed);
+    program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed, NULL);
     expect_ok(cx);
     const procedure *main = program_plan(p)->main;
     figures result = {main->step_count, main->workspace_bytes, 0};

@@ -1,26 +1,7 @@
 /* Passes, with IR text in and IR text out. */
-#include "support/support.h"
+#include "support/passes.h"
 
 #include "ir/syntax.h"
-#include "passes/pass.h"
-
-static void expect_passes(const pass *const *passes, const char *before, const char *after) {
-    ir_module *m = ir_parse(&cx->env, before, op_find),
-              *expected = ir_parse(&cx->env, after, op_find);
-    if (m && expected) run_passes(cx, m, passes);
-    if (!m || !expected || ct_failed(cx)) fail_test("%s", ct_error_message(cx));
-    assert_string_equal(ir_print(m, &m->arena), ir_print(expected, &m->arena));
-    release(m);
-    release(expected);
-}
-
-static void expect_pass(const pass *one, const char *before, const char *after) {
-    expect_passes((const pass *[]){one, NULL}, before, after);
-}
-
-static void expect_optimized(const char *before, const char *after) {
-    expect_passes(optimizing_passes, before, after);
-}
 
 TEST(dead_code_goes_and_effects_stay) {
     expect_pass(&pass_dead_code,
@@ -144,7 +125,7 @@ TEST(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows) {
                  "    %b: f32[] = fused_loop(%a) (%p: f32[]) { %q: f32[] = neg(%p) return %q }"
                  "    return %s, %b }  return %u, %dx }",
                  op_find);
-    assert_false(run_passes(cx, m, optimizing_passes));
+    assert_false(run_passes(cx, m, optimizing_passes, NULL));
     expect_error(CT_ERROR_UNSUPPORTED, "flows through fused_loop, which has no rule");
     release(m);
     expect_optimized(
@@ -272,8 +253,8 @@ static void break_types(pass_state *p) { p->module->main->first->outputs[0]->typ
 
 TEST(a_pass_that_breaks_the_ir_is_caught) {
     ir_module *m = ir_parse(&cx->env, "main(%x: f32[]) { %y: f32[] = neg(%x) return %y }", op_find);
-    assert_false(
-        run_passes(cx, m, (const pass *[]){&(pass){.name = "vandal", .run = break_types}, NULL}));
+    assert_false(run_passes(
+        cx, m, (const pass *[]){&(pass){.name = "vandal", .run = break_types}, NULL}, NULL));
     expect_error(CT_ERROR_INTERNAL, "neg: output 0 is f64[], not f32[]");
     release(m);
 }

@@ -3,6 +3,7 @@
 #define COTAN_FUNCTION_H
 
 #include <cotan/types.h>
+#include <stdio.h>
 
 /* The body of a function. It runs in a scope of its own, and returns any value: a tuple for several
  * results, or CT_NONE for none. */
@@ -47,6 +48,28 @@ CT_API ct_value ct_call1(ct_function f, ct_value arg);
  *
  * Called from another traced function, it is traced and differentiated once for all such calls. */
 CT_API ct_function ct_jit(ct_function f);
+
+typedef struct ct_jit_options {
+    size_t size;
+    /* Otherwise it only inlines and drops dead code, and each operator is a kernel of its own. */
+    bool optimize;
+    /* Names of passes and rules to switch off, such as "inline, times-one". Copied. */
+    const char *disable;
+    /* Names of passes, or "all": the IR after each is written to the stream. Copied. The stream
+     * must be open whenever a call compiles. */
+    const char *dump;
+    FILE *dump_stream;
+    /* If not 0, the most bytes for the values between arguments and results. The compiler chooses
+     * what to compute a second time, and it is an error if that is not enough. */
+    int64_t memory_budget;
+} ct_jit_options;
+
+#define CT_JIT_DEFAULTS                                                                            \
+    { sizeof(ct_jit_options), true, NULL, NULL, NULL, 0 }
+
+/* ct_jit with options. They hold for the whole program, compiled functions inside it too, and do
+ * not count where the result is itself traced or recorded. */
+CT_API ct_function ct_jit_with(ct_function f, const ct_jit_options *options);
 
 /* Traces and compiles `f` for arguments like these, and does not run it. Returns the tuple of the
  * variables that such a call reads or assigns, in the order in which it meets them, with those that

@@ -69,3 +69,14 @@ double parse_real(const char *start, char **end) {
     leave_c_locale(swap);
     return value;
 }
+
+size_t next_listed(const char **names) {
+    *names += strspn(*names, ", ");
+    return strcspn(*names, ", ");
+}
+
+bool is_listed(const char *names, const char *name) {
+    for (size_t length; (length = next_listed(&names)); names += length)
+        if (strncmp(names, name, length) == 0 && !name[length]) return true;
+    return false;
+}

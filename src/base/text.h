@@ -17,6 +17,11 @@ void text_add(text *t, const char *format, ...) CT_PRINTF(2, 3);
 /* The shortest decimal that reads back as the same float (if `single`) or double. */
 void text_add_real(text *t, double value, bool single);
 
+/* Lists of names, with commas or spaces between them. */
+bool is_listed(const char *names, const char *name);
+/* Moves to the next name, and returns its length, which is 0 at the end. */
+size_t next_listed(const char **names);
+
 /* strtod with a '.' for the decimal point. */
 double parse_real(const char *start, char **end);
 

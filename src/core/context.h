@@ -36,6 +36,8 @@ struct ct_context {
     bool recording; /* In a trace: whether gradients flow through what is added now. */
     bool checks_nans;
 
+    object *parsed_rules; /* The rewrite engine's cache. */
+
     device *device;
     op_runner run_op;
     struct driver *driver;

@@ -2,8 +2,9 @@
 #include "driver/driver.h"
 #include "passes/pass.h"
 
-plan *plan_module(ct_context *ct, ir_module *m) {
-    if (!run_passes(ct, m, ct->device->fuses ? fusing_passes : lowering_passes)) return NULL;
+plan *plan_module(ct_context *ct, ir_module *m, const compilation *how) {
+    bool fuses = ct->device->fuses && !(how && how->plain);
+    if (!run_passes(ct, m, fuses ? fusing_passes : lowering_passes, how)) return NULL;
     return plan_new(m, ct->device);
 }
 

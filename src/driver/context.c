@@ -56,6 +56,7 @@ void ct_clear_caches(ct_context *ct) {
     jit_forget(ct);
     eager_forget(ct);
     recent_clear(&ct->driver->compiled_tapes);
+    release_all(&ct->parsed_rules, 1);
     free_workspace(ct);
     env_trim(&ct->env);
 }

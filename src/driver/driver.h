@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "core/tree.h"
 #include "exec/plan.h"
+#include "passes/pass.h"
 
 typedef struct driver {
     /* All plans share one workspace, which grows to the largest that has run. A plan has it while
@@ -28,7 +29,7 @@ typedef struct driver {
 
 /* compile.c */
 /* Lowers a module that has been optimised, and plans it for the context's device. */
-plan *plan_module(ct_context *ct, ir_module *m);
+plan *plan_module(ct_context *ct, ir_module *m, const compilation *how);
 /* The arguments are as in `frame`. */
 bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept);
 void free_workspace(ct_context *ct);
@@ -38,9 +39,10 @@ bool eager_run(ct_context *ct, const op_def *op, struct tensor *const *in, const
                object **out);
 void eager_forget(ct_context *ct);
 
-/* program.c: a function that has been traced and compiled for one signature. It is an object. */
+/* program.c: a function that has been traced and compiled for one signature. It is an object. Here
+ * and above, `how` may be NULL. */
 typedef struct program program;
-program *program_new(ct_context *ct, function *f, tuple *args);
+program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how);
 bool program_accepts(const program *p, const tuple *args);
 object *program_run(ct_context *ct, const program *p, tuple *args);
 tuple *program_variables(ct_context *ct, const program *p);

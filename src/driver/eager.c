@@ -42,7 +42,7 @@ static plan *compile_use(ct_context *ct, const op_use *use) {
     for (int i = 0; i < use->op->inputs; i++) params[i] = ir_add_param(m->main, &use->types[i]);
     ir_node *node = ir_emit_node(ir_end(m->main), use->op, params, use->attrs);
     for (int i = 0; node && i < node->output_count; i++) ir_add_result(m->main, node->outputs[i]);
-    plan *p = run_passes(ct, m, optimizing_passes) ? plan_module(ct, m) : NULL;
+    plan *p = run_passes(ct, m, optimizing_passes, NULL) ? plan_module(ct, m, NULL) : NULL;
     release(m);
     return p;
 }

@@ -1,7 +1,11 @@
 #include "base/map.h"
+#include "base/text.h"
+#include "base/util.h"
 #include "driver/driver.h"
 #include "driver/recording.h"
 #include "driver/region.h"
+
+#include <string.h>
 
 typedef struct jit {
     function function;
@@ -9,6 +13,8 @@ typedef struct jit {
     bool in_place;                /* Inside a trace it is no function of the module. */
     object *declaration;          /* Of its result, if it is recursive. */
     struct jit *next, **link;     /* In the driver's list. */
+    compilation how;
+    char names[]; /* Those that it points to. */
 } jit;
 
 /* A recursive function's main only calls it, so that there is one copy of its body. */
@@ -19,7 +25,7 @@ static bool recordable_fits(const void *r, const void *args) { return recordable
 
 static program *find_program(ct_context *ct, jit *j, tuple *args) {
     program *p = recent_find(&j->programs, program_fits, args);
-    return p ? p : recent_add(&j->programs, program_new(ct, main_of(j), args));
+    return p ? p : recent_add(&j->programs, program_new(ct, main_of(j), args, &j->how));
 }
 
 /* This and the next hold what they run, since a host call may clear the caches. */
@@ -62,8 +68,8 @@ static void destroy_jit(function *f) {
 
 static const function_kind jit_kind = {call_jit, destroy_jit};
 
-static jit *new_jit(ct_context *ct, function *f) {
-    jit *j = f ? function_wrap(ct, &jit_kind, sizeof *j, f) : NULL;
+static jit *new_jit(ct_context *ct, function *f, size_t name_bytes) {
+    jit *j = f ? function_wrap(ct, &jit_kind, sizeof *j + name_bytes, f) : NULL;
     if (!j) return NULL;
     j->link = &ct->driver->jits;
     j->next = *j->link;
@@ -72,10 +78,43 @@ static jit *new_jit(ct_context *ct, function *f) {
     return j;
 }
 
-ct_function ct_jit(ct_function f) {
-    return handle_new(f.context,
-                      new_jit(f.context, handle_get_as(f.context, f, &function_class, "jit")));
+static bool check_names(ct_context *ct, const char *names, bool takes_all) {
+    for (size_t length; (length = next_listed(&names)); names += length)
+        if (!is_pass_or_rule(names, length) &&
+            !(takes_all && length == 3 && !strncmp(names, "all", 3)))
+            return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                        "jit: there is no pass or rule \"%.*s\"; ct_explain lists them",
+                        (int)min_i64((int64_t)length, 100), names);
+    return true;
 }
+
+static bool check_options(ct_context *ct, const ct_jit_options *o) {
+    error *e = context_error(ct);
+    if (*o->dump && !o->dump_stream)
+        return fail(e, CT_ERROR_ARGUMENT, "jit: a dump needs a stream");
+    if (o->memory_budget < 0)
+        return fail(e, CT_ERROR_ARGUMENT, "jit: the memory budget is negative");
+    return check_names(ct, o->disable, false) && check_names(ct, o->dump, true);
+}
+
+ct_function ct_jit_with(ct_function handle, const ct_jit_options *options) {
+    ct_context *ct = handle.context;
+    ct_jit_options o = CT_JIT_DEFAULTS;
+    function *f = handle_get_as(ct, handle, &function_class, "jit");
+    if (!f || !ct_read_options(ct, "jit", options, &o)) return poison(ct);
+    if (!o.disable) o.disable = "";
+    if (!o.dump) o.dump = "";
+    size_t first = strlen(o.disable) + 1, second = strlen(o.dump) + 1;
+    jit *j = check_options(ct, &o) ? new_jit(ct, f, first + second) : NULL;
+    if (!j) return poison(ct);
+    j->how = (compilation){!o.optimize, .dump_stream = o.dump_stream,
+                           .memory_budget = (size_t)o.memory_budget};
+    if (*o.disable) j->how.disabled = memcpy(j->names, o.disable, first);
+    if (*o.dump) j->how.dumped = memcpy(j->names + first, o.dump, second);
+    return handle_new(ct, j);
+}
+
+ct_function ct_jit(ct_function f) { return ct_jit_with(f, NULL); }
 
 ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     ct_context *ct = handle.context;
@@ -83,7 +122,7 @@ ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     if (!f) return poison(ct);
     if (ct->trace)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "compile: it cannot be called while tracing");
-    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f);
+    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f, 0);
     tuple *packed = tuple_of_handles(ct, args, count, "compile");
     const program *p = j && packed ? find_program(ct, j, packed) : NULL;
     tuple *variables = p ? program_variables(ct, p) : NULL;
@@ -108,13 +147,13 @@ ct_value ct_variables_read(ct_context *ct) {
 ct_function ct_recursive(ct_function f, ct_value declaration) {
     ct_context *ct = context_of(f, declaration);
     object *declared = handle_get(ct, declaration, "recursive");
-    jit *j = new_jit(ct, handle_get_as(ct, f, &function_class, "recursive"));
+    jit *j = new_jit(ct, handle_get_as(ct, f, &function_class, "recursive"), 0);
     if (j) j->declaration = retain(declared);
     return handle_new(ct, j);
 }
 
 function *jit_outside_traces(ct_context *ct, function *owned) {
-    jit *j = new_jit(ct, owned);
+    jit *j = new_jit(ct, owned, 0);
     if (j) {
         j->in_place = true;
         j->function.depth = owned->depth; /* The two count as one transform. */

@@ -1,4 +1,5 @@
 /* A program is a snapshot and its plan. */
+#include "base/clock.h"
 #include "core/tape.h"
 #include "driver/driver.h"
 #include "driver/snapshot.h"
@@ -18,12 +19,21 @@ static void destroy_program(object *o) {
 
 static const object_class program_class = {"a program", destroy_program};
 
-program *program_new(ct_context *ct, function *f, tuple *args) {
+static snapshot *optimized(ct_context *ct, function *f, tuple *args, const compilation *how) {
+    trace t;
+    double start = seconds_now();
+    snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_CONSTANTS);
+    if (s && how && how->observe)
+        how->observe(how->user, NULL, s->module, true, seconds_now() - start);
+    return snapshot_end(ct, &t, s, how && how->plain ? plain_passes : optimizing_passes, how);
+}
+
+program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how) {
     program *p = object_new(&ct->env, &program_class, sizeof *p);
-    if (p) p->snapshot = snapshot_take(ct, f, args, optimizing_passes);
+    if (p) p->snapshot = optimized(ct, f, args, how);
     if (p && p->snapshot) {
         snapshot_settle(p->snapshot);
-        p->plan = plan_module(ct, p->snapshot->module);
+        p->plan = plan_module(ct, p->snapshot->module, how);
     }
     if (!p || !p->plan) {
         release(p);

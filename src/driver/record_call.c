@@ -67,7 +67,7 @@ recordable *recordable_new(ct_context *ct, function *f, tuple *args) {
     if (!r) return NULL;
     trace t;
     snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_PARAMS);
-    s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes);
+    s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes, NULL);
     if (s && purify(r)) r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
     if (r->pure) return r;
     release(r);

@@ -42,9 +42,10 @@ snapshot *snapshot_begin(ct_context *ct, trace *t, function *f, tuple *args,
     return NULL;
 }
 
-snapshot *snapshot_end(ct_context *ct, trace *t, snapshot *s, const pass *const *passes) {
+snapshot *snapshot_end(ct_context *ct, trace *t, snapshot *s, const pass *const *passes,
+                       const compilation *how) {
     if (!s) return NULL;
-    if (passes) run_passes(ct, s->module, passes);
+    if (passes) run_passes(ct, s->module, passes, how);
     trace_end(ct, t);
     if (context_ok(ct)) return s;
     release(s);
@@ -53,7 +54,8 @@ snapshot *snapshot_end(ct_context *ct, trace *t, snapshot *s, const pass *const 
 
 snapshot *snapshot_take(ct_context *ct, function *f, tuple *args, const pass *const *passes) {
     trace t;
-    return snapshot_end(ct, &t, snapshot_begin(ct, &t, f, args, RECORDED_AS_CONSTANTS), passes);
+    return snapshot_end(ct, &t, snapshot_begin(ct, &t, f, args, RECORDED_AS_CONSTANTS), passes,
+                        NULL);
 }
 
 bool snapshot_accepts(const snapshot *s, const tuple *args) {

@@ -22,8 +22,9 @@ typedef enum recorded_tensors { RECORDED_AS_CONSTANTS, RECORDED_AS_PARAMS } reco
 snapshot *snapshot_begin(ct_context *ct, trace *t, function *f, tuple *args, recorded_tensors mode);
 /* Runs the passes, if there are any, while users' gradient rules can still be traced. On failure it
  * releases the snapshot, and returns NULL. Takes NULL. */
-snapshot *snapshot_end(ct_context *ct, trace *t, snapshot *s, const pass *const *passes);
-/* Both of those. */
+snapshot *snapshot_end(ct_context *ct, trace *t, snapshot *s, const pass *const *passes,
+                       const compilation *how);
+/* Both of those, compiled in the default way. */
 snapshot *snapshot_take(ct_context *ct, function *f, tuple *args, const pass *const *passes);
 
 /* Whether a call with these arguments would be traced in the same way. */

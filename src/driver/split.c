@@ -198,7 +198,7 @@ static void fill_split(splitter *s, function *f, tuple *example, int differentia
     hoist_all_invariants(s->forward);
     bool built =
         p->active && find_active(s, differentiable) && build_backward(s) && close_backward(s);
-    both = snapshot_end(ct, &t, both, NULL);
+    both = snapshot_end(ct, &t, both, NULL, NULL);
     if (both && built) make_functions(s, both, f->name);
     release(both);
 }

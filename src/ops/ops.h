@@ -76,7 +76,7 @@ typedef struct transpose_attrs {
 } transpose_attrs;
 extern const op_def op_reshape, op_broadcast, op_transpose, op_iota;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
-/* Whether emit_zeros made it. */
+/* Whether it is a single constant zero, broadcast or not. */
 bool is_zeros(const ir_value *value);
 
 /* slice.c */

@@ -120,7 +120,8 @@ ir_value *emit_zeros(ir_builder b, const ir_type *type) {
 }
 
 bool is_zeros(const ir_value *value) {
-    const literal *l = ir_made_by(value, &op_broadcast) ? literal_of(value->node->inputs[0]) : NULL;
+    const literal *l =
+        literal_of(ir_made_by(value, &op_broadcast) ? value->node->inputs[0] : value);
     return l && type_count(&l->type) == 1 && load_real(l->type.dtype, l->data, 0) == 0;
 }
 

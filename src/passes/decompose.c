@@ -39,7 +39,7 @@ static bool decompose(ir_node *node, void *user) {
 
 /* A decomposition may use other fused operators. */
 static void run(pass_state *p) {
-    bool changed = p->changed;
+    bool changed = false;
     do {
         changed |= p->changed;
         p->changed = false;
@@ -47,4 +47,4 @@ static void run(pass_state *p) {
     p->changed = changed;
 }
 
-const pass pass_decompose = {.name = "decompose", .run = run};
+const pass pass_decompose = {.name = "decompose", .run = run, .lowers = true};

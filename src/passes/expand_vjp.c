@@ -122,4 +122,4 @@ static void run(pass_state *p) {
         ok = expand_function(&e, p->module->functions.items[i]);
 }
 
-const pass pass_expand_vjp = {.name = "expand_vjp", .run = run};
+const pass pass_expand_vjp = {.name = "expand_vjp", .run = run, .lowers = true};

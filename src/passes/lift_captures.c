@@ -8,6 +8,7 @@ static bool lift(ir_node *node, void *user) {
     map captured = {.arena = &p->scratch};
     for (int i = 0; i < node->regions.count; i++)
         if (!ir_captures(ir_region_of(node, i), &captured)) return false;
+    p->changed |= map_count(&captured) > 0;
     for (int i = 0; i < map_count(&captured); i++)
         if (!literal_of(map_key(&captured, i)) && !ir_add_input(node, map_key(&captured, i)))
             return false;
@@ -28,4 +29,4 @@ static bool lift(ir_node *node, void *user) {
 
 static void run(pass_state *p) { ir_walk_module(p->module, lift, p); }
 
-const pass pass_lift_captures = {.name = "lift_captures", .run = run};
+const pass pass_lift_captures = {.name = "lift_captures", .run = run, .lowers = true};

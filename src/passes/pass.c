@@ -1,41 +1,10 @@
+/* The pass manager. */
 #include "passes/pass.h"
 
+#include "base/clock.h"
+#include "ir/syntax.h"
 #include "ir/validate.h"
-
-static const pass clean_up = {
-    .name = "clean_up",
-    .repeat =
-        (const pass *const[]){&pass_dead_code, &pass_inline, &pass_simplify_control, &pass_simplify,
-                              &pass_common_subexpressions, &pass_loop_products, NULL},
-};
-
-/* Forward passes are shared before the clean-up, which prunes each in its own way. It ends
- * with dead code, in case it stopped before it had settled. */
-const pass *const optimizing_passes[] = {
-    &pass_expand_vjp,
-    &pass_promote_variables,
-    &pass_widen_halves,
-    &pass_decompose,
-    &pass_widen_halves, /* A decomposition may bring halves of its own. */
-    &pass_strip_markers,
-    &pass_drop_tokens,
-    &pass_common_subexpressions,
-    &pass_share_forward,
-    &pass_common_subexpressions,
-    &clean_up,
-    &pass_transpose_products,
-    &pass_dead_code,
-    NULL,
-};
-
-const pass *const light_passes[] = {&pass_expand_vjp, &pass_dead_code,
-                                    &pass_simplify,   &pass_common_subexpressions,
-                                    &pass_dead_code,  NULL};
-const pass *const expanding_passes[] = {&pass_expand_vjp, &pass_promote_variables, NULL};
-
-const pass *const lowering_passes[] = {&pass_lift_captures, NULL};
-const pass *const fusing_passes[] = {&pass_lift_captures, &pass_fuse_products, &pass_fuse_loops,
-                                     NULL};
+#include "rewrite/engine.h"
 
 #ifdef NDEBUG
 static const bool validate_every_pass = false;
@@ -43,8 +12,9 @@ static const bool validate_every_pass = false;
 static const bool validate_every_pass = true;
 #endif
 
-/* A round takes linear time, and programs settle in two or three. */
-enum { MAX_ROUNDS = 8 };
+/* A round takes linear time, and programs settle in two or three. The limit is for a recursion that
+ * never stops giving. */
+enum { MAX_ROUNDS = 32 };
 
 static void validate(const pass_state *p, const char *after) {
     error *e = context_error(p->ct);
@@ -53,38 +23,62 @@ static void validate(const pass_state *p, const char *after) {
     error_prefix(e, "the IR is broken after %s", after);
 }
 
+static bool is_off(const pass_state *p, const pass *which) {
+    return p->how->disabled && is_listed(p->how->disabled, which->name);
+}
+
+static void dump(pass_state *p, const pass *which) {
+    const char *dumped = p->how->dumped;
+    if (!dumped || (!is_listed(dumped, which->name) && !is_listed(dumped, "all"))) return;
+    const char *ir = ir_print(p->module, &p->scratch);
+    text out = {.arena = &p->scratch};
+    if (ir) text_add(&out, "# after %s\n%s", which->name, ir);
+    if (context_ok(p->ct) && fwrite(out.chars, 1, out.length, p->how->dump_stream) < out.length)
+        ct_fail(p->ct, CT_ERROR_FILE, "cannot write the IR after %s to its stream", which->name);
+}
+
+void apply_rules(pass_state *p, const rule_set *rules) {
+    rewriting r = {p->ct, &p->scratch, p->how->disabled, p->how->fired};
+    p->changed |= rewrite_module(&r, rules, p->module);
+}
+
 static void run_one(pass_state *p, const pass *which) {
-    which->run(p);
-    arena_free(&p->scratch);
+    double start = p->how->observe ? seconds_now() : 0;
+    if (which->run)
+        which->run(p);
+    else
+        apply_rules(p, which->rules);
+    if (p->changed && is_off(p, which))
+        ct_fail(p->ct, CT_ERROR_UNSUPPORTED,
+                "this program cannot run with the pass %s switched off", which->name);
     if (ct_failed(p->ct)) return;
     for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
+    if (p->how->observe)
+        p->how->observe(p->how->user, which, p->module, p->changed, seconds_now() - start);
     if (validate_every_pass) validate(p, which->name);
 }
 
-static void run_list(pass_state *p, const pass *const *passes);
-
-static void run_until_settled(pass_state *p, const pass *const *passes) {
-    bool changed = p->changed;
-    for (int round = 0; round < MAX_ROUNDS; round++) {
-        p->changed = false;
-        run_list(p, passes);
-        if (!p->changed) break;
-        changed = true;
-    }
-    p->changed = changed;
-}
-
-static void run_list(pass_state *p, const pass *const *passes) {
+/* Returns whether anything has changed. */
+static bool run_list(pass_state *p, const pass *const *passes) {
+    bool changed = false;
     for (; *passes && context_ok(p->ct); passes++) {
-        if ((*passes)->repeat)
-            run_until_settled(p, (*passes)->repeat);
-        else
-            run_one(p, *passes);
+        const pass *which = *passes;
+        if (is_off(p, which) && !which->lowers) continue;
+        p->changed = false;
+        for (int round = 0; which->repeat && round < MAX_ROUNDS && run_list(p, which->repeat);
+             round++)
+            changed = true;
+        if (!which->repeat) run_one(p, which);
+        changed |= p->changed;
+        if (context_ok(p->ct)) dump(p, which);
+        arena_free(&p->scratch);
     }
+    return changed;
 }
 
-bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes) {
-    pass_state p = {ct, m, .scratch = {.env = &ct->env}, .promoted = {.arena = &m->arena}};
+bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const compilation *how) {
+    pass_state p = {ct, m, how ? how : &(compilation){0}, .scratch = {.env = &ct->env},
+                    .promoted = {.arena = &m->arena}};
     run_list(&p, passes);
     validate(&p, "the passes");
     return context_ok(ct);

@@ -5,20 +5,45 @@
 
 #include "ops/control.h"
 
+#include <stdio.h>
+
+typedef struct pass pass;
+struct rule_set;
+
+/* How one program is compiled. Zero is the default. */
+typedef struct compilation {
+    bool plain;           /* It takes the short list of passes, and fuses nothing. */
+    const char *disabled; /* Passes and rules, as for is_listed. */
+    const char *dumped;   /* Passes, or "all". */
+    FILE *dump_stream;
+    size_t memory_budget; /* For the workspace. 0 is none. */
+
+    /* For a report. `fired` is as in `rewriting`, and `which` is NULL for the IR as it was traced.
+     */
+    map *fired;
+    void (*observe)(void *user, const pass *which, const ir_module *m, bool changed,
+                    double seconds);
+    void *user;
+} compilation;
+
 typedef struct pass_state {
     ct_context *ct;
     ir_module *module;
+    const compilation *how;
     arena scratch; /* Freed after each pass. */
-    bool changed;
-    map promoted; /* What promote_variables has worked out about each function. */
+    bool changed;  /* By the present pass. */
+    map promoted;  /* What promote_variables has worked out about each function. */
 } pass_state;
 
-typedef struct pass {
+struct pass {
     const char *name;
-    /* One of these two: the pass itself, or a list to repeat until it changes nothing. */
+    /* One of these: the pass itself, its rules, or a list to repeat until it changes nothing. */
     void (*run)(pass_state *p);
-    const struct pass *const *repeat;
-} pass;
+    const struct rule_set *rules;
+    const pass *const *repeat;
+    /* It takes out something that no back end has. So it can be off only where it finds nothing. */
+    bool lowers;
+};
 
 /* Replaces each vjp node by its region and that region's backward pass, innermost first. */
 extern const pass pass_expand_vjp;
@@ -32,6 +57,7 @@ extern const pass pass_strip_markers;
 extern const pass pass_drop_tokens;
 extern const pass pass_share_forward;
 extern const pass pass_inline;
+extern const pass pass_specialize;
 extern const pass pass_simplify_control;
 extern const pass pass_loop_products;
 extern const pass pass_transpose_products;
@@ -46,17 +72,24 @@ extern const pass pass_fuse_products;
 /* Joins elementwise work, reductions and views into loops. */
 extern const pass pass_fuse_loops;
 
-/* The lists end with NULL. */
+/* lists.c. Each ends with NULL. A program takes one of the first two, then one of the next two. */
 extern const pass *const optimizing_passes[];
+extern const pass *const plain_passes[];
+extern const pass *const fusing_passes[];
+extern const pass *const lowering_passes[];
 /* These two leave a module that can still be differentiated. The first is for the tape's backward
  * functions, and the second makes a module fit for `reverse`. */
 extern const pass *const light_passes[];
 extern const pass *const expanding_passes[];
-extern const pass *const lowering_passes[];
-extern const pass *const fusing_passes[];
 
-/* The validator runs at the end, and in builds without NDEBUG after every pass. */
-bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes);
+/* Whether a pass or a rule has this name. */
+bool is_pass_or_rule(const char *name, size_t length);
+
+/* `how` may be NULL. The validator runs at the end, and in builds without NDEBUG after every pass.
+ */
+bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const compilation *how);
+/* For a pass that does more than apply its rules. */
+void apply_rules(pass_state *p, const struct rule_set *rules);
 
 /* pass_promote_variables on one region that holds no vjp. It maps each variable to its read. */
 bool promote_variables(pass_state *p, ir_region *r, map *reads);

@@ -167,4 +167,4 @@ static void run(pass_state *p) {
     promote_variables(p, p->module->main, &(map){.arena = &p->scratch});
 }
 
-const pass pass_promote_variables = {.name = "promote_variables", .run = run};
+const pass pass_promote_variables = {.name = "promote_variables", .run = run, .lowers = true};

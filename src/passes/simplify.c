@@ -1,38 +1,188 @@
-#include "passes/rules.h"
+/* Constant folding and algebra. x * 0 stays, and so does x + 0, which turns -0 into 0 and with it
+ * the sign of 1 / x. */
+#include "core/reference.h"
+#include "passes/pass.h"
+#include "rewrite/rule.h"
 
-static ir_value *rewrite(ir_node *node) {
-    if (node->output_count != 1 || !node->op->infer) return NULL;
-    for (const rule *r = simplifying_rules; r->name; r++) {
-        ir_value *value = !r->op || r->op == node->op ? r->rewrite(ir_before(node), node) : NULL;
-        if (!value) continue;
-        const shape *wanted = &node->outputs[0]->type.shape;
-        if (shape_equal(&value->type.shape, wanted)) return value;
-        return ir_emit(ir_before(node), &op_broadcast, &value, &(shape_attrs){*wanted});
+#include <math.h>
+
+static ir_value *fold_constants(match *m) {
+    const ir_node *node = m->root;
+    const op_def *op = node->op;
+    const ir_type *types[OP_MAX_INPUTS], *type = &node->outputs[0]->type;
+    array in[OP_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++) {
+        const literal *l = literal_of(node->inputs[i]);
+        if (!l) return NULL;
+        types[i] = &l->type;
+        in[i] = (array){&l->type, (void *)l->data};
     }
-    return NULL;
+    if (op == &op_reshape && node->input_count) return emit_constant(m->at, type, in[0].data);
+    if (op == &op_broadcast && type_count(type) != type_count(&node->inputs[0]->type)) return NULL;
+    if (!worth_folding(op, types, type)) return NULL;
+
+    array out = {type, arena_alloc(&m->at.region->module->arena, type_bytes(type), 1)};
+    if (!out.data) return NULL;
+    error rejected = {0}; /* Left for the run to report. */
+    run_reference(&(kernel_args){op, node->attrs, in, &out, &rejected, NULL});
+    return failed(&rejected) ? NULL : emit_constant(m->at, type, out.data);
 }
 
-static void simplify(pass_state *p, ir_region *r) {
-    for (ir_node *node = r->first; node && context_ok(p->ct);) {
-        ir_refresh(node);
-        for (int i = 0; i < node->regions.count; i++) simplify(p, ir_region_of(node, i));
-
-        ir_node *previous = node->previous;
-        ir_value *value = rewrite(node);
-        if (!value) {
-            node = node->next;
-            continue;
-        }
-        ir_replace(node->outputs[0], value);
-        ir_remove(node);
-        p->changed = true;
-        /* What the rule added gets its turn too. */
-        node = previous ? previous->next : r->first;
+/* An elementwise operator broadcasts by itself, and may then have less to compute. */
+static ir_value *sink_broadcast(match *m) {
+    const ir_node *node = m->root;
+    if (!(node->op->flags & OP_ELEMENTWISE)) return NULL;
+    ir_value *inputs[OP_MAX_INPUTS];
+    bool found = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const ir_node *broadcast = ir_made_by(node->inputs[i], &op_broadcast);
+        inputs[i] = broadcast ? broadcast->inputs[0] : node->inputs[i];
+        found |= broadcast != NULL;
     }
+    return found ? ir_emit(m->at, node->op, inputs, node->attrs) : NULL;
 }
 
-static void run(pass_state *p) {
-    for (int i = 0; i < ir_body_count(p->module); i++) simplify(p, ir_body(p->module, i));
+/* Leaving out axes of size 1 lets reductions that mean the same look the same. */
+static ir_value *drop_unit_axes(match *m) {
+    const ir_node *node = m->root;
+    if (!(node->op->flags & OP_REDUCTION)) return NULL;
+    const shape *s = &node->inputs[0]->type.shape;
+    reduce_attrs attrs = *(const reduce_attrs *)node->attrs;
+    for (int i = 0; i < s->rank; i++)
+        if (s->dims[i] == 1) attrs.axes &= ~(1U << i);
+    if (!attrs.axes) return node->inputs[0];
+    if (attrs_equal(node->op->attrs, &attrs, node->attrs)) return NULL;
+    return ir_emit(m->at, node->op, node->inputs, &attrs);
 }
 
-const pass pass_simplify = {.name = "simplify", .run = run};
+static const rule any_operator_rules[] = {
+    {"fold-constants", NULL, .build = fold_constants},
+    {"sink-broadcast", NULL, .build = sink_broadcast},
+    {"drop-unit-axes", NULL, .build = drop_unit_axes},
+    {0},
+};
+
+static bool keeps_type(const match *m) {
+    return type_equal(&bound(m, "x")->type, &m->root->outputs[0]->type);
+}
+
+/* A half comes back from f32 as it was. No other pair of casts is dropped. */
+static bool is_half_round_trip(const match *m) {
+    return keeps_type(m) && dtype_is_half(bound(m, "x")->type.dtype) &&
+           bound(m, "wide")->type.dtype == CT_F32;
+}
+
+static ir_value *as_scalar(match *m) {
+    return ir_emit(m->at, &op_reshape, (ir_value *[]){bound(m, "x")}, &(shape_attrs){{0}});
+}
+
+static const shape *order_of(const ir_node *transpose) {
+    return &((const transpose_attrs *)transpose->attrs)->order;
+}
+
+/* Whether a transpose leaves its first `count` axes where they are. */
+static bool keeps_axes(const ir_node *transpose, int count) {
+    for (int i = 0; i < count; i++)
+        if (order_of(transpose)->dims[i] != i) return false;
+    return true;
+}
+
+static bool keeps_order(const match *m) { return keeps_axes(m->root, order_of(m->root)->rank); }
+
+static ir_value *merge_transposes(match *m) {
+    transpose_attrs both = {*order_of(m->root)};
+    for (int i = 0; i < both.order.rank; i++)
+        both.order.dims[i] = order_of(bound_node(m, "inner"))->dims[both.order.dims[i]];
+    return ir_emit(m->at, &op_transpose, (ir_value *[]){bound(m, "x")}, &both);
+}
+
+static ir_value *transpose_into_matmul(match *m) {
+    const ir_node *node = m->root, *t = bound_node(m, "t");
+    bool second = bound(m, "a");
+    int rank = order_of(t)->rank;
+    if (!keeps_axes(t, rank - 2) || keeps_axes(t, rank)) return NULL;
+    /* Outside a loop it is done once, and the product inside is the faster for it. */
+    if (second && t->parent != node->parent && node->parent->owner && is_loop(node->parent->owner))
+        return NULL;
+    ir_value *inputs[] = {node->inputs[0], node->inputs[1]};
+    matmul_attrs attrs = *(const matmul_attrs *)node->attrs;
+    inputs[second] = bound(m, "x");
+    *(second ? &attrs.transpose_b : &attrs.transpose_a) ^= true;
+    return ir_emit(m->at, &op_matmul, inputs, &attrs);
+}
+
+static const rule view_rules[] = {
+    {"same-dtype", "(cast x)", "x", .guard = keeps_type},
+    {"half-round-trip", "(cast wide:(cast x))", "x", .guard = is_half_round_trip},
+    {"whole-slice", "(slice x)", "x", .guard = keeps_type},
+    {"empty-padding", "(pad x)", "x", .guard = keeps_type},
+    {"same-shape", "(reshape x)", "x", .guard = keeps_type},
+    {"reshape-twice", "(reshape (reshape x))", .result = "(reshape x)"},
+    {"reshape-of-splat", "(reshape (broadcast $x))", .build = as_scalar},
+    {"no-broadcast", "(broadcast x)", "x", .guard = keeps_type},
+    {"broadcast-twice", "(broadcast (broadcast x))", .result = "(broadcast x)"},
+    {"no-transpose", "(transpose x)", "x", .guard = keeps_order},
+    {"merge-transposes", "(transpose inner:(transpose x))", .build = merge_transposes},
+    {"transpose-into-matmul", "(| (matmul t:(transpose x) b) (matmul a t:(transpose x)))",
+     .build = transpose_into_matmul},
+    {0},
+};
+
+/* The special case of mul_zero needs a zero on the left and something not finite on the right. */
+static bool is_plain_product(const match *m) {
+    double left = bound_number(m, "x");
+    return left < 0 || left > 0 || isfinite(bound_number(m, "y"));
+}
+
+/* Exact, as long as the reciprocal is a normal number in every float type that computes. */
+static ir_value *times_reciprocal(match *m) {
+    enum { LARGEST_EXPONENT = 100 };
+    ct_dtype dtype = m->root->outputs[0]->type.dtype;
+    double divisor = bound_number(m, "divisor");
+    int exponent = 0;
+    if (!ct_dtype_is_float(dtype) || dtype_is_half(dtype) ||
+        fabs(frexp(divisor, &exponent)) != 0.5 || exponent < -LARGEST_EXPONENT ||
+        exponent > LARGEST_EXPONENT)
+        return NULL;
+    return ir_emit2(m->at, &op_mul, bound(m, "x"), emit_scalar(m->at, dtype, 1 / divisor));
+}
+
+static const rule algebra_rules[] = {
+    {"times-one", "(mul x 1)", .result = "x"},
+    {"exact-zero", "(| (add x -0) (sub x 0))", .result = "x"},
+    {"times-itself", "(mul x x)", .result = "(square x)"},
+    {"second-power", "(pow x 2)", .result = "(square x)"},
+    {"plain-product", "(mul_zero x y)", "(mul x y)", .guard = is_plain_product},
+    {"over-power-of-two", "(div x #divisor)", .build = times_reciprocal},
+    {"double-negation", "(neg (neg x))", .result = "x"},
+    {"add-negation", "(add x (neg y))", .result = "(sub x y)"},
+    {0},
+};
+
+static bool comes_from(const ir_value *value, const ir_value *source, int *budget) {
+    if (value == source) return true;
+    const ir_node *node = value->node;
+    for (int i = 0; node && node->op->infer && i < node->input_count && --*budget > 0; i++)
+        if (comes_from(ir_resolve(node->inputs[i]), source, budget)) return true;
+    return false;
+}
+
+/* What is waited for needs no kernel, or comes first anyway. A parameter of a function or a branch
+ * may still turn out to be something to wait for, once that is inlined. */
+static ir_value *drop_idle_ordering(match *m) {
+    enum { LONGEST_SEARCH = 64 };
+    ir_value *x = bound(m, "x"), *other = bound(m, "other");
+    bool is_there = literal_of(other) || other->param_of == m->at.region->module->main;
+    return is_there || comes_from(x, other, &(int){LONGEST_SEARCH}) ? x : NULL;
+}
+
+static const rule ordering_rules[] = {
+    {"idle-ordering", "(depend x other)", .build = drop_idle_ordering},
+    {0},
+};
+
+static const rule_set rules = {
+    .tables =
+        (const rule *const[]){any_operator_rules, view_rules, algebra_rules, ordering_rules, NULL}};
+
+const pass pass_simplify = {.name = "simplify", .rules = &rules};

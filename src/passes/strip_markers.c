@@ -15,4 +15,4 @@ static bool strip(ir_node *node, void *user) {
 
 static void run(pass_state *p) { ir_walk_module(p->module, strip, p); }
 
-const pass pass_strip_markers = {.name = "strip_markers", .run = run};
+const pass pass_strip_markers = {.name = "strip_markers", .run = run, .lowers = true};

@@ -37,4 +37,4 @@ static bool widen(ir_node *node, void *user) {
 
 static void run(pass_state *p) { ir_walk_module(p->module, widen, p); }
 
-const pass pass_widen_halves = {.name = "widen_halves", .run = run};
+const pass pass_widen_halves = {.name = "widen_halves", .run = run, .lowers = true};

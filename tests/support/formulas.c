@@ -20,7 +20,7 @@ int count_in_program(ct_function f, const ct_value *args, size_t count, const ch
     tuple *packed = tuple_of_handles(cx, args, count, "test");
     function *traced_function = handle_get_as(cx, f, &function_class, "test");
     expect_ok(cx);
-    program *p = program_new(cx, traced_function, packed);
+    program *p = program_new(cx, traced_function, packed, NULL);
     release(packed);
     expect_ok(cx);
     tally t = {op, 0};

@@ -1,0 +1,18 @@
+/* Tests of passes: IR text in, and IR text out. */
+#ifndef COTAN_TESTS_PASSES_H
+#define COTAN_TESTS_PASSES_H
+
+#include "support/support.h"
+
+#include "passes/pass.h"
+
+#define PASSES(...) ((const pass *const[]){__VA_ARGS__, NULL})
+
+void expect_passes(const pass *const *passes, const char *before, const char *after);
+void expect_pass(const pass *one, const char *before, const char *after);
+void expect_optimized(const char *before, const char *after);
+
+/* How often the rules whose names start with `prefix` fire while `f` is compiled for these. */
+int count_firings(ct_function f, const ct_value *args, size_t count, const char *prefix);
+
+#endif
