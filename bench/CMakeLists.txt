@@ -3,7 +3,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(cotan-bench main.c parts.c workloads.c resnet.c gpt.c)
 target_link_libraries(cotan-bench PRIVATE cotan)
 
-add_executable(cotan-probe probes.c)
+add_executable(cotan-probe probes.c probe_eager.c)
 target_link_libraries(cotan-probe PRIVATE cotan m)
 
 add_executable(fma-peak fma_peak.c)

@@ -1,16 +1,16 @@
 /* cotan-probe: measures single parts of Cotan, where cotan-bench measures whole steps. It prints
  * one JSON object from labels to figures, of which lower is better. */
+#include "probes.h"
+
 #include "clock.h"
 
-#include <cotan/cotan.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The least time of one call of `round`, over rounds that last for `seconds` in all. */
-static double best_seconds(ct_context *ct, void (*round)(const ct_value *in), const ct_value *in,
-                           double seconds) {
+double best_seconds(ct_context *ct, void (*round)(const ct_value *in), const ct_value *in,
+                    double seconds) {
     double best = INFINITY;
     for (double start = now(), before = start; before - start < seconds && !ct_failed(ct);) {
         ct_scope scope = ct_scope_open(ct);
@@ -23,43 +23,12 @@ static double best_seconds(ct_context *ct, void (*round)(const ct_value *in), co
     return best;
 }
 
-/* ---- Eager operators on tiny tensors ---- */
-
-enum { CHAIN = 1000 };
-
-static ct_tensor chain(ct_tensor (*op)(ct_tensor, ct_tensor), ct_tensor x, ct_tensor other) {
-    ct_tensor y = op(x, other);
-    for (int i = 1; i < CHAIN; i++) {
-        ct_tensor next = op(y, other);
-        ct_drop(y);
-        y = next;
-    }
-    return y;
-}
-
-static void sums(const ct_value *in) { chain(ct_add, in[0], in[1]); }
-static void products(const ct_value *in) { chain(ct_matmul, in[0], in[1]); }
-static void both_ways(const ct_value *in) {
-    ct_gradients(chain(ct_mul, in[0], in[1]), in[0], NULL);
-}
-
-static void eager(ct_context *ct, double seconds) {
-    ct_tensor mean = ct_full(ct, CT_F32, CT_DIMS(4, 4), 0.25), one = ct_scale(mean, 4);
-    ct_value plain[] = {one, mean}, watched[] = {ct_watch(one), one};
-    double each = seconds / 4, scale = 1e6 / CHAIN;
-    printf("\"add, us\": %g, ", scale * best_seconds(ct, sums, plain, each));
-    printf("\"matmul, us\": %g, ", scale * best_seconds(ct, products, plain, each));
-    ct_record(ct, true);
-    printf("\"add on the tape, us\": %g, ", scale * best_seconds(ct, sums, watched, each));
-    printf("\"mul and its backward, us\": %g", scale * best_seconds(ct, both_ways, watched, each));
-}
-
-/* ---- The command ---- */
-
 static const struct {
     const char *name;
     void (*run)(ct_context *ct, double seconds);
-} probes[] = {{"eager", eager}};
+} probes[] = {
+    {"eager", probe_eager},
+};
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };
 
