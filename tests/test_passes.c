@@ -145,8 +145,83 @@ TEST(a_product_takes_its_bias_and_activation) {
         "  return %y }",
         "main(%x: f32[2,3], %w: f32[3,4], %b: f32[4]) {"
         "  %y: f32[2,4] = fused_product(%x, %w, %b) (%i: f32[2,3], %j: f32[3,4], %k: f32[4]) {"
-        "    %p: f32[2,4] = matmul(%i, %j)  %s: f32[2,4] = add(%k, %p)  %r: f32[2,4] = relu(%s)"
+        "    %p: f32[2,4] = matmul(%i, %j)  %s: f32[2,4] = add(%p, %k)  %r: f32[2,4] = relu(%s)"
         "    return %r }  return %y }");
+}
+
+TEST(a_product_takes_a_residual_through_reshapes) {
+    expect_pass(&pass_fuse_products,
+                "main(%x: f32[6,3], %w: f32[3,4], %b: f32[4], %r: f32[2,3,4]) {"
+                "  %p: f32[6,4] = matmul(%x, %w)  %q: f32[2,3,4] = reshape(%p, shape=[2,3,4])"
+                "  %s: f32[2,3,4] = add(%q, %b)  %g: f32[2,3,4] = gelu(%s)"
+                "  %y: f32[2,3,4] = add(%r, %g)  return %y }",
+                "main(%x: f32[6,3], %w: f32[3,4], %b: f32[4], %r: f32[2,3,4]) {"
+                "  %f: f32[6,4] = reshape(%r, shape=[6,4])"
+                "  %p: f32[6,4] = fused_product(%x, %w, %b, %f)"
+                "      (%i: f32[6,3], %j: f32[3,4], %k: f32[4], %l: f32[6,4]) {"
+                "    %m: f32[6,4] = matmul(%i, %j)  %s: f32[6,4] = add(%m, %k)"
+                "    %g: f32[6,4] = gelu(%s)  %t: f32[6,4] = add(%g, %l)  return %t }"
+                "  %y: f32[2,3,4] = reshape(%p, shape=[2,3,4])  return %y }");
+}
+
+TEST(a_bias_along_another_axis_or_a_residual_that_a_loop_makes_stays) {
+    const char *program = "main(%x: f32[2,3], %w: f32[3,4], %b: f32[2], %r: f32[2,4]) {"
+                          "  %p: f32[2,4] = matmul(%x, %w)  %q: f32[4,2] = reshape(%p, shape=[4,2])"
+                          "  %s: f32[4,2] = add(%q, %b)  %u: f32[2,4] = matmul(%x, %w)"
+                          "  %e: f32[2,4] = exp(%r)  %t: f32[2,4] = add(%u, %e)  return %s, %t }";
+    expect_pass(&pass_fuse_products, program, program);
+}
+
+TEST(exact_zeros_and_squares_simplify) {
+    expect_optimized("main(%x: f32[4]) {"
+                     "  %n: f32[] = constant(value=f32[]{-0})  %z: f32[] = constant(value=f32[]{0})"
+                     "  %two: f32[] = constant(value=f32[]{2})  %a: f32[4] = add(%n, %x)"
+                     "  %b: f32[4] = sub(%a, %z)  %c: f32[4] = pow(%b, %two)  return %c }",
+                     "main(%x: f32[4]) { %c: f32[4] = square(%x)  return %c }");
+}
+
+TEST(orderings_that_order_nothing_go) {
+    expect_optimized("main(%x: f32[4], %y: f32[4]) {"
+                     "  %a: f32[4] = exp(%x)  %b: f32[4] = sin(%a)  %c: f32[4] = depend(%b, %a)"
+                     "  %d: f32[4] = depend(%c, %y)  %e: f32[4] = cos(%y)"
+                     "  %f: f32[4] = depend(%d, %e)  return %f }",
+                     "main(%x: f32[4], %y: f32[4]) {"
+                     "  %a: f32[4] = exp(%x)  %b: f32[4] = sin(%a)  %e: f32[4] = cos(%y)"
+                     "  %f: f32[4] = depend(%b, %e)  return %f }");
+}
+
+TEST(a_constant_that_every_call_passes_folds_inside_the_function) {
+    expect_passes(PASSES(&pass_specialize, &pass_simplify, &pass_dead_code),
+                  "main(%x: f32[]) {"
+                  "  %one: f32[] = constant(value=f32[]{1})  %two: f32[] = constant(value=f32[]{2})"
+                  "  %a: f32[] = call(%x, %one, %one, callee=@0)"
+                  "  %b: f32[] = call(%a, %one, %two, callee=@0)  return %b }"
+                  "@0(%y: f32[], %same: f32[], %varies: f32[]) {"
+                  "  %p: f32[] = mul(%y, %same)  %q: f32[] = mul(%p, %varies)"
+                  "  %r: f32[] = call(%q, %same, %varies, callee=@0)"
+                  "  %s: f32[] = add(%r, %q)  return %s }",
+                  "main(%x: f32[]) {"
+                  "  %one: f32[] = constant(value=f32[]{1})  %two: f32[] = constant(value=f32[]{2})"
+                  "  %a: f32[] = call(%x, %one, callee=@0)"
+                  "  %b: f32[] = call(%a, %two, callee=@0)  return %b }"
+                  "@0(%y: f32[], %varies: f32[]) {"
+                  "  %q: f32[] = mul(%y, %varies)  %r: f32[] = call(%q, %varies, callee=@0)"
+                  "  %s: f32[] = add(%r, %q)  return %s }");
+}
+
+TEST(the_plain_list_only_inlines) {
+    expect_passes(
+        plain_passes,
+        "main(%x: f32[]) { %a: f32[] = call(%x, callee=@0)  %b: f32[] = neg(%a)  return %b }"
+        "@0(%y: f32[]) { %s: f32[] = stop_gradient(%y)  %n: f32[] = neg(%s)  return %n }",
+        "main(%x: f32[]) { %a: f32[] = neg(%x)  %b: f32[] = neg(%a)  return %b }");
+}
+
+TEST(the_light_list_keeps_markers) {
+    expect_passes(light_passes,
+                  "main(%x: f32[]) { %s: f32[] = stop_gradient(%x)  %a: f32[] = neg(%s)"
+                  "  %b: f32[] = neg(%a)  return %b }",
+                  "main(%x: f32[]) { %s: f32[] = stop_gradient(%x)  return %s }");
 }
 
 TEST(a_product_used_elsewhere_or_with_another_addend_stays) {
@@ -273,6 +348,13 @@ int main(void) {
         CASE(a_gradient_expands_to_its_rules),
         CASE(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows),
         CASE(a_product_takes_its_bias_and_activation),
+        CASE(a_product_takes_a_residual_through_reshapes),
+        CASE(a_bias_along_another_axis_or_a_residual_that_a_loop_makes_stays),
+        CASE(exact_zeros_and_squares_simplify),
+        CASE(orderings_that_order_nothing_go),
+        CASE(a_constant_that_every_call_passes_folds_inside_the_function),
+        CASE(the_plain_list_only_inlines),
+        CASE(the_light_list_keeps_markers),
         CASE(a_product_used_elsewhere_or_with_another_addend_stays),
         CASE(a_softmax_of_a_transpose_is_one_loop),
         CASE(a_column_sum_or_a_path_outside_ends_a_loop),

@@ -57,7 +57,7 @@ CT_API ct_value ct_gradients(ct_value y, ct_value wrt, const ct_backward_options
 /* A hook is a function of a gradient, which returns the one to pass on, or CT_NONE to leave it as
  * it is. Hooks work under ct_grad too, where they are traced. */
 
-/* x, with a hook on the gradient that flows back through the result. */
+/* x, with a hook on the gradient that flows back through the result. CT_NONE is no hook. */
 CT_API ct_tensor ct_hook(ct_tensor x, ct_function hook);
 /* Puts a hook on a variable's whole gradient in each pass. CT_NONE takes it off. */
 CT_API void ct_set_hook(ct_variable variable, ct_function hook);

@@ -6,14 +6,27 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_TANH } activation;
+typedef enum activation {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_TANH,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_SILU
+} activation;
 
-/* What happens to a product before it leaves the cache: activation(product + bias). The bias runs
- * along the last axis, and is a third input when there is one. */
+typedef enum residual_place { NO_RESIDUAL, RESIDUAL_BEFORE, RESIDUAL_AFTER } residual_place;
+
+/* What happens to a product before it leaves the cache: activation(product + bias), with a residual
+ * added before or after the activation. The bias runs along the last axis, and the residual is like
+ * the result. They follow the two operands in that order, where they are there. */
 typedef struct epilogue {
     bool bias;
     activation activation;
+    residual_place residual;
 } epilogue;
+
+static inline int product_inputs(epilogue e) { return 2 + e.bias + (e.residual != NO_RESIDUAL); }
 
 /* c[batch, m, n] = a[batch, m, k] b[batch, k, n]. A transposed operand is stored with its last two
  * axes swapped. */

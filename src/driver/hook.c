@@ -22,6 +22,7 @@ static const function_kind identity_kind = {call_identity, NULL}, rule_kind = {c
 /* The context keeps the two functions, so that tapes with the same hooks are the same tape. */
 ct_tensor ct_hook(ct_tensor x, ct_function hook) {
     ct_context *ct = context_of(x, hook);
+    if (!hook.context) return handle_new(ct, operand_get(ct, x, "hook"));
     if (!operand_type(ct, x, "hook") || !handle_get_as(ct, hook, &function_class, "hook"))
         return poison(ct);
     driver *d = ct->driver;

@@ -131,8 +131,11 @@ typedef struct vjp_attrs {
 extern const op_def op_vjp;
 /* Both of these compute their region, which captures nothing, as one kernel. A loop holds views of
  * its parameters, elementwise operators, and reductions over one set of axes. A product holds a
- * matmul or a conv of its first two parameters, then perhaps a bias, then perhaps an activation. */
+ * matmul or a conv of its first two parameters, then an epilogue, whose bias has one axis. */
 extern const op_def op_fused_loop, op_fused_product;
+/* ACTIVATION_NONE for an operator that no epilogue can hold. */
+activation activation_of(const op_def *op);
+epilogue epilogue_of(const ir_node *fused_product);
 enum {
     /* The most elementwise operators and reductions in one loop. */
     LARGEST_FUSED_LOOP = 48,

@@ -1,6 +1,9 @@
 /* The operators that hold a region for the compiler: derivatives and fused kernels. */
+#include "base/util.h"
 #include "ir/validate.h"
 #include "ops/ops.h"
+
+#include <string.h>
 
 static bool malformed(const ir_node *node, const char *fault) {
     return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
@@ -75,5 +78,30 @@ static bool verify_fused(const ir_node *node) {
 const op_def op_fused_loop = {.name = "fused_loop", .has_regions = true, .verify = verify_fused};
 const op_def op_fused_product = {
     .name = "fused_product", .has_regions = true, .verify = verify_fused};
+
+activation activation_of(const op_def *op) {
+    static const char *const names[] = {[ACTIVATION_RELU] = "relu",
+                                        [ACTIVATION_TANH] = "tanh",
+                                        [ACTIVATION_GELU] = "gelu",
+                                        [ACTIVATION_GELU_TANH] = "gelu_tanh",
+                                        [ACTIVATION_SILU] = "silu"};
+    for (activation a = ACTIVATION_RELU; a < COUNT_OF(names); a++)
+        if (strcmp(op->name, names[a]) == 0) return a;
+    return ACTIVATION_NONE;
+}
+
+epilogue epilogue_of(const ir_node *fused_product) {
+    epilogue e = {0};
+    for (const ir_node *node = ir_region_of(fused_product, 0)->first->next; node;
+         node = node->next) {
+        if (node->op != &op_add)
+            e.activation = activation_of(node->op);
+        else if (node->inputs[1]->type.shape.rank == 1)
+            e.bias = true;
+        else
+            e.residual = e.activation == ACTIVATION_NONE ? RESIDUAL_BEFORE : RESIDUAL_AFTER;
+    }
+    return e;
+}
 
 op_family region_ops = {&op_vjp, &op_fused_loop, &op_fused_product, NULL};

@@ -117,7 +117,7 @@ static bool outline_groups(fuser *f, const ir_region *r) {
         if (g->members.count < g->size) continue;
         ir_node *members[LARGEST_FUSED_LOOP];
         for (int i = 0; i < g->size; i++) members[i] = g->members.items[i];
-        if (!outline(&f->outliner, &op_fused_loop, members, g->size)) return false;
+        if (!outline(&f->outliner, members, g->size)) return false;
     }
     return true;
 }
@@ -129,7 +129,7 @@ static void outline_addressing(outliner *o, const ir_region *r) {
         if (!o->uses[node->outputs[0]->id]) {
             for (int i = 0; i < node->input_count; i++) o->uses[node->inputs[i]->id]--;
             ir_remove(node);
-        } else if (type_count(&node->outputs[0]->type) && !outline(o, &op_fused_loop, &node, 1)) {
+        } else if (type_count(&node->outputs[0]->type) && !outline(o, &node, 1)) {
             return;
         }
     }

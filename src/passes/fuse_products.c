@@ -1,63 +1,94 @@
-#include "passes/outline.h"
+/* Joins a matmul or conv with the bias, activation and residual after it. Reshapes in between only
+ * rename the elements, so all of it is done in the product's own shape. */
+#include "passes/pass.h"
+#include "rewrite/rule.h"
 
-/* The node behind a value that has no other use, so that fusing need not store it. */
-static ir_node *private_producer(const outliner *o, const ir_value *value, const ir_node *user) {
-    ir_node *node = value->node;
-    return node && node->parent == user->parent && o->uses[value->id] == 1 ? node : NULL;
+static int64_t last_size(const ir_value *value) {
+    const shape *s = &value->type.shape;
+    return s->rank ? s->dims[s->rank - 1] : 1;
 }
 
-static bool is_product(const ir_node *node) {
-    return node && (node->op == &op_matmul || node->op == &op_conv) &&
-           !dtype_is_half(node->inputs[0]->type.dtype) && node->inputs[0] != node->inputs[1] &&
-           type_count(&node->inputs[0]->type) && type_count(&node->inputs[1]->type);
+/* A value for each position along the last axis, which the sum shares with the product. */
+static bool is_bias(const ir_value *bias, const ir_value *sum, const ir_value *product) {
+    int64_t width = last_size(product);
+    return type_count(&bias->type) == width && last_size(bias) == width && last_size(sum) == width;
 }
 
-/* A value for each position along the product's last axis. It must not be an operand as well, since
- * the fused node has one parameter for each distinct value. */
-static bool is_bias(const ir_value *value, const ir_node *product) {
-    const shape *bias = &value->type.shape, *out = &product->outputs[0]->type.shape;
-    int64_t width = out->dims[out->rank - 1];
-    return shape_count(bias) == width && shape_broadcasts_to(bias, out) &&
-           (width == 1 || bias->dims[bias->rank - 1] == width) && value != product->inputs[0] &&
-           value != product->inputs[1];
+/* One that a loop would compute on its way, and never store, is better left to that loop. */
+static bool is_residual(const match *m, const ir_value *residual, const ir_value *product) {
+    const op_def *op = residual->node ? residual->node->op : NULL;
+    bool is_free = op && (op->view || (op->flags & OP_ELEMENTWISE && has_one_use(m, residual)));
+    return type_count(&residual->type) == type_count(&product->type) && !is_free;
 }
 
-/* Lists the product, and the addition if there is one, that end at `node`. Returns how many. */
-static int match_affine(const outliner *o, ir_node *node, ir_node **members) {
-    members[0] = node;
-    if (is_product(node)) return 1;
-    for (int i = 0; node && node->op == &op_add && i < 2; i++) {
-        members[0] = private_producer(o, node->inputs[i], node);
-        members[1] = node;
-        if (is_product(members[0]) && is_bias(node->inputs[1 - i], members[0])) return 2;
-    }
-    return 0;
+static bool fits(const match *m) {
+    const ir_value *product = bound(m, "product"), *bias = bound(m, "bias"),
+                   *residual = bound(m, "residual");
+    return type_count(&bound(m, "a")->type) && type_count(&bound(m, "b")->type) &&
+           type_count(&m->root->outputs[0]->type) == type_count(&product->type) &&
+           (!bias || is_bias(bias, bound(m, "biased"), product)) &&
+           (!residual || is_residual(m, residual, product));
 }
 
-static int match(const outliner *o, ir_node *node, ir_node **members) {
-    if (node->op != &op_relu && node->op != &op_tanh) return match_affine(o, node, members);
-    int count = match_affine(o, private_producer(o, node->inputs[0], node), members);
-    members[count] = node;
-    return count + 1;
+static ir_value *reshaped(ir_builder at, ir_value *value, shape s) {
+    if (!value || shape_equal(&value->type.shape, &s)) return value;
+    return ir_emit(at, &op_reshape, &value, &(shape_attrs){s});
 }
 
-/* Backwards, so that the longest match is found first. */
-static bool fuse(outliner *o, const ir_region *r) {
-    for (ir_node *node = r->last; node; node = node->previous) {
-        ir_node *members[3], *next = node->next;
-        int count = match(o, node, members);
-        if (count < 2) continue;
-        if (!outline(o, &op_fused_product, members, count)) return false;
-        node = next ? next->previous : r->last;
-    }
-    return true;
+typedef struct fusion {
+    ir_builder outside, inside;
+    list inputs;
+} fusion;
+
+static ir_value *pass_in(fusion *f, ir_value *value) {
+    ir_region *body = f->inside.region;
+    return list_push(&body->module->arena, &f->inputs, value) ? ir_add_param(body, &value->type)
+                                                              : NULL;
 }
 
-static void run(pass_state *p) {
-    outliner o;
-    list regions = procedures_of(p);
-    bool ok = outliner_init(&o, p);
-    for (int i = 0; ok && i < regions.count; i++) ok = fuse(&o, regions.items[i]);
+static ir_value *add_operand(fusion *f, ir_value *sum, ir_value *operand, shape s) {
+    return operand ? ir_emit2(f->inside, &op_add, sum, pass_in(f, reshaped(f->outside, operand, s)))
+                   : sum;
 }
 
-const pass pass_fuse_products = {.name = "fuse_products", .run = run};
+static ir_value *fuse(match *m) {
+    const ir_node *product = bound_node(m, "product"), *active = bound_node(m, "active");
+    shape own = product->outputs[0]->type.shape;
+    ir_region *body = ir_region_new(m->at.region->module);
+    if (!body) return NULL;
+    fusion f = {m->at, ir_end(body), {0}};
+    ir_value *a = pass_in(&f, bound(m, "a")), *b = pass_in(&f, bound(m, "b"));
+    ir_value *y = ir_emit(f.inside, product->op, (ir_value *[]){a, b}, product->attrs);
+    y = add_operand(&f, y, bound(m, "bias"), (shape){1, {own.dims[own.rank - 1]}});
+
+    bool residual_last = m->root->op == &op_add;
+    if (!residual_last) y = add_operand(&f, y, bound(m, "residual"), own);
+    if (active) y = ir_emit(f.inside, active->op, &y, NULL);
+    if (residual_last) y = add_operand(&f, y, bound(m, "residual"), own);
+
+    ir_node *fused = ir_add_result(body, y) ? ir_emit_declared(m->at, &op_fused_product, NULL,
+                                                               &f.inputs, &body->results)
+                                            : NULL;
+    if (!fused || !ir_add_region(fused, body)) return NULL;
+    return reshaped(m->at, fused->outputs[0], m->root->outputs[0]->type.shape);
+}
+
+#define PRODUCT "(reshape? product:(| (matmul a b) (conv a b)))"
+#define WITH_BIAS "biased:(add " PRODUCT " bias)"
+#define AFFINE "(| (reshape? " WITH_BIAS ") " PRODUCT ")"
+#define WITH_RESIDUAL "(add " AFFINE " residual)"
+#define ACTIVE(x) "active:(| (relu " x ") (tanh " x ") (gelu " x ") (gelu_tanh " x ") (silu " x "))"
+
+static const rule product_rules[] = {
+    {"product-activation-residual", "(add (reshape? " ACTIVE(AFFINE) ") residual)", NULL, fits,
+     fuse},
+    {"product-activation", ACTIVE("(| (reshape? " WITH_RESIDUAL ") " AFFINE ")"), NULL, fits, fuse},
+    {"product-bias", WITH_BIAS, NULL, fits, fuse},
+    {"product-residual", WITH_RESIDUAL, NULL, fits, fuse},
+    {0},
+};
+
+static const rule_set rules = {.tables = (const rule *const[]){product_rules, NULL},
+                               .consumes = true};
+
+const pass pass_fuse_products = {.name = "fuse_products", .rules = &rules};

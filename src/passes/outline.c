@@ -44,12 +44,12 @@ static ir_value *clone(outlining *g, const ir_node *node, int views) {
     return copy;
 }
 
-bool outline(outliner *o, const op_def *op, ir_node *const *members, int count) {
+bool outline(outliner *o, ir_node *const *members, int count) {
     ir_region *body = ir_region_new(o->p->module);
     if (!body) return false;
     outlining g = {o, {body, NULL}, {0}};
     for (int i = 0; i < count; i++) {
-        if (!clone(&g, members[i], op == &op_fused_loop ? LONGEST_VIEW_CHAIN : 0)) return false;
+        if (!clone(&g, members[i], LONGEST_VIEW_CHAIN)) return false;
         for (int j = 0; j < members[i]->input_count; j++) o->uses[members[i]->inputs[j]->id]--;
     }
     /* The uses that are left are outside the group. */
@@ -58,8 +58,8 @@ bool outline(outliner *o, const op_def *op, ir_node *const *members, int count) 
         if (o->uses[id] && !ir_add_result(body, o->inner[id].value)) return false;
     }
 
-    ir_node *fused =
-        ir_add_node(ir_before(members[count - 1]), op, NULL, g.inputs.count, body->results.count);
+    ir_node *fused = ir_add_node(ir_before(members[count - 1]), &op_fused_loop, NULL,
+                                 g.inputs.count, body->results.count);
     if (!fused || !ir_add_region(fused, body)) return false;
     for (int i = 0; i < g.inputs.count; i++) fused->inputs[i] = g.inputs.items[i];
     ir_value **output = fused->outputs;

@@ -17,9 +17,9 @@ bool outliner_init(outliner *o, pass_state *p);
 /* A view, or iota: a loop computes it as part of its addressing, at no cost. */
 bool is_addressing(const ir_node *node);
 
-/* Replaces `members`, which have one result each and are listed in program order, by one node of
- * `op` at the last one's place. Nothing before that place may use them, except other members. A
+/* Replaces `members`, which have one result each and are listed in program order, by one fused
+ * loop at the last one's place. Nothing before that place may use them, except other members. The
  * loop also gets its own copies of the addressing nodes that they read through. */
-bool outline(outliner *o, const op_def *op, ir_node *const *members, int count);
+bool outline(outliner *o, ir_node *const *members, int count);
 
 #endif

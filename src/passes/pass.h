@@ -67,7 +67,6 @@ extern const pass pass_common_subexpressions;
 extern const pass pass_dead_code;
 /* Closure conversion for regions. No pass that comes after it may add a capture. */
 extern const pass pass_lift_captures;
-/* Joins a matmul or conv with the bias and activation after it. */
 extern const pass pass_fuse_products;
 /* Joins elementwise work, reductions and views into loops. */
 extern const pass pass_fuse_loops;

@@ -178,8 +178,27 @@ static void rewrite_region(engine *e, ir_region *r) {
     ir_refresh_results(r);
 }
 
+/* The inputs of a match pass to the new nodes, so the counts of uses stay right. */
+static void consume_region(engine *e, ir_region *r) {
+    const match *m = &e->match;
+    for (ir_node *node = r->last; node && context_ok(e->rewriting->ct);) {
+        for (int i = 0; is_control(node) && i < node->regions.count; i++)
+            consume_region(e, ir_region_of(node, i));
+        if (!try_rules(e, node, NULL, make_rewrite)) {
+            node = node->previous;
+            continue;
+        }
+        e->changed = true;
+        for (int i = 1; i < m->node_count; i++) ir_remove((ir_node *)m->nodes[i]);
+        node = m->at.before->previous;
+    }
+}
+
 bool rewrite_module(const rewriting *r, const rule_set *rules, ir_module *m) {
     engine e = {r, index_of(r->ct, rules), .spans_calls = rules->spans_calls && m->functions.count};
-    for (int i = ir_body_count(m) - 1; e.index && i >= 0; i--) rewrite_region(&e, ir_body(m, i));
+    if (rules->consumes)
+        e.match = (match){.uses = ir_count_uses(m, r->scratch), .counted = m->value_count};
+    for (int i = ir_body_count(m) - 1; i >= 0 && context_ok(r->ct); i--)
+        (rules->consumes ? consume_region : rewrite_region)(&e, ir_body(m, i));
     return e.changed;
 }

@@ -67,6 +67,8 @@ static bool solve_application(const search *s, const goal *g, const ir_value *va
     const ir_node *node = ir_made_by(value, g->term->op);
     if (!node || node->outputs[g->term->output] != value || m->node_count == MAX_MATCHED_NODES)
         return false;
+    if (m->uses && node != m->root && (node->parent != m->root->parent || !has_one_use(m, value)))
+        return false;
     m->nodes[m->node_count++] = node;
     if (solve_arguments(s, g, node, false) ||
         (node->op->flags & OP_COMMUTATIVE && solve_arguments(s, g, node, true)))

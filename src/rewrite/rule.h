@@ -36,6 +36,8 @@ typedef struct match {
         ir_value *old, *value;
     } replaced[MAX_REPLACED];
     int replaced_count;
+    const int *uses; /* Where the rules consume: by id, for the first `counted` values. */
+    int counted;
 } match;
 
 typedef struct rule {
@@ -58,12 +60,21 @@ typedef struct rule_set {
     const rule *const *tables;
     /* Whether to inline a small function where that completes a match. */
     bool spans_calls;
+    /* For fusing what must not be computed twice: each node inside a match is in the root's region
+     * and has no other user. The walk goes from the end, so that the longest match wins. Such a
+     * rule makes at least one node. */
+    bool consumes;
 } rule_set;
 
 /* These take a name without its sign. One that is unbound gives NULL, NULL and NaN. */
 ir_value *bound(const match *m, const char *name);
 const ir_node *bound_node(const match *m, const char *name);
 double bound_number(const match *m, const char *name);
+
+/* For rules that consume. */
+static inline bool has_one_use(const match *m, const ir_value *value) {
+    return value->id < m->counted && m->uses[value->id] == 1;
+}
 
 /* For `build`, in a rule with several results: a value inside the match has an equal new one too.
  * Its other users are moved over to that wherever they can be. */

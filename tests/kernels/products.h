@@ -15,6 +15,7 @@ typedef enum input_values {
 typedef struct sum {
     double value, magnitude; /* of the terms, and of their absolute values */
     int64_t terms;
+    double activated; /* The value right after the activation. */
 } sum;
 
 static inline void add_term(sum *s, double term) {
@@ -34,12 +35,14 @@ typedef struct product_case {
     bool finite_right; /* Keeps SPECIALS out of the right operand. */
 } product_case;
 
+enum { MAX_OPERANDS = 4 };
+
 /* A case's inputs and what should come of them. */
 typedef struct sample {
     input_values values;
     int input_count;
-    int64_t counts[3];
-    double *inputs[3];
+    int64_t counts[MAX_OPERANDS];
+    double *inputs[MAX_OPERANDS];
     sum *expected;
 } sample;
 
@@ -58,9 +61,10 @@ static inline double *draw(input_values values, ct_dtype dtype, int64_t count, r
 
 static inline sample sample_new(const product_case *c, input_values values, ct_dtype dtype) {
     sample s = {
-        values, c->epilogue.bias ? 3 : 2, {c->left_count, c->right_count, c->channels}, {0}, 0};
+        values, product_inputs(c->epilogue), {c->left_count, c->right_count, c->channels}, {0}, 0};
+    if (c->epilogue.residual != NO_RESIDUAL) s.counts[s.input_count - 1] = c->out_count;
     rng r = {(uint64_t)(c->left_count * 31 + c->right_count)};
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < s.input_count; i++) {
         bool finite = values == SPECIALS && i == 1 && c->finite_right;
         s.inputs[i] = draw(finite ? INTEGERS : values, dtype, s.counts[i], &r);
     }
@@ -70,14 +74,17 @@ static inline sample sample_new(const product_case *c, input_values values, ct_d
     for (int64_t i = 0; i < c->out_count; i++) {
         sum *y = &s.expected[i];
         if (c->epilogue.bias) add_term(y, s.inputs[2][i % c->channels]);
+        if (c->epilogue.residual == RESIDUAL_BEFORE) add_term(y, s.inputs[s.input_count - 1][i]);
         if (c->epilogue.activation == ACTIVATION_RELU && y->value < 0) y->value = 0;
         if (c->epilogue.activation == ACTIVATION_TANH) y->value = tanh(y->value);
+        y->activated = y->value;
+        if (c->epilogue.residual == RESIDUAL_AFTER) add_term(y, s.inputs[s.input_count - 1][i]);
     }
     return s;
 }
 
 static inline void sample_free(sample *s) {
-    for (int i = 0; i < 3; i++) free(s->inputs[i]);
+    for (int i = 0; i < s->input_count; i++) free(s->inputs[i]);
     free(s->expected);
 }
 
@@ -88,7 +95,9 @@ static inline bool agrees(const product_case *c, const sample *s, const variant 
     if (isnan(want->value)) return isnan(got);
     if (got == want->value) return true;
     double bound = s->values == FRACTIONS ? (double)want->terms * want->magnitude : 0;
-    if (c->epilogue.activation == ACTIVATION_TANH) bound += 4.5 * fabs(want->value);
+    bool rounds_again = c->epilogue.residual == RESIDUAL_AFTER;
+    if (c->epilogue.activation == ACTIVATION_TANH)
+        bound += 4.5 * fabs(want->activated) + (rounds_again ? fabs(want->value) : 0);
     return fabs(got - want->value) <= bound * v->epsilon;
 }
 
@@ -99,7 +108,7 @@ static inline buffer run_case(const product_case *c, const sample *s, const vari
     kernel k;
     assert_true(c->prepare(v, c->problem, threads, &a, &k));
     buffer out = buffer_new((size_t)c->out_count * v->size);
-    void *buffers[4];
+    void *buffers[MAX_OPERANDS + 1];
     for (int i = 0; i < s->input_count; i++) buffers[i] = inputs[i].data;
     buffers[s->input_count] = out.data;
     run_kernel(&k, buffers);
@@ -110,7 +119,7 @@ static inline buffer run_case(const product_case *c, const sample *s, const vari
 
 static inline void check_variant(const product_case *c, const sample *s, const variant *v,
                                  int threads) {
-    buffer inputs[3];
+    buffer inputs[MAX_OPERANDS];
     for (int i = 0; i < s->input_count; i++) {
         inputs[i] = buffer_new((size_t)s->counts[i] * v->size);
         for (int64_t j = 0; j < s->counts[i]; j++) set_real(v, inputs[i].data, j, s->inputs[i][j]);
@@ -147,7 +156,8 @@ static inline void check_case(const product_case *c, input_values values, const 
 
 static inline epilogue random_epilogue(rng *r) {
     bool bias = rng_between(r, 0, 1);
-    return (epilogue){bias, (activation)rng_between(r, ACTIVATION_NONE, ACTIVATION_TANH)};
+    activation f = (activation)rng_between(r, ACTIVATION_NONE, ACTIVATION_TANH);
+    return (epilogue){bias, f, (residual_place)rng_between(r, NO_RESIDUAL, RESIDUAL_AFTER)};
 }
 
 #endif

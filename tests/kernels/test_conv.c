@@ -121,7 +121,7 @@ static conv_problem layer(int64_t batch, int64_t pixels, int64_t in_channels, in
         .in_channels = in_channels,
         .out_channels = out_channels,
         .groups = 1,
-        .epilogue = {true, ACTIVATION_RELU},
+        .epilogue = {true, ACTIVATION_RELU, NO_RESIDUAL},
     };
 }
 

@@ -44,8 +44,8 @@ static void check_transpositions(matmul_problem p, input_values values, const in
     }
 }
 
-static const epilogue plain = {0}, bias_relu = {true, ACTIVATION_RELU},
-                      bias_tanh = {true, ACTIVATION_TANH};
+static const epilogue plain = {0}, bias_relu = {true, ACTIVATION_RELU, NO_RESIDUAL},
+                      bias_tanh = {true, ACTIVATION_TANH, RESIDUAL_BEFORE};
 
 static matmul_problem shape(int64_t batch, int64_t m, int64_t n, int64_t k, epilogue e) {
     return (matmul_problem){.batch = batch, .m = m, .n = n, .k = k, .epilogue = e};

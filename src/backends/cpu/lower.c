@@ -35,16 +35,6 @@ static bool lower_plain(const ir_node *node, kernel *out) {
                                            "%s has no kernel for the CPU", node->op->name);
 }
 
-static epilogue epilogue_after(const ir_node *product) {
-    epilogue e = {0};
-    for (const ir_node *node = product->next; node; node = node->next) {
-        e.bias |= node->op == &op_add;
-        if (node->op == &op_relu) e.activation = ACTIVATION_RELU;
-        if (node->op == &op_tanh) e.activation = ACTIVATION_TANH;
-    }
-    return e;
-}
-
 static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
                         kernel *out) {
     const float_kernels *kernels = kernels_for(cpu->level, node->outputs[0]->type.dtype);
@@ -82,5 +72,5 @@ bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
     const ir_node *product = ir_region_of(node, 0)->first;
-    return lower_tuned(cpu, product, epilogue_after(product), a, out);
+    return lower_tuned(cpu, product, epilogue_of(node), a, out);
 }

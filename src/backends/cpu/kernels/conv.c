@@ -80,7 +80,7 @@ static void run_block(const job *j, const pass *s, const chunk *c, const real *i
     epilogue e = p->problem.epilogue;
     int64_t group = index / s->column_blocks, column = index % s->column_blocks * s->block_columns;
     int64_t channel = group * p->split.columns + column, depth = s->patches.patch_size;
-    real *result = j->launch->buffers[e.bias ? 3 : 2];
+    real *result = j->launch->buffers[product_inputs(e)];
     product block = {
         .form = p->split.form,
         .rows = c->pixels,
@@ -99,7 +99,7 @@ static void run_block(const job *j, const pass *s, const chunk *c, const real *i
         block.depth = min_i64(s->block_depth, depth - k);
         block.a_depth = s->patches.patch_offsets + k;
         k += block.depth;
-        block.activation = k == depth ? e.activation : ACTIVATION_NONE;
+        if (k == depth) block.ending = ending_of(e, j->launch->buffers);
         SYMBOL(multiply)(&block);
         block.b.data += block.depth * block.b.pitch;
         block.accumulate = true;

@@ -5,14 +5,28 @@
 #include "backends/cpu/kernels/simd.h"
 #include "device/problem.h"
 
-void SYMBOL(activate)(real *x, int64_t count, activation f);
+/* An epilogue but for its bias. Zero does nothing. */
+typedef struct ending {
+    activation activation;
+    residual_place place;
+    const real *residual,
+        *result; /* Their first elements, so that one's offsets are the other's. */
+} ending;
 
-/* What is left when threads have split a product's depth: out = activation(out + the others). */
+static inline ending ending_of(epilogue e, void *const *buffers) {
+    int inputs = product_inputs(e);
+    return (ending){e.activation, e.residual, buffers[inputs - 1], buffers[inputs]};
+}
+
+/* On `count` elements of the result. */
+void SYMBOL(finish)(real *x, int64_t count, const ending *e);
+
+/* What is left when threads have split a product's depth: out = ending(out + the others). */
 typedef struct partial_sums {
     real *out;
     const real *others; /* `other_count` arrays, `step` elements apart */
     int64_t count, other_count, step;
-    activation activation;
+    ending ending;
 } partial_sums;
 
 /* Adds in a fixed order, on at most `threads` threads. */

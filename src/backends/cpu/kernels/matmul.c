@@ -33,7 +33,7 @@ typedef struct operands {
     matrix a, b;
     real *c;
     const real *bias;
-    activation activation;
+    ending ending;
 } operands;
 
 /* ---- Running ---- */
@@ -47,10 +47,10 @@ static void run_by_dots(const part *t, const operands *o, int64_t n) {
         for (int64_t j = 0; j < columns.count; j++)
             for (int64_t i = 0; i < rows.count; i++) o->c[i * n + j] += o->bias[j];
     if (columns.count == n)
-        SYMBOL(activate)(o->c, rows.count * n, o->activation);
+        SYMBOL(finish)(o->c, rows.count * n, &o->ending);
     else
         for (int64_t i = 0; i < rows.count; i++)
-            SYMBOL(activate)(o->c + i * n, columns.count, o->activation);
+            SYMBOL(finish)(o->c + i * n, columns.count, &o->ending);
 }
 
 /* All the rows by one block of b, which starts at (k, column). */
@@ -64,7 +64,7 @@ static void run_block(const plan *p, const part *t, const operands *o, int64_t k
         .c_rows = p->c_rows,
         .accumulate = k > 0,
         .bias = o->bias ? o->bias + column : NULL,
-        .activation = k + p->block.depth >= t->depth.count ? o->activation : ACTIVATION_NONE,
+        .ending = k + p->block.depth >= t->depth.count ? o->ending : (ending){0},
     };
     matrix b = matrix_from(o->b, k, column);
     block.b = packed_panels(scratch, block.depth, block.columns);
@@ -100,7 +100,7 @@ static matrix right_matrix(const matmul_problem *m, const real *data) {
 }
 
 static real *result_layer(const plan *p, const launch *l, int layer) {
-    if (layer == 0) return l->buffers[p->problem.epilogue.bias ? 3 : 2];
+    if (layer == 0) return l->buffers[product_inputs(p->problem.epilogue)];
     return (real *)l->scratch + p->tasks * p->task_size + (layer - 1) * p->layer_size;
 }
 
@@ -113,7 +113,7 @@ static operands find_operands(const plan *p, const launch *l, int64_t item, cons
         .b = matrix_from(right_matrix(m, b + item * m->k * m->n), t->depth.start, t->columns.start),
         .c = result_layer(p, l, t->layer) + (item * m->m + t->rows.start) * m->n + t->columns.start,
         .bias = biased ? (const real *)l->buffers[2] + t->columns.start : NULL,
-        .activation = p->layers == 1 ? m->epilogue.activation : ACTIVATION_NONE,
+        .ending = p->layers == 1 ? ending_of(m->epilogue, l->buffers) : (ending){0},
     };
 }
 
@@ -147,7 +147,7 @@ static void run(const void *params, const launch *l) {
         .count = m->batch * m->m * m->n,
         .other_count = p->layers - 1,
         .step = p->layer_size,
-        .activation = m->epilogue.activation,
+        .ending = ending_of(m->epilogue, l->buffers),
     };
     SYMBOL(add_partial_sums)(&sums, p->tasks);
 }

@@ -1,8 +1,6 @@
 /* The micro-kernel, compiled once for each shape of tile. */
 #include "backends/cpu/kernels/product.h"
 
-#include "backends/cpu/kernels/finish.h"
-
 /* Constant wherever it is used, so that the loops over it unroll and the tile stays in registers.
  * An edge tile takes the last columns, and its last vector may be partial. A tile that packs
  * reads the product's source, and writes its copy. */
@@ -73,6 +71,11 @@ ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const
     }
 }
 
+/* Any other ending takes a sweep over the block, while that is still in the cache. */
+static inline bool ends_in_registers(const ending *e) {
+    return e->place == NO_RESIDUAL && e->activation <= ACTIVATION_RELU;
+}
+
 ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row, int64_t column) {
     int last_lanes = (int)(p->columns - column) - (s.vectors - 1) * LANES;
     real *c = p->c + column;
@@ -85,7 +88,7 @@ ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row,
             EACH_ROW(i, s) sums[i][j] += bias;
         }
     }
-    if (p->activation == ACTIVATION_RELU) {
+    if (p->ending.activation == ACTIVATION_RELU && ends_in_registers(&p->ending)) {
         EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_relu(sums[i][j]);
     }
     EACH_ROW(i, s) EACH_VECTOR(j, s) store_vector(s, c + c_rows[i], j, last_lanes, sums[i][j]);
@@ -159,23 +162,24 @@ static void multiply_rows(const tile_loop *loops, const product *p, int64_t firs
 }
 
 /* Rows that follow each other in memory take one call. */
-static void activate_rows(const product *p) {
+static void finish_rows(const product *p) {
     for (int64_t row = 0; row < p->rows;) {
         int64_t start = p->c_rows[row], end = start;
         for (; row < p->rows && p->c_rows[row] == end; row++) end += p->columns;
-        SYMBOL(activate)(p->c + start, end - start, p->activation);
+        SYMBOL(finish)(p->c + start, end - start, &p->ending);
     }
 }
 
 void SYMBOL(multiply)(const product *p) {
     if (p->form != PRODUCT_PLAIN) {
         (p->form == PRODUCT_NARROW ? SYMBOL(multiply_narrow) : SYMBOL(multiply_depthwise))(p);
-        if (p->activation != ACTIVATION_NONE) activate_rows(p);
+        if (p->ending.activation != ACTIVATION_NONE || p->ending.place != NO_RESIDUAL)
+            finish_rows(p);
         return;
     }
     int64_t edge = p->columns % PANEL;
     if (p->copy) multiply_and_pack(p);
     if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
     if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
-    if (p->activation == ACTIVATION_TANH) activate_rows(p);
+    if (!ends_in_registers(&p->ending)) finish_rows(p);
 }

@@ -6,9 +6,8 @@
 #ifndef COTAN_BACKENDS_CPU_PRODUCT_H
 #define COTAN_BACKENDS_CPU_PRODUCT_H
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/finish.h"
 #include "base/util.h"
-#include "device/problem.h"
 
 /* A tile of the result lives in three quarters of the registers. A panel is as wide as a tile. */
 #define TILE_ROWS 6
@@ -37,7 +36,7 @@ typedef enum product_form {
 
 enum { NARROW_COLUMNS = 3 };
 
-/* c[c_rows[i] + j] = activation(start + the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j)),
+/* c[c_rows[i] + j] = ending(start + the sum over k of a[a_rows[i] + a_depth[k]] * b(k, j)),
  * where start is that element of c when accumulating, else bias[j], else 0. The depth may be 0. */
 typedef struct product {
     product_form form;
@@ -49,7 +48,7 @@ typedef struct product {
     const int64_t *c_rows;
     bool accumulate;
     const real *bias;
-    activation activation;
+    ending ending;
     /* Unless `copy` is NULL, it is b.data, and the whole panels are yet to be packed there from
      * `source`. The first TILE_ROWS rows do that as they read them, which hides most of the cost.
      * Only a plain product can. */
@@ -64,7 +63,7 @@ static inline int64_t left_shift(product_form form, int64_t column) {
 
 /* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
 void SYMBOL(multiply)(const product *p);
-/* Its parts for the other two forms, up to the activation. */
+/* Its parts for the other two forms, up to the ending. */
 void SYMBOL(multiply_depthwise)(const product *p);
 void SYMBOL(multiply_narrow)(const product *p);
 
