@@ -1,6 +1,7 @@
 /* Random programs with branches, loops, closures, recursion, assignments and inner derivatives,
  * against an interpreter and against finite differences. $COTAN_PROGRAMS sets how many, and
  * $COTAN_FIRST_PROGRAM the first seed. */
+#include "support/passes.h"
 #include "support/syntax.h"
 #include "support/taped.h"
 
@@ -14,6 +15,7 @@ static const double tolerance = 1e-10;
 
 typedef struct trial {
     char name[32];
+    int seed;
     syntax program;
     outcome expected;
     /* The inputs, then the first values of the variables. */
@@ -24,6 +26,7 @@ typedef struct trial {
 
 static void prepare(trial *t, int seed, census *seen) {
     snprintf(t->name, sizeof t->name, "program %d", seed);
+    t->seed = seed;
     uint64_t state = (uint64_t)seed;
     generate_program(&t->program, next_random(&state));
     double start[ARITY][WIDTH];
@@ -127,6 +130,12 @@ static void check_gradient_of_variables(trial *t) {
     expect_close(gradients, ct_call(of_tensors, t->start, ARITY), tolerance, t->name);
 }
 
+static void check_passes(trial *t) {
+    ct_function f = grad_wrt(function_of(ARITY, objective_from_start, t), CT_WRT_ARGUMENTS);
+    expect_close(ct_call(without_a_pass(f, t->seed), t->start, ARITY),
+                 ct_call(unoptimized(f), t->start, ARITY), tolerance, t->name);
+}
+
 static void check_tape(trial *t) {
     ct_function f = function_of(ARITY, objective_from_start, t);
     expect_tape_agrees(f, t->start, EVERY_MODE, 1, tolerance, t->name);
@@ -144,6 +153,8 @@ TEST(two_derivatives_match_finite_differences) { check_programs(check_derivative
 
 TEST(the_tape_gives_the_same_gradients) { check_programs(check_tape); }
 
+TEST(any_pass_may_be_off) { check_programs(check_passes); }
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(eager_programs_match_the_interpreter),
@@ -151,6 +162,7 @@ int main(void) {
         CASE(a_gradient_sees_variables_at_the_call_and_keeps_the_effects),
         CASE(two_derivatives_match_finite_differences),
         CASE(the_tape_gives_the_same_gradients),
+        CASE(any_pass_may_be_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

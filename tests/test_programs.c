@@ -1,10 +1,11 @@
 /* Random programs, compiled with every pass and tuned kernel, against the plain kernels run one
  * operator at a time. $COTAN_PROGRAMS sets how many. */
-#include "support/support.h"
+#include "support/passes.h"
 
 #include "core/arguments.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { INPUTS = 3, VARIABLES = 2, ARITY = INPUTS + VARIABLES, MAX_VALUES = 80 };
 
@@ -97,6 +98,7 @@ static ct_tensor product(builder *b, ct_tensor x) {
     ct_tensor other = ct_div(ct_tanh(x), ct_scalar_like(x, (double)ct_dim(x, 1)));
     ct_tensor y = ct_matmul(x, ct_transpose(other, CT_DIMS(1, 0)));
     if (pick(b, 2)) y = ct_add(y, ct_mean(x, CT_DIMS(1), false));
+    if (pick(b, 2)) y = ct_add(y, ct_matmul(other, ct_transpose(x, CT_DIMS(1, 0))));
     return pick(b, 2) ? ct_tanh(y) : y;
 }
 
@@ -180,6 +182,48 @@ TEST(compiled_programs_match_the_reference) {
     ct_context_free(plain);
 }
 
+/* Few enough that most results stay finite. */
+static ct_tensor with_specials(ct_tensor x, uint64_t *seed) {
+    static const double specials[] = {NAN, INFINITY, -INFINITY, 0, -0.0};
+    double *values = elements_of(x);
+    for (int left = random_below(seed, 3); left; left--)
+        values[random_below(seed, (int)ct_count(x))] =
+            specials[random_below(seed, COUNT_OF(specials))];
+    ct_tensor changed = tensor_of(CT_F64, ct_shape(x), (numbers){values, (size_t)ct_count(x)});
+    free(values);
+    return changed;
+}
+
+/* The result, and what the variables hold afterwards. */
+static ct_value outcome_of(ct_function f, const ct_value *start) {
+    ct_value args[ARITY];
+    for (int i = 0; i < ARITY; i++)
+        args[i] = i < INPUTS ? start[i] : ct_variable_new("v", start[i]);
+    ct_value result = ct_call(f, args, ARITY);
+    return ct_pair(result, ct_tuple(cx, args + INPUTS, VARIABLES));
+}
+
+TEST(optimizing_keeps_nans_and_infinities_and_any_pass_may_be_off) {
+    for (int seed = first_program(); seed < first_program() + program_count(); seed++) {
+        char name[64];
+        snprintf(name, sizeof name, "special program %d", seed);
+        ct_scope scope = ct_scope_open(cx);
+        ct_value args[ARITY];
+        uint64_t draws = (uint64_t)seed;
+        make_arguments(cx, draws, CT_F64, args);
+        for (int i = 0; i < ARITY; i++) args[i] = with_specials(args[i], &draws);
+
+        recipe r = {(uint64_t)seed, seed % 2};
+        ct_function f = function_of(ARITY, run_recipe, &r);
+        ct_grad_options all = {sizeof all, .wrt = CT_WRT_ARGUMENTS};
+        if (r.smooth) f = ct_value_and_grad(f, &all);
+        ct_value expected = outcome_of(unoptimized(f), args);
+        expect_close(outcome_of(ct_jit(f), args), expected, 1e-12, name);
+        expect_close(outcome_of(without_a_pass(f, seed / 2), args), expected, 1e-12, name);
+        ct_scope_close(scope);
+    }
+}
+
 TEST(two_derivatives_of_programs_match_finite_differences) {
     for (int seed = first_program(); seed < first_program() + (program_count() + 1) / 2; seed++) {
         char name[64];
@@ -196,6 +240,7 @@ TEST(two_derivatives_of_programs_match_finite_differences) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(compiled_programs_match_the_reference),
+        CASE(optimizing_keeps_nans_and_infinities_and_any_pass_may_be_off),
         CASE(two_derivatives_of_programs_match_finite_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

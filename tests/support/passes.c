@@ -24,6 +24,30 @@ void expect_optimized(const char *before, const char *after) {
     expect_passes(optimizing_passes, before, after);
 }
 
+ct_function unoptimized(ct_function f) {
+    ct_jit_options options = CT_JIT_DEFAULTS;
+    options.optimize = false;
+    return ct_jit_with(f, &options);
+}
+
+static void list_optional(const pass *const *passes, map *found) {
+    for (; *passes; passes++) {
+        if (!(*passes)->lowers) map_add(found, (void *)*passes);
+        if ((*passes)->repeat) list_optional((*passes)->repeat, found);
+    }
+}
+
+ct_function without_a_pass(ct_function f, int number) {
+    arena scratch = {.env = &f.context->env};
+    map found = {.arena = &scratch};
+    list_optional(optimizing_passes, &found);
+    list_optional(fusing_passes, &found);
+    ct_jit_options options = CT_JIT_DEFAULTS;
+    options.disable = ((const pass *)map_key(&found, number % map_count(&found)))->name;
+    arena_free(&scratch);
+    return ct_jit_with(f, &options);
+}
+
 int count_firings(ct_function f, const ct_value *args, size_t count, const char *prefix) {
     tuple *packed = tuple_of_handles(cx, args, count, "test");
     function *traced_function = handle_get_as(cx, f, &function_class, "test");
