@@ -1,5 +1,5 @@
 /* Trains a small GPT on the bytes of a file, and then writes more in its style:
- * char_gpt FILE [STEPS] */
+ * char_gpt FILE [STEPS [PAGE]]. PAGE gets a report on the training step, in HTML. */
 #include <cotan/cotan.h>
 
 #include <errno.h>
@@ -73,12 +73,24 @@ static ct_value loss(const ct_value *args, void *model) {
     return ct_cross_entropy(logits, ct_slice(excerpts, 1, 1, CONTEXT + 1), NULL);
 }
 
-static void train(ct_function model, ct_tensor text, long steps, ct_tensor key) {
+static void explain(ct_function step, const ct_value args[2], const char *path) {
+    ct_explain_options options = CT_EXPLAIN_DEFAULTS;
+    options.profile_runs = 4;
+    const char *page = ct_report_text(ct_explain(step, args, 2, &options), CT_REPORT_HTML);
+    if (ct_failed(step.context)) return;
+    FILE *file = fopen(path, "w");
+    bool written = file && fputs(page, file) >= 0;
+    if ((file && fclose(file) != 0) || !written)
+        ct_fail(step.context, CT_ERROR_FILE, "%s: %s", path, strerror(errno));
+}
+
+static void train(ct_function model, ct_tensor text, long steps, ct_tensor key, const char *page) {
     ct_context *ct = model.context;
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = 5e-3;
     ct_function step =
         ct_trainer(ct_function_new(ct, 2, loss, &model, NULL), ct_adamw(ct, &adamw), NULL);
+    if (page) explain(step, (ct_value[]){text, key}, page);
     for (long done = 1; done <= steps && !ct_failed(ct); done++) {
         ct_scope scope = ct_scope_open(ct);
         double nats = ct_item(ct_call(step, (ct_value[]){text, ct_key_split(key, done)}, 2));
@@ -129,15 +141,15 @@ static ct_tensor read_text(ct_context *ct, const char *path) {
 
 int main(int argc, char **argv) {
     char *rest = "";
-    long steps = argc == 3 ? strtol(argv[2], &rest, 10) : USUAL_STEPS;
-    if (argc < 2 || argc > 3 || *rest || steps < 1) {
-        fprintf(stderr, "usage: %s FILE [STEPS]\n", argv[0]);
+    long steps = argc >= 3 ? strtol(argv[2], &rest, 10) : USUAL_STEPS;
+    if (argc < 2 || argc > 4 || *rest || steps < 1) {
+        fprintf(stderr, "usage: %s FILE [STEPS [PAGE]]\n", argv[0]);
         return 2;
     }
     ct_context *ct = ct_context_new(NULL);
     ct_tensor key = ct_key(ct, 0), text = read_text(ct, argv[1]);
     ct_function model = gpt(ct_key_split(key, 0));
-    train(model, text, steps, ct_key_split(key, 1));
+    train(model, text, steps, ct_key_split(key, 1), argc == 4 ? argv[3] : NULL);
     sample(model, text, ct_key_split(key, 2));
 
     bool failed = ct_failed(ct);

@@ -6,13 +6,17 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 
 add_subdirectory(backends/cpu/kernels)
 
-set(layers ir core ops autodiff rewrite passes exec codegen backends/cpu driver nn)
+set(layers ir core ops autodiff rewrite passes exec codegen backends/cpu driver explain nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})
 target_link_libraries(cotan_objects PRIVATE cotan_internal)
 set_source_files_properties(driver/context.c PROPERTIES
   COMPILE_DEFINITIONS COTAN_VERSION="${PROJECT_VERSION}")
+include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
+embed_page(${CMAKE_CURRENT_SOURCE_DIR}/explain/page/page.html ${CMAKE_CURRENT_BINARY_DIR}/page)
+set_source_files_properties(explain/write_page.c PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)
 
 add_library(cotan_static STATIC $<TARGET_OBJECTS:cotan_objects>)
 target_link_libraries(cotan_static PUBLIC cotan_kernels)

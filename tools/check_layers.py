@@ -24,6 +24,7 @@ LAYERS = (
     "codegen",
     "backends",
     "driver",
+    "explain",
 )
 CLIENTS = ("src/nn", "src/onnx", "src/data", "src/cli", "examples", "bench", "include")
 

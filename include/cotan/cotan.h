@@ -4,6 +4,7 @@
 
 #include <cotan/context.h>
 #include <cotan/control.h>
+#include <cotan/explain.h>
 #include <cotan/function.h>
 #include <cotan/grad.h>
 #include <cotan/nn.h>

@@ -2,6 +2,7 @@
 #ifndef COTAN_IO_H
 #define COTAN_IO_H
 
+#include <cotan/explain.h>
 #include <cotan/nn/state.h>
 
 /* Reads an IDX file, the format of MNIST, gzipped or not. A file that is missing, truncated,
@@ -21,5 +22,8 @@ CT_API bool ct_save_safetensors(const char *path, ct_value tensors, ct_value met
 CT_API bool ct_save_checkpoint(const char *path, ct_value model);
 /* ct_restore from a checkpoint, or from any safetensors file of weights. */
 CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
+
+/* Writes ct_report_text to a file, which is replaced whole or not at all. */
+CT_API bool ct_save_report(const char *path, ct_report report, ct_report_format format);
 
 #endif

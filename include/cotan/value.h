@@ -14,7 +14,8 @@ typedef enum ct_kind {
     CT_KIND_TUPLE,
     CT_KIND_LIST,
     CT_KIND_DICT,
-    CT_KIND_FUNCTION
+    CT_KIND_FUNCTION,
+    CT_KIND_REPORT
 } ct_kind;
 
 CT_API ct_kind ct_kind_of(ct_value value);

@@ -32,6 +32,13 @@ void text_add(text *t, const char *format, ...) {
     t->length += length;
 }
 
+void text_add_bytes(text *t, const void *bytes, size_t length) {
+    if (!reserve(t, length)) return;
+    memcpy(t->chars + t->length, bytes, length);
+    t->length += length;
+    t->chars[t->length] = 0;
+}
+
 /* The host program may have set a locale with a decimal comma. */
 typedef struct locale_swap {
     locale_t ours, theirs;

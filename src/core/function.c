@@ -144,16 +144,8 @@ typedef struct closure {
     tuple *bound;
 } closure;
 
-static tuple *joined(ct_context *ct, const tuple *first, const tuple *second) {
-    if (!first || !second) return NULL;
-    tuple *all = tuple_new(ct, first->count + second->count);
-    for (size_t i = 0; i < first->count; i++) all = tuple_add(all, retain(first->items[i]));
-    for (size_t i = 0; i < second->count; i++) all = tuple_add(all, retain(second->items[i]));
-    return all;
-}
-
 static object *call_closure(ct_context *ct, function *f, tuple *args) {
-    return function_call_with(ct, f->inner, joined(ct, ((closure *)f)->bound, args));
+    return function_call_with(ct, f->inner, tuple_joined(ct, ((closure *)f)->bound, args));
 }
 
 static void destroy_closure(function *f) { release(((closure *)f)->bound); }
@@ -189,7 +181,7 @@ ct_function ct_bind(ct_function handle, const ct_value *args, size_t count) {
     tuple *added = tuple_of_handles(ct, args, count, "bind"),
           *earlier = closure_arguments(&f->object);
     if (!earlier) return handle_new(ct, closure_new(ct, f, added));
-    tuple *all = joined(ct, earlier, added);
+    tuple *all = tuple_joined(ct, earlier, added);
     release(added);
     return handle_new(ct, closure_new(ct, f->inner, all));
 }

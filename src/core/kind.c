@@ -7,7 +7,8 @@ ct_kind ct_kind_of(ct_value value) {
     if (!o || o == value.context->none) return CT_KIND_NONE;
     if (is_a(o, &variable_class)) return CT_KIND_VARIABLE;
     if (is_a(o, &tuple_class)) return ((const tuple *)o)->kind;
-    return is_a(o, &function_class) ? CT_KIND_FUNCTION : CT_KIND_TENSOR;
+    if (is_a(o, &function_class)) return CT_KIND_FUNCTION;
+    return is_tensor(o) ? CT_KIND_TENSOR : CT_KIND_REPORT;
 }
 
 bool ct_same(ct_value a, ct_value b) {

@@ -85,6 +85,14 @@ tuple *tuple_of(ct_context *ct, object *const *items, size_t count) {
     return t;
 }
 
+tuple *tuple_joined(ct_context *ct, const tuple *first, const tuple *second) {
+    if (!first || !second) return NULL;
+    tuple *all = tuple_new(ct, first->count + second->count);
+    for (size_t i = 0; i < first->count; i++) all = tuple_add(all, retain(first->items[i]));
+    for (size_t i = 0; i < second->count; i++) all = tuple_add(all, retain(second->items[i]));
+    return all;
+}
+
 tuple *tuple_pair(ct_context *ct, void *first, void *second) {
     return tuple_add(tuple_add(tuple_new(ct, 2), first), second);
 }

@@ -30,6 +30,8 @@ tuple *tuple_add(tuple *t, void *owned);
 tuple *tuple_of_handles(ct_context *ct, const ct_value *items, size_t count, const char *who);
 /* Borrows the items, among which NULL stands for no value. */
 tuple *tuple_of(ct_context *ct, object *const *items, size_t count);
+/* Borrows both, and takes NULL as an earlier failure. */
+tuple *tuple_joined(ct_context *ct, const tuple *first, const tuple *second);
 /* Takes over both references. */
 tuple *tuple_pair(ct_context *ct, void *first, void *second);
 

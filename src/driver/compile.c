@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/parallel.h"
 #include "driver/driver.h"
 #include "passes/pass.h"
@@ -14,7 +15,7 @@ void free_workspace(ct_context *ct) {
     d->workspace = NULL;
 }
 
-bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept) {
+bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept, profile *times) {
     driver *d = ct->driver;
     size_t bytes = d->workspace_bytes;
     if (!d->workspace || bytes < p->main->workspace_bytes) {
@@ -23,10 +24,12 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kep
         d->workspace = ct->device->allocate(ct->device, bytes);
         if (!d->workspace) return false;
     }
-    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion, kept};
+    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion, kept, times};
     d->workspace = NULL;
     int hosts_threads = parallel_set_threads(ct->threads);
+    if (times) times->seconds -= seconds_now();
     bool ok = plan_run(p, &f);
+    if (times) times->seconds += seconds_now();
     if (hosts_threads != ct->threads) parallel_set_threads(hosts_threads);
     free_workspace(ct);
     d->workspace = f.workspace;

@@ -31,7 +31,7 @@ typedef struct driver {
 /* Lowers a module that has been optimised, and plans it for the context's device. */
 plan *plan_module(ct_context *ct, ir_module *m, const compilation *how);
 /* The arguments are as in `frame`. */
-bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept);
+bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept, profile *times);
 void free_workspace(ct_context *ct);
 
 /* eager.c */
@@ -40,15 +40,17 @@ bool eager_run(ct_context *ct, const op_def *op, struct tensor *const *in, const
 void eager_forget(ct_context *ct);
 
 /* program.c: a function that has been traced and compiled for one signature. It is an object. Here
- * and above, `how` may be NULL. */
+ * and above, `how` and `times` may be NULL. */
 typedef struct program program;
 program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how);
 bool program_accepts(const program *p, const tuple *args);
-object *program_run(ct_context *ct, const program *p, tuple *args);
+object *program_run(ct_context *ct, const program *p, tuple *args, profile *times);
 tuple *program_variables(ct_context *ct, const program *p);
 const plan *program_plan(const program *p);
 
 /* jit.c */
+/* What a compiled function makes its programs from, and how. NULL if `f` is not one. */
+function *jit_source(function *f, compilation *how);
 /* Drops every compiled function's programs. */
 void jit_forget(ct_context *ct);
 

@@ -93,7 +93,7 @@ static bool compute(ct_context *ct, const entry *e, tensor *const *in, object **
         out[i] = &t->object;
         buffers[op->inputs + i] = t->data;
     }
-    return run_plan(ct, e->plan, buffers, NULL);
+    return run_plan(ct, e->plan, buffers, NULL, NULL);
 }
 
 bool eager_run(ct_context *ct, const op_def *op, tensor *const *in, const void *attrs,

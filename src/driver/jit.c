@@ -39,7 +39,7 @@ static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
 
 static object *run_plain(ct_context *ct, jit *j, tuple *args) {
     program *p = retain(find_program(ct, j, args));
-    object *result = p ? program_run(ct, p, args) : NULL;
+    object *result = p ? program_run(ct, p, args, NULL) : NULL;
     release(p);
     return result;
 }
@@ -76,6 +76,12 @@ static jit *new_jit(ct_context *ct, function *f, size_t name_bytes) {
     if (j->next) j->next->link = &j->next;
     *j->link = j;
     return j;
+}
+
+function *jit_source(function *f, compilation *how) {
+    if (f->kind != &jit_kind) return NULL;
+    *how = ((jit *)f)->how;
+    return main_of((jit *)f);
 }
 
 static bool check_names(ct_context *ct, const char *names, bool takes_all) {

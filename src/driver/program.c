@@ -122,17 +122,17 @@ static void set_in_use(const program *p, bool in_use) {
 }
 
 /* A host call starts with recording off, whatever the caller does. */
-static bool run_bound(const binder *b, const program *p) {
+static bool run_bound(const binder *b, const program *p, profile *times) {
     set_in_use(p, true);
     bool recording = set_recording(b->ct, false);
-    bool ok = run_plan(b->ct, p->plan, b->buffers, b->boxes ? &b->boxes->heap : NULL);
+    bool ok = run_plan(b->ct, p->plan, b->buffers, b->boxes ? &b->boxes->heap : NULL, times);
     set_recording(b->ct, recording);
     set_in_use(p, false);
     return ok;
 }
 
 /* Whatever needs memory comes before the run, which is the first to change a variable. */
-object *program_run(ct_context *ct, const program *p, tuple *args) {
+object *program_run(ct_context *ct, const program *p, tuple *args, profile *times) {
     const ir_region *main = p->plan->module->main;
     size_t bytes = (size_t)(main->params.count + main->results.count) * sizeof(void *);
     binder b = {ct, pool_alloc(&ct->env, bytes), .count = 0};
@@ -145,7 +145,7 @@ object *program_run(ct_context *ct, const program *p, tuple *args) {
         b.buffers[b.count++] = NULL;
         result = tree_map(ct, p->snapshot->result, bind_result, &b);
     }
-    bool ok = result && run_bound(&b, p);
+    bool ok = result && run_bound(&b, p, times);
     pool_free(&ct->env, b.buffers, bytes);
     release(b.boxes);
     if (ok) return result;

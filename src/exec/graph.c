@@ -127,6 +127,7 @@ static bool add_kernel(builder *b, const ir_node *node) {
         if (!out || !map_put(&b->buffers, node->outputs[i], out)) return false;
         writes |= out->bytes > 0;
     }
+    t->node = node;
     t->fallible = node->op->flags & OP_FALLIBLE;
     return (!writes && !t->fallible) || (lower(b->g, node, t) && add_task(b->g, t));
 }

@@ -29,12 +29,14 @@ typedef struct buffer {
 typedef struct task {
     kernel kernel;
     const struct control *control;
-    buffer **operands; /* The inputs, then the outputs. */
+    const ir_node *node; /* NULL for a copy. */
+    buffer **operands;   /* The inputs, then the outputs. */
     int input_count, output_count;
     bool fallible;
     int inputs_pending; /* Made by tasks that are not scheduled yet. */
     bool scheduled;
     size_t scratch_offset;
+    size_t live_bytes; /* Of the workspace, in use while it runs. */
 } task;
 
 typedef struct task_graph {

@@ -17,6 +17,7 @@ typedef struct planner {
     hole *holes; /* In order, and not touching. The last one has no end. */
     int hole_count;
     int fallible_left;
+    size_t live_bytes;
 } planner;
 
 #define LARGEST_WORKSPACE (SIZE_MAX / 4)
@@ -36,6 +37,7 @@ static size_t take(planner *p, size_t bytes) {
         if (size >= bytes && size < p->holes[best].end - p->holes[best].start) best = i;
     }
     size_t offset = p->holes[best].start;
+    p->live_bytes += bytes;
     p->holes[best].start += bytes;
     if (p->holes[best].start == p->holes[best].end) remove_hole(p, best);
     p->g->workspace_bytes = max_size(p->g->workspace_bytes, offset + bytes);
@@ -45,6 +47,7 @@ static size_t take(planner *p, size_t bytes) {
 static void give_back(planner *p, size_t offset, size_t bytes) {
     if (!bytes || p->g->workspace_bytes > LARGEST_WORKSPACE) return;
     hole freed = {offset, offset + align_up(bytes, CACHE_LINE)};
+    p->live_bytes -= freed.end - freed.start;
     int at = 0;
     while (p->holes[at].end < freed.start) at++;
     if (p->holes[at].end == freed.start) {
@@ -97,6 +100,7 @@ static void place_task(planner *p, task *t) {
     for (int i = 0; i < t->input_count; i++) t->operands[i]->readers_left -= is_first_use(t, i);
     for (int i = 0; i < t->output_count; i++) place_output(p, t, i);
     t->scratch_offset = take(p, t->kernel.scratch_bytes);
+    t->live_bytes = p->live_bytes;
     give_back(p, t->scratch_offset, t->kernel.scratch_bytes);
 
     for (int i = 0; i < t->input_count + t->output_count; i++) {
@@ -110,7 +114,8 @@ static void place_task(planner *p, task *t) {
 }
 
 bool graph_plan_memory(task_graph *g) {
-    planner p = {g, ARENA_NEW(g->arena, hole, g->buffers.count + 2), 1, g->fallible_count};
+    planner p = {g, ARENA_NEW(g->arena, hole, g->buffers.count + 2), 1,
+                 .fallible_left = g->fallible_count};
     if (!p.holes) return false;
     p.holes[0] = (hole){0, SIZE_MAX};
     graph_reset_readers(g);
@@ -118,10 +123,13 @@ bool graph_plan_memory(task_graph *g) {
     if (g->workspace_bytes > LARGEST_WORKSPACE)
         return fail(&g->arena->env->error, CT_ERROR_LIMIT, "the size of the workspace overflows");
 
+    int first_copy = g->tasks.count;
     for (int i = 0; i < g->buffers.count; i++) {
         buffer *b = g->buffers.items[i];
         if (b->destination && b->kind == BUFFER_TEMPORARY && !graph_add_copy(g, b, b->destination))
             return false;
     }
+    for (int i = first_copy; i < g->tasks.count; i++)
+        ((task *)g->tasks.items[i])->live_bytes = p.live_bytes;
     return true;
 }

@@ -30,6 +30,9 @@ static bool add_step(plan *p, procedure *proc, const task *t) {
     plan_step s = {t->kernel, t->control, ARENA_NEW(&p->arena, plan_operand, count), count,
                    .scratch_offset = proc->record_bytes + t->scratch_offset};
     if (!s.operands) return false;
+    s.node = t->node;
+    s.live_bytes = proc->record_bytes + t->live_bytes;
+    s.number = p->step_count++;
     for (int i = 0; i < count; i++) {
         const buffer *b = t->operands[i];
         s.operands[i] = operand_for(proc, b);
@@ -65,7 +68,9 @@ const procedure *procedure_for(plan_builder *b, ir_region *r) {
     if (proc) return proc;
     arena *kept = &b->plan->arena;
     proc = ARENA_NEW(kept, procedure, 1);
-    if (!map_put(&b->procedures, r, proc)) return NULL;
+    if (!map_put(&b->procedures, r, proc) || !list_push(kept, &b->plan->procedures, proc))
+        return NULL;
+    proc->region = r;
     proc->external_count = r->params.count + r->results.count;
 
     arena scratch = {.env = kept->env};

@@ -3,13 +3,15 @@
 #ifndef COTAN_EXEC_PLAN_H
 #define COTAN_EXEC_PLAN_H
 
-#include "exec/procedure.h"
+#include "exec/profile.h"
 
 typedef struct plan {
     object object;
     ir_module *module;
     arena arena;
     const procedure *main;
+    list procedures; /* Main, then the others as they were met. */
+    int step_count;  /* In all of them. */
     bool *assigns; /* For each of main's parameters: whether it is a variable that a run writes. */
 } plan;
 
@@ -23,6 +25,7 @@ typedef struct frame {
     /* Where the boxes among the results stay, until the caller clears it. NULL if there are none.
      */
     box_heap *kept;
+    profile *profile; /* May be NULL. */
 } frame;
 
 /* For a module that has been through the passes. The plan keeps a reference to it. */

@@ -24,6 +24,11 @@ typedef struct plan_step {
     int operand_count;
     bool releases;
     size_t scratch_offset;
+
+    /* For reports. */
+    const ir_node *node; /* NULL for a copy. */
+    size_t live_bytes;   /* Of the workspace, in use while it runs. */
+    int number;          /* Below the plan's step_count. */
 } plan_step;
 
 /* A procedure that is running. It is the start of that procedure's workspace, and a chain of these
@@ -37,6 +42,7 @@ typedef struct activation_record {
 } activation_record;
 
 typedef struct procedure {
+    const ir_region *region;
     plan_step *steps;
     int step_count;
     int external_count;

@@ -83,6 +83,8 @@ static activation_record *advance(runner *r, activation_record *a) {
     if (s->control) {
         activation_record *inner = enter(r, a, &l);
         if (inner) return inner;
+    } else if (r->frame->profile) {
+        profile_kernel(r->frame->profile, s, &l);
     } else {
         s->kernel.run(s->kernel.params, &l);
     }

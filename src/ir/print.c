@@ -3,11 +3,14 @@
 
 #include <inttypes.h>
 
+enum { ABRIDGED_ELEMENTS = 8 };
+
 typedef struct printer {
     const ir_module *module;
     text out;
     int *numbers; /* By value id, plus 1. 0 means not yet defined. */
     int defined;
+    int64_t most; /* Elements of a constant. */
 } printer;
 
 static const char *separator(int index) { return index ? ", " : ""; }
@@ -63,12 +66,27 @@ static void print_attr(printer *p, attr_kind kind, const void *value) {
     case ATTR_DTYPE: text_add(out, "%s", ct_dtype_name(*(const ct_dtype *)value)); break;
     case ATTR_AXES: print_axes(out, *(const axis_set *)value); break;
     case ATTR_SHAPE: text_add(out, "%s", shape_name(value).text); break;
-    case ATTR_LITERAL: ir_print_literal(out, value, INT64_MAX); break;
+    case ATTR_LITERAL: ir_print_literal(out, value, p->most); break;
     case ATTR_FUNCTION:
         text_add(out, "@%d", number_of(p->module, *(ir_function *const *)value));
         break;
     case ATTR_OBJECT: text_add(out, "host"); break;
     }
+}
+
+static void print_attrs(printer *p, const ir_node *node, int printed) {
+    const attr_schema *schema = node->op->attrs;
+    for (int i = 0; schema && schema->fields[i].name; i++) {
+        const attr_field *field = &schema->fields[i];
+        text_add(&p->out, "%s%s=", separator(printed + i), field->name);
+        print_attr(p, field->kind, attr_at(node->attrs, field));
+    }
+}
+
+void ir_print_attrs(text *out, const ir_node *node) {
+    printer p = {node->parent->module, *out, .most = ABRIDGED_ELEMENTS};
+    print_attrs(&p, node, 0);
+    *out = p.out;
 }
 
 static void print_region(printer *p, const ir_region *r, int indent);
@@ -78,13 +96,7 @@ static void print_node(printer *p, const ir_node *node, int indent) {
     for (int i = 0; i < node->output_count; i++) print_definition(p, node->outputs[i], i);
     text_add(&p->out, " = %s(", node->op->name);
     for (int i = 0; i < node->input_count; i++) print_use(p, node->inputs[i], i);
-
-    const attr_schema *schema = node->op->attrs;
-    for (int i = 0; schema && schema->fields[i].name; i++) {
-        const attr_field *field = &schema->fields[i];
-        text_add(&p->out, "%s%s=", separator(node->input_count + i), field->name);
-        print_attr(p, field->kind, attr_at(node->attrs, field));
-    }
+    print_attrs(p, node, node->input_count);
     text_add(&p->out, ")");
 
     for (int i = 0; i < node->regions.count; i++) {
@@ -104,8 +116,9 @@ static void print_region(printer *p, const ir_region *r, int indent) {
     text_add(&p->out, "\n%*s}", indent, "");
 }
 
-const char *ir_print(const ir_module *m, arena *a) {
-    printer p = {m, .out = {.arena = a}, .numbers = ARENA_NEW(a, int, m->value_count)};
+static const char *print_module(const ir_module *m, arena *a, int64_t most) {
+    printer p = {m, .out = {.arena = a}, .numbers = ARENA_NEW(a, int, m->value_count),
+                 .most = most};
     if (!p.numbers) return NULL;
     for (int i = 0; i < ir_body_count(m); i++) {
         if (i)
@@ -116,4 +129,10 @@ const char *ir_print(const ir_module *m, arena *a) {
         text_add(&p.out, "\n");
     }
     return failed(&a->env->error) ? NULL : p.out.chars;
+}
+
+const char *ir_print(const ir_module *m, arena *a) { return print_module(m, a, INT64_MAX); }
+
+const char *ir_print_abridged(const ir_module *m, arena *a) {
+    return print_module(m, a, ABRIDGED_ELEMENTS);
 }

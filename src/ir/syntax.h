@@ -21,6 +21,10 @@
 
 /* The text lives in `a`. */
 const char *ir_print(const ir_module *m, arena *a);
+/* The same for people: it may not parse, since long constants are cut short. */
+const char *ir_print_abridged(const ir_module *m, arena *a);
+/* A node's attributes in that way, as in "axes=[1]". */
+void ir_print_attrs(text *out, const ir_node *node);
 
 /* As in "f32[3]{1, 2, ...}", with at most `most` elements. */
 void ir_print_literal(text *out, const literal *l, int64_t most);

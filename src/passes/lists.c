@@ -62,17 +62,29 @@ const pass *const expanding_passes[] = {
     &pass_simplify, &pass_common_subexpressions, &pass_expand_vjp, &pass_promote_variables, NULL,
 };
 
-static bool is_among(const pass *const *passes, const char *name, size_t length) {
-    for (; *passes; passes++) {
-        const pass *p = *passes;
-        if ((strlen(p->name) == length && memcmp(p->name, name, length) == 0) ||
-            (p->rules && rule_set_has(p->rules, name, length)) ||
-            (p->repeat && is_among(p->repeat, name, length)))
-            return true;
-    }
-    return false;
+static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {
+    for (; *passes; passes++)
+        if (!visit(*passes, user) ||
+            ((*passes)->repeat && !each_among((*passes)->repeat, visit, user)))
+            return false;
+    return true;
+}
+
+bool each_pass(bool (*visit)(const pass *which, void *user), void *user) {
+    return each_among(optimizing_passes, visit, user) && each_among(fusing_passes, visit, user);
+}
+
+typedef struct sought {
+    const char *name;
+    size_t length;
+} sought;
+
+static bool lacks_name(const pass *p, void *user) {
+    const sought *s = user;
+    return (strlen(p->name) != s->length || memcmp(p->name, s->name, s->length) != 0) &&
+           !(p->rules && rule_set_has(p->rules, s->name, s->length));
 }
 
 bool is_pass_or_rule(const char *name, size_t length) {
-    return is_among(optimizing_passes, name, length) || is_among(fusing_passes, name, length);
+    return !each_pass(lacks_name, &(sought){name, length});
 }

@@ -81,6 +81,8 @@ extern const pass *const lowering_passes[];
 extern const pass *const light_passes[];
 extern const pass *const expanding_passes[];
 
+/* Visits each pass that a program may take, some several times, until `visit` returns false. */
+bool each_pass(bool (*visit)(const pass *which, void *user), void *user);
 /* Whether a pass or a rule has this name. */
 bool is_pass_or_rule(const char *name, size_t length);
 

@@ -1,0 +1,23 @@
+# embed_page(PAGE FOLDER): in PAGE, each /*@FILE@*/ stands for that file beside it. The result goes
+# into FOLDER as two lists of bytes for C: what comes before @report@, and what comes after.
+function(embed_page page folder)
+  get_filename_component(sources ${page} DIRECTORY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} html)
+  string(REGEX MATCHALL "/\\*@[a-z_.]+@\\*/" marks "${html}")
+  foreach(mark ${marks})
+    string(REGEX MATCH "[a-z_.]+" name ${mark})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources}/${name})
+    file(READ ${sources}/${name} contents)
+    string(REPLACE ${mark} "${contents}" html "${html}")
+  endforeach()
+
+  string(REGEX MATCH "^(.*)@report@(.*)$" whole "${html}")
+  set(before "${CMAKE_MATCH_1}")
+  set(after "${CMAKE_MATCH_2}")
+  foreach(half before after)
+    string(HEX "${${half}}" hex)
+    string(REGEX REPLACE ".." "0x\\0," bytes "${hex}")
+    file(CONFIGURE OUTPUT ${folder}/page_${half}_data.inc CONTENT "${bytes}\n")
+  endforeach()
+endfunction()
