@@ -1,10 +1,13 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_executable(cotan-bench main.c parts.c workloads.c resnet.c gpt.c)
-target_link_libraries(cotan-bench PRIVATE cotan)
+add_library(bench_models OBJECT parts.c workloads.c resnet.c gpt.c)
+target_link_libraries(bench_models PUBLIC cotan)
 
-add_executable(cotan-probe probes.c probe_eager.c)
-target_link_libraries(cotan-probe PRIVATE cotan m)
+add_executable(cotan-bench main.c)
+target_link_libraries(cotan-bench PRIVATE bench_models)
+
+add_executable(cotan-probe probes.c probe_compile.c probe_eager.c)
+target_link_libraries(cotan-probe PRIVATE bench_models m)
 
 add_executable(fma-peak fma_peak.c)
 if(OpenMP_C_FOUND)

@@ -64,5 +64,6 @@ static model language_model(ct_tensor key, int64_t vocabulary, int64_t width, in
     };
 }
 
-model gpt(ct_tensor key) { return language_model(key, 256, 256, 4, 4, 8); }
+model deep_gpt(ct_tensor key, int depth) { return language_model(key, 256, 256, 4, depth, 8); }
+model gpt(ct_tensor key) { return deep_gpt(key, 4); }
 model gpt82m(ct_tensor key) { return language_model(key, 50257, 768, 12, 6, 4); }

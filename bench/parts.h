@@ -5,7 +5,7 @@
 #include "workloads.h"
 
 enum { WEIGHTS_KEY, INPUTS_KEY, TARGETS_KEY };
-enum { MAX_DEPTH = 8, MAX_LAYERS = 64 };
+enum { MAX_DEPTH = 48, MAX_LAYERS = 256 };
 
 /* `use` is one of the keys above. */
 ct_tensor random_normal(ct_tensor key, int64_t use, ct_dims shape);

@@ -27,6 +27,7 @@ static const struct {
     const char *name;
     void (*run)(ct_context *ct, double seconds);
 } probes[] = {
+    {"compile", probe_compile},
     {"eager", probe_eager},
 };
 

@@ -4,6 +4,7 @@
 
 #include <cotan/cotan.h>
 
+void probe_compile(ct_context *ct, double seconds);
 void probe_eager(ct_context *ct, double seconds);
 
 /* The least time of one call of `round`, over rounds that last for `seconds` in all. */

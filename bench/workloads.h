@@ -27,6 +27,8 @@ typedef struct workload {
 model resnet(ct_tensor key);
 model gpt(ct_tensor key);
 model gpt82m(ct_tensor key);
+/* `gpt` with up to 48 layers, for the probes. */
+model deep_gpt(ct_tensor key, int depth);
 
 /* Ends with a NULL name. */
 extern const workload workloads[];

@@ -40,7 +40,10 @@ def eager(seconds: float) -> dict[str, float]:
     return {label: 1e6 / CHAIN * best_seconds(step, each) for label, step in steps.items()}
 
 
-PROBES = {"eager": eager}
+PROBES: dict[str, Callable[[float], dict[str, float]]] = {
+    "compile": lambda _: {},
+    "eager": eager,
+}
 
 
 def main() -> None:
