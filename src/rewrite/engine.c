@@ -198,6 +198,9 @@ bool rewrite_module(const rewriting *r, const rule_set *rules, ir_module *m) {
     engine e = {r, index_of(r->ct, rules), .spans_calls = rules->spans_calls && m->functions.count};
     if (rules->consumes)
         e.match = (match){.uses = ir_count_uses(m, r->scratch), .counted = m->value_count};
+    map notes = {.arena = r->scratch};
+    if (rules->survey && !rules->survey(m, &notes)) return false;
+    e.match.survey = &notes;
     for (int i = ir_body_count(m) - 1; i >= 0 && context_ok(r->ct); i--)
         (rules->consumes ? consume_region : rewrite_region)(&e, ir_body(m, i));
     return e.changed;

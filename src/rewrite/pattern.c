@@ -82,7 +82,7 @@ static term *parse_list(parser *p) {
     bool optional = !p->in_result && accept(p, '?');
     if (!parse_parts(p, t)) return NULL;
     if (t->parts.count != t->op->inputs || t->output >= op_output_count(t->op) ||
-        (optional && t->parts.count != 1))
+        (optional && !t->parts.count))
         return malformed(p, "the operator before has other inputs or outputs");
     return optional ? either(p, t, t->parts.items[0]) : t;
 }

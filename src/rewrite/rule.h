@@ -11,7 +11,7 @@
  *     2   ~0.7071    Such a constant with this value: exactly, or as its type would round it.
  *     (add p q)      The result of that operator. A commutative one matches in either order.
  *     (normalize.1 p)  Its output number 1.
- *     (reshape? p)   (reshape p), or else p itself.
+ *     (mul? p q)     (mul p q), or else p itself. It goes for any operator that has inputs.
  *     (| p q)        p, or else q. Names that only the other has stay unbound.
  *     x:p            What p matches, under the name x.
  *
@@ -25,8 +25,9 @@
 enum { MAX_PATTERN_NAMES = 32, MAX_MATCHED_NODES = 64, MAX_REPLACED = 4 };
 
 typedef struct match {
-    ir_node *root; /* It has one result. */
-    ir_builder at; /* Where new nodes go. */
+    ir_node *root;     /* It has one result. */
+    ir_builder at;     /* Where new nodes go. */
+    const map *survey; /* See rule_set. */
 
     const struct pattern *pattern;
     ir_value *values[MAX_PATTERN_NAMES];
@@ -64,6 +65,8 @@ typedef struct rule_set {
      * and has no other user. The walk goes from the end, so that the longest match wins. Such a
      * rule makes at least one node. */
     bool consumes;
+    /* May be NULL. It runs before the walk, and notes for the guards what a match cannot see. */
+    bool (*survey)(const ir_module *m, map *notes);
 } rule_set;
 
 /* These take a name without its sign. One that is unbound gives NULL, NULL and NaN. */
