@@ -1,7 +1,6 @@
 /* Compiled functions: tracing, the cache, and what a plan does with memory and variables. */
 #include "support/formulas.h"
 
-#include "backends/cpu/tile.h"
 #include "core/tensor.h"
 #include "driver/driver.h"
 
@@ -173,24 +172,14 @@ TEST(a_call_that_fails_late_changes_no_variable) {
 typedef struct figures {
     int kernels;
     size_t workspace;
-    int last_passes; /* Over each tile, in the last kernel that is a loop. */
 } figures;
-
-static int passes_in(const tile_program *p) {
-    int count = 0;
-    for (int i = 0; i < p->count; i++)
-        count += p->steps[i].code == TILE_VECTOR || p->steps[i].code == TILE_COMPOUND;
-    return count;
-}
 
 static figures figures_of(ct_function f, const ct_value *args) {
     tuple *packed = tuple_of_handles(cx, args, ct_arity(f), "test");
     program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed, NULL);
     expect_ok(cx);
     const procedure *main = program_plan(p)->main;
-    figures result = {main->step_count, main->workspace_bytes, 0};
-    for (const plan_step *s = main->steps; s < main->steps + main->step_count; s++)
-        if (s->kernel.run == tile_run) result.last_passes = passes_in(s->kernel.params);
+    figures result = {main->step_count, main->workspace_bytes};
     release(p);
     release(packed);
     return result;
@@ -258,7 +247,6 @@ TEST(an_update_is_one_kernel_that_runs_before_the_next_gradient) {
     /* Three products and an update for each layer, but for the first's input gradient; the loss,
      * its gradient, and two loops of the optimizer's scalars. */
     assert_int_equal(step.kernels, 4 * LAYERS - 1 + 4);
-    assert_int_equal(step.last_passes, 1);
     assert_in_range(step.workspace, WEIGHT_BYTES, 2 * WEIGHT_BYTES);
 }
 

@@ -1,5 +1,4 @@
-/* Adam and AdamW. The CPU's kernels have a loop for each of the two expressions, as they are spelt
- * here.
+/* Adam and AdamW. The compiler finds their formulas, and makes each parameter's one kernel.
  *
  * An average that starts at 0 has reached only 1 - beta^steps of its weight. Parameters differ in
  * their steps, since some are frozen or left out at times. So each keeps those weights, as the

@@ -40,6 +40,7 @@ static const op_def *const *const families[] = {
     cross_entropy_ops,
     /* The compiler's own. */
     sparse_ops,
+    adam_ops,
     region_ops,
     control_ops,
     box_ops,

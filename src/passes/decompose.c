@@ -19,11 +19,13 @@ static bool decompose(ir_node *node, void *user) {
     pass_state *p = user;
     ct_context *ct = p->ct;
     if (!node->op->decompose || ct->device->keeps(ct->device, node)) return true;
+    ct_tensor *in = ARENA_NEW(&p->scratch, ct_tensor, node->input_count + node->output_count);
+    if (!in) return false;
+    ct_tensor *out = in + node->input_count;
     ir_refresh(node);
     trace t;
     trace_resume(ct, &t, ir_before(node), NULL);
     ct_scope scope = ct_scope_open(ct);
-    ct_tensor in[OP_MAX_INPUTS], out[OP_MAX_OUTPUTS] = {0};
     for (int i = 0; i < node->input_count; i++)
         in[i] = handle_new(ct, trace_wrap(ct, node->inputs[i]));
     bool checking = set_checking(ct, false);

@@ -33,6 +33,8 @@ const pass *const optimizing_passes[] = {
     &pass_transpose_products,
 
     /* On the whole step, with its algebra settled. */
+    &pass_fuse_adam,
+    &pass_decompose,
     &pass_dead_code,
     NULL,
 };
@@ -44,10 +46,7 @@ const pass *const plain_passes[] = {
 };
 
 const pass *const fusing_passes[] = {
-    &pass_lift_captures,
-    &pass_fuse_products,
-    &pass_fuse_loops,
-    NULL,
+    &pass_lift_captures, &pass_merge_updates, &pass_fuse_products, &pass_fuse_loops, NULL,
 };
 
 const pass *const lowering_passes[] = {&pass_lift_captures, NULL};

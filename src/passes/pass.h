@@ -61,12 +61,14 @@ extern const pass pass_specialize;
 extern const pass pass_simplify_control;
 extern const pass pass_loop_products;
 extern const pass pass_transpose_products;
+extern const pass pass_fuse_adam;
 /* Constant folding and algebra. */
 extern const pass pass_simplify;
 extern const pass pass_common_subexpressions;
 extern const pass pass_dead_code;
 /* Closure conversion for regions. No pass that comes after it may add a capture. */
 extern const pass pass_lift_captures;
+extern const pass pass_merge_updates;
 extern const pass pass_fuse_products;
 /* Joins elementwise work, reductions and views into loops. */
 extern const pass pass_fuse_loops;

@@ -25,10 +25,6 @@ static double next_argument(reader *r) {
 }
 
 static double evaluate_operator(reader *r) {
-    if (accept(r, "store ")) {
-        double *stored = &r->letters[*r->text++ - 'a'];
-        return *stored = next_argument(r);
-    }
     const char *name = r->text;
     r->text += strcspn(name, " ");
     double a = next_argument(r), b = *r->text == ' ' ? next_argument(r) : 0;
@@ -37,9 +33,7 @@ static double evaluate_operator(reader *r) {
     if (accept(&op, "add ")) return a + b;
     if (accept(&op, "sub ")) return a - b;
     if (accept(&op, "mul ")) return a * b;
-    if (accept(&op, "div ")) return a / b;
     if (accept(&op, "square ")) return a * a;
-    if (accept(&op, "sqrt ")) return sqrt(a);
     if (accept(&op, "mul_zero ")) return a == 0 && isnan(a * b) ? 0 : a * b;
     fail_msg("no reference for the operator at \"%s\"", name);
     return 0;
@@ -65,8 +59,6 @@ typedef struct call {
 } call;
 
 static bool is_array(char letter) { return letter < COMPOUND_FIRST_SCALAR; }
-static bool is_stored(char letter) { return letter >= COMPOUND_FIRST_STORE; }
-static bool is_scalar(char letter) { return !is_array(letter) && !is_stored(letter); }
 
 static bool has_letter(const char *formula, char letter) {
     return strstr(formula, (char[]){' ', letter, ' ', 0}) ||
@@ -89,7 +81,7 @@ static call call_new(const variant *v, const compound_entry *e, int64_t count, r
         if (!has_letter(e->formula, letter)) continue;
         assert_true(c.arg_count < COMPOUND_MAX_ARGS);
         c.letters[c.arg_count] = letter;
-        c.args[c.arg_count++] = awkward_numbers(v, is_scalar(letter) ? 1 : count, r);
+        c.args[c.arg_count++] = awkward_numbers(v, is_array(letter) ? count : 1, r);
     }
     return c;
 }
@@ -101,37 +93,30 @@ static void expect_same(const call *c, const void *data, int64_t i, double want)
              c->v->dtype, (int)i, (int)c->count, got, want);
 }
 
-static void check_element(const call *c, const void *out, void *const *args, int64_t i) {
+static void check_element(const call *c, const void *out, int64_t i) {
     reader r = {.text = c->e->formula, .dtype = c->v->dtype};
     for (int j = 0; j < c->arg_count; j++)
         r.letters[c->letters[j] - 'a'] =
-            get_real(c->v, c->args[j].data, is_scalar(c->letters[j]) ? 0 : i);
+            get_real(c->v, c->args[j].data, is_array(c->letters[j]) ? i : 0);
     expect_same(c, out, i, evaluate(&r));
     assert_string_equal(r.text, "");
-    for (int j = 0; j < c->arg_count; j++)
-        if (is_stored(c->letters[j])) expect_same(c, args[j], i, r.letters[c->letters[j] - 'a']);
 }
 
-/* Result number `result` goes over argument `array`. It is an argument too, or one past them for
- * `out`. */
-static void check_in_place(const call *c, int array, int result) {
-    buffer out = buffer_new((size_t)c->count * c->v->size), shared = buffer_new(out.bytes);
-    void *args[COMPOUND_MAX_ARGS + 1];
+/* The result goes over argument `array`. */
+static void check_in_place(const call *c, int array) {
+    buffer out = buffer_new((size_t)c->count * c->v->size);
+    void *args[COMPOUND_MAX_ARGS];
     for (int j = 0; j < c->arg_count; j++) args[j] = c->args[j].data;
-    args[c->arg_count] = out.data;
-    args[result] = args[array] = memcpy(shared.data, c->args[array].data, out.bytes);
+    args[array] = memcpy(out.data, c->args[array].data, out.bytes);
 
-    c->e->run(args[c->arg_count], args, (size_t)c->count);
-    for (int64_t i = 0; i < c->count; i++) check_element(c, args[c->arg_count], args, i);
+    c->e->run(out.data, args, (size_t)c->count);
+    for (int64_t i = 0; i < c->count; i++) check_element(c, out.data, i);
     buffer_free(out);
-    buffer_free(shared);
 }
 
 static void check_call(const call *c) {
     for (int array = 0; array < c->arg_count && is_array(c->letters[array]); array++)
-        for (int result = 0; result <= c->arg_count; result++)
-            if (result == c->arg_count || is_stored(c->letters[result]))
-                check_in_place(c, array, result);
+        check_in_place(c, array);
 }
 
 /* Every tail of the widest vector, after zero, one and several whole ones. */

@@ -2,6 +2,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/tile.h"
 #include "core/reference.h"
+#include "ops/adam.h"
 #include "ops/ops.h"
 
 static void run_plain(const void *params, const launch *l) {
@@ -61,15 +62,24 @@ static bool has_empty_input(const ir_node *node) {
     return false;
 }
 
+static bool lower_adam(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out) {
+    const adam_attrs *attrs = node->attrs;
+    int64_t *lengths = ARENA_NEW(a, int64_t, attrs->updates);
+    for (int64_t i = 0; lengths && i < attrs->updates; i++)
+        lengths[i] = type_count(&node->outputs[i * ADAM_OUTPUTS]->type);
+    const float_kernels *kernels = kernels_for(cpu->level, node->outputs[0]->type.dtype);
+    return lengths && kernels->adam(&(adam_problem){*attrs, lengths}, cpu->threads, a, out);
+}
+
 bool cpu_keeps(device *d, const ir_node *node) {
-    (void)d, (void)node;
-    return false;
+    return ((const cpu_device *)d)->level && node->op == &op_fused_adam;
 }
 
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     const cpu_device *cpu = (cpu_device *)d;
     if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
+    if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
     const ir_node *product = ir_region_of(node, 0)->first;
     return lower_tuned(cpu, product, epilogue_of(node), a, out);

@@ -21,7 +21,7 @@ typedef enum tile_code {
     TILE_SCATTER,    /* Copies args[0] to there. */
     TILE_INDEX,      /* Lists its offsets. */
     TILE_VECTOR,     /* Calls `loop`. */
-    TILE_COMPOUND,   /* Calls `compound`, which may also write to some of its arguments. */
+    TILE_COMPOUND,   /* Calls `compound`. */
     TILE_ELEMENTS,   /* Calls the operator's plain function on each element. */
     TILE_SAME,       /* Is args[0]. */
     TILE_SPREAD,     /* Repeats args[0] along each row. */

@@ -36,12 +36,9 @@ static bool match_argument(const matcher *m, const tile_step *user, int i, match
         bool scalar = *found->text >= COMPOUND_FIRST_SCALAR;
         return scalar == (user->uniform >> i & 1) && bind_letter(found, step);
     }
-    /* A value inside a compound comes too late for any other step. */
-    if (m->uses[step] != 1) return false;
-    const tile_step *s = &m->steps[step];
-    if (s->buffer < 0) return match_operator(m, s, found);
-    return accept(found, "(store ") && bind_letter(found, step) && accept(found, " ") &&
-           match_operator(m, s, found) && accept(found, ")");
+    /* A value inside a compound reaches no other step, and no memory. */
+    return m->uses[step] == 1 && m->steps[step].buffer < 0 &&
+           match_operator(m, &m->steps[step], found);
 }
 
 /* Leaves `found` as it was if it fails. */
@@ -62,18 +59,17 @@ static bool match_operator(const matcher *m, const tile_step *s, match *found) {
 }
 
 static bool is_input(const match *found, int step) {
-    for (int i = 0; i < COMPOUND_FIRST_STORE - 'a'; i++)
+    for (int i = 0; i < LETTERS; i++)
         if (found->letters[i] == step) return true;
     return false;
 }
 
-/* All that is left to a step that is stored is to find the place for it. */
 static void retire_inner_steps(const matcher *m, const tile_step *s, const match *found) {
     for (int i = 0; i < s->arg_count; i++) {
         if (is_input(found, s->args[i])) continue;
         tile_step *inner = &m->steps[s->args[i]];
         retire_inner_steps(m, inner, found);
-        inner->code = inner->buffer < 0 ? TILE_SKIP : TILE_POINT;
+        inner->code = TILE_SKIP;
         inner->arg_count = 0;
     }
 }

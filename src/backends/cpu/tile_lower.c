@@ -272,7 +272,6 @@ static bool may_overwrite(const void *params, int input, int output) {
     while (p->steps[writer].buffer != p->input_count + output) writer++;
     const tile_step *out = &p->steps[writer];
     if (out->reduced) return false;
-    if (out->code == TILE_POINT) writer = out->last_use; /* A compound stores it. */
     for (int i = 0; i < p->count; i++) {
         const tile_step *s = &p->steps[i];
         if (s->buffer != input) continue;

@@ -4,6 +4,7 @@
 #define COTAN_BACKENDS_CPU_KERNELS_H
 
 #include "base/arena.h"
+#include "device/adam.h"
 #include "device/kernel.h"
 #include "device/problem.h"
 
@@ -22,15 +23,14 @@ typedef struct loop_entry {
     vector_loop run;
 } loop_entry;
 
-enum { COMPOUND_MAX_ARGS = 14, COMPOUND_FIRST_SCALAR = 'p', COMPOUND_FIRST_STORE = 'x' };
+enum { COMPOUND_MAX_ARGS = 4, COMPOUND_FIRST_SCALAR = 'p' };
 
 /* Several operators on one float type, rounded exactly as they are one by one. `args` has a pointer
- * for each letter of the formula, in alphabetical order. Any result may overwrite any array. */
+ * for each letter of the formula, in alphabetical order. `out` may be any of the arrays. */
 typedef void (*compound_loop)(void *out, void *const *args, size_t count);
 
 /* In a formula such as "(add (mul a p) b)", the letters from a are arrays and those from p are
- * scalars. "(store x ...)" also writes the value inside it, to one of the letters from x. In the
- * table, a formula comes before any other that matches a part of it. */
+ * scalars. In the table, a formula comes before any other that matches a part of it. */
 typedef struct compound_entry {
     const char *formula;
     compound_loop run;
@@ -48,7 +48,7 @@ typedef struct reduce_entry {
  *
  * The functions choose a method, a blocking and a split over at most `threads` threads, and put the
  * parameters in the arena. They return false only when that fails. Every size in a problem is at
- * least 1. The output never overlaps an input, and all of it is written. */
+ * least 1. An output overlaps an input only as may_overwrite allows, and all of it is written. */
 typedef struct float_kernels {
     const loop_entry *loops, *mixed_loops; /* From reals to reals, and all others. */
     const compound_entry *compounds;
@@ -56,6 +56,7 @@ typedef struct float_kernels {
     bool (*matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
     bool (*conv)(const conv_problem *p, int threads, arena *a, kernel *out);
     bool (*pool)(const pool_problem *p, int threads, arena *a, kernel *out);
+    bool (*adam)(const adam_problem *p, int threads, arena *a, kernel *out);
 } float_kernels;
 
 typedef struct cpu_level {

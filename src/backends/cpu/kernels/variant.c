@@ -9,4 +9,5 @@ const float_kernels SYMBOL(kernels) = {
     .matmul = SYMBOL(prepare_matmul),
     .conv = SYMBOL(prepare_conv),
     .pool = SYMBOL(prepare_pool),
+    .adam = SYMBOL(prepare_adam),
 };

@@ -12,5 +12,6 @@ extern const reduce_entry SYMBOL(reductions)[];
 bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_conv)(const conv_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_pool)(const pool_problem *p, int threads, arena *a, kernel *out);
+bool SYMBOL(prepare_adam)(const adam_problem *problem, int threads, arena *a, kernel *out);
 
 #endif
