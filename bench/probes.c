@@ -29,6 +29,7 @@ static const struct {
 } probes[] = {
     {"compile", probe_compile},
     {"eager", probe_eager},
+    {"adamw", probe_adamw},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };

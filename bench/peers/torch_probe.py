@@ -9,6 +9,7 @@ from torch import Tensor
 from bench.peers.timing import Step, make_parser, time_step
 
 CHAIN = 1000
+ADAMW_PARAMETERS = 1 << 24
 
 
 def best_seconds(step: Step, seconds: float) -> float:
@@ -40,7 +41,16 @@ def eager(seconds: float) -> dict[str, float]:
     return {label: 1e6 / CHAIN * best_seconds(step, each) for label, step in steps.items()}
 
 
+def adamw(seconds: float) -> dict[str, float]:
+    parameter = torch.rand(ADAMW_PARAMETERS, requires_grad=True)
+    parameter.grad = torch.rand(ADAMW_PARAMETERS)
+    optimizer = torch.optim.AdamW([parameter], fused=True)
+    optimizer.step()
+    return {"step, ms": 1e3 * best_seconds(optimizer.step, seconds)}
+
+
 PROBES: dict[str, Callable[[float], dict[str, float]]] = {
+    "adamw": adamw,
     "compile": lambda _: {},
     "eager": eager,
 }
