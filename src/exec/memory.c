@@ -35,6 +35,7 @@ static size_t take(planner *p, size_t bytes) {
     for (int i = 0; i < p->hole_count; i++) {
         size_t size = p->holes[i].end - p->holes[i].start;
         if (size >= bytes && size < p->holes[best].end - p->holes[best].start) best = i;
+        if (size == bytes) break;
     }
     size_t offset = p->holes[best].start;
     p->live_bytes += bytes;
@@ -44,12 +45,24 @@ static size_t take(planner *p, size_t bytes) {
     return offset;
 }
 
+/* The first hole that ends at `offset` or later. */
+static int hole_near(const planner *p, size_t offset) {
+    int low = 0, high = p->hole_count - 1;
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+        if (p->holes[middle].end < offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static void give_back(planner *p, size_t offset, size_t bytes) {
     if (!bytes || p->g->workspace_bytes > LARGEST_WORKSPACE) return;
     hole freed = {offset, offset + align_up(bytes, CACHE_LINE)};
     p->live_bytes -= freed.end - freed.start;
-    int at = 0;
-    while (p->holes[at].end < freed.start) at++;
+    int at = hole_near(p, freed.start);
     if (p->holes[at].end == freed.start) {
         freed.start = p->holes[at].start;
         remove_hole(p, at);

@@ -52,26 +52,36 @@ static void run_one(pass_state *p, const pass *which) {
         ct_fail(p->ct, CT_ERROR_UNSUPPORTED,
                 "this program cannot run with the pass %s switched off", which->name);
     if (ct_failed(p->ct)) return;
-    for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
+    for (int i = 0; p->changed && i < ir_body_count(p->module); i++)
+        ir_refresh_all(ir_body(p->module, i));
     if (p->how->observe)
         p->how->observe(p->how->user, which, p->module, p->changed, seconds_now() - start);
     if (validate_every_pass) validate(p, which->name);
 }
 
+static bool run_until_settled(pass_state *p, const pass *const *passes);
+
 /* Returns whether anything has changed. */
-static bool run_list(pass_state *p, const pass *const *passes) {
+static bool run_unless_off(pass_state *p, const pass *which) {
+    if (ct_failed(p->ct) || (is_off(p, which) && !which->lowers)) return false;
+    p->changed = false;
+    if (which->repeat)
+        p->changed = run_until_settled(p, which->repeat);
+    else
+        run_one(p, which);
+    if (context_ok(p->ct)) dump(p, which);
+    arena_free(&p->scratch);
+    return p->changed;
+}
+
+/* It stops as soon as each pass in turn has found nothing, wherever in the list that is. */
+static bool run_until_settled(pass_state *p, const pass *const *passes) {
+    int count = 0;
+    while (passes[count]) count++;
     bool changed = false;
-    for (; *passes && context_ok(p->ct); passes++) {
-        const pass *which = *passes;
-        if (is_off(p, which) && !which->lowers) continue;
-        p->changed = false;
-        for (int round = 0; which->repeat && round < MAX_ROUNDS && run_list(p, which->repeat);
-             round++)
-            changed = true;
-        if (!which->repeat) run_one(p, which);
-        changed |= p->changed;
-        if (context_ok(p->ct)) dump(p, which);
-        arena_free(&p->scratch);
+    for (int i = 0, quiet = 0; quiet < count && i < MAX_ROUNDS * count; i++) {
+        quiet = run_unless_off(p, passes[i % count]) ? 0 : quiet + 1;
+        changed |= !quiet;
     }
     return changed;
 }
@@ -79,7 +89,7 @@ static bool run_list(pass_state *p, const pass *const *passes) {
 bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const compilation *how) {
     pass_state p = {ct, m, how ? how : &(compilation){0}, .scratch = {.env = &ct->env},
                     .promoted = {.arena = &m->arena}};
-    run_list(&p, passes);
+    for (; *passes; passes++) run_unless_off(&p, *passes);
     validate(&p, "the passes");
     return context_ok(ct);
 }

@@ -31,7 +31,7 @@ typedef struct pass_state {
     ir_module *module;
     const compilation *how;
     arena scratch; /* Freed after each pass. */
-    bool changed;  /* By the present pass. */
+    bool changed;  /* By the present pass. Only then are its replacements followed. */
     map promoted;  /* What promote_variables has worked out about each function. */
 } pass_state;
 
