@@ -69,6 +69,12 @@ CT_API ct_function ct_hvp(ct_function f, const ct_grad_options *options);
  * that `f` captures. */
 CT_API ct_function ct_custom_gradient(ct_function f, ct_function rule);
 
+/* `f`, but a gradient stores only what goes into a call, and computes the values inside it again
+ * when the backward pass gets there. Without a gradient it is `f`. Random draws come out the same,
+ * and assignments, prints and host calls happen once. So it is an error if the backward pass needs
+ * the result of a host call inside `f` that is not pure. The tape compiles `f`, as ct_jit does. */
+CT_API ct_function ct_recompute(ct_function f);
+
 /* (guess, parameters) -> solver(guess, parameters), a tensor x for which residual(x, parameters) is
  * zero. The gradient for the parameters comes from the implicit function theorem, so the solver is
  * never differentiated and may start from the answer. It solves a dense system of the size of x. */

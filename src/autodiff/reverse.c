@@ -112,8 +112,8 @@ static void pull_back_unpack(sweep *s, ir_node *node) {
     add_cotangent(s, node->inputs[0], emit_pack(s->at, &parts));
 }
 
-static void pull_back_add_boxes(sweep *s, ir_node *node) {
-    for (int i = 0; i < 2; i++)
+static void pass_to_inputs(sweep *s, ir_node *node) {
+    for (int i = 0; i < node->input_count; i++)
         add_cotangent(s, node->inputs[i], cotangent_of(s, node->outputs[0]));
 }
 
@@ -134,7 +134,8 @@ static void pull_back(sweep *s, ir_node *node) {
         {&op_switch, pull_back_switch},       {&op_while, pull_back_loop},
         {&op_scan, pull_back_loop},           {&op_call, pull_back_call},
         {&op_pack, pull_back_pack},           {&op_unpack, pull_back_unpack},
-        {&op_add_boxes, pull_back_add_boxes},
+        {&op_add_boxes, pass_to_inputs},      {&op_barrier, pass_to_inputs},
+        {&op_recompute, pull_back_recompute},
     };
     if (node->op->grad || node->op == &op_custom) {
         trace_rule(s, node, node->op->grad ? run_builtin_rule : run_custom_rule);
@@ -145,16 +146,18 @@ static void pull_back(sweep *s, ir_node *node) {
         structural[i].rule(s, node);
         return;
     }
-    fail_without_rule(context_error(s->r->ct), node->op == &op_host
-                                                   ? ((host_attrs *)node->attrs)->routine->name
-                                                   : node->op->name);
+    bool is_host = node->op == &op_host || node->op == &op_spent_host;
+    fail_without_rule(context_error(s->r->ct),
+                      is_host ? ((host_attrs *)node->attrs)->routine->name : node->op->name);
 }
 
-bool sweep_from(sweep *s, ir_node *last) {
-    for (ir_node *node = last; node && context_ok(s->r->ct); node = node->previous)
+bool sweep_until(sweep *s, ir_node *last, const ir_node *end) {
+    for (ir_node *node = last; node != end && context_ok(s->r->ct); node = node->previous)
         if (is_reached(s, node)) pull_back(s, node);
     return context_ok(s->r->ct);
 }
+
+bool sweep_from(sweep *s, ir_node *last) { return sweep_until(s, last, NULL); }
 
 /* A gradient flows through what depends on `wrt` and is also depended on by a seeded result. */
 static bool find_needed(reverser *r, const reversal *job) {

@@ -27,6 +27,8 @@ void inherit_needs(reverser *r, const map *copies);
 sweep sweep_into(reverser *r, ir_region *backward);
 /* From `last` back to the first node of its region. */
 bool sweep_from(sweep *s, ir_node *last);
+/* The same, but it stops short of `end`. */
+bool sweep_until(sweep *s, ir_node *last, const ir_node *end);
 
 static inline ir_value *cotangent_of(const sweep *s, const ir_value *value) {
     return map_get(&s->cotangents, value);
@@ -48,5 +50,6 @@ map needed_captures(reverser *r, const ir_node *node);
 void pull_back_switch(sweep *s, ir_node *node);
 void pull_back_loop(sweep *s, ir_node *node);
 void pull_back_call(sweep *s, ir_node *node);
+void pull_back_recompute(sweep *s, ir_node *node);
 
 #endif

@@ -102,6 +102,21 @@ const op_def op_while = {
     .verify = verify_loop,
 };
 
+static bool verify_recompute(const ir_node *node) {
+    return verify_plain(node, ir_region_of(node, 0));
+}
+
+const op_def op_recompute = {.name = "recompute", .has_regions = true, .verify = verify_recompute};
+
+/* With no `infer`, it is never folded, matched or hoisted. */
+static bool verify_barrier(const ir_node *node) {
+    if (node->input_count != 1 || node->output_count != 1 || ir_has_token(node))
+        return malformed(node, "it must take and give one value");
+    return ir_expect_type(node, "output", 0, node->outputs[0], &node->inputs[0]->type);
+}
+
+const op_def op_barrier = {.name = "barrier", .flags = OP_ALIAS, .verify = verify_barrier};
+
 bool check_branch(error *e, int64_t index, size_t count) {
     return (index >= 0 && (uint64_t)index < count) ||
            fail(e, CT_ERROR_INDEX, "switch: index %" PRId64 " is out of range for %zu choices",
@@ -188,6 +203,9 @@ static bool verify_host(const ir_node *node) {
 const op_def op_host = {
     .name = "host", .flags = OP_FALLIBLE, .attrs = &host_schema, .verify = verify_host};
 
+const op_def op_spent_host = {
+    .name = "spent_host", .flags = OP_FALLIBLE, .attrs = &host_schema, .verify = verify_host};
+
 static const attr_schema custom_schema = {sizeof(custom_attrs),
                                           {ATTR_FIELD(custom_attrs, rule, ATTR_OBJECT)}};
 
@@ -199,4 +217,5 @@ static bool verify_custom(const ir_node *node) {
 const op_def op_custom = {
     .name = "custom", .has_regions = true, .attrs = &custom_schema, .verify = verify_custom};
 
-op_family control_ops = {&op_call, &op_switch, &op_scan, &op_while, &op_host, &op_custom, NULL};
+op_family control_ops = {&op_call,    &op_switch, &op_scan,       &op_while,  &op_recompute,
+                         &op_barrier, &op_host,   &op_spent_host, &op_custom, NULL};

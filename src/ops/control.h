@@ -30,11 +30,18 @@ extern const op_def op_scan;
 /* Runs as long as its first carry after the token is true. */
 extern const op_def op_while;
 
+/* Computes its region, which takes a token and captures the rest. Its backward pass computes that
+ * again, in place of storing its values. */
+extern const op_def op_recompute;
+/* Its input, as a value that no pass takes for any other, and whose readers keep their place in
+ * the schedule. It costs no kernel. */
+extern const op_def op_barrier;
+
 static inline bool is_loop(const ir_node *node) {
     return node->op == &op_while || node->op == &op_scan;
 }
 static inline bool is_control(const ir_node *node) {
-    return is_loop(node) || node->op == &op_switch;
+    return is_loop(node) || node->op == &op_switch || node->op == &op_recompute;
 }
 static inline loop_attrs *loop_of(const ir_node *node) { return node->attrs; }
 static inline int carries_of(const ir_node *node) {
@@ -72,6 +79,8 @@ typedef struct host_attrs {
 } host_attrs;
 
 extern const op_def op_host;
+/* Stands for the results of a host call that must not run again. It is an error unless dead. */
+extern const op_def op_spent_host;
 
 /* A user's gradient rule. `trace` adds it to the open trace, and sets dx[i], or leaves it NULL for
  * zero. The arrays leave out tokens, and have `outputs` outputs. */

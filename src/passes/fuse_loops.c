@@ -3,13 +3,14 @@
  * joining and merging open groups never makes a cycle, and the walk takes linear time.
  *
  * Closing on first use also keeps the backward pass out of the forward pass's loops, where it would
- * only make more values to store. */
+ * only make more values to store. For the same reason no group reaches past a barrier. */
 #include "passes/outline.h"
 
 typedef struct group {
     shape domain;
     axis_set reduced; /* The axes of all its reductions. */
     int size;
+    int barriers; /* How many come before it. */
     bool closed;
     struct group *merged_into;
     list members; /* Filled in once the groups are final. */
@@ -19,6 +20,7 @@ typedef struct fuser {
     outliner outliner;
     group **groups; /* By node id, for the nodes from before the pass. */
     group *scalars; /* The latest group of single elements. */
+    int barriers;
 } fuser;
 
 static group *group_of(const fuser *f, const ir_node *node) {
@@ -74,7 +76,7 @@ static void absorb(group *into, group *g) {
 }
 
 static void join(fuser *f, const ir_node *node, group *own) {
-    *own = (group){*domain_of(node), reduced_axes(node), .size = 1};
+    *own = (group){*domain_of(node), reduced_axes(node), .size = 1, .barriers = f->barriers};
     /* Work on the results of reductions runs in their loop, so it takes that loop's domain. */
     for (int i = 0; i < node->input_count; i++) {
         group *g = group_of(f, node->inputs[i]->node);
@@ -97,9 +99,12 @@ static void join(fuser *f, const ir_node *node, group *own) {
 static bool form_groups(fuser *f, const ir_region *r) {
     IR_EACH_NODE (node, r) {
         bool fusible = is_fusible(node);
+        f->barriers += node->op == &op_barrier;
         for (int i = 0; i < node->input_count; i++) {
             group *g = group_of(f, node->inputs[i]->node);
-            if (g && !(fusible && can_follow(g, node->inputs[i], node))) g->closed = true;
+            if (g &&
+                !(fusible && g->barriers == f->barriers && can_follow(g, node->inputs[i], node)))
+                g->closed = true;
         }
         if (!fusible) continue;
         group *own = ARENA_NEW(&f->outliner.p->scratch, group, 1);

@@ -72,7 +72,16 @@ static bool add_empty_box(ir_node *node) {
     return false;
 }
 
+/* A constant takes no workspace, and is worth more where it can be seen. */
+static bool drop_constant_barrier(ir_node *node) {
+    if (!literal_of(node->inputs[0])) return false;
+    ir_replace(node->outputs[0], node->inputs[0]);
+    ir_remove(node);
+    return true;
+}
+
 static bool simplify(ir_node *node) {
+    if (node->op == &op_barrier) return drop_constant_barrier(node);
     if (node->op == &op_switch) return take_known_branch(node) || forward_common_results(node);
     if (node->op == &op_unpack) return unpack_known_box(node);
     if (node->op == &op_add_boxes) return add_empty_box(node);

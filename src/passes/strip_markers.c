@@ -1,7 +1,7 @@
 #include "passes/pass.h"
 
 static bool strip(ir_node *node, void *user) {
-    if (node->op == &op_custom) {
+    if (node->op == &op_custom || node->op == &op_recompute) {
         ir_splice(node, ir_region_of(node, 0));
     } else if (node->op == &op_stop_gradient) {
         ir_replace(node->outputs[0], node->inputs[0]);
