@@ -4,6 +4,7 @@
 #include "support/passes.h"
 #include "support/syntax.h"
 #include "support/taped.h"
+#include "support/workspace.h"
 
 #include <stdio.h>
 
@@ -37,6 +38,7 @@ static void prepare(trial *t, int seed, census *seen) {
     for (int i = 0; i < VARIABLES; i++)
         t->world.variables[i] = ct_variable_new("v", t->start[INPUTS + i]);
     t->world.reports = 0;
+    t->world.marks_functions = false;
     t->expected = interpret_program(&t->program, (const double *)start, seen);
     t->function = program_function(&t->program, &t->world);
 }
@@ -141,6 +143,26 @@ static void check_tape(trial *t) {
     expect_tape_agrees(f, t->start, EVERY_MODE, 1, tolerance, t->name);
 }
 
+static void check_marks(trial *t) {
+    ct_function f = function_of(ARITY, objective_from_start, t);
+    ct_value expected = ct_call(grad_wrt(f, CT_WRT_ARGUMENTS), t->start, ARITY);
+    t->world.reports = 0;
+    t->world.marks_functions = true;
+    t->function = program_function(&t->program, &t->world);
+    expect_close(ct_call(grad_wrt(f, CT_WRT_ARGUMENTS), t->start, ARITY), expected, tolerance,
+                 t->name);
+    expect_effects(t);
+}
+
+static void check_budget(trial *t) {
+    ct_function gradient = grad_wrt(function_of(ARITY, objective_from_start, t), CT_WRT_ARGUMENTS);
+    ct_value expected = ct_call(gradient, t->start, ARITY);
+    t->world.reports = 0;
+    ct_function tight = with_budget(gradient, least_budget(gradient, t->start, ARITY));
+    expect_close(ct_call(tight, t->start, ARITY), expected, 0, t->name);
+    expect_effects(t);
+}
+
 TEST(eager_programs_match_the_interpreter) { check_programs(check_eager); }
 
 TEST(compiled_programs_match_the_interpreter) { check_programs(check_compiled); }
@@ -155,6 +177,10 @@ TEST(the_tape_gives_the_same_gradients) { check_programs(check_tape); }
 
 TEST(any_pass_may_be_off) { check_programs(check_passes); }
 
+TEST(marking_every_function_changes_no_gradient_or_effect) { check_programs(check_marks); }
+
+TEST(nor_does_the_least_memory_budget) { check_programs(check_budget); }
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(eager_programs_match_the_interpreter),
@@ -162,6 +188,8 @@ int main(void) {
         CASE(a_gradient_sees_variables_at_the_call_and_keeps_the_effects),
         CASE(two_derivatives_match_finite_differences),
         CASE(the_tape_gives_the_same_gradients),
+        CASE(marking_every_function_changes_no_gradient_or_effect),
+        CASE(nor_does_the_least_memory_budget),
         CASE(any_pass_may_be_off),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include "exec/procedure.h"
 #include "ops/control.h"
+#include "ops/indexing.h"
 
 typedef struct builder {
     task_graph *g;
@@ -16,13 +17,13 @@ static buffer buffer_for(const ir_value *value) {
     return (buffer){.bytes = storage_bytes(&value->type), .is_box = value->type.kind == TYPE_BOX};
 }
 
-static buffer *add_buffer(task_graph *g, buffer initial) {
+buffer *graph_add_buffer(task_graph *g, buffer initial) {
+    initial.id = g->buffers.count;
     buffer *b = arena_copy(g->arena, &initial, 1, sizeof initial);
     return b && list_push(g->arena, &g->buffers, b) ? b : NULL;
 }
 
-/* Takes a task whose kernel and operands are filled in. */
-static bool add_task(task_graph *g, task *t) {
+bool graph_add_task(task_graph *g, task *t) {
     for (int i = 0; i < t->input_count; i++) {
         buffer *b = t->operands[i];
         if (!is_first_use(t, i)) continue;
@@ -34,7 +35,7 @@ static bool add_task(task_graph *g, task *t) {
     return list_push(g->arena, &g->tasks, t);
 }
 
-static task *new_task(task_graph *g, int inputs, int outputs) {
+task *graph_new_task(task_graph *g, int inputs, int outputs) {
     task *t = ARENA_NEW(g->arena, task, 1);
     buffer **operands = ARENA_NEW(g->arena, buffer *, inputs + outputs);
     if (!t || !operands) return NULL;
@@ -54,7 +55,7 @@ static void run_copy(const void *params, const launch *l) {
 
 bool graph_add_copy(task_graph *g, buffer *from, buffer *to) {
     if (!from->bytes) return true;
-    task *t = new_task(g, 1, 1);
+    task *t = graph_new_task(g, 1, 1);
     copy_params *params = ARENA_NEW(g->kernel_arena, copy_params, 1);
     if (!t || !params) return false;
     *params = (copy_params){g->device, from->bytes};
@@ -62,7 +63,7 @@ bool graph_add_copy(task_graph *g, buffer *from, buffer *to) {
                              : (kernel){.name = "copy", .run = run_copy, .params = params};
     t->operands[0] = from;
     t->operands[1] = to;
-    return add_task(g, t);
+    return graph_add_task(g, t);
 }
 
 void graph_reset_readers(task_graph *g) {
@@ -77,7 +78,7 @@ void graph_reset_readers(task_graph *g) {
 static buffer *claim(builder *b, const ir_value *value) {
     buffer *own = buffer_of(b, value);
     if (own->kind == BUFFER_TEMPORARY && !own->destination) return own;
-    buffer *copy = add_buffer(b->g, buffer_for(value));
+    buffer *copy = graph_add_buffer(b->g, buffer_for(value));
     return copy && graph_add_copy(b->g, own, copy) ? copy : NULL;
 }
 
@@ -111,25 +112,50 @@ static bool lower(task_graph *g, const ir_node *node, task *t) {
         t->kernel = (kernel){.name = node->op->name, .run = run_host, .params = node};
         return true;
     }
+    if (node->op == &op_spent_host)
+        return fail(&g->arena->env->error, CT_ERROR_UNSUPPORTED,
+                    "recompute: the backward pass needs the result of the host call %s, which "
+                    "must not run twice; make it pure, or call it outside the marked function",
+                    ((const host_attrs *)node->attrs)->routine->name);
     return box_kernel(node, &t->kernel) ||
            g->device->lower(g->device, node, g->kernel_arena, &t->kernel);
 }
 
+/* Indices that have passed a check will pass it again. So the gradient of an embedding, which comes
+ * last, does not hold up the updates of all the other parameters. */
+static bool can_fail(const builder *b, const ir_node *node) {
+    int64_t bound = index_bound(node);
+    if (!bound) return node->op->flags & OP_FALLIBLE;
+    buffer *indices = buffer_of(b, node->inputs[1]);
+    if (indices->checked_bound && indices->checked_bound <= bound) return false;
+    indices->checked_bound = bound;
+    return true;
+}
+
+static bool reads_barrier(const ir_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        for (const ir_node *n = node->inputs[i]->node; n && n->op->flags & OP_ALIAS;
+             n = n->inputs[0]->node)
+            if (n->op == &op_barrier) return true;
+    return false;
+}
+
 /* A token is a buffer of no bytes, so it orders tasks as any other does. */
 static bool add_kernel(builder *b, const ir_node *node) {
-    task *t = new_task(b->g, node->input_count, node->output_count);
+    task *t = graph_new_task(b->g, node->input_count, node->output_count);
     if (!t) return false;
     for (int i = 0; i < node->input_count; i++) t->operands[i] = buffer_of(b, node->inputs[i]);
     bool writes = false;
     for (int i = 0; i < node->output_count; i++) {
         buffer *out = t->operands[node->input_count + i] =
-            add_buffer(b->g, buffer_for(node->outputs[i]));
+            graph_add_buffer(b->g, buffer_for(node->outputs[i]));
         if (!out || !map_put(&b->buffers, node->outputs[i], out)) return false;
         writes |= out->bytes > 0;
     }
     t->node = node;
-    t->fallible = node->op->flags & OP_FALLIBLE;
-    return (!writes && !t->fallible) || (lower(b->g, node, t) && add_task(b->g, t));
+    t->fallible = can_fail(b, node);
+    t->keeps_place = reads_barrier(node);
+    return (!writes && !t->fallible) || (lower(b->g, node, t) && graph_add_task(b->g, t));
 }
 
 static bool add_node(builder *b, const ir_node *node) {
@@ -138,9 +164,9 @@ static bool add_node(builder *b, const ir_node *node) {
         return map_put(&b->buffers, node->outputs[0], buffer_of(b, node->inputs[0]));
     if (node->op != &op_constant) return add_kernel(b, node);
     const literal *l = &((const constant_attrs *)node->attrs)->value;
-    return map_put(
-        &b->buffers, node->outputs[0],
-        add_buffer(b->g, (buffer){BUFFER_CONSTANT, type_bytes(&l->type), .constant = l->data}));
+    return map_put(&b->buffers, node->outputs[0],
+                   graph_add_buffer(
+                       b->g, (buffer){BUFFER_CONSTANT, type_bytes(&l->type), .constant = l->data}));
 }
 
 static bool make_external(buffer *b, int position) {
@@ -153,7 +179,7 @@ static bool make_external(buffer *b, int position) {
 bool graph_build(task_graph *g, const ir_region *r) {
     builder b = {g, {.arena = g->arena}};
     for (int i = 0; i < r->params.count; i++) {
-        buffer *param = add_buffer(g, buffer_for(ir_param(r, i)));
+        buffer *param = graph_add_buffer(g, buffer_for(ir_param(r, i)));
         if (!make_external(param, i) || !map_put(&b.buffers, ir_param(r, i), param)) return false;
     }
     IR_EACH_NODE (node, r)

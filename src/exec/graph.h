@@ -19,6 +19,8 @@ typedef struct buffer {
     struct buffer *destination; /* The variable that must hold these contents in the end. */
     bool assigned;              /* It is such a variable. */
     bool is_box;
+    int id;                       /* Its place in the graph's list. */
+    int64_t checked_bound;        /* If not 0, a task checks that these indices are below it. */
     const struct task *last_task; /* After which a temporary is spent. */
     bool has_writer;
     bool holds_space; /* In the workspace, at the point that the memory plan has reached. */
@@ -33,6 +35,7 @@ typedef struct task {
     buffer **operands;   /* The inputs, then the outputs. */
     int input_count, output_count;
     bool fallible;
+    bool keeps_place;   /* It must not run early. */
     int inputs_pending; /* Made by tasks that are not scheduled yet. */
     bool scheduled;
     size_t scratch_offset;
@@ -61,6 +64,11 @@ static inline bool is_first_use(const task *t, int index) {
 /* Lowers a region whose variables have been promoted. Its parameters, then its results, are the
  * external buffers, by position. */
 bool graph_build(task_graph *g, const ir_region *r);
+/* A buffer with these contents. */
+buffer *graph_add_buffer(task_graph *g, buffer initial);
+/* A task whose operands are still to be filled in, and appending it once they are. */
+task *graph_new_task(task_graph *g, int inputs, int outputs);
+bool graph_add_task(task_graph *g, task *t);
 /* Appends a task. */
 bool graph_add_copy(task_graph *g, buffer *from, buffer *to);
 void graph_reset_readers(task_graph *g);
@@ -69,5 +77,23 @@ void graph_reset_readers(task_graph *g);
 bool graph_schedule(task_graph *g);
 /* memory.c: places every temporary, and appends the copies that update the remaining variables. */
 bool graph_plan_memory(task_graph *g);
+
+/* cost.c: what running a task again costs, in the time that moving a byte takes. 0 if it must not.
+ */
+double repeat_cost(const task *t);
+
+/* What came of aiming at a size for the live temporaries. */
+typedef struct eviction {
+    size_t peak;  /* The size that they did reach. */
+    double cost;  /* Of the tasks that were added. */
+    bool gave_up; /* There would be too many of those, so the graph is not complete. */
+} eviction;
+
+/* evict.c: copies a scheduled graph into an empty one. Where the live temporaries would exceed
+ * `target` bytes, it gives some up, and adds the tasks that make them again. */
+bool graph_evict(task_graph *to, const task_graph *from, size_t target, eviction *out);
+/* budget.c: graph_plan_memory, after as little eviction as makes the workspace fit the budget. If
+ * none does, it gives the least workspace that it has found. */
+bool graph_plan_within(task_graph *g, size_t budget);
 
 #endif

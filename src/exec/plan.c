@@ -7,6 +7,8 @@ typedef struct plan_builder {
     plan *plan;
     device *device;
     map procedures; /* By region. */
+    /* For the workspaces of main and of each other procedure. 0 is none. */
+    size_t budget, inner_budget;
 } plan_builder;
 
 static void destroy_plan(object *o) {
@@ -43,14 +45,24 @@ static bool add_step(plan *p, procedure *proc, const task *t) {
     return true;
 }
 
-static bool flatten(plan *p, procedure *proc, const task_graph *g) {
+static size_t record_bytes(const procedure *proc, const task_graph *g) {
     int64_t widest = 0;
     for (int i = 0; i < g->tasks.count; i++) {
         const task *t = g->tasks.items[i];
         widest = max_i64(widest, t->input_count + t->output_count);
     }
     size_t addresses = (size_t)(proc->external_count + widest) * sizeof(void *);
-    proc->record_bytes = align_up(sizeof(activation_record) + addresses, CACHE_LINE);
+    return align_up(sizeof(activation_record) + addresses, CACHE_LINE);
+}
+
+static bool plan_memory(const procedure *proc, task_graph *g, size_t budget) {
+    if (!budget) return graph_plan_memory(g);
+    size_t record = record_bytes(proc, g);
+    return graph_plan_within(g, budget > record ? budget - record : 0);
+}
+
+static bool flatten(plan *p, procedure *proc, const task_graph *g) {
+    proc->record_bytes = record_bytes(proc, g);
     proc->workspace_bytes = proc->record_bytes + g->workspace_bytes;
     proc->steps = ARENA_NEW(&p->arena, plan_step, g->tasks.count);
     for (int i = 0; proc->steps && i < g->tasks.count; i++)
@@ -75,13 +87,14 @@ const procedure *procedure_for(plan_builder *b, ir_region *r) {
 
     arena scratch = {.env = kept->env};
     task_graph g = {&scratch, kept, b->device, .builder = b};
-    bool ok = graph_build(&g, r) && graph_schedule(&g) && graph_plan_memory(&g) &&
+    size_t budget = r == r->module->main ? b->budget : b->inner_budget;
+    bool ok = graph_build(&g, r) && graph_schedule(&g) && plan_memory(proc, &g, budget) &&
               flatten(b->plan, proc, &g);
     arena_free(&scratch);
     return ok ? proc : NULL;
 }
 
-plan *plan_new(ir_module *m, device *d) {
+static plan *build_plan(ir_module *m, device *d, size_t budget, size_t inner_budget) {
     env *e = m->object.env;
     plan *p = object_new(e, &plan_class, sizeof *p);
     if (!p) return NULL;
@@ -90,9 +103,40 @@ plan *plan_new(ir_module *m, device *d) {
     p->assigns = ARENA_NEW(&p->arena, bool, m->main->params.count);
 
     arena scratch = {.env = e};
-    if (p->assigns) p->main = procedure_for(&(plan_builder){p, d, {.arena = &scratch}}, m->main);
+    plan_builder b = {p, d, {.arena = &scratch}, budget, inner_budget};
+    if (p->assigns) p->main = procedure_for(&b, m->main);
     arena_free(&scratch);
     if (p->main) return p;
     release(p);
     return NULL;
+}
+
+static bool has_inner_procedures(const plan *p) {
+    for (int i = 0; i < p->main->step_count; i++)
+        if (p->main->steps[i].control) return true;
+    return false;
+}
+
+/* An inner procedure is planned before its caller, whose workspace holds it. So it learns what is
+ * left for it from the amount by which a whole plan misses. The last try squeezes it all it can. */
+static plan *build_plan_within(ir_module *m, device *d, size_t budget) {
+    size_t least = SIZE_MAX, inner_budget = budget, least_cut = budget / 16 + 1;
+    for (bool last = false; !last; least_cut *= 2) {
+        plan *p = build_plan(m, d, budget, inner_budget);
+        if (!p || p->main->workspace_bytes <= budget) return p;
+        size_t bytes = p->main->workspace_bytes, cut = max_size(bytes - budget, least_cut);
+        if (bytes < least) least = bytes;
+        last = inner_budget == 1 || !has_inner_procedures(p);
+        inner_budget = inner_budget > cut ? inner_budget - cut : 1;
+        release(p);
+    }
+    fail(ir_error(m), CT_ERROR_LIMIT,
+         "jit: the memory budget of %zu bytes cannot be met; the least that the compiler reached "
+         "is %zu bytes",
+         budget, least);
+    return NULL;
+}
+
+plan *plan_new(ir_module *m, device *d, size_t budget) {
+    return budget ? build_plan_within(m, d, budget) : build_plan(m, d, 0, 0);
 }

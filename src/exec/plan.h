@@ -28,8 +28,9 @@ typedef struct frame {
     profile *profile; /* May be NULL. */
 } frame;
 
-/* For a module that has been through the passes. The plan keeps a reference to it. */
-plan *plan_new(ir_module *m, device *d);
+/* For a module that has been through the passes. The plan keeps a reference to it. Unless `budget`
+ * is 0, main's workspace has at most that many bytes, or it fails. */
+plan *plan_new(ir_module *m, device *d, size_t budget);
 
 /* It takes memory only for boxes and recursion. If it fails, it has written to no variable. */
 bool plan_run(const plan *p, const frame *f);

@@ -23,7 +23,7 @@ static bool can_overwrite(const scheduler *s, const task *t, const buffer *varia
 }
 
 static bool is_free_to_run(const scheduler *s, const task *t) {
-    if (t->scheduled || t->inputs_pending) return false;
+    if (t->scheduled || t->inputs_pending || t->keeps_place) return false;
     size_t taken = 0, freed = CACHE_LINE; /* A few scalars are not worth waiting for. */
     for (int i = 0; i < t->output_count; i++) {
         const buffer *b = task_output(t, i);

@@ -54,6 +54,11 @@ bool check_indices(const kernel_args *k, const ir_type *whole) {
                            index_at(&k->in[1], bad), bad, at->axis, type_name(whole).text);
 }
 
+int64_t index_bound(const ir_node *node) {
+    bool checks = node->op->attrs == &index_schema && node->op->flags & OP_FALLIBLE;
+    return checks ? ((const index_attrs *)node->attrs)->size : 0;
+}
+
 void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit) {
     const array *indices = &k->in[1];
     lines l = lines_along(&whole->shape, ((const index_attrs *)k->attrs)->axis);

@@ -29,6 +29,9 @@ bool infer_part(const infer_args *a, const ir_type *whole, const ir_type *part);
 /* Records an error unless every index is in range. */
 bool check_indices(const kernel_args *k, const ir_type *whole);
 
+/* The size that the node checks its indices against, if that is the only way it can fail, or 0. */
+int64_t index_bound(const ir_node *node);
+
 /* Handles `length` elements, from these offsets in a tensor and in its taken part. */
 typedef void run_visitor(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length);
 /* Visits, in the part's order, each run of elements that the checked indices pair. */

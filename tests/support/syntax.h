@@ -97,6 +97,7 @@ outcome interpret_program(const syntax *program, const double *start, census *se
 typedef struct world {
     ct_variable variables[VARIABLES];
     double reports;
+    bool marks_functions; /* With ct_recompute. */
 } world;
 
 /* The program as a function of its inputs. It borrows both arguments. */

@@ -42,7 +42,8 @@ static ct_function close_over(size_t arity, ct_callback body, closure c) {
 }
 
 static ct_function function_for(size_t arity, ct_callback body, const term *t, names n) {
-    return close_over(arity, body, (closure){.term = t, .names = n});
+    ct_function f = close_over(arity, body, (closure){.term = t, .names = n});
+    return n.world->marks_functions ? ct_recompute(f) : f;
 }
 
 static ct_value unary_body(const ct_value *args, void *user) {

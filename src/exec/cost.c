@@ -1,0 +1,44 @@
+/* A rough model of a kernel's time. It only has to rank the values that could be computed again. */
+#include "exec/graph.h"
+#include "ops/control.h"
+
+/* In the time that moving a byte takes. */
+static const double launch_cost = 256, multiply_add_cost = 0.2, element_cost = 1;
+
+static double conv_multiply_adds(const conv_problem *c) {
+    double count = (double)c->window.batch * (double)c->in_channels * (double)c->out_channels /
+                   (double)c->groups;
+    for (int i = 0; i < SPATIAL_AXES; i++)
+        count *= (double)c->window.out[i] * (double)c->window.size[i];
+    return count;
+}
+
+static double arithmetic_cost(const ir_node *node) {
+    if (node->regions.count) {
+        double total = 0;
+        IR_EACH_NODE (inner, ir_region_of(node, 0)) total += arithmetic_cost(inner);
+        return total;
+    }
+    if (node->op == &op_matmul) {
+        matmul_problem p =
+            matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
+        return multiply_add_cost * (double)p.batch * (double)p.m * (double)p.n * (double)p.k;
+    }
+    conv_problem conv;
+    if (conv_problem_of(node, &conv)) return multiply_add_cost * conv_multiply_adds(&conv);
+    return element_cost * (double)type_count(&node->outputs[0]->type);
+}
+
+/* Effects and boxes show in the operands. What a procedure or the host does may take any time. */
+double repeat_cost(const task *t) {
+    const ir_node *node = t->node;
+    if (!node || t->control || node->op == &op_host) return 0;
+    double bytes = 0;
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const ir_value *operand =
+            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        if (operand->type.kind != TYPE_TENSOR) return 0;
+        bytes += (double)type_bytes(&operand->type);
+    }
+    return launch_cost + bytes + arithmetic_cost(node);
+}
