@@ -6,7 +6,7 @@ target_link_libraries(bench_models PUBLIC cotan)
 add_executable(cotan-bench main.c)
 target_link_libraries(cotan-bench PRIVATE bench_models)
 
-add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c)
+add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c probe_recompute.c)
 target_link_libraries(cotan-probe PRIVATE bench_models m)
 
 add_executable(fma-peak fma_peak.c)

@@ -11,6 +11,7 @@ typedef struct transformer {
     ct_variable positions;
     ct_function embedding, norm;
     int depth;
+    bool marks_blocks;
     transformer_block blocks[MAX_DEPTH];
 } transformer;
 
@@ -30,13 +31,19 @@ static transformer_block new_block(layer_list *all, int64_t width, int64_t heads
     return b;
 }
 
+static ct_value run_block(const ct_value *args, void *user) {
+    const transformer_block *b = user;
+    ct_tensor x = ct_add(args[0], ct_call1(b->attention, ct_call1(b->attention_norm, args[0])));
+    ct_tensor hidden = ct_gelu_tanh(ct_call1(b->up, ct_call1(b->feed_norm, x)));
+    return ct_add(x, ct_call1(b->down, hidden));
+}
+
 static ct_value gpt_loss(const ct_value *batch, void *user) {
-    const transformer *net = user;
+    transformer *net = user;
     ct_tensor x = ct_add(ct_call1(net->embedding, batch[0]), net->positions);
-    for (const transformer_block *b = net->blocks; b < net->blocks + net->depth; b++) {
-        x = ct_add(x, ct_call1(b->attention, ct_call1(b->attention_norm, x)));
-        ct_tensor hidden = ct_gelu_tanh(ct_call1(b->up, ct_call1(b->feed_norm, x)));
-        x = ct_add(x, ct_call1(b->down, hidden));
+    for (int i = 0; i < net->depth; i++) {
+        ct_function block = ct_function_new(x.context, 1, run_block, &net->blocks[i], NULL);
+        x = ct_call1(net->marks_blocks ? ct_recompute(block) : block, x);
     }
     ct_variable table = ct_at(ct_bound(net->embedding), 0);
     ct_tensor logits = ct_matmul(ct_call1(net->norm, x), ct_transpose(table, CT_DIMS(1, 0)));
@@ -44,12 +51,12 @@ static ct_value gpt_loss(const ct_value *batch, void *user) {
 }
 
 static model language_model(ct_tensor key, int64_t vocabulary, int64_t width, int64_t heads,
-                            int depth, int64_t batch) {
+                            int depth, int64_t batch, bool marks_blocks) {
     ct_context *ct = key.context;
     ct_layer_options small = CT_LAYER_DEFAULTS;
     small.weight_initialiser = ct_init_normal(ct, 0.02);
     layer_list all = no_layers(key);
-    transformer net = {.depth = depth};
+    transformer net = {.depth = depth, .marks_blocks = marks_blocks};
     net.positions =
         listed(&all, ct_parameter_init(all.name, all.key, CT_F32, CT_DIMS(TOKENS, width),
                                        small.weight_initialiser));
@@ -64,6 +71,11 @@ static model language_model(ct_tensor key, int64_t vocabulary, int64_t width, in
     };
 }
 
-model deep_gpt(ct_tensor key, int depth) { return language_model(key, 256, 256, 4, depth, 8); }
+model deep_gpt(ct_tensor key, int depth) {
+    return language_model(key, 256, 256, 4, depth, 8, false);
+}
+model marked_gpt(ct_tensor key, int depth) {
+    return language_model(key, 256, 256, 4, depth, 8, true);
+}
 model gpt(ct_tensor key) { return deep_gpt(key, 4); }
-model gpt82m(ct_tensor key) { return language_model(key, 50257, 768, 12, 6, 4); }
+model gpt82m(ct_tensor key) { return language_model(key, 50257, 768, 12, 6, 4, false); }

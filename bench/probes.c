@@ -30,6 +30,7 @@ static const struct {
     {"compile", probe_compile},
     {"eager", probe_eager},
     {"adamw", probe_adamw},
+    {"recompute", probe_recompute},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };

@@ -29,6 +29,8 @@ model gpt(ct_tensor key);
 model gpt82m(ct_tensor key);
 /* `gpt` with up to 48 layers, for the probes. */
 model deep_gpt(ct_tensor key, int depth);
+/* The same, with each block under ct_recompute. */
+model marked_gpt(ct_tensor key, int depth);
 
 /* Ends with a NULL name. */
 extern const workload workloads[];
