@@ -3,7 +3,7 @@
 #include "ops/control.h"
 
 /* In the time that moving a byte takes. */
-static const double launch_cost = 256, multiply_add_cost = 0.2, element_cost = 1;
+static const double launch_cost = 8192, multiply_add_cost = 0.2, element_cost = 1;
 
 static double conv_multiply_adds(const conv_problem *c) {
     double count = (double)c->window.batch * (double)c->in_channels * (double)c->out_channels /
