@@ -1,6 +1,7 @@
 /* Memory budgets, on small models of several kinds. */
 #include "base/heap.h"
 #include "core/context.h"
+#include "support/failing.h"
 #include "support/formulas.h"
 #include "support/workspace.h"
 
@@ -186,21 +187,13 @@ TEST(a_host_call_is_never_repeated) {
     expect_close(gradient, ct_call1(f, x), 0, "gradient");
 }
 
-TEST(any_allocation_may_fail) {
-    ct_context *usual = cx;
-    for (long n = 1, failed = 1; failed; n++) {
-        counter c = {.fail_at = n};
-        cx = counted_context(&c, NULL, 1);
-        ct_function f =
-            with_budget(gradient_with_host(&(int){0}), (size_t)(DEPTH + 2) * MATRIX_BYTES);
-        ct_compile(f, VALUES(ct_full(cx, CT_F32, CT_DIMS(WIDE, WIDE), 0)));
-        failed = c.calls >= n;
-        assert_int_equal(ct_error_code(cx), failed ? CT_ERROR_MEMORY : CT_OK);
-        ct_context_free(cx);
-        assert_int_equal(c.live, 0);
-    }
-    cx = usual;
+static double gradient_within_budget(void) {
+    int calls = 0;
+    ct_function f = with_budget(gradient_with_host(&calls), (size_t)(DEPTH + 2) * MATRIX_BYTES);
+    return ct_item(total(ct_call1(f, ct_full(cx, CT_F32, CT_DIMS(WIDE, WIDE), 0))));
 }
+
+TEST(any_allocation_may_fail) { fail_each_allocation(gradient_within_budget); }
 
 TEST(a_heap_gives_the_least_key_first) {
     arena a = {.env = &cx->env};

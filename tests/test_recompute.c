@@ -1,4 +1,5 @@
 /* Marked functions, whose inner values a backward pass computes again. */
+#include "support/failing.h"
 #include "support/formulas.h"
 #include "support/passes.h"
 #include "support/taped.h"
@@ -262,23 +263,14 @@ TEST(bad_uses_are_errors) {
     expect_error(CT_ERROR_ARGUMENT, "matmul");
 }
 
-TEST(any_allocation_may_fail) {
-    ct_context *usual = cx;
-    for (long n = 1, failed = 1; failed; n++) {
-        counter c = {.fail_at = n};
-        cx = counted_context(&c, NULL, 1);
-        int calls = 0;
-        ct_function inner = ct_jit(BIND(FUNCTION(3, plus_host), counting_host(&calls, false),
-                                        ct_recompute(FUNCTION(1, chain))));
-        double result = ct_item(ct_call1(ct_grad(ct_recompute(inner), NULL), number(1)));
-        failed = c.calls >= n;
-        assert_int_equal(ct_error_code(cx), failed ? CT_ERROR_MEMORY : CT_OK);
-        assert_int_equal(isnan(result) != 0, failed);
-        ct_context_free(cx);
-        assert_int_equal(c.live, 0);
-    }
-    cx = usual;
+static double nested_marks_with_effects(void) {
+    int calls = 0;
+    ct_function host = counting_host(&calls, false), inner = ct_recompute(FUNCTION(1, chain));
+    ct_function outer = ct_recompute(ct_jit(BIND(FUNCTION(3, plus_host), host, inner)));
+    return ct_item(ct_call1(ct_grad(outer, NULL), number(1)));
 }
+
+TEST(any_allocation_may_fail) { fail_each_allocation(nested_marks_with_effects); }
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -1,5 +1,6 @@
 /* What may stand on the tape besides operators: compiled functions, users' rules, hooks and
  * lookups, and the whole backward pass compiled. */
+#include "support/failing.h"
 #include "support/formulas.h"
 #include "support/taped.h"
 
@@ -351,20 +352,7 @@ static double every_kind_of_node(void) {
     return ct_item(total(ct_at(ct_at(ct_take_gradients(cx), 0), 1)));
 }
 
-TEST(any_allocation_may_fail) {
-    ct_context *usual = cx;
-    for (long n = 1, failed = 1; failed; n++) {
-        counter c = {.fail_at = n};
-        cx = counted_context(&c, NULL, 1);
-        double result = every_kind_of_node();
-        failed = c.calls >= n;
-        assert_int_equal(ct_error_code(cx), failed ? CT_ERROR_MEMORY : CT_OK);
-        assert_int_equal(isnan(result) != 0, failed);
-        ct_context_free(cx);
-        assert_int_equal(c.live, 0);
-    }
-    cx = usual;
-}
+TEST(any_allocation_may_fail) { fail_each_allocation(every_kind_of_node); }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
