@@ -14,11 +14,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
+
+Json: TypeAlias = Any
 
 NEXT_FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 # Where on the screen the middle of the graph's canvas is.
-MIDDLE = "(({x, y, width, height}) => [x + width / 2, y + height / 2])(graphCanvas.getClientRects()[0])"
+MIDDLE = (
+    "(({x, y, width, height}) => [x + width / 2, y + height / 2])(graphCanvas.getClientRects()[0])"
+)
 
 
 class Browser:
@@ -34,7 +38,7 @@ class Browser:
         for domain in ("Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
 
-    def receive(self) -> Any:
+    def receive(self) -> Json:
         while b"\0" not in self.unread:
             more = self.replies.read(1 << 20)
             if not more:
@@ -43,7 +47,7 @@ class Browser:
         message, _, self.unread = self.unread.partition(b"\0")
         return json.loads(message)
 
-    def call(self, method: str, **params: object) -> Any:
+    def call(self, method: str, **params: object) -> Json:
         command = {"id": 1, "method": method, "params": params, **self.session}
         self.commands.write(json.dumps(command).encode() + b"\0")
         while "id" not in (message := self.receive()):
@@ -52,13 +56,15 @@ class Browser:
             raise RuntimeError(f"{method}: {message['error']}")
         return message["result"]
 
-    def note(self, event: str, params: Any) -> None:
+    def note(self, event: str, params: Json) -> None:
         logged = event in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded")
         if logged or (event == "Network.requestWillBeSent" and params["type"] != "Document"):
             self.faults.append(f"{event}: {params}")
 
-    def run(self, script: str) -> Any:
-        reply = self.call("Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True)
+    def run(self, script: str) -> Json:
+        reply = self.call(
+            "Runtime.evaluate", expression=script, awaitPromise=True, returnByValue=True
+        )
         if "exceptionDetails" in reply:
             self.faults.append(f"{script}: {reply['result'].get('description')}")
         return reply["result"].get("value")
@@ -69,9 +75,19 @@ class Browser:
 
     def drag(self, x: float, y: float, down: float) -> None:
         """With `down` at 0, a click."""
-        for kind, at in (("mousePressed", y), ("mouseMoved", y + down), ("mouseReleased", y + down)):
+        for kind, at in (
+            ("mousePressed", y),
+            ("mouseMoved", y + down),
+            ("mouseReleased", y + down),
+        ):
             self.call(
-                "Input.dispatchMouseEvent", type=kind, x=x, y=at, button="left", buttons=1, clickCount=1
+                "Input.dispatchMouseEvent",
+                type=kind,
+                x=x,
+                y=at,
+                button="left",
+                buttons=1,
+                clickCount=1,
             )
 
     def photograph(self, page: Path, name: str) -> None:
@@ -117,13 +133,17 @@ def use_graph(browser: Browser, page: Path, view: str) -> None:
     browser.drag(x, y, -20)
     browser.expect("camera.y > shown.layout.height / 2")
     browser.photograph(page, f"{view}-whole")
-    browser.run(f"graphs.{view}.nodes.forEach(aboutNode); graphs.{view}.regions.forEach(showRegion)")
+    browser.run(
+        f"graphs.{view}.nodes.forEach(aboutNode); graphs.{view}.regions.forEach(showRegion)"
+    )
 
 
 def use_page(browser: Browser, page: Path) -> None:
     start = time.monotonic()
     browser.call("Page.navigate", url=page.resolve().as_uri())
-    browser.run("document.readyState == 'complete' || new Promise((done) => (onload = () => done()))")
+    browser.run(
+        "document.readyState == 'complete' || new Promise((done) => (onload = () => done()))"
+    )
     browser.run(NEXT_FRAMES)
     print(f"{page}: drawn in {time.monotonic() - start:.2f} s")
     if browser.run("Boolean(graphs)"):
@@ -136,7 +156,9 @@ def use_page(browser: Browser, page: Path) -> None:
         browser.photograph(page, view)
     browser.expect("document.scripts.length == 2 && !document.querySelector('b, img')")
     browser.expect("byId('name').textContent == nameText(report.function)")
-    browser.expect("report.variables.every((v) => document.body.textContent.includes(nameText(v.name)))")
+    browser.expect(
+        "report.variables.every((v) => document.body.textContent.includes(nameText(v.name)))"
+    )
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -15,7 +15,7 @@ typedef struct ct_explain_options {
      * several runs only warms up. Each run prints and calls the host as any call does, but the
      * program's variables are put back after it. */
     int64_t profile_runs;
-    /* The most kernel calls to keep for CT_REPORT_TRACE. The times count all of them. */
+    /* The most kernel calls to keep for CT_REPORT_TRACE, up to 10^7. The times count all calls. */
     int64_t max_events;
 } ct_explain_options;
 

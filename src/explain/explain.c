@@ -4,6 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Their trace is already over a gigabyte. */
+enum { MOST_EVENTS = 10000000 };
+
 static void destroy_report(object *o) {
     report *r = (report *)o;
     release(r->variables);
@@ -41,8 +44,9 @@ static bool check_request(ct_context *ct, const function *f, size_t count,
     if (count != f->arity)
         ct_fail(ct, CT_ERROR_ARGUMENT, "explain: %s takes %zu argument%s, but got %zu", f->name,
                 f->arity, f->arity == 1 ? "" : "s", count);
-    if (o->profile_runs < 0 || o->max_events < 0)
-        ct_fail(ct, CT_ERROR_ARGUMENT, "explain: profile_runs or max_events is negative");
+    if (o->profile_runs < 0) ct_fail(ct, CT_ERROR_ARGUMENT, "explain: profile_runs is negative");
+    if (o->max_events < 0 || o->max_events > MOST_EVENTS)
+        ct_fail(ct, CT_ERROR_ARGUMENT, "explain: max_events must be from 0 to %d", MOST_EVENTS);
     return context_ok(ct);
 }
 

@@ -15,8 +15,8 @@ static void write_definitions(graph_writer *w, const char *key, ir_value *const 
     for (int i = 0; i < count; i++) {
         w->numbers[values[i]->id] = w->defined;
         json_open(w->json, NULL, '{');
-        json_number(w->json, "value", w->defined++);
-        json_string(w->json, "type", type_name(&values[i]->type).text);
+        json_add_number(w->json, "value", w->defined++);
+        json_add_string(w->json, "type", type_name(&values[i]->type).text);
         json_close(w->json, '}');
     }
     json_close(w->json, ']');
@@ -24,7 +24,7 @@ static void write_definitions(graph_writer *w, const char *key, ir_value *const 
 
 static void write_uses(graph_writer *w, const char *key, ir_value *const *values, int count) {
     json_open(w->json, key, '[');
-    for (int i = 0; i < count; i++) json_number(w->json, NULL, w->numbers[values[i]->id]);
+    for (int i = 0; i < count; i++) json_add_number(w->json, NULL, w->numbers[values[i]->id]);
     json_close(w->json, ']');
 }
 
@@ -33,12 +33,12 @@ static void write_region(graph_writer *w, const ir_region *r);
 static void write_node(graph_writer *w, const ir_node *node) {
     json *j = w->json;
     json_open(j, NULL, '{');
-    json_number(j, "id", node->id);
-    json_string(j, "op", node->op->name);
+    json_add_number(j, "id", node->id);
+    json_add_string(j, "op", node->op->name);
     w->attrs.length = 0;
     ir_print_attrs(&w->attrs, node);
-    if (w->attrs.length) json_string(j, "attrs", w->attrs.chars);
-    if (called_name(node)) json_string(j, "name", called_name(node));
+    if (w->attrs.length) json_add_string(j, "attrs", w->attrs.chars);
+    if (called_name(node)) json_add_string(j, "name", called_name(node));
     write_uses(w, "inputs", node->inputs, node->input_count);
     write_definitions(w, "outputs", node->outputs, node->output_count);
     if (node->regions.count) {
@@ -51,7 +51,7 @@ static void write_node(graph_writer *w, const ir_node *node) {
 
 static void write_region(graph_writer *w, const ir_region *r) {
     json_open(w->json, NULL, '{');
-    if (!r->owner) json_string(w->json, "name", body_name(r));
+    if (!r->owner) json_add_string(w->json, "name", body_name(r));
     write_definitions(w, "params", (ir_value *const *)r->params.items, r->params.count);
     json_open(w->json, "nodes", '[');
     IR_EACH_NODE (node, r) write_node(w, node);

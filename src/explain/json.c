@@ -65,12 +65,12 @@ void json_close(json *j, char bracket) {
     j->needs_comma = true;
 }
 
-void json_string(json *j, const char *key, const char *value) {
+void json_add_string(json *j, const char *key, const char *value) {
     begin_value(j, key);
     add_quoted(j->out, value);
 }
 
-void json_number(json *j, const char *key, double value) {
+void json_add_number(json *j, const char *key, double value) {
     begin_value(j, key);
     if (value == floor(value))
         text_add(j->out, "%.0f", value);
@@ -78,9 +78,11 @@ void json_number(json *j, const char *key, double value) {
         text_add_real(j->out, round(value * 1e6) / 1e6, false);
 }
 
-void json_bool(json *j, const char *key, bool value) { json_raw(j, key, value ? "true" : "false"); }
+void json_add_bool(json *j, const char *key, bool value) {
+    json_add_raw(j, key, value ? "true" : "false");
+}
 
-void json_raw(json *j, const char *key, const char *value) {
+void json_add_raw(json *j, const char *key, const char *value) {
     begin_value(j, key);
     text_add_bytes(j->out, value, strlen(value));
 }

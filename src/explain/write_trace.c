@@ -8,25 +8,25 @@ enum { COMPILER = 1, KERNELS };
 /* This and begin_span leave the event open. */
 static void begin_event(json *j, const char *phase, const char *name, int track) {
     json_open(j, NULL, '{');
-    json_string(j, "ph", phase);
-    json_string(j, "name", name);
-    json_number(j, "pid", 1);
-    json_number(j, "tid", track);
+    json_add_string(j, "ph", phase);
+    json_add_string(j, "name", name);
+    json_add_number(j, "pid", 1);
+    json_add_number(j, "tid", track);
 }
 
 static void write_label(json *j, const char *what, int track, const char *label) {
     begin_event(j, "M", what, track);
     json_open(j, "args", '{');
-    json_string(j, "name", label);
+    json_add_string(j, "name", label);
     json_close(j, '}');
     json_close(j, '}');
 }
 
 static void begin_span(json *j, const char *name, int track, double start, double seconds) {
     begin_event(j, "X", name, track);
-    json_string(j, "cat", track == COMPILER ? "compile" : "kernel");
-    json_number(j, "ts", 1e6 * start);
-    json_number(j, "dur", 1e6 * seconds);
+    json_add_string(j, "cat", track == COMPILER ? "compile" : "kernel");
+    json_add_number(j, "ts", 1e6 * start);
+    json_add_number(j, "dur", 1e6 * seconds);
 }
 
 static void write_compilation(json *j, const report *r) {
@@ -48,10 +48,11 @@ static void write_call(json *j, const report *r, const profile_event *e, text *n
                e->end - e->start);
     json_open(j, "args", '{');
     if (s->node && s->node->output_count) {
-        json_number(j, "node", s->node->id);
-        json_string(j, "type", type_name(&s->node->outputs[s->node->output_count - 1]->type).text);
+        json_add_number(j, "node", s->node->id);
+        json_add_string(j, "type",
+                        type_name(&s->node->outputs[s->node->output_count - 1]->type).text);
     }
-    json_number(j, "live_bytes", (double)s->live_bytes);
+    json_add_number(j, "live_bytes", (double)s->live_bytes);
     json_close(j, '}');
     json_close(j, '}');
 }
@@ -68,10 +69,10 @@ void write_trace(text *out, const report *r) {
     text name = {.arena = out->arena};
     for (int64_t i = 0; i < kept; i++) write_call(&j, r, &r->profile.events[i], &name);
     json_close(&j, ']');
-    json_string(&j, "displayTimeUnit", "ns");
+    json_add_string(&j, "displayTimeUnit", "ns");
     json_open(&j, "otherData", '{');
-    json_string(&j, "device", r->device);
-    json_number(&j, "dropped_events", (double)(r->profile.calls - kept));
+    json_add_string(&j, "device", r->device);
+    json_add_number(&j, "dropped_events", (double)(r->profile.calls - kept));
     json_close(&j, '}');
     json_close(&j, '}');
     text_add(out, "\n");

@@ -13,23 +13,25 @@ function wrap(text, most) {
     const joined = `${lines.at(-1)} ${part}`;
     if (lines.length && (joined.length <= LINE_LENGTH || lines.length === most))
       lines[lines.length - 1] = joined;
-    else if (part) lines.push(part);
+    else if (part)
+      lines.push(part);
   }
   return lines;
 }
 
 function linesOf(node) {
   const some = (sign, names) =>
-    names.slice(0, 1).map((name) => `${sign}${names.length > 1 ? names.length + ":" : ""} ${name}`);
+      names.slice(0, 1).map((name) => `${sign} ${name}${names[1] ? ` +${names.length - 1}` : ""}`);
   const types = node.outputs.filter((value) => !isToken(value)).map((value) => value.type);
   const reads = node.reads.filter((name) => !node.writes.includes(name));
   return [
     ...(node.name === undefined ? [] : [[nameText(node.name), "ink"]]),
     ...wrap(tally(node.parts), 3).map((text) => [text, "ink"]),
     ...(node.op === "constant" ? [[node.attrs.replace(/.*{/, "{"), "ink"]] : []),
+    ...(node.steps.length > 1 ? [[`computed ${node.steps.length} times`, "heat"]] : []),
     ...some("←", reads).map((text) => [text, "data"]),
     ...some("→", node.writes).map((text) => [text, "data"]),
-    ...wrap(tally(types), 1).map((text) => [text, "faint"]),
+    ...wrap(tally(types), 2).map((text) => [text, "faint"]),
   ];
 }
 
@@ -38,17 +40,20 @@ function boxesOf(region, unfolded) {
   const boxes = [], bySubject = new Map();
   const add = (subject, title, kind, lines) => {
     const height = 2 * BOX_PADDING + LINE_HEIGHT * (1 + lines.length);
-    boxes.push({ subject, title, kind, lines, height, above: [], below: [], x: 0 });
+    boxes.push({subject, title, kind, lines, height, above: [], below: [], x: 0});
     return boxes.at(-1);
   };
   const inputBox = (value) => {
-    const title = value.variable ?? `${value.region === region ? "input" : "outer"} %${value.value}`;
-    if (!bySubject.has(value)) bySubject.set(value, add(value, title, "data", [[value.type, "faint"]]));
+    const title =
+        value.variable ?? `${value.region === region ? "input" : "outer"} %${value.value}`;
+    if (!bySubject.has(value))
+      bySubject.set(value, add(value, title, "data", [[value.type, "faint"]]));
     return bySubject.get(value);
   };
   const sourceOf = (value) => {
     if (!unfolded) value = behindReshapes(value);
-    if (!unfolded && (isToken(value) || value.node?.minor || value.variable !== undefined)) return null;
+    if (!unfolded && (isToken(value) || value.node?.minor || value.variable !== undefined))
+      return null;
     return bySubject.get(value.node) ?? inputBox(value);
   };
   const join = (sources, box) => {
@@ -58,12 +63,14 @@ function boxesOf(region, unfolded) {
   };
   for (const node of region.nodes.filter((each) => unfolded || !each.minor)) {
     const sources = node.inputs.map(sourceOf);
-    bySubject.set(node, join(sources, add(node, node.step?.name ?? node.op, node.kind, linesOf(node))));
+    bySubject.set(
+        node, join(sources, add(node, node.step?.name ?? node.op, node.kind, linesOf(node))));
   }
   region.results.forEach((value, i) => {
-    if (!isToken(value)) join([sourceOf(value)], add(value, `result ${i}`, "data", [[value.type, "faint"]]));
+    if (!isToken(value))
+      join([sourceOf(value)], add(value, `result ${i}`, "data", [[value.type, "faint"]]));
   });
-  return { boxes, bySubject };
+  return {boxes, bySubject};
 }
 
 // Boxes that nothing reads, such as a parameter's update, go as high as they can. The others sink
@@ -71,7 +78,8 @@ function boxesOf(region, unfolded) {
 function rowsOf(boxes) {
   for (const box of boxes) box.row = largest(box.above, (source) => source.row + 1);
   for (const box of [...boxes].reverse())
-    if (box.below.length) box.row = box.below.reduce((row, b) => Math.min(row, b.row - 1), Infinity);
+    if (box.below.length)
+      box.row = box.below.reduce((row, b) => Math.min(row, b.row - 1), Infinity);
   const ranks = [], rows = [];
   for (const box of boxes) (ranks[box.row] ??= []).push(box);
   ranks.forEach((rank) => {
@@ -93,7 +101,7 @@ function placeRow(row, side) {
   row.sort((a, b) => a.x - b.x);
   const runs = [];
   row.forEach((box, i) => {
-    const run = { count: 1, total: box.x - i * COLUMN };
+    const run = {count: 1, total: box.x - i * COLUMN};
     while (runs.length && runs.at(-1).total / runs.at(-1).count > run.total / run.count) {
       const last = runs.pop();
       run.count += last.count;
@@ -102,13 +110,13 @@ function placeRow(row, side) {
     runs.push(run);
   });
   let i = 0;
-  for (const { count, total } of runs)
+  for (const {count, total} of runs)
     for (const end = i + count; i < end; i++) row[i].x = total / count + i * COLUMN;
 }
 
 // A box's x is its middle, and its y its top.
 function layOut(region, unfolded) {
-  const { boxes, bySubject } = boxesOf(region, unfolded);
+  const {boxes, bySubject} = boxesOf(region, unfolded);
   const rows = rowsOf(boxes), upwards = [...rows].reverse();
   for (const side of ["above", "below", "above", "below", "above"])
     for (const row of side === "above" ? rows : upwards) placeRow(row, side);
@@ -118,5 +126,5 @@ function layOut(region, unfolded) {
     for (const box of row) box.y = height + (tallest - box.height) / 2;
     height += tallest + ROW_GAP;
   }
-  return { boxes, bySubject, height, width: 2 * largest(boxes, (box) => Math.abs(box.x)) + COLUMN };
+  return {boxes, bySubject, height, width: 2 * largest(boxes, (box) => Math.abs(box.x)) + COLUMN};
 }

@@ -27,7 +27,7 @@ function traceEdge(pen, from, to) {
 }
 
 function paintEdges(pen, edges, color, alpha, width) {
-  Object.assign(pen, { strokeStyle: color, globalAlpha: alpha, lineWidth: width });
+  Object.assign(pen, {strokeStyle: color, globalAlpha: alpha, lineWidth: width});
   for (const [from, to] of edges) {
     pen.beginPath();
     traceEdge(pen, from, to);
@@ -38,8 +38,9 @@ function paintEdges(pen, edges, color, alpha, width) {
 
 function paintText(pen, box) {
   const left = box.x - BOX_WIDTH / 2 + 8, room = BOX_WIDTH - 16, ms = box.subject.step?.ms;
+  const titleColor = box.kind === "plain" ? "ink" : box.kind;
   const baseline = (line) => box.y + BOX_PADDING + LINE_HEIGHT * (line + 0.78);
-  Object.assign(pen, { font: "600 12px system-ui, sans-serif", fillStyle: colors[box.kind] });
+  Object.assign(pen, {font: "600 12px system-ui, sans-serif", fillStyle: colors[titleColor]});
   const timed = ms !== undefined;
   pen.fillText(shortened(box.title, timed ? 16 : 24), left, baseline(0), timed ? room - 60 : room);
   pen.font = MONOSPACE;
@@ -60,7 +61,7 @@ function paintBox(pen, box, scale, outline) {
   pen.roundRect(box.x - BOX_WIDTH / 2, box.y, BOX_WIDTH, box.height, 6);
   pen.fillStyle = colors.paper;
   pen.fill();
-  Object.assign(pen, { fillStyle: colors[box.kind], globalAlpha: readable ? 0.08 : 0.7 });
+  Object.assign(pen, {fillStyle: colors[box.kind], globalAlpha: readable ? 0.08 : 0.7});
   pen.fill();
   pen.globalAlpha = outline ? 1 : 0.55;
   pen.strokeStyle = outline ?? colors[box.kind];
@@ -72,7 +73,7 @@ function paintBox(pen, box, scale, outline) {
 
 // The camera's x and y are the point in the middle of the canvas.
 function paintGraph(canvas, layout, camera, chosen, found) {
-  const pen = penFor(canvas), { scale } = camera, reach = canvas.clientHeight / 2 / scale;
+  const pen = penFor(canvas), {scale} = camera, reach = canvas.clientHeight / 2 / scale;
   pen.translate(canvas.clientWidth / 2, canvas.clientHeight / 2);
   pen.scale(scale, scale);
   pen.translate(-camera.x, -camera.y);
@@ -81,9 +82,12 @@ function paintGraph(canvas, layout, camera, chosen, found) {
   const short = [], long = [], marked = [];
   for (const to of layout.boxes)
     for (const from of to.above.filter((source) => spansView(source, to))) {
-      if (from.subject === chosen || to.subject === chosen) marked.push([from, to]);
-      else if (isShort(from, to)) short.push([from, to]);
-      else if (spansView(from, from) || spansView(to, to)) long.push([from, to]);
+      if (from.subject === chosen || to.subject === chosen)
+        marked.push([from, to]);
+      else if (isShort(from, to))
+        short.push([from, to]);
+      else if (spansView(from, from) || spansView(to, to))
+        long.push([from, to]);
     }
   const hair = 1 / Math.min(scale, 1);
   paintEdges(pen, long, colors.faint, clamp(8 / long.length, 0.04, 0.22), hair);
@@ -100,14 +104,15 @@ function paintOverview(canvas, layout, camera, visible, found) {
   const pen = penFor(canvas), width = canvas.clientWidth;
   const across = (width - 12) / layout.width, down = canvas.clientHeight / layout.height;
   for (const box of layout.boxes) {
-    const height = Math.max(box.height * down, 0.5), left = width / 2 + (box.x - BOX_WIDTH / 2) * across;
+    const height = Math.max(box.height * down, 0.5),
+          left = width / 2 + (box.x - BOX_WIDTH / 2) * across;
     pen.fillStyle = colors[box.kind];
     pen.fillRect(left, box.y * down, BOX_WIDTH * across, height);
     pen.fillStyle = colors.found;
     if (found.has(box.subject)) pen.fillRect(0, box.y * down, 10, Math.max(height, 3));
   }
   const frame = [1, (camera.y - visible / 2) * down, width - 2, Math.max(visible * down, 2)];
-  Object.assign(pen, { strokeStyle: colors.accent, fillStyle: colors.accent, lineWidth: 1.5 });
+  Object.assign(pen, {strokeStyle: colors.accent, fillStyle: colors.accent, lineWidth: 1.5});
   pen.strokeRect(...frame);
   pen.globalAlpha = 0.12;
   pen.fillRect(...frame);
