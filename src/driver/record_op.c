@@ -149,7 +149,8 @@ bool record_op(ct_context *ct, const op_use *use, derivative **cached, tensor *c
 
     node_form form = {op->name, sparse_backward, NULL, op->inputs, op->inputs, op_output_count(op)};
     if (op == &op_lookup && is_parameter(in[0]))
-        return add_node(ct, &form, (const bool[]){false, true, false}, in, out);
+        return add_node(ct, &form, (const bool[OP_MAX_INPUTS + OP_MAX_OUTPUTS]){[1] = true}, in,
+                        out);
 
     if (!*cached) *cached = derivative_of(ct, use);
     const bool *reads = *cached ? derivative_reads(ct, *cached, needs) : NULL;

@@ -162,11 +162,12 @@ static bool make_functions(splitter *s, snapshot *both, const char *name) {
     split *p = s->split;
     p->derivative = derivative_new(ct, replay_new(ct, both, s->backward, s->gradients, name),
                                    replay_example(ct, s->backward), p->input_count);
-    const bool *reads = p->derivative ? derivative_reads(ct, p->derivative, p->needs) : NULL;
+    if (!p->derivative) return false;
+    const bool *reads = derivative_reads(ct, p->derivative, p->needs);
     if (reads)
         p->reads = arena_copy(&p->arena, reads, p->derivative->example->count, sizeof *reads);
     if (!p->reads) return false;
-    for (int i = 0; i < p->residual_count; i++)
+    for (int i = 0; i < s->residuals.count; i++)
         if (p->reads[p->input_count + i] && !ir_add_result(s->forward, s->residuals.items[i]))
             return false;
 

@@ -11,13 +11,14 @@ static ir_value *fold_constants(match *m) {
     const op_def *op = node->op;
     const ir_type *types[OP_MAX_INPUTS], *type = &node->outputs[0]->type;
     array in[OP_MAX_INPUTS];
+    in[0] = (array){0};
     for (int i = 0; i < node->input_count; i++) {
         const literal *l = literal_of(node->inputs[i]);
         if (!l) return NULL;
         types[i] = &l->type;
         in[i] = (array){&l->type, (void *)l->data};
     }
-    if (op == &op_reshape && node->input_count) return emit_constant(m->at, type, in[0].data);
+    if (op == &op_reshape) return emit_constant(m->at, type, in[0].data);
     if (op == &op_broadcast && type_count(type) != type_count(&node->inputs[0]->type)) return NULL;
     if (!worth_folding(op, types, type)) return NULL;
 

@@ -201,7 +201,7 @@ bool rewrite_module(const rewriting *r, const rule_set *rules, ir_module *m) {
     map notes = {.arena = r->scratch};
     if (rules->survey && !rules->survey(m, &notes)) return false;
     e.match.survey = &notes;
-    for (int i = ir_body_count(m) - 1; i >= 0 && context_ok(r->ct); i--)
+    for (int i = ir_body_count(m) - 1; e.index && i >= 0 && context_ok(r->ct); i--)
         (rules->consumes ? consume_region : rewrite_region)(&e, ir_body(m, i));
     return e.changed;
 }

@@ -42,6 +42,7 @@ ct_function without_a_pass(ct_function f, int number) {
     map found = {.arena = &scratch};
     list_optional(optimizing_passes, &found);
     list_optional(fusing_passes, &found);
+    if (!map_count(&found)) fail_test("no pass is optional");
     ct_jit_options options = CT_JIT_DEFAULTS;
     options.disable = ((const pass *)map_key(&found, number % map_count(&found)))->name;
     arena_free(&scratch);
