@@ -29,6 +29,13 @@ TEST(a_repeated_name_binds_one_value_and_commutative_operators_backtrack) {
                      XYZ "%n: f32[2] = neg(%x)  %s: f32[2] = sub(%y, %n)  return %s }");
 }
 
+TEST(a_named_part_can_stand_in_another_alternative) {
+    rule size = {"size", "(| (abs n:(neg x)) (square @n))", .result = "(exp x)"};
+    expect_rewrite(size, XYZ "%n: f32[2] = neg(%y)  %s: f32[2] = square(%n)  return %s }",
+                   XYZ "%e: f32[2] = exp(%y)  return %e }");
+    expect_unchanged(size, XYZ "%s: f32[2] = square(%y)  return %s }");
+}
+
 static bool first_is_a_result(const match *m) { return bound_node(m, "a") != NULL; }
 
 TEST(a_guard_that_refuses_sends_the_search_on) {
@@ -143,10 +150,10 @@ TEST(a_match_may_start_inside_a_call) {
 
 TEST(a_malformed_rule_is_an_error_that_names_it) {
     static const char *const patterns[][2] = {
-        {"(nothing x)", "x"},       {"(add x)", "x"},  {"(neg x", "x"},
-        {"(neg x) y", "x"},         {"(neg x)", "y"},  {"x", "x"},
-        {"(neg x)", "(reshape x)"}, {"(neg x)", NULL}, {"(read t v)", "v"},
-        {"(neg.1 x)", "x"},
+        {"(nothing x)", "x"},       {"(add x)", "x"},    {"(neg x", "x"},
+        {"(neg x) y", "x"},         {"(neg x)", "y"},    {"x", "x"},
+        {"(neg x)", "(reshape x)"}, {"(neg x)", NULL},   {"(read t v)", "v"},
+        {"(neg.1 x)", "x"},         {"(add x @x)", "x"}, {"x:(neg @x)", "x"},
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         rule table_of_one[] = {{"broken", patterns[i][0], .result = patterns[i][1]}, {0}};
@@ -162,6 +169,7 @@ TEST(a_malformed_rule_is_an_error_that_names_it) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_repeated_name_binds_one_value_and_commutative_operators_backtrack),
+        CASE(a_named_part_can_stand_in_another_alternative),
         CASE(a_guard_that_refuses_sends_the_search_on),
         CASE(numbers_match_exactly_or_as_their_type_rounds_them),
         CASE(a_result_takes_attributes_and_is_broadcast_or_refused),

@@ -163,6 +163,7 @@ static ir_node *inline_for_match(engine *e, ir_node *node) {
     if (!body) return NULL;
     ir_node *first = body->first;
     ir_splice(call, body);
+    e->match.shared_known = false;
     return first;
 }
 
@@ -201,6 +202,7 @@ bool rewrite_module(const rewriting *r, const rule_set *rules, ir_module *m) {
     map notes = {.arena = r->scratch};
     if (rules->survey && !rules->survey(m, &notes)) return false;
     e.match.survey = &notes;
+    e.match.shared.arena = r->scratch;
     for (int i = ir_body_count(m) - 1; e.index && i >= 0 && context_ok(r->ct); i--)
         (rules->consumes ? consume_region : rewrite_region)(&e, ir_body(m, i));
     return e.changed;

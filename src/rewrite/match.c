@@ -24,11 +24,16 @@ double number_in(const ir_value *value) {
 }
 
 /* Two roundings are allowed for, since a constant is often computed in its own type. */
+bool is_roughly(const ir_value *value, double number) {
+    if (!type_is_float(&value->type)) return number_in(value) == number;
+    return fabs(number_in(value) - number) <=
+           ldexp(fabs(number), 2 - dtype_digits(value->type.dtype));
+}
+
 static bool is_number(const term *t, const ir_value *value) {
+    if (t->rounded) return is_roughly(value, t->number);
     double got = number_in(value);
-    if (!t->rounded || !type_is_float(&value->type))
-        return got == t->number && !signbit(got) == !signbit(t->number);
-    return fabs(got - t->number) <= ldexp(fabs(t->number), 2 - dtype_digits(value->type.dtype));
+    return got == t->number && !signbit(got) == !signbit(t->number);
 }
 
 static const ir_region *callee_body(const search *s) { return ir_callee(s->call)->body; }

@@ -9,7 +9,8 @@ typedef struct parser {
     pattern *pattern;
     arena *arena;
     const char *at;
-    bool in_result; /* Where names must be known, and nothing is left open. */
+    bool in_result;                 /* Where names must be known, and nothing is left open. */
+    term *parts[MAX_PATTERN_NAMES]; /* What each name has been given to. */
 } parser;
 
 static void *malformed(const parser *p, const char *fault) {
@@ -98,8 +99,17 @@ static term *parse_number(parser *p) {
     return t;
 }
 
+static term *parse_repeat(parser *p) {
+    size_t length = word_length(p->at);
+    int name = pattern_name(p->pattern, p->at, length);
+    if (name < 0 || !p->parts[name]) return malformed(p, "no part before has this name");
+    p->at += length;
+    return p->parts[name];
+}
+
 static term *parse_term(parser *p) {
     if (accept(p, '(')) return parse_list(p);
+    if (!p->in_result && accept(p, '@')) return parse_repeat(p);
     if (*p->at == '~' || *p->at == '-' || isdigit((unsigned char)*p->at)) return parse_number(p);
     term_kind kind = accept(p, '$') ? TERM_SCALAR : accept(p, '#') ? TERM_CONSTANT : TERM_ANY;
     term *t = term_new(p, kind);
@@ -107,7 +117,9 @@ static term *parse_term(parser *p) {
     if (kind != TERM_ANY || p->in_result || !accept(p, ':')) return t;
     /* A name for a part is a choice of one. */
     t->kind = TERM_EITHER;
-    return list_push(p->arena, &t->parts, parse_term(p)) ? t : NULL;
+    if (!list_push(p->arena, &t->parts, parse_term(p))) return NULL;
+    if (t->name >= 0) p->parts[t->name] = t;
+    return t;
 }
 
 static const term *parse_whole(parser *p, const char *source) {
@@ -120,7 +132,7 @@ pattern *pattern_parse(const rule *r, arena *a) {
     pattern *parsed = ARENA_NEW(a, pattern, 1);
     if (!parsed) return NULL;
     parsed->rule = r;
-    parser p = {parsed, a, "", false};
+    parser p = {parsed, a, .at = ""};
     if (!r->result == !r->build) return malformed(&p, "it needs a result or a builder");
     parsed->root = parse_whole(&p, r->pattern);
     p.in_result = true;

@@ -68,6 +68,17 @@ static bool find_early_users(ir_value *old, fresh_nodes fresh, list *users, aren
     return true;
 }
 
+/* Its node stays, with a new result that nothing uses. Were that the replaced value, a later merge
+ * of an equal node into it could close a cycle of replacements. */
+static void detach(ir_value *old) {
+    ir_node *node = old->node;
+    ir_value *unused = ir_value_new(node->parent->module, &old->type);
+    if (!unused) return;
+    unused->node = node;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] == old) node->outputs[i] = unused;
+}
+
 /* Users go in front of those that have moved before, none of which they can depend on. */
 static void rewire(struct replacement r, fresh_nodes *fresh, arena *scratch) {
     list users = {0};
@@ -80,6 +91,7 @@ static void rewire(struct replacement r, fresh_nodes *fresh, arena *scratch) {
         fresh->end = users.items[i];
     }
     ir_replace(r.old, r.value);
+    detach(r.old);
 }
 
 bool replace_match(match *m, arena *scratch) {
@@ -97,6 +109,8 @@ bool replace_match(match *m, arena *scratch) {
     fresh_nodes fresh = {previous ? previous->next : root->parent->first, root};
     for (int i = 0; fresh.first != root && i < m->replaced_count; i++)
         rewire(m->replaced[i], &fresh, scratch);
+    int *uses = map_get(&m->shared, root->outputs[0]);
+    if (uses) map_put(&m->shared, value, uses);
     ir_replace(root->outputs[0], value);
     ir_remove(root);
     m->at = (ir_builder){root->parent, fresh.first != root ? fresh.first : root->next};

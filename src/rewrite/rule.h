@@ -14,12 +14,14 @@
  *     (mul? p q)     (mul p q), or else p itself. It goes for any operator that has inputs.
  *     (| p q)        p, or else q. Names that only the other has stay unbound.
  *     x:p            What p matches, under the name x.
+ *     @x             That x:p again, for use in another alternative.
  *
  * A rule says only what is equal to what. The engine sees to it that the program stays legal. A
  * rule may change rounding, but never a NaN, an infinity or a cancellation. */
 #ifndef COTAN_REWRITE_RULE_H
 #define COTAN_REWRITE_RULE_H
 
+#include "base/map.h"
 #include "ops/control.h"
 
 enum { MAX_PATTERN_NAMES = 32, MAX_MATCHED_NODES = 64, MAX_REPLACED = 4 };
@@ -39,6 +41,9 @@ typedef struct match {
     int replaced_count;
     const int *uses; /* Where the rules consume: by id, for the first `counted` values. */
     int counted;
+    /* For is_needed_elsewhere: from each value with several uses to their number, an int. */
+    map shared;
+    bool shared_known;
 } match;
 
 typedef struct rule {
@@ -83,6 +88,12 @@ static inline bool has_one_use(const match *m, const ir_value *value) {
  * Its other users are moved over to that wherever they can be. */
 void also_replace(match *m, const char *name, ir_value *value);
 
+/* For `build`: whether a value inside the match would still be computed without the root, for other
+ * users or in an outer region. It may err either way, so let only speed depend on it. */
+bool is_needed_elsewhere(match *m, const char *name);
+
+/* Whether a constant of one element is this number, as its type would round it. */
+bool is_roughly(const ir_value *value, double number);
 /* The number in a constant of one element, or else NaN. */
 double number_in(const ir_value *value);
 
