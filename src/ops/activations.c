@@ -5,6 +5,7 @@
  * where a factor has vanished, mul_zero keeps an infinite one from making a NaN. */
 #include "base/gelu.h"
 #include "ops/elementwise.h"
+#include "ops/neural.h"
 
 static double logistic(double x) {
     double small = exp(-fabs(x));
@@ -71,7 +72,7 @@ static void silu_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = mul_zero(g->dout[0], apply1(&op_silu_slope, g->in[0], NULL));
 }
 
-static const op_def op_silu = FLOAT_FUNCTION(silu, 1, READS_INPUTS);
+const op_def op_silu = FLOAT_FUNCTION(silu, 1, READS_INPUTS);
 
 /* The normal distribution. 1 + erf would lose its lower tail. */
 static double normal_below(double x) { return erfc(-x * ROOT_OF_HALF) / 2; }
@@ -93,7 +94,7 @@ static void gelu_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = mul_zero(g->dout[0], apply1(&op_gelu_slope, g->in[0], NULL));
 }
 
-static const op_def op_gelu = FLOAT_FUNCTION(gelu, 1, READS_INPUTS);
+const op_def op_gelu = FLOAT_FUNCTION(gelu, 1, READS_INPUTS);
 
 static double gelu_logit(double x) { return x * (GELU_LINEAR + GELU_CUBIC * x * x); }
 
@@ -122,7 +123,7 @@ static void gelu_tanh_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = mul_zero(g->dout[0], apply1(&op_gelu_tanh_slope, g->in[0], NULL));
 }
 
-static const op_def op_gelu_tanh = FLOAT_FUNCTION(gelu_tanh, 1, READS_INPUTS);
+const op_def op_gelu_tanh = FLOAT_FUNCTION(gelu_tanh, 1, READS_INPUTS);
 
 op_family activation_ops = {&op_sigmoid,   &op_softplus,        &op_gate, &op_relu,
                             &op_silu,      &op_silu_slope,      &op_gelu, &op_gelu_slope,

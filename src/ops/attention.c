@@ -8,12 +8,12 @@
 
 enum { QUERIES, KEYS, VALUES, MASK, DROPOUT_KEY, INPUTS };
 
-static const attr_schema attention_schema = {sizeof(attention_attrs),
-                                             {ATTR_FIELD(attention_attrs, masked, ATTR_BOOL),
-                                              ATTR_FIELD(attention_attrs, causal, ATTR_BOOL),
-                                              ATTR_FIELD(attention_attrs, query_offset, ATTR_INT),
-                                              ATTR_FIELD(attention_attrs, scale, ATTR_REAL),
-                                              ATTR_FIELD(attention_attrs, dropout, ATTR_REAL)}};
+static const attr_schema attention_schema = {
+    sizeof(attention_attrs),
+    {ATTR_FIELD(attention_attrs, masked, ATTR_BOOL), ATTR_FIELD(attention_attrs, causal, ATTR_BOOL),
+     ATTR_FIELD(attention_attrs, query_offset, ATTR_INT),
+     ATTR_FIELD(attention_attrs, scale, ATTR_REAL), ATTR_FIELD(attention_attrs, dropout, ATTR_REAL),
+     ATTR_FIELD(attention_attrs, form, ATTR_INT), ATTR_FIELD(attention_attrs, fill, ATTR_REAL)}};
 
 /* Counting back from the last axis, which is 1. An axis that is not there has size 1. */
 static int64_t from_end(const shape *s, int back) {
@@ -56,6 +56,7 @@ static bool infer_settings(const infer_args *a) {
     const attention_attrs *attrs = a->attrs;
     const ir_type *key = a->in[DROPOUT_KEY];
     if (!isfinite(attrs->scale)) return infer_fail(a, "the scale is %g", attrs->scale);
+    if (attrs->form < 0 || attrs->form >= ATTENTION_FORMS) return infer_fail(a, "no such form");
     if (!check_fraction(a->error, "attention", "dropout", attrs->dropout)) return false;
     return attrs->dropout == 0 || (key->dtype == CT_I64 && !key->shape.rank) ||
            infer_fail(a, "dropout needs a dropout_key; make one with ct_key");
@@ -102,26 +103,43 @@ static ct_tensor onto_shared(ct_tensor a, ct_tensor b, ct_tensor shared) {
     return apply2(&op_matmul, a, b, &(matmul_attrs){.transpose_a = true});
 }
 
-static ct_tensor causal_mask(ct_context *ct, int64_t queries, int64_t keys, int64_t offset) {
+static ct_tensor causal_mask(ct_tensor scores, int64_t offset) {
+    ct_context *ct = scores.context;
+    int64_t queries = ct_dim(scores, -2), keys = ct_dim(scores, -1);
     ct_tensor query = ct_cast(ct_iota(ct, CT_DIMS(queries, 1)), CT_F64);
     ct_tensor last_seen = ct_add(query, ct_scalar_like(query, (double)offset));
     return ct_less_equal(ct_cast(ct_iota(ct, CT_DIMS(keys)), CT_F64), last_seen);
 }
 
-static ct_tensor hide(ct_tensor scores, ct_tensor visible) {
-    return ct_where(visible, scores, ct_scalar_like(scores, -INFINITY));
+static ct_tensor hide(ct_tensor scores, ct_tensor visible, double fill) {
+    return ct_where(visible, scores, ct_scalar_like(scores, fill));
 }
 
-/* Before dropout. */
-static ct_tensor weights_of(const ct_tensor *in, const attention_attrs *attrs) {
-    ct_tensor q = in[QUERIES], k = in[KEYS], mask = in[MASK];
-    ct_tensor scores = ct_scale(times_shared(q, k, true), attrs->scale);
-    if (attrs->masked)
-        scores = ct_dtype_of(mask) == CT_BOOL ? hide(scores, mask) : ct_add(scores, mask);
-    if (attrs->causal)
-        scores =
-            hide(scores, causal_mask(q.context, ct_dim(q, -2), ct_dim(k, -2), attrs->query_offset));
-    return apply1(&op_softmax, scores, &(softmax_attrs){ct_shape(q).count - 1, true});
+/* The scores, or their cotangents, with `fill` wherever a query does not see a key. */
+static ct_tensor hide_all(ct_tensor scores, ct_tensor mask, const attention_attrs *attrs,
+                          double fill) {
+    if (attrs->masked && ct_dtype_of(mask) == CT_BOOL) scores = hide(scores, mask, fill);
+    return attrs->causal ? hide(scores, causal_mask(scores, attrs->query_offset), fill) : scores;
+}
+
+static ct_tensor add_mask(ct_tensor scores, ct_tensor mask, const attention_attrs *attrs) {
+    return attrs->masked && ct_dtype_of(mask) != CT_BOOL ? ct_add(scores, mask) : scores;
+}
+
+static ct_tensor softmax_of_scores(const ct_tensor *in, const attention_attrs *attrs) {
+    ct_tensor q = in[QUERIES], mask = in[MASK];
+    ct_tensor scores = ct_scale(times_shared(q, in[KEYS], true), attrs->scale);
+    bool own = attrs->form == ATTENTION_OWN;
+    scores = own ? hide_all(add_mask(scores, mask, attrs), mask, attrs, -INFINITY)
+                 : add_mask(hide_all(scores, mask, attrs, attrs->fill), mask, attrs);
+    softmax_attrs how = {ct_shape(q).count - 1, own, attrs->form == ATTENTION_SPARES_FINITE};
+    return apply1(&op_softmax, scores, &how);
+}
+
+/* x is the softmax itself, or the cotangent of the weights. */
+static ct_tensor cleared(ct_tensor x, ct_tensor softmax, const attention_attrs *attrs) {
+    if (attrs->form != ATTENTION_CLEARS_NANS) return x;
+    return ct_where(ct_is_nan(softmax), ct_scalar_like(x, 0), x);
 }
 
 static ct_tensor dropped(ct_tensor x, const ct_tensor *in, const attention_attrs *attrs) {
@@ -129,7 +147,8 @@ static ct_tensor dropped(ct_tensor x, const ct_tensor *in, const attention_attrs
 }
 
 static void attention_decompose(const decompose_args *d, ct_tensor *out) {
-    ct_tensor weights = dropped(weights_of(d->in, d->attrs), d->in, d->attrs);
+    ct_tensor softmax = softmax_of_scores(d->in, d->attrs);
+    ct_tensor weights = dropped(cleared(softmax, softmax, d->attrs), d->in, d->attrs);
     out[0] = times_shared(weights, d->in[VALUES], false);
 }
 
@@ -137,14 +156,17 @@ static void attention_grad(const grad_args *g, ct_tensor *dx) {
     const attention_attrs *attrs = g->attrs;
     const ct_tensor *in = g->in;
     bool needs_mask = g->needs[MASK] && attrs->masked;
-    ct_tensor dy = g->dout[0], weights = weights_of(in, attrs);
+    ct_tensor dy = g->dout[0], softmax = softmax_of_scores(in, attrs);
+    ct_tensor weights = cleared(softmax, softmax, attrs);
     if (g->needs[VALUES]) dx[VALUES] = onto_shared(dropped(weights, in, attrs), dy, in[VALUES]);
     if (!g->needs[QUERIES] && !g->needs[KEYS] && !needs_mask) return;
 
     ct_tensor dweights = dropped(times_shared(dy, in[VALUES], true), in, attrs);
-    ct_tensor dscores = softmax_pull_back(weights, dweights, -1);
-    ct_tensor dproducts = ct_scale(dscores, attrs->scale);
+    ct_tensor dscores = softmax_pull_back(softmax, cleared(dweights, softmax, attrs), -1);
     if (needs_mask) dx[MASK] = sum_to_shape(dscores, &g->types[MASK]->shape);
+    /* Only in a spelled-out form can a hidden key have a weight. */
+    if (attrs->form != ATTENTION_OWN) dscores = hide_all(dscores, in[MASK], attrs, 0);
+    ct_tensor dproducts = ct_scale(dscores, attrs->scale);
     if (g->needs[QUERIES]) dx[QUERIES] = times_shared(dproducts, in[KEYS], false);
     if (g->needs[KEYS]) dx[KEYS] = onto_shared(dproducts, in[QUERIES], in[KEYS]);
 }
@@ -168,7 +190,8 @@ ct_tensor ct_attention(ct_tensor q, ct_tensor k, ct_tensor v, const ct_attention
     if (!type || !ct_read_options(ct, "attention", options, &o)) return poison(ct);
     int64_t depth = from_end(&type->shape, 1);
     if (o.scale == 0) o.scale = depth ? 1 / sqrt((double)depth) : 1;
-    attention_attrs attrs = {o.mask.context != NULL, o.causal, o.query_offset, o.scale, o.dropout};
+    attention_attrs attrs = {o.mask.context != NULL, o.causal, o.query_offset, o.scale, o.dropout,
+                             .form = ATTENTION_OWN};
 
     composite c = composite_begin(ct, "attention");
     ct_tensor unused = ct_scalar(ct, CT_BOOL, true);

@@ -107,10 +107,6 @@ static const op_def op_take = {
     .grad_reads = READS_SECOND,
 };
 
-typedef struct label_attrs {
-    int64_t classes;
-} label_attrs;
-
 static const attr_schema label_schema = {sizeof(label_attrs),
                                          {ATTR_FIELD(label_attrs, classes, ATTR_INT)}};
 
@@ -131,7 +127,7 @@ static void check_labels_reference(const kernel_args *k) {
 }
 
 /* The labels as i64. With the check on its own, what follows it cannot fail, and can be fused. */
-static const op_def op_check_labels = {
+const op_def op_check_labels = {
     .name = "check_labels",
     .inputs = 1,
     .flags = OP_FALLIBLE | OP_NO_GRADIENT,

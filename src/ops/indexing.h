@@ -16,7 +16,17 @@ static inline int64_t index_at(const array *indices, int64_t position) {
     return load_index(indices->type->dtype, indices->data, position);
 }
 
+typedef struct label_attrs {
+    int64_t classes;
+} label_attrs;
+
+typedef struct locate_attrs {
+    shape shape; /* Of the tensor that is indexed. */
+    int64_t axis;
+} locate_attrs;
+
 /* index.c */
+extern const op_def op_check_labels;
 /* The position of the first index outside 0 to size - 1, or -1. */
 int64_t first_outside(const array *indices, int64_t size);
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what);

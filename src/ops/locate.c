@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-typedef struct locate_attrs {
-    shape shape; /* Of the tensor that is indexed. */
-    int64_t axis;
-} locate_attrs;
-
 static const attr_schema locate_schema = {
     sizeof(locate_attrs),
     {ATTR_FIELD(locate_attrs, shape, ATTR_SHAPE), ATTR_FIELD(locate_attrs, axis, ATTR_INT)}};

@@ -5,10 +5,16 @@
 
 #include "ops/ops.h"
 
+/* activations.c */
+extern const op_def op_silu, op_gelu, op_gelu_tanh;
+
 /* softmax.c */
 typedef struct softmax_attrs {
     int64_t axis;
     bool zero_if_masked; /* A row of minus infinities gives zeros, and not NaN. */
+    /* A plus infinity is NaN itself, but leaves the rest of its row as exp(x) / sum(exp(x)) has it.
+     */
+    bool spares_finite;
 } softmax_attrs;
 /* Only the first takes `zero_if_masked`. */
 extern const op_def op_softmax, op_log_softmax;
@@ -25,11 +31,23 @@ typedef struct normalize_attrs {
  * are f32 where x is a half. */
 extern const op_def op_normalize;
 
-/* attention.c. The fields mean what they do in ct_attention_options, but the scale is as given. */
+/* attention.c. All forms but the first keep the meaning of attention that was spelled out. */
+typedef enum attention_form {
+    ATTENTION_OWN,           /* That of ct_attention. */
+    ATTENTION_SOFTMAX,       /* The weights are a plain softmax, so a fully hidden row is NaN. */
+    ATTENTION_SPARES_FINITE, /* They are a softmax with that attribute. */
+    ATTENTION_CLEARS_NANS,   /* They are a plain softmax, with 0 for each NaN. */
+    ATTENTION_FORMS
+} attention_form;
+
+/* The first fields mean what they do in ct_attention_options, but the scale is as given. */
 typedef struct attention_attrs {
     bool masked, causal;
     int64_t query_offset;
     double scale, dropout;
+    int64_t form;
+    /* In a spelled-out form: the score of a hidden key. There, `causal` acts before the mask. */
+    double fill;
 } attention_attrs;
 /* (q, k, v, mask, dropout key) -> y. Any tensor may stand for a mask or a key that is not used. */
 extern const op_def op_attention;

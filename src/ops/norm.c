@@ -57,12 +57,12 @@ static void normalize_decompose(const decompose_args *d, ct_tensor *out) {
 /* With r the inverse deviation: r (dy - mean(dy) - y mean(dy y)). */
 static ct_tensor through_normalized(ct_tensor y, ct_tensor dy, ct_tensor r,
                                     const normalize_attrs *attrs) {
-    ct_tensor product = ct_mul(dy, y);
+    ct_tensor product = mul_zero(dy, y);
     /* Both sums come before either is used, so that they share a loop. */
     ct_tensor sum = apply1(&op_sum, dy, &(reduce_attrs){attrs->axes});
     ct_tensor along_y = mean_of(product, attrs);
     if (attrs->centred) dy = ct_sub(dy, per_element(sum, y));
-    return ct_mul(ct_sub(dy, ct_mul(y, along_y)), r);
+    return mul_zero(ct_sub(dy, mul_zero(along_y, y)), r);
 }
 
 static void normalize_grad(const grad_args *g, ct_tensor *dx) {
@@ -73,8 +73,11 @@ static void normalize_grad(const grad_args *g, ct_tensor *dx) {
     ct_tensor sum = dout[NORMALIZED].context ? through_normalized(y, dout[NORMALIZED], r, attrs)
                                              : ct_zeros_like(y);
     if (dout[MEAN].context && attrs->centred) sum = ct_add(sum, per_element(dout[MEAN], y));
-    if (dout[VARIANCE].context)
-        sum = ct_add(sum, ct_mul(y, per_element(ct_div(ct_scale(dout[VARIANCE], 2), r), y)));
+    if (dout[VARIANCE].context) {
+        /* Not y / r, which is NaN where the variance has overflowed. */
+        ct_tensor deviation = ct_sub(g->in[0], g->out[MEAN]);
+        sum = ct_add(sum, mul_zero(per_element(ct_scale(dout[VARIANCE], 2), y), deviation));
+    }
     dx[0] = sum;
 }
 
@@ -86,7 +89,7 @@ const op_def op_normalize = {
     .infer = infer_normalize,
     .decompose = normalize_decompose,
     .grad = normalize_grad,
-    .grad_reads = READS_OUTPUT,
+    .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
 op_family norm_ops = {&op_normalize, NULL};

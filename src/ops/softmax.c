@@ -1,11 +1,12 @@
-/* Softmax and its logarithm. Their gradients read only the result. */
+/* Softmax and its logarithm. Their gradients keep only the result. */
 #include "ops/neural.h"
 
 #include <math.h>
 
 static const attr_schema softmax_schema = {sizeof(softmax_attrs),
                                            {ATTR_FIELD(softmax_attrs, axis, ATTR_INT),
-                                            ATTR_FIELD(softmax_attrs, zero_if_masked, ATTR_BOOL)}};
+                                            ATTR_FIELD(softmax_attrs, zero_if_masked, ATTR_BOOL),
+                                            ATTR_FIELD(softmax_attrs, spares_finite, ATTR_BOOL)}};
 
 static bool infer_softmax(const infer_args *a, ir_type *out) {
     const softmax_attrs *attrs = a->attrs;
@@ -23,10 +24,19 @@ static ct_tensor replaced(ct_tensor x, double old, double replacement) {
     return ct_where(ct_equal(x, ct_scalar_like(x, old)), ct_scalar_like(x, replacement), x);
 }
 
+static ct_tensor row_peak(ct_tensor x, const softmax_attrs *attrs) {
+    return ct_max(x, CT_DIMS(attrs->axis), true);
+}
+
+static ct_tensor unless_infinite(ct_tensor peak, ct_tensor x) {
+    return ct_where(ct_is_inf(peak), ct_scalar_like(x, 0), x);
+}
+
 /* Softmax ignores a shift, and taking the maximum off avoids overflow. */
 static ct_tensor shifted(ct_tensor x, const softmax_attrs *attrs) {
     if (!ct_count(x)) return x;
-    ct_tensor peak = ct_max(x, CT_DIMS(attrs->axis), true);
+    ct_tensor peak = row_peak(x, attrs);
+    if (attrs->spares_finite) peak = unless_infinite(peak, peak);
     return ct_sub(x, attrs->zero_if_masked ? replaced(peak, -INFINITY, 0) : peak);
 }
 
@@ -38,7 +48,7 @@ static void softmax_decompose(const decompose_args *d, ct_tensor *out) {
 }
 
 ct_tensor softmax_pull_back(ct_tensor y, ct_tensor dy, int64_t axis) {
-    return ct_mul(y, ct_sub(dy, ct_sum(ct_mul(dy, y), CT_DIMS(axis), true)));
+    return mul_zero(ct_sub(dy, ct_sum(mul_zero(dy, y), CT_DIMS(axis), true)), y);
 }
 
 static void softmax_grad(const grad_args *g, ct_tensor *dx) {
@@ -61,8 +71,12 @@ static void log_softmax_decompose(const decompose_args *d, ct_tensor *out) {
 }
 
 static void log_softmax_grad(const grad_args *g, ct_tensor *dx) {
-    ct_tensor dy = g->dout[0], softmax = ct_exp(g->out[0]);
-    dx[0] = ct_sub(dy, mul_zero(row_sum(dy, g->attrs), softmax));
+    const softmax_attrs *attrs = g->attrs;
+    ct_tensor dy = g->dout[0], through_total = mul_zero(row_sum(dy, attrs), ct_exp(g->out[0]));
+    /* As in ct_logsumexp. A compiled step has the peaks from its forward pass. */
+    if (attrs->spares_finite && ct_count(dy))
+        through_total = unless_infinite(row_peak(g->in[0], attrs), through_total);
+    dx[0] = ct_sub(dy, through_total);
 }
 
 const op_def op_log_softmax = {
@@ -72,7 +86,7 @@ const op_def op_log_softmax = {
     .infer = infer_softmax,
     .decompose = log_softmax_decompose,
     .grad = log_softmax_grad,
-    .grad_reads = READS_OUTPUT,
+    .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
 op_family softmax_ops = {&op_softmax, &op_log_softmax, NULL};
