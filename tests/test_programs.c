@@ -55,7 +55,8 @@ static ct_tensor elementwise(builder *b, ct_tensor x) {
     case 0: return ct_add(x, y);
     case 1: return ct_sub(y, x);
     case 2: return ct_mul(ct_tanh(x), y);
-    case 3: return ct_add(ct_mul(x, ct_sigmoid(y)), partner(b, x));
+    /* With x alone this could be a SiLU, which is allowed to mend a NaN. */
+    case 3: return ct_add(ct_mul(ct_tanh(x), ct_sigmoid(y)), partner(b, x));
     case 4: return ct_div(x, ct_add(ct_square(y), ct_scalar_like(x, 1)));
     case 5: return ct_neg(x);
     case 6: return ct_sin(x);

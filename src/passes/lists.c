@@ -15,6 +15,7 @@ const pass *const optimizing_passes[] = {
     /* Before differentiation, so that what is recognised is differentiated by its own rule. */
     &pass_simplify,
     &pass_common_subexpressions,
+    &pass_recognize,
 
     /* From here on nothing is differentiated again. */
     &pass_expand_vjp,
@@ -58,7 +59,8 @@ const pass *const light_passes[] = {
 };
 
 const pass *const expanding_passes[] = {
-    &pass_simplify, &pass_common_subexpressions, &pass_expand_vjp, &pass_promote_variables, NULL,
+    &pass_simplify,   &pass_common_subexpressions, &pass_recognize,
+    &pass_expand_vjp, &pass_promote_variables,     NULL,
 };
 
 static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {

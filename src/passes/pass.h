@@ -64,6 +64,8 @@ extern const pass pass_transpose_products;
 extern const pass pass_fuse_adam;
 /* Constant folding and algebra. */
 extern const pass pass_simplify;
+/* Turns spelled-out norms, activations, softmaxes, losses and attention into fused operators. */
+extern const pass pass_recognize;
 extern const pass pass_common_subexpressions;
 extern const pass pass_dead_code;
 /* Closure conversion for regions. No pass that comes after it may add a capture. */

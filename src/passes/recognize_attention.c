@@ -1,0 +1,146 @@
+/* Attention: a product of queries and keys, perhaps scaled and masked, its softmax, and a product
+ * with the values. The operator is told to keep the meaning of each part.
+ *
+ * A scale on the queries or keys stays where it is. Moved to the scores, it would come too late to
+ * stop the product from overflowing. */
+#include "passes/recognize.h"
+
+#include <math.h>
+
+/* clang-format off */
+#define SCORES                                                                                     \
+    "(reshape? (| (mul (reshape? x:(matmul q k)) #factor) (div (reshape? @x) #divisor) @x))"
+
+#define HIDDEN "(| (where visible scores:" SCORES " #fill) (where hidden #fill @scores))"
+
+#define ATTENTION(masked)                                                                          \
+    "(matmul weights:(reshape? (| softmax:(softmax (reshape? masked:" masked "))"                  \
+                                " cleared:(where (not_equal softmax softmax) 0 @softmax))) v)"
+/* clang-format on */
+
+static int64_t row_count(const ir_value *matrices) {
+    const shape *s = &matrices->type.shape;
+    return s->dims[s->rank - 2];
+}
+
+static const matmul_attrs *product_attrs(const ir_node *node) { return node->attrs; }
+
+static double scale_of(const match *m) {
+    if (bound(m, "divisor")) return 1 / bound_number(m, "divisor");
+    return bound(m, "factor") ? bound_number(m, "factor") : 1;
+}
+
+/* Whether the value has the product's rows, however they are arranged. */
+static bool has_rows_of_product(const match *m, const char *name) {
+    const ir_value *value = bound(m, name), *product = bound(m, "x");
+    return value->type.shape.rank >= 2 && last_size(value) == last_size(product) &&
+           type_count(&value->type) == type_count(&product->type);
+}
+
+/* The operator takes the shape in which the scores are masked, [..., heads, queries, keys]. Each
+ * matrix of the product may hold several of those heads, which then share their keys. This is how
+ * many, or 0 if it holds no whole number. */
+static int64_t heads_per_matrix(const match *m) {
+    const ir_value *masked = bound(m, "masked");
+    const shape *s = &masked->type.shape;
+    int64_t rows = row_count(bound(m, "x")), queries = row_count(masked);
+    int64_t heads = s->rank > 2 ? s->dims[s->rank - 3] : 1;
+    return rows % queries == 0 && heads % (rows / queries) == 0 ? rows / queries : 0;
+}
+
+static bool is_attention(const match *m) {
+    const ir_value *softmax = bound(m, "softmax");
+    const softmax_attrs *attrs = softmax->node->attrs;
+    return has_wide_floats(m) && isnormal((float)scale_of(m)) && !attrs->zero_if_masked &&
+           !(attrs->spares_finite && bound(m, "cleared")) &&
+           attrs->axis == softmax->type.shape.rank - 1 && !product_attrs(m->root)->transpose_a &&
+           has_rows_of_product(m, "masked") && has_rows_of_product(m, "softmax") &&
+           has_rows_of_product(m, "weights") &&
+           row_count(bound(m, "weights")) == row_count(bound(m, "x")) && heads_per_matrix(m);
+}
+
+/* Whether a constant lets query i see just the keys up to i + *offset. */
+static bool find_diagonal(const match *m, int64_t *offset) {
+    bool seen = bound(m, "visible") != NULL;
+    const ir_value *condition = bound(m, seen ? "visible" : "hidden"), *masked = bound(m, "masked");
+    const literal *l = literal_of(condition);
+    int64_t queries = row_count(masked), keys = last_size(masked);
+    if (!l || l->type.shape.rank < 2 || row_count(condition) != queries ||
+        last_size(condition) != keys || type_count(&l->type) != queries * keys)
+        return false;
+    const bool *elements = l->data;
+    *offset = -1;
+    while (*offset + 1 < keys && elements[*offset + 1] == seen) ++*offset;
+    for (int64_t i = 0; i < queries; i++)
+        for (int64_t j = 0; j < keys; j++)
+            if ((elements[i * keys + j] == seen) != (j <= i + *offset)) return false;
+    return true;
+}
+
+static bool is_causal_attention(const match *m) {
+    return is_attention(m) && find_diagonal(m, &(int64_t){0});
+}
+
+static ir_value *swap_last_axes(const match *m, ir_value *x) {
+    transpose_attrs attrs = {{x->type.shape.rank, {0}}};
+    int last = attrs.order.rank - 1;
+    for (int i = 0; i <= last; i++) attrs.order.dims[i] = i < last - 1 ? i : 2 * last - 1 - i;
+    return ir_emit(m->at, &op_transpose, &x, &attrs);
+}
+
+/* The named operand as [..., heads / sharing, rows, depth], with the scores' leading axes. */
+static ir_value *operand(const match *m, const char *name, bool transposed, int64_t sharing,
+                         int64_t rows) {
+    ir_value *x = transposed ? swap_last_axes(m, bound(m, name)) : bound(m, name);
+    if (!x) return NULL;
+    shape s = bound(m, "masked")->type.shape;
+    if (s.rank > 2) s.dims[s.rank - 3] /= sharing;
+    s.dims[s.rank - 2] = rows;
+    s.dims[s.rank - 1] = last_size(x);
+    return reshaped(m, x, &s);
+}
+
+static attention_form form_of(const match *m) {
+    const softmax_attrs *attrs = bound_node(m, "softmax")->attrs;
+    if (bound(m, "cleared")) return ATTENTION_CLEARS_NANS;
+    return attrs->spares_finite ? ATTENTION_SPARES_FINITE : ATTENTION_SOFTMAX;
+}
+
+/* `mask` may be NULL. Weights that have another user would be computed and differentiated twice. */
+static ir_value *attend(match *m, ir_value *mask, attention_attrs attrs) {
+    if (is_needed_elsewhere(m, "softmax")) return NULL;
+    attrs.masked = mask != NULL;
+    attrs.scale = scale_of(m);
+    attrs.form = form_of(m);
+    attrs.fill = bound(m, "fill") ? bound_number(m, "fill") : -INFINITY;
+    const matmul_attrs *first = product_attrs(bound_node(m, "x"));
+    const ir_value *masked = bound(m, "masked");
+    int64_t sharing = heads_per_matrix(m), keys = last_size(masked);
+    ir_value *q = operand(m, "q", first->transpose_a, 1, row_count(masked));
+    ir_value *k = operand(m, "k", !first->transpose_b, sharing, keys);
+    ir_value *v = operand(m, "v", product_attrs(m->root)->transpose_b, sharing, keys);
+    ir_value *unused = emit_scalar(m->at, CT_BOOL, true);
+    ir_value *in[] = {q, k, v, mask ? mask : unused, unused};
+    return reshaped(m, ir_emit(m->at, &op_attention, in, &attrs), &m->root->outputs[0]->type.shape);
+}
+
+static ir_value *attention(match *m) {
+    ir_value *mask = bound(m, bound(m, "visible") ? "visible" : "bias");
+    if (bound(m, "hidden")) /* Only false is less than true. */
+        mask = ir_emit2(m->at, &op_less, bound(m, "hidden"), emit_scalar(m->at, CT_BOOL, true));
+    return attend(m, mask, (attention_attrs){0});
+}
+
+static ir_value *causal_attention(match *m) {
+    attention_attrs attrs = {.causal = true};
+    return find_diagonal(m, &attrs.query_offset) ? attend(m, bound(m, "bias"), attrs) : NULL;
+}
+
+const rule attention_rules[] = {
+    {"attention", ATTENTION(SCORES), .guard = is_attention, .build = attention},
+    {"attention-causal", ATTENTION("(| ordered:" HIDDEN " (add @ordered bias))"),
+     .guard = is_causal_attention, .build = causal_attention},
+    {"attention-masked", ATTENTION("(| " HIDDEN " (add @scores bias))"), .guard = is_attention,
+     .build = attention},
+    {0},
+};
