@@ -97,6 +97,28 @@ TEST(with_no_status_a_bad_matrix_gives_nans) {
     EXPECT_NEAR(ct_det(a), 1e-15, 0, 4, NAN);
 }
 
+static ct_value summed_det(const ct_value *a, void *user) {
+    (void)user;
+    return total(ct_det(*a));
+}
+
+TEST(the_gradient_of_a_determinant_is_the_cofactors_whatever_the_rank) {
+    ct_function f = function_of(1, summed_det, NULL), gradient = ct_grad(f, NULL);
+    EXPECT(ct_call1(gradient, MATRIX(1, 0)), 1);
+    EXPECT(ct_call1(gradient, MATRIX(2, 1, 2, 3, 6)), 6, -3, -2, 1);
+    EXPECT_NEAR(ct_call1(gradient, MATRIX(3, 1, 2, 3, 4, 5, 6, 7, 8, 9)), 1e-14, -3, 6, -3, 6, -12,
+                6, -3, 6, -3);
+    /* All of its pivots are 0, though its rank is 2. */
+    EXPECT(ct_call1(gradient, MATRIX(3, 0, 2, 0, 0, 0, 3, 0, 0, 0)), 0, 0, 0, 0, 0, 0, 6, 0, 0);
+    EXPECT(ct_call1(gradient, MATRIX(3, 1, 2, 3, 2, 4, 6, 4, 8, 12)), 0, 0, 0, 0, 0, 0, 0, 0, 0);
+    EXPECT(ct_call1(gradient, MATRIX(2, 1, NAN, 0, 1)), NAN, NAN, NAN, NAN);
+    ct_tensor underflows = ct_cast(MATRIX(2, 0x1p-100, 0, 0, 0x1p-100), CT_F32);
+    EXPECT(ct_call1(gradient, underflows), 0x1p-100, 0, 0, 0x1p-100);
+
+    ct_value args[] = {MATRIX(2, 1, 2, 3, 6), MATRIX(2, 1, 1, 1, 1)};
+    EXPECT(ct_call(ct_hvp(f, NULL), args, 2), NAN, NAN, NAN, NAN);
+}
+
 typedef ct_tensor (*method)(ct_tensor a, ct_tensor *status);
 
 static ct_tensor solve(ct_tensor a, ct_tensor *status) { return ct_solve(a, RAMP(2, 2), status); }
@@ -273,6 +295,7 @@ int main(void) {
         CASE(a_larger_system_is_solved_in_every_type),
         CASE(singular_means_cancellation_and_not_a_small_scale),
         CASE(with_no_status_a_bad_matrix_gives_nans),
+        CASE(the_gradient_of_a_determinant_is_the_cofactors_whatever_the_rank),
         CASE(a_fallback_chosen_by_the_status_has_the_right_gradient),
         CASE(compiled_code_can_branch_on_the_status),
         CASE(a_kalman_filters_likelihood_has_pytorchs_gradient),

@@ -72,7 +72,8 @@ static bool is_finite(matrix m, int64_t n) {
     return true;
 }
 
-/* A column at a time, with partial pivoting. Returns the determinant's sign. */
+/* A column at a time, with partial pivoting, to the end even if the matrix is singular. Returns the
+ * determinant's sign. */
 static double factor_lu(matrix m, int64_t n, int64_t *pivots) {
     double sign = 1;
     for (int64_t j = 0; j < n; j++) {
@@ -84,9 +85,9 @@ static double factor_lu(matrix m, int64_t n, int64_t *pivots) {
         pivots[j] = best;
         swap_rows(m, j, best);
         double pivot = get(m, j, j);
-        if (!(fabs(pivot) > noise(m, m, j))) return is_finite(m, n) ? 0 : NAN;
-        if ((pivot < 0) != (best != j)) sign = -sign;
-        for (int64_t i = j + 1; i < n; i++) set(m, i, j, get(m, i, j) / pivot);
+        if ((pivot < 0) != (best != j) && sign != 0) sign = -sign;
+        if (!(fabs(pivot) > noise(m, m, j))) sign = 0;
+        for (int64_t i = j + 1; pivot != 0 && i < n; i++) set(m, i, j, get(m, i, j) / pivot);
     }
     return is_finite(m, n) ? sign : NAN;
 }
@@ -166,4 +167,36 @@ void lu_solve_reference(const kernel_args *k) {
         solve_one(matrix_at(factors, which), (const int64_t *)pivots->data + which * n,
                   ((const lu_solve_attrs *)k->attrs)->transposed, matrix_at(k->out, at), n);
     }
+}
+
+/* Column j of x becomes the determinant of the factors times what `substitute` makes of it. Each
+ * division by a pivot is a product with the others instead, so any of them may be 0. */
+static void substitute_scaled(matrix factors, matrix x, int64_t n, int64_t j) {
+    for (int64_t i = 0; i < n; i++) set(x, i, j, reduced(factors, x, i, j, 0, i));
+    for (int64_t i = n - 1; i >= 0; i--)
+        for (int64_t k = n - 1; k > i; k--)
+            set(x, i, j, get(x, i, j) * get(factors, k, k) - get(factors, i, k) * get(x, k, j));
+    double earlier = 1;
+    for (int64_t i = 0; i < n; i++) {
+        set(x, i, j, get(x, i, j) * earlier);
+        earlier *= get(factors, i, i);
+    }
+}
+
+static void find_cofactors(matrix a, int64_t *pivots, matrix cofactors, int64_t n) {
+    double sign = isnan(factor_lu(a, n, pivots)) ? NAN : 1;
+    for (int64_t i = 0; i < n; i++) sign *= pivots[i] == i ? 1 : -1;
+    matrix adjugate = transposed(cofactors);
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t j = 0; j < n; j++) set(adjugate, i, j, sign * (i == j));
+    for (int64_t i = 0; i < n; i++) swap_rows(adjugate, i, pivots[i]);
+    for (int64_t j = 0; j < n; j++) substitute_scaled(a, adjugate, n, j);
+}
+
+void cofactors_reference(const kernel_args *k) {
+    int64_t n = size_from_end(k->in, 1);
+    copy_array(&k->out[1], k->in);
+    for (int64_t at = 0; at * n * n < type_count(k->in->type); at++)
+        find_cofactors(matrix_at(&k->out[1], at), (int64_t *)k->out[2].data + at * n,
+                       matrix_at(k->out, at), n);
 }

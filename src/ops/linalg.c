@@ -126,6 +126,5 @@ ct_value ct_log_det(ct_tensor a, ct_tensor *status) {
 
 ct_tensor ct_det(ct_tensor a) {
     request r = begin(a.context, "det", a, NULL);
-    ct_tensor lu[LU_RESULTS], ok = factor(&r, lu);
-    return end(&r, narrowed(ct_mul(lu[LU_SIGN], ct_exp(lu[LU_LOG_DET])), r.dtype), ok);
+    return composite_end(r.scope, narrowed(apply1(&op_det, r.a, NULL), r.dtype));
 }

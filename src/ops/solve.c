@@ -1,4 +1,4 @@
-/* Factorisations, and solving with them. Every derivative of a solution or a determinant is a
+/* Factorisations, and solving with them. Every derivative of a solution or a log-determinant is a
  * further solution with the same factors, so a matrix is factored once, whatever the order. */
 #include "ops/solve.h"
 
@@ -103,6 +103,63 @@ const op_def op_lu = {
     .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
+static bool infer_cofactors(const infer_args *a, ir_type *out) {
+    if (!infer_square(a)) return false;
+    out[0] = out[1] = *a->in[0];
+    out[2] = pivots_type(a->in[0]->shape);
+    return true;
+}
+
+/* With b the transposed inverse, the cofactors c are the determinant times b. As in lu_grad, the
+ * gradient is NaN where there is no inverse. */
+static void cofactors_grad(const grad_args *g, ct_tensor *dx) {
+    if (!g->dout[0].context) return;
+    ct_tensor a = g->in[0], c = g->out[0], lu[LU_RESULTS];
+    apply_all(NULL, &op_lu, &a, NULL, lu);
+    ct_tensor dc = mul_zero(g->dout[0], per_matrix(ct_div(lu[LU_SIGN], lu[LU_SIGN])));
+    ct_tensor scale = ct_sum(ct_mul(dc, c), CT_DIMS(-2, -1), true);
+    ct_tensor right = ct_sub(ct_mul(scale, identity_like(a)), ct_matmul(transposed(dc), c));
+    dx[0] = solve_factored(a, lu, right, true);
+}
+
+/* a -> (its cofactors, and as scratch its factors and pivots) */
+static const op_def op_cofactors = {
+    .name = "cofactors",
+    .inputs = 1,
+    .outputs = 3,
+    .infer = infer_cofactors,
+    .reference = cofactors_reference,
+    .grad = cofactors_grad,
+    .grad_reads = READS_INPUTS | READS_OUTPUT,
+};
+
+static bool infer_det(const infer_args *a, ir_type *out) {
+    if (!infer_square(a)) return false;
+    *out = tensor_type(a->in[0]->dtype, batch_of(a->in[0]->shape));
+    return true;
+}
+
+static void det_decompose(const decompose_args *d, ct_tensor *out) {
+    ct_tensor lu[LU_RESULTS];
+    apply_all(NULL, &op_lu, d->in, NULL, lu);
+    *out = ct_mul(lu[LU_SIGN], ct_exp(lu[LU_LOG_DET]));
+}
+
+/* In f64, since a product of some of the pivots may be out of f32's range when the whole is not. */
+static void det_grad(const grad_args *g, ct_tensor *dx) {
+    ct_tensor cofactors = apply1(&op_cofactors, ct_cast(g->in[0], CT_F64), NULL);
+    dx[0] = mul_zero(per_matrix(g->dout[0]), ct_cast(cofactors, g->types[0]->dtype));
+}
+
+const op_def op_det = {
+    .name = "det",
+    .inputs = 1,
+    .infer = infer_det,
+    .decompose = det_decompose,
+    .grad = det_grad,
+    .grad_reads = READS_INPUTS,
+};
+
 static bool infer_cholesky(const infer_args *a, ir_type *out) {
     if (!infer_square(a)) return false;
     out[0] = *a->in[0];
@@ -134,4 +191,4 @@ const op_def op_cholesky = {
     .grad_reads = READS_OUTPUT,
 };
 
-op_family solve_ops = {&op_lu, &op_lu_solve, &op_cholesky, NULL};
+op_family solve_ops = {&op_lu, &op_lu_solve, &op_cofactors, &op_det, &op_cholesky, NULL};

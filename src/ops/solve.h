@@ -13,6 +13,9 @@
 extern const op_def op_lu;
 enum { LU_FACTORS, LU_PIVOTS, LU_SIGN, LU_LOG_DET, LU_RESULTS };
 
+/* a -> its determinant, whose gradient is right at a singular matrix too. */
+extern const op_def op_det;
+
 /* a -> (l, whether a is positive definite), from the lower triangle. */
 extern const op_def op_cholesky;
 
@@ -33,6 +36,7 @@ ct_tensor per_matrix(ct_tensor x);
 void lu_reference(const kernel_args *k);
 void cholesky_reference(const kernel_args *k);
 void lu_solve_reference(const kernel_args *k);
+void cofactors_reference(const kernel_args *k);
 
 typedef struct lu_solve_attrs {
     bool transposed;

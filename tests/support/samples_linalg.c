@@ -45,6 +45,6 @@ const sample linalg_samples[] = {
     {"inverse", inverse, .inputs = "x[2,3,3];x[0,2,2]"},
     {"cholesky", cholesky, .inputs = "x[1,1];x[2,4,4];x[2,0,0]"},
     {"log_det", log_det, .inputs = "x[2,4,4];x[2,0,0]"},
-    {"det", det, .inputs = "x[3,3]"},
+    {"det", det, .inputs = "x[3,3];x[2,1,1];x[2,0,0]"},
     {.name = NULL},
 };

@@ -48,8 +48,8 @@ CT_API ct_tensor ct_cholesky(ct_tensor a, ct_tensor *status);
 /* The pair of the determinant's sign and the logarithm of its magnitude. With no `status`, a
  * singular matrix gives 0 and minus infinity. */
 CT_API ct_value ct_log_det(ct_tensor a, ct_tensor *status);
-/* A singular matrix gives 0. Its gradient is taken as 0 too, which is right only below rank n - 1.
- */
+/* A singular matrix gives 0. It has the right gradient, the cofactors, but NaN for the higher
+ * derivatives. */
 CT_API ct_tensor ct_det(ct_tensor a);
 
 #endif
