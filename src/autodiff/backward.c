@@ -58,7 +58,8 @@ static bool can_run(ct_context *ct, const tape_node *node) {
     return !node->freed ||
            fail(context_error(ct), CT_ERROR_ARGUMENT,
                 "backward: an earlier pass has freed what %s saved; set `keep` in the options of "
-                "that pass, or compute the value again",
+                "that pass, or compute the value again; if a variable carries it from step to "
+                "step, assign that through ct_stop_gradient",
                 node->form.name);
 }
 
@@ -80,13 +81,24 @@ bool backward_plan(backward_pass *p) {
     return true;
 }
 
-object *gradient_sum(ct_context *ct, object *total, object *part) {
-    if (!total) return retain(part);
+/* Either may be NULL: the total as zero, and the part as an earlier failure. */
+static object *gradient_sum(ct_context *ct, object *total, object *part) {
+    if (!total || !part) return retain(part);
     ct_scope scope = ct_scope_open(ct);
     ct_value sum = add_gradients(handle_new(ct, retain(total)), handle_new(ct, retain(part)));
     object *result = retain(handle_get(ct, sum, "backward"));
     ct_scope_close(scope);
     return result;
+}
+
+object *gradient_total(ct_context *ct, object *const *parts, int count) {
+    if (count == 1) return retain(*parts);
+    object *first = gradient_total(ct, parts, count / 2);
+    object *second = first ? gradient_total(ct, parts + count / 2, count - count / 2) : NULL;
+    object *sum = gradient_sum(ct, first, second);
+    release(first);
+    release(second);
+    return sum;
 }
 
 static bool replace_slot(backward_pass *p, int slot, object *owned) {
@@ -96,6 +108,28 @@ static bool replace_slot(backward_pass *p, int slot, object *owned) {
 
 bool backward_add(backward_pass *p, int slot, object *cotangent) {
     return replace_slot(p, slot, gradient_sum(p->ct, p->slots[slot], cotangent));
+}
+
+/* Row-sparse gradients wait for their leaf, since adding them one by one takes quadratic time. */
+static void pass_on(backward_pass *p, int slot, object *gradient) {
+    if (is_tensor(gradient)) {
+        backward_add(p, slot, gradient);
+        return;
+    }
+    if (!p->sparse) p->sparse = ARENA_NEW(&p->arena, list, p->slot_count);
+    if (p->sparse && list_push(&p->arena, &p->sparse[slot], gradient)) retain(gradient);
+}
+
+static void drop_sparse(list *parts) {
+    while (parts->count) release(parts->items[--parts->count]);
+}
+
+static void add_sparse(backward_pass *p, int slot) {
+    list *parts = &p->sparse[slot];
+    object *sum = gradient_total(p->ct, (object **)parts->items, parts->count);
+    drop_sparse(parts);
+    backward_add(p, slot, sum);
+    release(sum);
 }
 
 /* Adds a node's saved values to `t`. A recorded pass needs its outputs back on the tape. */
@@ -164,13 +198,14 @@ static void run_node(const runner *r, const backward_step *step, const tuple *sa
     if (r->frees && context_ok(p->ct)) node_free(node);
 
     for (int i = 0; i < count && context_ok(p->ct); i++)
-        if (r->needs[i] && r->gradients[i]) backward_add(p, step->targets[i], r->gradients[i]);
+        if (r->needs[i] && r->gradients[i]) pass_on(p, step->targets[i], r->gradients[i]);
     release_all(r->gradients, (size_t)count);
 }
 
 static void run_leaf(backward_pass *p, const backward_step *step, const tuple *saved) {
     object *hook = saved ? saved->items[0] : (object *)((tape_leaf *)step->node)->hook;
     int slot = step->first_slot;
+    if (p->sparse && p->sparse[slot].count) add_sparse(p, slot);
     if (hook && hook != p->ct->none)
         replace_slot(p, slot, run_hook(p->ct, (function *)hook, p->slots[slot]));
 }
@@ -199,5 +234,6 @@ void backward_free_nodes(const backward_pass *p) {
 
 void backward_end(backward_pass *p) {
     release_all(p->slots, (size_t)p->slot_count);
+    for (int i = 0; p->sparse && i < p->slot_count; i++) drop_sparse(&p->sparse[i]);
     arena_free(&p->arena);
 }

@@ -22,6 +22,7 @@ typedef struct backward_pass {
     int slot_count, widest;
     object **slots;
     bool *wanted; /* The slots that are results. */
+    list *sparse; /* NULL, or for each slot the row-sparse gradients that are yet to be added. */
 } backward_pass;
 
 /* Finds the nodes behind the tensors in `roots`, which the caller holds while the pass lasts.
@@ -43,7 +44,7 @@ bool backward_run(backward_pass *p, const tuple *saved, bool frees);
 void backward_free_nodes(const backward_pass *p);
 void backward_end(backward_pass *p);
 
-/* A new reference to the sum of two gradients, of which the first may be NULL. */
-object *gradient_sum(ct_context *ct, object *total, object *part);
+/* A new reference to the sum of one or more gradients, dense or row-sparse, taken in halves. */
+object *gradient_total(ct_context *ct, object *const *parts, int count);
 
 #endif

@@ -59,7 +59,9 @@ bool fail_past_rule(error *e, const char *name) {
 
 object *run_hook(ct_context *ct, function *hook, object *gradient) {
     if (!hook || !gradient) return retain(gradient);
+    bool recording = ct->recording; /* The pass's mode is not the hook's to change. */
     object *result = call_and_read(ct, hook, tuple_of(ct, &gradient, 1));
+    ct->recording = recording;
     object *chosen = result == ct->none ? gradient : result;
     bool fits = tree_expect(ct, chosen, gradient, "a hook must give a gradient like its own");
     object *kept = fits ? retain(chosen) : NULL;

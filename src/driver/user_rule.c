@@ -64,7 +64,9 @@ bool run_user_rule(ct_context *ct, const user_rule_call *call, object **gradient
     argument_walk w = {ct, call, gradients, 0};
     tuple *args = tuple_add(tuple_new(ct, 3), tree_map(ct, call->args, mark_argument, &w));
     args = tuple_add(tuple_add(args, retain(call->result)), retain(call->cotangent));
+    bool recording = ct->recording; /* As for a hook. */
     object *given = function_call_with(ct, call->rule, args);
+    ct->recording = recording;
     w.next = 0;
     bool ok = tree_each_like(ct, call->args, given, misfit, take_gradient, &w);
     release(given);

@@ -103,13 +103,13 @@ static bool gradient_type(const gradients *g, const ir_type *of, ir_type *out) {
 static object *sparse_gradient(gradients *g, const list *lookups) {
     ct_context *ct = g->ct;
     ct_scope scope = ct_scope_open(ct);
-    ct_value sum = CT_NONE;
-    for (int i = 0; i < lookups->count; i++) {
+    object **parts = ARENA_NEW(trace_arena(ct), object *, lookups->count);
+    for (int i = 0; parts && i < lookups->count; i++) {
         ct_tensor ids = handle_new(ct, trace_wrap(ct, *g->next_ids++));
         ct_value part = lookup_gradient(ids, handle_new(ct, trace_wrap(ct, *g->next_tensor++)));
-        sum = i ? add_gradients(sum, part) : part;
+        parts[i] = handle_get(ct, part, "grad");
     }
-    object *gradient = retain(handle_get(ct, sum, "grad"));
+    object *gradient = parts ? gradient_total(ct, parts, lookups->count) : NULL;
     ct_scope_close(scope);
     return gradient;
 }

@@ -16,7 +16,8 @@ static ct_value solve(const ct_value *args, void *user) {
     if (ct_count(residual) != ct_count(x))
         return ct_fail(args[SOLVER].context, CT_ERROR_ARGUMENT,
                        "implicit_root: the residual must have as many elements as the root");
-    return x;
+    /* The tape sees only what the result came from. */
+    return *ct_recorded_by(residual) ? ct_depend(x, residual) : x;
 }
 
 /* ((residual, parameters), x) */

@@ -14,7 +14,7 @@ static catalog read_snapshot(ct_context *ct, ct_value snapshot) {
         ct_value tensor = ct_at(snapshot, i);
         if (ct_kind_of(tensor) != CT_KIND_TENSOR)
             ct_fail(ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is not a tensor", name);
-        catalog_add(&saved, name, tensor);
+        catalog_add(&saved, name, ct_stop_gradient(tensor));
     }
     return saved;
 }

@@ -49,10 +49,12 @@ ct_value ct_snapshot(ct_value model) {
     catalog_check_names(&c, "snapshot");
     const char **names = (const char **)ct_alloc(ct, c.count, sizeof *names);
     ct_tensor *values = ct_alloc(ct, c.count, sizeof *values);
+    bool recording = ct_record(ct, false);
     for (size_t i = 0; names && values && i < c.count; i++) {
         names[i] = c.items[i].name;
         values[i] = ct_read(c.items[i].value);
     }
+    ct_record(ct, recording);
     ct_value snapshot = ct_dict(ct, names, values, c.count);
     ct_free(ct, (void *)names);
     ct_free(ct, values);

@@ -30,7 +30,8 @@ static void accumulate(gradients g, ct_value sums, const settings *s) {
                                      ct_scalar_like(each->value, 0));
         each->value = ct_add(ct_scale(each->value, 1 / s->accumulate), earlier);
         if (s->updates) continue;
-        ct_assign(ct_at(slots, SUM), each->value);
+        /* Under the tape, each sum would otherwise keep all the earlier calls alive. */
+        ct_assign(ct_at(slots, SUM), ct_stop_gradient(each->value));
         ct_assign(ct_at(slots, ROUND), round);
     }
 }

@@ -88,6 +88,42 @@ TEST(a_resumed_run_has_the_same_bits) {
     }
 }
 
+static ct_value layered_loss(const ct_value *args, void *user) {
+    (void)user;
+    ct_tensor y = ct_call_layer(args[0], args[1], ct_scalar(cx, CT_BOOL, true));
+    return ct_squared_error(y, ct_sin(args[1]), NULL);
+}
+
+static void run_layers(bool on_tape, int from, int to) {
+    ct_tensor key = ct_key(cx, (uint64_t)from);
+    ct_function layers[] = {ct_linear_layer("linear", key, 2, 2, NULL),
+                            ct_batch_norm_layer("norm", key, 2, NULL),
+                            ct_dropout_layer("dropout", key, 0.25)};
+    ct_function model = ct_sequential(cx, layers, 3), adam = ct_adam(cx, NULL);
+    ct_function f = ct_bind(function_of(2, layered_loss, NULL), &model, 1);
+    ct_value state = on_tape ? ct_pair(model, adam) : ct_trainer(f, adam, NULL);
+    if (from) ct_load_checkpoint(path, state, NULL);
+    for (int call = from; call < to; call++) {
+        ct_tensor loss = ct_call1(on_tape ? f : state, batch(&(run){.ct = cx}, call));
+        if (!on_tape) continue;
+        ct_backward(loss, NULL);
+        ct_call1(adam, ct_take_gradients(cx));
+    }
+    ct_save_checkpoint(path, state);
+    expect_ok(cx);
+}
+
+TEST(dropout_and_batch_norm_layers_resume_too_compiled_or_on_the_tape) {
+    for (int on_tape = 0; on_tape < 2; on_tape++) {
+        ct_record(cx, on_tape);
+        run_layers(on_tape, 0, 4);
+        contents unbroken = read_file();
+        run_layers(on_tape, 0, 2);
+        run_layers(on_tape, 2, 4);
+        expect_file(&unbroken);
+    }
+}
+
 TEST(an_optimizer_used_alone_resumes_whatever_the_order) {
     ct_value ends[2];
     for (int resumes = 0; resumes < 2; resumes++) {
@@ -188,6 +224,7 @@ TEST(any_allocation_may_fail_in_loading) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FOLDER_CASE(a_resumed_run_has_the_same_bits),
+        FOLDER_CASE(dropout_and_batch_norm_layers_resume_too_compiled_or_on_the_tape),
         FOLDER_CASE(an_optimizer_used_alone_resumes_whatever_the_order),
         FOLDER_CASE(weights_alone_come_from_either_kind_of_file),
         FOLDER_CASE(a_newer_version_and_ambiguous_names_are_refused),
