@@ -21,10 +21,11 @@ TEST(points_pick_elements_or_slices) {
     EXPECT(ct_gather_nd(cube, points, 0), 2, 3, 4, 5);
     EXPECT(ct_gather_nd(cube, points, 1), 1, 6);
     EXPECT(ct_gather_nd(cube, INDICES(CT_DIMS(2, 1), 1, 0), 1), 2, 3, 4, 5);
-    EXPECT(ct_scatter_nd(cube, points, VECTOR(CT_F32, -1, -2), CT_REPLACE), 0, 1, -1, -2, -1, -2, 6,
-           7);
-    EXPECT(ct_scatter_nd(cube, INDICES(CT_DIMS(2, 1), 1, 1), VECTOR(CT_F32, 1, -2), CT_MULTIPLY), 0,
-           1, 2, 3, 4, 20, 6, 28);
+    EXPECT(ct_scatter_nd(cube, points, VECTOR(CT_F32, -1, -2), CT_COMBINE_REPLACE), 0, 1, -1, -2,
+           -1, -2, 6, 7);
+    EXPECT(ct_scatter_nd(cube, INDICES(CT_DIMS(2, 1), 1, 1), VECTOR(CT_F32, 1, -2),
+                         CT_COMBINE_MULTIPLY),
+           0, 1, 2, 3, 4, 20, 6, 28);
 }
 
 static ct_tensor scattered(const ct_value *in, ct_combine how) {
@@ -48,14 +49,15 @@ static void expect_scatter(ct_combine how, numbers result, numbers dx, numbers d
 
 TEST(repeated_indices_combine_in_each_way) {
     const double third = 1.0 / 3;
-    expect_scatter(CT_REPLACE, NUMBERS(-1, 5, 4, 7), NUMBERS(0, 0, 0, 1),
+    expect_scatter(CT_COMBINE_REPLACE, NUMBERS(-1, 5, 4, 7), NUMBERS(0, 0, 0, 1),
                    NUMBERS(0, 0, 0, 1, 1, 1));
-    expect_scatter(CT_ADD, NUMBERS(4, 15, 4, 7), NUMBERS(1, 1, 1, 1), NUMBERS(1, 1, 1, 1, 1, 1));
-    expect_scatter(CT_MULTIPLY, NUMBERS(0, 125, 0, 7), NUMBERS(0, 25, 4, 1),
+    expect_scatter(CT_COMBINE_ADD, NUMBERS(4, 15, 4, 7), NUMBERS(1, 1, 1, 1),
+                   NUMBERS(1, 1, 1, 1, 1, 1));
+    expect_scatter(CT_COMBINE_MULTIPLY, NUMBERS(0, 125, 0, 7), NUMBERS(0, 25, 4, 1),
                    NUMBERS(0, 25, -6, 25, 0, 0));
-    expect_scatter(CT_MAXIMUM, NUMBERS(3, 5, 4, 7), NUMBERS(0, third, 0, 1),
+    expect_scatter(CT_COMBINE_MAXIMUM, NUMBERS(3, 5, 4, 7), NUMBERS(0, third, 0, 1),
                    NUMBERS(1, third, 0, third, 1, 0));
-    expect_scatter(CT_MINIMUM, NUMBERS(-1, 5, 0, 7), NUMBERS(0, third, 1, 1),
+    expect_scatter(CT_COMBINE_MINIMUM, NUMBERS(-1, 5, 0, 7), NUMBERS(0, third, 1, 1),
                    NUMBERS(0, third, 0, third, 0, 1));
 }
 
@@ -137,7 +139,7 @@ TEST(an_index_out_of_range_is_named) {
                  "gather: index 3 at position 1 is out of range for axis 1 of the shape [3,3]");
     ct_scatter(grid(), INDICES(CT_DIMS(1, 1), -1), one, 0);
     expect_error(CT_ERROR_INDEX, "scatter: index -1 at position 0");
-    ct_scatter_nd(grid(), INDICES(CT_DIMS(2), 0, 4), one, CT_ADD);
+    ct_scatter_nd(grid(), INDICES(CT_DIMS(2), 0, 4), one, CT_COMBINE_ADD);
     expect_error(CT_ERROR_INDEX, "scatter_nd: index 4 at position 1 is out of range for axis 1");
     ct_gather(count_up(CT_DIMS(0)), VECTOR(CT_U64, 0x1p63), 0);
     expect_error(CT_ERROR_INDEX, "gather: index 9223372036854775807");
@@ -180,8 +182,8 @@ TEST(indices_and_updates_must_fit) {
 
 static double use_several(ct_context *in) {
     ct_tensor x = ct_cast(ct_iota(in, CT_DIMS(4)), CT_F32);
-    ct_value halves = ct_split(x, CT_DIMS(2, 2), 0), top = ct_top_k(x, 2, 0, true);
-    x = ct_scatter_reduce(x, ct_at(top, 1), ct_at(halves, 1), 0, CT_MULTIPLY);
+    ct_value halves = ct_split(x, 0, CT_DIMS(2, 2)), top = ct_top_k(x, 0, 2, true);
+    x = ct_scatter_reduce(x, ct_at(top, 1), ct_at(halves, 1), 0, CT_COMBINE_MULTIPLY);
     return ct_item(ct_norm(ct_stack(&x, 1, 0), CT_ALL_AXES, INFINITY, false));
 }
 

@@ -158,10 +158,10 @@ TEST(sorting_is_stable_with_nan_as_the_largest) {
     EXPECT(ct_argsort(x, 0, true), 1, 5, 7, 3, 6, 0, 4, 2);
     EXPECT(ct_sort(matrix(), 0, false), 0.5, -2, -6, 1, 4, 3);
     EXPECT(ct_sort(VECTOR(CT_U64, 0x1p63, 0, 5), 0, false), 0, 5, 0x1p63);
-    ct_value least = ct_top_k(x, 3, 0, false);
+    ct_value least = ct_top_k(x, 0, 3, false);
     EXPECT(ct_at(least, 0), -INFINITY, 0, 0);
     EXPECT(ct_at(least, 1), 2, 0, 4);
-    expect_type(ct_at(ct_top_k(matrix(), 0, -1, true), 1), "i64[2,0]");
+    expect_type(ct_at(ct_top_k(matrix(), -1, 0, true), 1), "i64[2,0]");
 }
 
 /* An element's place is the number of those that come before it. */
@@ -176,7 +176,7 @@ static void expect_sorted(ct_tensor x, bool descending) {
     }
     expect_numbers(ct_argsort(x, 0, descending), (numbers){order, (size_t)count}, 0);
     for (int64_t k = 1; k < count; k *= 8)
-        expect_numbers(ct_at(ct_top_k(x, k, 0, descending), 1), (numbers){order, (size_t)k}, 0);
+        expect_numbers(ct_at(ct_top_k(x, 0, k, descending), 1), (numbers){order, (size_t)k}, 0);
     free(values);
     free(order);
 }
@@ -193,7 +193,7 @@ TEST(long_lines_of_every_type_are_sorted) {
 
 static ct_value weighted_top(const ct_value *in, void *user) {
     (void)user;
-    return total(ct_mul(ct_at(ct_top_k(in[0], 2, 0, true), 0), VECTOR(CT_F32, 10, 20)));
+    return total(ct_mul(ct_at(ct_top_k(in[0], 0, 2, true), 0), VECTOR(CT_F32, 10, 20)));
 }
 
 TEST(the_gradient_goes_to_the_elements_that_were_picked) {
@@ -219,11 +219,11 @@ TEST(bad_reductions_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "argmin: axis 1 of f32[2,0] is empty");
     ct_sort(total(matrix()), 0, false);
     expect_error(CT_ERROR_ARGUMENT, "sort: f64[] has no axis 0");
-    ct_top_k(matrix(), 4, 1, true);
+    ct_top_k(matrix(), 1, 4, true);
     expect_error(CT_ERROR_ARGUMENT, "cannot pick 4 elements along axis 1 of f64[2,3]");
-    ct_top_k(matrix(), -1, 1, true);
+    ct_top_k(matrix(), 1, -1, true);
     expect_error(CT_ERROR_ARGUMENT, "top_k: argsort: cannot pick -1");
-    assert_null(ct_top_k(CT_NONE, 1, 0, true).context);
+    assert_null(ct_top_k(CT_NONE, 0, 1, true).context);
     assert_null(ct_norm(CT_NONE, ROWS, 2, false).context);
 }
 

@@ -46,7 +46,7 @@ TEST(every_range_and_step_picks_what_a_loop_does) {
 }
 
 TEST(split_and_stack) {
-    ct_value parts = ct_split(count_up(CT_DIMS(11)), CT_DIMS(1, 1, 1, 1, 1, 1, 1, 0, 4), 0);
+    ct_value parts = ct_split(count_up(CT_DIMS(11)), 0, CT_DIMS(1, 1, 1, 1, 1, 1, 1, 0, 4));
     assert_int_equal(ct_length(parts), 9);
     expect_type(ct_at(parts, 7), "f32[0]");
     EXPECT(ct_at(parts, 8), 7, 8, 9, 10);
@@ -109,10 +109,10 @@ TEST(bad_axes_and_ranges_are_refused) {
 }
 
 TEST(bad_sizes_are_refused) {
-    ct_split(matrix(), CT_DIMS(INT64_MAX, INT64_MAX, 5), 1);
+    ct_split(matrix(), 1, CT_DIMS(INT64_MAX, INT64_MAX, 5));
     expect_error(CT_ERROR_ARGUMENT,
                  "split: it takes one or more sizes, none negative, that add up to 3");
-    ct_split(matrix(), CT_ALL_AXES, 1);
+    ct_split(matrix(), 1, CT_ALL_AXES);
     expect_error(CT_ERROR_ARGUMENT, "split: it takes");
     ct_stack((ct_tensor[]){matrix(), count_up(CT_DIMS(3, 3))}, 2, 0);
     expect_error(CT_ERROR_ARGUMENT, "stack: part 1 is f32[3,3], but part 0 is f32[2,3]");

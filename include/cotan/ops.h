@@ -1,7 +1,7 @@
 /* Operators. Each returns a new handle in the innermost scope, or poison.
  *
  * Operands must have the same element type: nothing is promoted. Elementwise operators broadcast as
- * NumPy's do. Integer arithmetic wraps. */
+ * NumPy's do. Integer arithmetic wraps. An axis comes before the numbers that apply along it. */
 #ifndef COTAN_OPS_H
 #define COTAN_OPS_H
 

@@ -62,11 +62,11 @@ static ct_tensor scatter(const char *who, ct_tensor x, ct_tensor indices, ct_ten
 }
 
 ct_tensor ct_scatter(ct_tensor x, ct_tensor indices, ct_tensor updates, int64_t axis) {
-    return scatter("scatter", x, indices, updates, axis, CT_REPLACE);
+    return scatter("scatter", x, indices, updates, axis, CT_COMBINE_REPLACE);
 }
 
 ct_tensor ct_scatter_add(ct_tensor x, ct_tensor indices, ct_tensor updates, int64_t axis) {
-    return scatter("scatter_add", x, indices, updates, axis, CT_ADD);
+    return scatter("scatter_add", x, indices, updates, axis, CT_COMBINE_ADD);
 }
 
 ct_tensor ct_scatter_reduce(ct_tensor x, ct_tensor indices, ct_tensor updates, int64_t axis,
@@ -108,5 +108,5 @@ ct_tensor ct_update_at(ct_tensor x, int64_t axis, ct_tensor start, ct_tensor par
     if (!type || !read_axis(ct, "update_at", type, &axis)) return poison(ct);
     composite c = composite_begin(ct, "update_at");
     ct_tensor positions = locate_range(type->shape.dims[axis], start, ct_dim(part, axis));
-    return composite_end(c, put(x, positions, part, axis, CT_REPLACE));
+    return composite_end(c, put(x, positions, part, axis, CT_COMBINE_REPLACE));
 }

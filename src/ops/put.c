@@ -37,7 +37,8 @@ static void put_reference(const kernel_args *k) {
 static ct_tensor is_last(ct_tensor indices, const index_attrs *at, int later_axes) {
     ct_context *ct = indices.context;
     ct_tensor flat = ct_reshape(indices, CT_DIMS(-1)), order = ct_iota(ct, ct_shape(flat));
-    ct_tensor last = put(ct_full(ct, CT_I64, CT_DIMS(at->size), 0), flat, order, 0, CT_REPLACE);
+    ct_tensor last =
+        put(ct_full(ct, CT_I64, CT_DIMS(at->size), 0), flat, order, 0, CT_COMBINE_REPLACE);
     ct_tensor wins = ct_reshape(ct_equal(ct_take(last, flat, 0), order), ct_shape(indices));
     for (int i = 0; i < later_axes; i++) wins = ct_unsqueeze(wins, -1);
     return wins;
@@ -48,7 +49,7 @@ static void put_grad(const grad_args *g, ct_tensor *dx) {
     ct_tensor dout = g->dout[0], indices = g->in[1], zero = ct_scalar_like(dout, 0);
     if (g->needs[0])
         dx[0] = put(dout, indices, ct_broadcast(zero, dims_of(&g->types[2]->shape)), at->axis,
-                    CT_REPLACE);
+                    CT_COMBINE_REPLACE);
     if (g->needs[2])
         dx[2] = ct_where(is_last(indices, at, g->types[0]->shape.rank - (int)at->axis - 1),
                          ct_take(dout, indices, at->axis), zero);
@@ -123,17 +124,17 @@ static ct_tensor put_product(ct_tensor x, ct_tensor indices, ct_tensor part, int
         products = ct_mul(products, ct_where(reaches, earlier, one));
     }
     ct_tensor ones = ct_broadcast(one, CT_DIMS(l.outer, l.length, l.inner));
-    return ct_mul(x, ct_reshape(put(ones, sorted, products, 1, CT_REPLACE), ct_shape(x)));
+    return ct_mul(x, ct_reshape(put(ones, sorted, products, 1, CT_COMBINE_REPLACE), ct_shape(x)));
 }
 
 ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how) {
     index_attrs at = {axis, ct_dim(x, axis)};
     switch (how) {
-    case CT_REPLACE: return apply3(&op_put, x, indices, part, &at);
-    case CT_ADD: return ct_add(x, untake(part, indices, axis, at.size));
-    case CT_MULTIPLY: return put_product(x, indices, part, axis);
-    case CT_MAXIMUM: return apply3(&op_put_max, x, indices, part, &at);
-    case CT_MINIMUM: return apply3(&op_put_min, x, indices, part, &at);
+    case CT_COMBINE_REPLACE: return apply3(&op_put, x, indices, part, &at);
+    case CT_COMBINE_ADD: return ct_add(x, untake(part, indices, axis, at.size));
+    case CT_COMBINE_MULTIPLY: return put_product(x, indices, part, axis);
+    case CT_COMBINE_MAXIMUM: return apply3(&op_put_max, x, indices, part, &at);
+    case CT_COMBINE_MINIMUM: return apply3(&op_put_min, x, indices, part, &at);
     }
     return ct_fail(x.context, CT_ERROR_ARGUMENT, "%d is not a ct_combine", (int)how);
 }

@@ -17,7 +17,7 @@ typedef struct resized_axis {
 static double scale_of(const resized_axis *r) { return r->new_units / r->old_units; }
 
 static double position(const resized_axis *r, double pixel) {
-    switch (r->options->grid) {
+    switch ((ct_resize_grid)r->options->grid) {
     case CT_GRID_ALIGN_CORNERS: return r->to > 1 ? pixel * (r->from - 1) / (r->to - 1) : 0;
     case CT_GRID_ASYMMETRIC: return pixel * r->old_units / r->new_units;
     case CT_GRID_CENTERED:
@@ -52,7 +52,8 @@ static int64_t tap_count(const resized_axis *r) {
 
 /* Taps are consecutive old pixels, and may lie outside the image. */
 static double first_tap(const resized_axis *r, double pixel) {
-    if (r->filter == CT_RESIZE_NEAREST) return rounded(position(r, pixel), r->options->rounding);
+    if (r->filter == CT_RESIZE_NEAREST)
+        return rounded(position(r, pixel), (ct_rounding)r->options->rounding);
     if (r->filter == CT_RESIZE_AREA) return floor(pixel * r->from / r->to);
     return floor(position(r, pixel) - radius(r)) + 1;
 }
@@ -113,8 +114,8 @@ static ct_tensor resize_axis(ct_tensor x, const resized_axis *r) {
 }
 
 static bool check_options(ct_resize_filter filter, const ct_resize_options *o, error *e) {
-    if ((unsigned)filter > CT_RESIZE_AREA || (unsigned)o->grid > CT_GRID_CENTERED ||
-        (unsigned)o->rounding > CT_ROUND_UP)
+    if ((unsigned)filter > CT_RESIZE_AREA || (uint64_t)o->grid > CT_GRID_CENTERED ||
+        (uint64_t)o->rounding > CT_ROUND_UP)
         return fail(e, CT_ERROR_ARGUMENT, "resize: there is no such filter, grid or rounding");
     return (o->cubic_coefficient >= -3 && o->cubic_coefficient <= 0) ||
            fail(e, CT_ERROR_ARGUMENT, "resize: the cubic coefficient %g is not from -3 to 0",

@@ -145,7 +145,7 @@ static bool sizes_add_up(ct_dims sizes, int64_t total) {
     return !total;
 }
 
-ct_value ct_split(ct_tensor x, ct_dims sizes, int64_t axis) {
+ct_value ct_split(ct_tensor x, int64_t axis, ct_dims sizes) {
     ct_context *ct = x.context;
     const ir_type *type = operand_type(ct, x, "split");
     if (!type || !read_axis(ct, "split", type, &axis)) return poison(ct);

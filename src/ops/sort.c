@@ -103,7 +103,7 @@ ct_tensor ct_sort(ct_tensor x, int64_t axis, bool descending) {
                          ct_gather(x, sorted_positions("sort", x, axis, NULL, descending), axis));
 }
 
-ct_value ct_top_k(ct_tensor x, int64_t k, int64_t axis, bool largest) {
+ct_value ct_top_k(ct_tensor x, int64_t axis, int64_t k, bool largest) {
     composite c = composite_begin(x.context, "top_k");
     ct_tensor positions = sorted_positions("top_k", x, axis, &k, largest);
     return composite_end(c, ct_pair(ct_gather(x, positions, axis), positions));

@@ -24,7 +24,7 @@ static ct_tensor cumsum(ct_tensor x) { return ct_cumsum(x, 1, false, false); }
 static ct_tensor cumsum_back(ct_tensor x) { return ct_cumsum(x, 0, true, true); }
 static ct_tensor sort(ct_tensor x) { return ct_sort(x, 1, true); }
 static ct_tensor argsort(ct_tensor x) { return ct_argsort(x, 0, false); }
-static ct_tensor top_k(ct_tensor x) { return ct_at(ct_top_k(x, 2, 1, true), 0); }
+static ct_tensor top_k(ct_tensor x) { return ct_at(ct_top_k(x, 1, 2, true), 0); }
 
 const sample reduce_samples[] = {
     {"sum of all", sum_all, .inputs = UNARY("x"), .integers = true},

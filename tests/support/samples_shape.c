@@ -17,7 +17,7 @@ static ct_tensor step(ct_tensor x) { return ct_slice_step(x, 1, 1, ct_dim(x, 1),
 static ct_tensor step_back(ct_tensor x) { return ct_slice_step(x, -1, ct_dim(x, -1) - 1, 0, -2); }
 static ct_tensor flip(ct_tensor x) { return ct_mul(x, ct_flip(x, CT_ALL_AXES)); }
 static ct_tensor split(ct_tensor x) {
-    ct_value parts = ct_split(x, CT_DIMS(1, 0, 2), 1);
+    ct_value parts = ct_split(x, 1, CT_DIMS(1, 0, 2));
     return ct_mul(ct_at(parts, 0), ct_at(parts, 2));
 }
 static ct_tensor stack(ct_tensor a, ct_tensor b) { return ct_stack((ct_tensor[]){a, b, a}, 3, -1); }
@@ -35,16 +35,16 @@ static ct_tensor gather_nd(ct_tensor x, ct_tensor indices) { return ct_gather_nd
 static ct_tensor scatter(const ct_tensor *in) { return ct_scatter(in[0], in[1], in[2], 1); }
 static ct_tensor scatter_add(const ct_tensor *in) { return ct_scatter_add(in[0], in[1], in[2], 1); }
 static ct_tensor scatter_max(const ct_tensor *in) {
-    return ct_scatter_reduce(in[0], in[1], in[2], 1, CT_MAXIMUM);
+    return ct_scatter_reduce(in[0], in[1], in[2], 1, CT_COMBINE_MAXIMUM);
 }
 static ct_tensor scatter_rows(const ct_tensor *in) {
-    return ct_scatter_nd(in[0], in[1], in[2], CT_REPLACE);
+    return ct_scatter_nd(in[0], in[1], in[2], CT_COMBINE_REPLACE);
 }
 static ct_tensor scatter_min(const ct_tensor *in) {
-    return ct_scatter_nd(in[0], in[1], in[2], CT_MINIMUM);
+    return ct_scatter_nd(in[0], in[1], in[2], CT_COMBINE_MINIMUM);
 }
 static ct_tensor scatter_mul(const ct_tensor *in) {
-    return ct_scatter_nd(in[0], in[1], in[2], CT_MULTIPLY);
+    return ct_scatter_nd(in[0], in[1], in[2], CT_COMBINE_MULTIPLY);
 }
 static ct_tensor slice_at(ct_tensor x, ct_tensor start) { return ct_slice_at(x, 1, start, 2); }
 static ct_tensor update_at(const ct_tensor *in) { return ct_update_at(in[0], 1, in[1], in[2]); }

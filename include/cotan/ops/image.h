@@ -73,8 +73,8 @@ typedef struct ct_resize_options {
     size_t size;
     /* In place of the sizes, which become n * scale, rounded down. Otherwise a scale is m / n. */
     double scales[3];
-    ct_resize_grid grid;
-    ct_rounding rounding;     /* For CT_RESIZE_NEAREST. */
+    int64_t grid;             /* A ct_resize_grid. */
+    int64_t rounding;         /* A ct_rounding, for CT_RESIZE_NEAREST. */
     double cubic_coefficient; /* The cubic filter's slope at a distance of 1, from -3 to 0. */
     /* Widens a linear or cubic filter by 1 / scale along an axis that shrinks. */
     bool antialias;

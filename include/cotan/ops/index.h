@@ -17,11 +17,11 @@ CT_API ct_tensor ct_update_at(ct_tensor x, int64_t axis, ct_tensor start, ct_ten
 
 /* How a scatter joins an element of x with the updates that land on it. */
 typedef enum ct_combine {
-    CT_REPLACE, /* The last update wins, and it alone gets a gradient. */
-    CT_ADD,
-    CT_MULTIPLY,
-    CT_MAXIMUM, /* A NaN wins. Elements that tie share the gradient equally. */
-    CT_MINIMUM
+    CT_COMBINE_REPLACE, /* The last update wins, and it alone gets a gradient. */
+    CT_COMBINE_ADD,
+    CT_COMBINE_MULTIPLY,
+    CT_COMBINE_MAXIMUM, /* A NaN wins. Elements that tie share the gradient equally. */
+    CT_COMBINE_MINIMUM
 } ct_combine;
 
 /* One element for each index: along axis 1, result[i][j][k] = x[i][indices[i][j][k]][k]. The

@@ -36,6 +36,6 @@ CT_API ct_tensor ct_sort(ct_tensor x, int64_t axis, bool descending);
 /* The i64 indices that ct_gather turns into that. */
 CT_API ct_tensor ct_argsort(ct_tensor x, int64_t axis, bool descending);
 /* The pair of the first k of ct_sort and of ct_argsort, without sorting the rest. */
-CT_API ct_value ct_top_k(ct_tensor x, int64_t k, int64_t axis, bool largest);
+CT_API ct_value ct_top_k(ct_tensor x, int64_t axis, int64_t k, bool largest);
 
 #endif

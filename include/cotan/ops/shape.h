@@ -35,7 +35,7 @@ CT_API ct_tensor ct_slice(ct_tensor x, int64_t axis, int64_t start, int64_t stop
 CT_API ct_tensor ct_slice_step(ct_tensor x, int64_t axis, int64_t start, int64_t stop,
                                int64_t step);
 /* A tuple of consecutive slices, whose sizes must add up to that of `axis`. */
-CT_API ct_value ct_split(ct_tensor x, ct_dims sizes, int64_t axis);
+CT_API ct_value ct_split(ct_tensor x, int64_t axis, ct_dims sizes);
 /* Joins one or more tensors along `axis`. Their other sizes must be equal. */
 CT_API ct_tensor ct_concat(const ct_tensor *parts, size_t count, int64_t axis);
 /* Joins one or more tensors of one shape along a new axis. */
