@@ -1,4 +1,4 @@
-/* Where the tape and the compiler could part ways: control flow of higher orders, many lookups, and
+/* Where the tape and the compiler could part ways: control flow of higher orders, long tapes, and
  * hooks that do more than return a gradient. */
 #include "support/formulas.h"
 #include "support/taped.h"
@@ -118,7 +118,24 @@ TEST(a_hook_may_clear_the_caches_and_drop_the_value) {
     }
 }
 
-/* ---- Many lookups ---- */
+/* ---- Long tapes ---- */
+
+TEST(a_gradient_for_the_latest_step_does_not_visit_the_steps_before) {
+    meter_start();
+    ct_record(cx, true);
+    ct_tensor first = ct_watch(number(1)), x = first;
+    for (int i = 0; i < 8; i++) {
+        x = ct_scale(x, 2);
+        long before = metered.compiled;
+        EXPECT(ct_gradients(ct_pair(ct_square(x), first), x, &compile), 4 << i);
+        assert_int_equal(metered.compiled > before, i == 0); /* It is the same pass each time. */
+    }
+    ct_variable unread = ct_parameter_new("unread", number(1));
+    EXPECT(ct_gradients(x, unread, NULL), 0);
+    EXPECT(ct_gradients(x, unread, &compile), 0);
+    EXPECT(ct_gradients(unread, unread, NULL), 1);
+    EXPECT(ct_gradients(x, first, NULL), 256);
+}
 
 TEST(the_row_sparse_gradients_of_many_lookups_are_joined_at_once) {
     enum { LOOKUPS = 256 };
@@ -140,6 +157,7 @@ int main(void) {
         CASE(so_has_an_implicit_root),
         CASE(a_residual_that_captures_a_parameter_is_an_error_as_it_is_when_compiled),
         CASE(a_hook_cannot_change_the_mode_of_the_pass),
+        CASE(a_gradient_for_the_latest_step_does_not_visit_the_steps_before),
         CASE(the_row_sparse_gradients_of_many_lookups_are_joined_at_once),
         CASE(a_hook_may_clear_the_caches_and_drop_the_value),
         CASE(a_hook_may_read_and_assign_variables),

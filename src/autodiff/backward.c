@@ -8,7 +8,7 @@
 static backward_step *step_at(const backward_pass *p, int i) { return p->steps.items[i]; }
 
 static bool meet(backward_pass *p, tape_node *node) {
-    if (!node || node->met_by == p->serial) return true;
+    if (!node || node->met_by == p->serial || node->serial < p->oldest) return true;
     backward_step *step = ARENA_NEW(&p->arena, backward_step, 1);
     if (!list_push(&p->arena, &p->steps, step)) return false;
     step->node = node;
@@ -25,8 +25,8 @@ static int newest_first(const void *a, const void *b) {
 
 /* The reverse of the order of recording visits a node after all its users, and frees memory in the
  * order in which it was taken. */
-bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots) {
-    *p = (backward_pass){ct, {.env = &ct->env}, .serial = ++ct->tape.serial};
+bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots, uint64_t oldest) {
+    *p = (backward_pass){ct, {.env = &ct->env}, .serial = ++ct->tape.serial, .oldest = oldest};
     for (size_t i = 0; i < roots->count; i++)
         if (!meet(p, node_behind(roots->items[i]))) return false;
     for (int i = 0; i < p->steps.count; i++) {

@@ -17,7 +17,7 @@ typedef struct backward_step {
 typedef struct backward_pass {
     ct_context *ct;
     arena arena;
-    uint64_t serial;
+    uint64_t serial, oldest;
     list steps; /* The newest node first. */
     int slot_count, widest;
     object **slots;
@@ -25,9 +25,9 @@ typedef struct backward_pass {
     list *sparse; /* NULL, or for each slot the row-sparse gradients that are yet to be added. */
 } backward_pass;
 
-/* Finds the nodes behind the tensors in `roots`, which the caller holds while the pass lasts.
- * backward_end must follow, even if this fails. */
-bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots);
+/* Finds the nodes behind the tensors in `roots`, which the caller holds while the pass lasts,
+ * back to the serial `oldest`. backward_end must follow, even if this fails. */
+bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots, uint64_t oldest);
 /* The slot of an edge, or -1 if the pass does not reach it. Valid until another pass begins. */
 int backward_slot(const backward_pass *p, tape_edge e);
 /* Once `wanted` is set: chooses the steps that lead there. */

@@ -68,10 +68,10 @@ static bool seed_with(const object *root, object *given, void *user) {
     if (!tree_expect(r->ct, given, root, "backward: the cotangent must be like the value"))
         return false;
     if (is_a(given, &traced_class)) return trace_owns(r->ct, (traced *)given, r->who);
-    if (!node_behind(root)) return true;
+    int slot = node_behind(root) ? backward_slot(&r->pass, ((tensor *)root)->origin) : -1;
+    if (slot < 0) return true;
     object *seed = r->options.record ? retain(given) : unrecorded(r->ct, given);
-    bool ok =
-        seed && backward_add(&r->pass, backward_slot(&r->pass, ((tensor *)root)->origin), seed);
+    bool ok = seed && backward_add(&r->pass, slot, seed);
     release(seed);
     return ok;
 }
@@ -86,14 +86,15 @@ static bool seed_with_ones(object *root, void *user) {
 }
 
 /* Finds the nodes behind `y`, and seeds them. request_end must follow, even if this fails. */
-static bool request_begin(request *r, const char *who, ct_value y, ct_context *ct,
+static bool request_begin(request *r, const char *who, ct_value y, ct_context *ct, uint64_t oldest,
                           const ct_backward_options *options) {
     *r = (request){ct, who, CT_BACKWARD_DEFAULTS, .was_recording = ct_record(ct, true)};
     if (!is_eager(ct, who) || !ct_read_options(ct, who, options, &r->options)) return false;
     r->value = tree_read(ct, handle_get(ct, y, who));
     r->roots = tree_tensors(ct, r->value);
     set_recording(ct, r->options.record);
-    if (!r->roots || !any_recorded(r) || !backward_begin(&r->pass, ct, r->roots)) return false;
+    if (!r->roots || !any_recorded(r) || !backward_begin(&r->pass, ct, r->roots, oldest))
+        return false;
     if (!r->options.cotangent.context) return tree_each(r->value, seed_with_ones, r);
     return tree_each_like(ct, r->value, handle_get(ct, r->options.cotangent, who),
                           "backward: the cotangent must be like the value", seed_with, r);
@@ -141,7 +142,7 @@ static void add_to_totals(backward_pass *p) {
 
 void ct_backward(ct_value y, const ct_backward_options *options) {
     request r;
-    if (request_begin(&r, "backward", y, y.context, options)) {
+    if (request_begin(&r, "backward", y, y.context, 0, options)) {
         for (int i = 0; i < r.pass.steps.count; i++)
             if (leaf_at(&r.pass, i)) r.pass.wanted[slot_at(&r.pass, i)] = true;
         if (request_run(&r)) add_to_totals(&r.pass);
@@ -196,6 +197,20 @@ static bool can_have_gradient(const object *o) {
                                     : type_of(o) && type_is_float(type_of(o));
 }
 
+static tape_edge edge_of(const object *o) {
+    if (is_a(o, &variable_class)) return (tape_edge){(tape_node *)((const variable *)o)->leaf, 0};
+    return node_behind(o) ? ((const tensor *)o)->origin : (tape_edge){NULL, 0};
+}
+
+/* No node that is older than all the subjects leads to one. Leaving those out keeps a gradient for
+ * each step of a long tape from taking quadratic time. */
+static bool find_oldest(object *o, void *user) {
+    uint64_t *oldest = user;
+    const tape_node *node = edge_of(o).node;
+    if (node && node->serial < *oldest) *oldest = node->serial;
+    return true;
+}
+
 static bool want(object *o, void *user) {
     subjects *s = user;
     if (!can_have_gradient(o)) return true;
@@ -204,9 +219,7 @@ static bool want(object *o, void *user) {
                     "gradients: the %s to differentiate by is not on the tape; use the result of "
                     "ct_watch",
                     type_name(type_of(o)).text);
-    tape_edge e =
-        is_tensor(o) ? ((tensor *)o)->origin : (tape_edge){(tape_node *)((variable *)o)->leaf, 0};
-    int slot = s->slots[s->count++] = backward_slot(&s->r->pass, e);
+    int slot = s->slots[s->count++] = backward_slot(&s->r->pass, edge_of(o));
     if (slot >= 0) s->r->pass.wanted[slot] = true;
     return true;
 }
@@ -228,7 +241,9 @@ ct_value ct_gradients(ct_value y, ct_value wrt, const ct_backward_options *optio
     ct_context *ct = context_of(y, wrt);
     request r;
     object *tree = retain(handle_get(ct, wrt, "gradients")), *result = NULL;
-    if (request_begin(&r, "gradients", y, ct, options)) {
+    uint64_t oldest = tree ? ct->tape.serial : 0;
+    tree_each(tree, find_oldest, &oldest);
+    if (request_begin(&r, "gradients", y, ct, oldest, options)) {
         size_t most = children_of(tree) ? children_of(tree)->size : 1;
         subjects s = {&r, ARENA_NEW(&r.pass.arena, int, most), 0};
         if (s.slots && tree_each(tree, want, &s) && request_run(&r))
