@@ -59,6 +59,96 @@ TEST(a_residual_that_captures_a_parameter_is_an_error_as_it_is_when_compiled) {
     expect_error(CT_ERROR_UNSUPPORTED, "the root has a rule of its own");
 }
 
+/* ---- Recording turned off ---- */
+
+BODY(both) { return ct_pair(in[0], CT_NONE); }
+BODY(never) { return ct_less(in[0], in[0]); }
+BODY(stash) {
+    ct_assign(in[0], in[1]);
+    return CT_NONE;
+}
+BODY(closure_of) { return BIND(FUNCTION(1, identity), in[0]); }
+
+/* (variable, x): each way of handing x on with no operator. */
+static ct_tensor handed_on(int way, const ct_value *in) {
+    ct_function same = FUNCTION(1, identity), store = BIND(FUNCTION(2, stash), in[0]);
+    ct_tensor x = in[1], yes = ct_equal(x, x);
+    switch (way) {
+    case 0: return ct_if(yes, same, same, x);
+    case 1: return ct_if(ct_scalar(cx, CT_BOOL, true), same, same, x);
+    case 2: return ct_while(FUNCTION(1, never), same, x, NULL);
+    case 3: return ct_at(ct_scan(FUNCTION(2, both), x, VECTOR(CT_F64, 0), NULL), 0);
+    case 4: return ct_hook(x, same);
+    case 5:
+        return ct_call(ct_if(yes, FUNCTION(1, closure_of), FUNCTION(1, closure_of), x), NULL, 0);
+    case 6: ct_if(yes, store, store, x); return in[0];
+    default:
+        store = ct_jit(store);
+        ct_record(cx, true);
+        ct_call1(store, x);
+        ct_record(cx, false);
+        ct_call1(store, x);
+        return in[0];
+    }
+}
+
+BODY(times_itself_unrecorded) {
+    bool was = ct_record(cx, false);
+    ct_tensor constant = handed_on(*(int *)user, in);
+    ct_record(cx, was);
+    return ct_mul(constant, in[1]);
+}
+
+TEST(with_recording_off_no_gradient_slips_through_control_flow) {
+    for (int way = 0; way < 8; way++) {
+        ct_function f =
+            BIND(function_of(2, times_itself_unrecorded, &way), ct_variable_new("v", number(0)));
+        EXPECT(ct_call1(ct_grad(f, NULL), number(3)), 3);
+        expect_tape_agrees(f, (ct_value[]){number(3)}, EVERY_MODE, 1, 0, "with recording off");
+    }
+}
+
+BODY(slope_unrecorded) {
+    ct_record(cx, false);
+    return ct_call1(ct_grad(BIND(FUNCTION(2, grow), number(0)), NULL), in[0]);
+}
+
+TEST(but_ct_grad_still_works) {
+    EXPECT_NEAR(ct_call1(ct_jit(FUNCTION(1, slope_unrecorded)), number(1)), 1e-15,
+                0.1 * (sin(1) + cos(1)));
+}
+
+TEST(the_search_for_nans_hides_no_name) {
+    ct_check_nans(cx, true);
+    ct_record(cx, true);
+    assert_string_equal(ct_recorded_by(ct_sin(ct_watch(number(1)))), "sin");
+}
+
+/* ---- What needs no gradient ---- */
+
+/* (average, weight) */
+BODY(with_extras) {
+    ct_tensor y = ct_square(in[1]), seen = *(bool *)user ? ct_stop_gradient(y) : y;
+    ct_assign(in[0], ct_scale(ct_add(in[0], seen), 0.5));
+    return ct_pair(y, ct_matmul(ct_unsqueeze(seen, 0), VECTOR(CT_F64, INFINITY)));
+}
+
+TEST(a_compiled_function_may_keep_statistics_and_return_metrics_once_they_are_stopped) {
+    bool stops = true;
+    ct_variable w = ct_parameter_new("w", number(3));
+    ct_function f =
+        BIND(function_of(2, with_extras, &stops), ct_variable_new("average", number(0)), w);
+    ct_function compiled = ct_jit(f);
+    ct_record(cx, true);
+    for (int i = 0; i < 3; i++)
+        EXPECT(ct_gradients(ct_at(ct_call(compiled, NULL, 0), 0), w, NULL), 6);
+
+    stops = false;
+    EXPECT(ct_gradients(ct_at(ct_call(f, NULL, 0), 0), w, NULL), 6);
+    ct_gradients(ct_at(ct_call(ct_jit(f), NULL, 0), 0), w, NULL);
+    expect_error(CT_ERROR_ARGUMENT, "from step to step, assign that through ct_stop_gradient");
+}
+
 /* ---- Hooks ---- */
 
 /* (factor, log, gradient) */
@@ -156,6 +246,10 @@ int main(void) {
         CASE(so_has_a_checkpointed_loop),
         CASE(so_has_an_implicit_root),
         CASE(a_residual_that_captures_a_parameter_is_an_error_as_it_is_when_compiled),
+        CASE(with_recording_off_no_gradient_slips_through_control_flow),
+        CASE(but_ct_grad_still_works),
+        CASE(the_search_for_nans_hides_no_name),
+        CASE(a_compiled_function_may_keep_statistics_and_return_metrics_once_they_are_stopped),
         CASE(a_hook_cannot_change_the_mode_of_the_pass),
         CASE(a_gradient_for_the_latest_step_does_not_visit_the_steps_before),
         CASE(the_row_sparse_gradients_of_many_lookups_are_joined_at_once),

@@ -4,7 +4,7 @@
 
 enum { STEPS = 3 };
 
-/* (loss, layers...) and the data of one model. Every layer goes through `wrap`. */
+/* `build` gives the loss as a function of a batch, with its blocks passed through `wrap`. */
 typedef struct recipe {
     ct_function (*build)(ct_dtype dtype, ct_function (*wrap)(ct_function));
     ct_value (*batch)(ct_tensor key, ct_dtype dtype);

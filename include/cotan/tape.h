@@ -8,8 +8,9 @@
 
 #include <cotan/types.h>
 
-/* Turns recording on or off, and returns what it was. A new context does not record. A traced
- * function starts with it on, and no gradient flows through what it computes with it off. */
+/* Turns recording on or off, and returns what it was. A new context does not record. Tracing
+ * starts with it on, and so does a function under ct_grad. There too, no gradient flows through
+ * what is computed with it off. */
 CT_API bool ct_record(ct_context *ct, bool on);
 
 /* The same value, but each tensor of floats in it is on the tape, so it can have a gradient. */
@@ -55,7 +56,8 @@ CT_API ct_value ct_take_gradients(ct_context *ct);
 CT_API ct_value ct_gradients(ct_value y, ct_value wrt, const ct_backward_options *options);
 
 /* A hook is a function of a gradient, which returns the one to pass on, or CT_NONE to leave it as
- * it is. Hooks work under ct_grad too, where they are traced. */
+ * it is. Hooks work under ct_grad too, where they are traced. A table's hook may get a row-sparse
+ * gradient. */
 
 /* x, with a hook on the gradient that flows back through the result. CT_NONE is no hook. */
 CT_API ct_tensor ct_hook(ct_tensor x, ct_function hook);

@@ -54,9 +54,12 @@ static void check_nans(ct_context *ct, const op_def *op, object **results) {
     for (int i = 0; i < op_output_count(op) && context_ok(ct); i++) {
         object *result = results[i];
         if (!result || !type_is_float(type_of(result))) continue;
-        results[i] = NULL;
-        dispatch(ct, &op_check_nans, &result, &(nan_attrs){op, false}, &results[i]);
-        release(result);
+        object *checked = NULL;
+        dispatch(ct, &op_check_nans, &result, &(nan_attrs){op, false}, &checked);
+        /* Only a graph needs the check in the way. On the tape it would hide the operator's name.
+         */
+        if (ct->trace) results[i] = checked;
+        release(ct->trace ? result : checked);
     }
 }
 

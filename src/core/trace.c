@@ -29,6 +29,7 @@ bool trace_begin_main(ct_context *ct, trace *t, ir_module *m, captures *c) {
 bool trace_begin_nested(ct_context *ct, trace *t) {
     trace *outer = ct->trace;
     bool ok = begin(ct, t, ir_region_new(outer->at.region->module), outer->captures);
+    ct->recording = t->was_recording;
     t->outer = outer;
     t->callees = outer->callees;
     t->depth = outer->depth + 1;

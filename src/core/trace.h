@@ -47,7 +47,7 @@ typedef struct trace {
 
 /* Traces into a new module's main region, and lists the variables that it meets in `c`. */
 bool trace_begin_main(ct_context *ct, trace *t, ir_module *m, captures *c);
-/* Traces into a new region for a node of the open trace. */
+/* Traces into a new region for a node of the open trace, which keeps its mode of recording. */
 bool trace_begin_nested(ct_context *ct, trace *t);
 /* Lets a pass add nodes through ordinary operators, while main's trace is still open. */
 void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token);

@@ -8,6 +8,7 @@ typedef struct callee {
     ir_function *code;
     uint64_t
         scope; /* The trace that it can be called within, for what it captures. 0 is anywhere. */
+    bool recording;  /* The mode that it was called in. */
     list parameters; /* The trainable variables that it reads. */
 } callee;
 
@@ -15,7 +16,7 @@ static callee *find_callee(ct_context *ct, const function *f, const tuple *args)
     const list *known = ct->trace->callees;
     for (int i = known->count - 1; i >= 0; i--) {
         callee *c = known->items[i];
-        if (c->f == f && tree_fits(c->args, &args->object) &&
+        if (c->f == f && c->recording == ct->recording && tree_fits(c->args, &args->object) &&
             (!c->scope || trace_reach(ct, c->scope)))
             return c;
     }
@@ -39,6 +40,7 @@ static callee *add_callee(ct_context *ct, function *f, object *declaration, tupl
     callee *c = ARENA_NEW(trace_arena(ct), callee, 1);
     if (!c || !trace_hold(ct, retain(f))) return NULL;
     c->f = f;
+    c->recording = ct->recording;
     c->result = declaration ? trace_hold(ct, declared_result(ct, declaration, args)) : NULL;
     if (ct_failed(ct)) return NULL;
     trace body;

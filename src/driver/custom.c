@@ -67,7 +67,7 @@ static object *call_custom(ct_context *ct, function *f, tuple *given) {
     custom *c = (custom *)f;
     object *result = ct->trace       ? trace_custom(ct, c, args)
                      : ct->recording ? record_opaque(ct, f->inner, c->rule, args)
-                                     : function_call(ct, f->inner, args);
+                                     : as_computed(ct, function_call(ct, f->inner, args));
     release(args);
     return result;
 }

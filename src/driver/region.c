@@ -1,7 +1,26 @@
 #include "driver/region.h"
 
+#include "core/tape.h"
+
 object *call_on(ct_context *ct, function *f, object *argument) {
     return call_and_read(ct, f, tuple_add(tuple_new(ct, 1), retain(argument)));
+}
+
+static bool has_no_history(object *leaf, void *user) {
+    (void)user;
+    return !node_behind(leaf) && !is_a(leaf, &traced_class);
+}
+
+static object *cut_history(object *leaf, void *ct) {
+    if (!is_a(leaf, &traced_class)) return unrecorded(ct, leaf);
+    return trace_wrap(ct, trace_lift(ct, leaf, "call"));
+}
+
+object *as_computed(ct_context *ct, object *owned) {
+    if (!owned || ct->recording || tree_each(owned, has_no_history, NULL)) return owned;
+    object *result = tree_map(ct, owned, cut_history, ct);
+    release(owned);
+    return result;
 }
 
 bool return_tree(ct_context *ct, object *result, const char *who) {

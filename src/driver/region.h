@@ -11,6 +11,10 @@
 /* Calls `f` with one argument, which it borrows, and reads the variables in the result. */
 object *call_on(ct_context *ct, function *f, object *argument);
 
+/* Takes over the result of control flow that has simply run. With recording off, what that only
+ * passed through loses its gradient, as it does through a node. */
+object *as_computed(ct_context *ct, object *owned);
+
 /* Ends the open region with its token and the tensors of `result`. */
 bool return_tree(ct_context *ct, object *result, const char *who);
 

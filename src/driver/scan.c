@@ -88,7 +88,8 @@ static object *run_scan(scanner *s, tuple *args) {
         return NULL;
     }
     /* With no steps, only tracing tells the outputs' types. */
-    if (!ct->trace && s->options.length) return scan_at_once(ct, args, &s->options);
+    if (!ct->trace && s->options.length)
+        return as_computed(ct, scan_at_once(ct, args, &s->options));
     scan_function *f = function_new(ct, &scan_kind, sizeof *f, "scan", 3);
     if (!f) return NULL;
     f->options = s->options;

@@ -3,6 +3,7 @@
  * Where branches return different functions, the result is a closure over the branch's number and
  * all of those functions, with zeros for the tensors in the ones not taken. Calling it is another
  * switch. So a function never has to be a value in the IR. */
+#include "core/tape.h"
 #include "driver/region.h"
 
 static object *switch_on(ct_context *ct, object *index, object *const *functions, size_t count,
@@ -112,8 +113,11 @@ static object *trace_switch(ct_context *ct, traced *index, object *const *functi
         results[k] = trace_branch(ct, functions[k], index->value, args, &b.regions[k]);
         if (!results[k] || ct_failed(ct)) return NULL;
     }
+    /* The zeros go into the branches, where no node of this trace could stop their gradient. */
+    bool recording = set_recording(ct, true);
     ir_node *node =
         unify(&b, results) ? emit_effect(ct, &op_switch, NULL, &index->object, results[0]) : NULL;
+    set_recording(ct, recording);
     for (size_t k = 0; node && k < count; k++)
         if (!tree_each(results[k], add_result, b.regions[k]) || !ir_add_region(node, b.regions[k]))
             return NULL;
@@ -127,8 +131,8 @@ static object *switch_on(ct_context *ct, object *index, object *const *functions
                    ? trace_switch(ct, (traced *)index, functions, count, args)
                    : NULL;
     int64_t chosen = tensor_integer((tensor *)index);
-    return check_branch(context_error(ct), chosen, count) ? call_branch(ct, functions[chosen], args)
-                                                          : NULL;
+    if (!check_branch(context_error(ct), chosen, count)) return NULL;
+    return as_computed(ct, call_branch(ct, functions[chosen], args));
 }
 
 static ct_value branch(ct_context *ct, const char *who, ct_tensor index, const ct_function *handles,

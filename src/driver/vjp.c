@@ -5,7 +5,9 @@
 
 bool vjp_open(vjp *v, ct_context *ct) {
     *v = (vjp){.ct = ct};
-    return trace_begin_nested(ct, &v->body);
+    bool ok = trace_begin_nested(ct, &v->body);
+    ct->recording = true;
+    return ok;
 }
 
 static bool holds_floats(const object *leaf) {

@@ -29,7 +29,7 @@ static object *run_while(ct_context *ct, function *condition, function *body, ob
         release(state);
         state = next;
     }
-    return state;
+    return as_computed(ct, state);
 }
 
 /* Makes the loop stop after `limit` steps too. Returns the carry that says whether it would go on.

@@ -102,6 +102,7 @@ static void run_layers(bool on_tape, int from, int to) {
     ct_function model = ct_sequential(cx, layers, 3), adam = ct_adam(cx, NULL);
     ct_function f = ct_bind(function_of(2, layered_loss, NULL), &model, 1);
     ct_value state = on_tape ? ct_pair(model, adam) : ct_trainer(f, adam, NULL);
+    if (!on_tape) ct_compile(state, (ct_value[]){batch(&(run){.ct = cx}, 0)}, 1);
     if (from) ct_load_checkpoint(path, state, NULL);
     for (int call = from; call < to; call++) {
         ct_tensor loss = ct_call1(on_tape ? f : state, batch(&(run){.ct = cx}, call));
