@@ -29,6 +29,19 @@ TEST(a_match_spans_a_call) {
                   "main(" ARRAYS ") {" FUSED("%P", "%M", "%V", "%p") "  return %P, %M, %V }");
 }
 
+#define ASTRAY(mean)                                                                               \
+    "main(%t: token, %w: var f32[4], " ARRAYS ") {" mean                                           \
+    "  %2: f32[4] = square(%g)  %V: f32[4] = add(%v, %2)" CHANGE                                   \
+    "  %P: f32[4] = sub(%p, %5)  %u: token = assign(%t, %w, %M)  return %u, %P }"
+
+TEST(an_assignment_to_another_variable_is_seen_through_a_call) {
+    expect_passes(
+        PASSES(&pass_fuse_adam, &pass_dead_code),
+        ASTRAY("  %M: f32[4] = call(%m, %g, callee=@0)") "@0(%a: f32[4], %c: f32[4]) {  %s: f32[4] "
+                                                         "= add(%a, %c)  return %s }",
+        ASTRAY("  %M: f32[4] = add(%m, %g)"));
+}
+
 TEST(updates_merge_unless_one_needs_another) {
     expect_pass(
         &pass_merge_updates,
@@ -63,6 +76,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(an_earlier_user_of_an_average_moves_behind_the_update),
         CASE(a_match_spans_a_call),
+        CASE(an_assignment_to_another_variable_is_seen_through_a_call),
         CASE(updates_merge_unless_one_needs_another),
         CASE(a_malformed_node_is_an_error),
     };

@@ -162,6 +162,10 @@ static ir_node *inline_for_match(engine *e, ir_node *node) {
              : NULL;
     if (!body) return NULL;
     ir_node *first = body->first;
+    for (int i = 0; i < call->output_count; i++) {
+        void *note = map_get(e->match.survey, call->outputs[i]);
+        if (note && !map_put(e->match.survey, ir_result(body, i), note)) return NULL;
+    }
     ir_splice(call, body);
     e->match.shared_known = false;
     return first;

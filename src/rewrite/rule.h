@@ -27,9 +27,9 @@
 enum { MAX_PATTERN_NAMES = 32, MAX_MATCHED_NODES = 64, MAX_REPLACED = 4 };
 
 typedef struct match {
-    ir_node *root;     /* It has one result. */
-    ir_builder at;     /* Where new nodes go. */
-    const map *survey; /* See rule_set. */
+    ir_node *root; /* It has one result. */
+    ir_builder at; /* Where new nodes go. */
+    map *survey;   /* See rule_set. */
 
     const struct pattern *pattern;
     ir_value *values[MAX_PATTERN_NAMES];
@@ -70,7 +70,8 @@ typedef struct rule_set {
      * and has no other user. The walk goes from the end, so that the longest match wins. Such a
      * rule makes at least one node. */
     bool consumes;
-    /* May be NULL. It runs before the walk, and notes for the guards what a match cannot see. */
+    /* May be NULL. It runs before the walk, and notes for the guards what a match cannot see. A
+     * note on a call's result stays with it if the call is inlined. */
     bool (*survey)(const ir_module *m, map *notes);
 } rule_set;
 
