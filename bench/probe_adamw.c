@@ -10,56 +10,53 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { COUNT = 1 << 24, ARRAYS = 4, HUGE_PAGE = 2 << 20, PAGE = 4096 };
+enum { COUNT = 1 << 24, ARRAYS = 4, HUGE_PAGE = 2 << 20, BLOCK = 1 << 16, LINE = 16 };
 
-typedef float line __attribute__((vector_size(64)));
-enum { LINES = COUNT * sizeof(float) / sizeof(line), PAGE_LINES = PAGE / sizeof(line) };
-
-/* Which order of access is the fastest depends on the processor, so all these are tried. */
-typedef struct sweep {
-    int run;   /* How many lines of one array come before those of the next. */
-    int ahead; /* How many lines ahead it prefetches, or 0. */
-} sweep;
-
-static const sweep sweeps[] = {{1, 0}, {1, 16}, {4, 0}, {4, 16}, {PAGE_LINES, 0}};
+/* How many elements ahead to prefetch. The best depends on the processor, so all are tried. */
+static const int distances[] = {0, 4 * LINE, 8 * LINE, 16 * LINE, 32 * LINE};
 
 #ifdef __x86_64__
 __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
 static void
-sweep_page(line *const arrays[ARRAYS], int first, sweep s) {
-    for (int start = first; start < first + PAGE_LINES; start += s.run) {
-        for (int a = 0; s.ahead && a < ARRAYS; a++)
-            for (int i = start; i < start + s.run; i++) __builtin_prefetch(arrays[a] + i + s.ahead);
-        for (int a = 1; a < ARRAYS; a++)
-            for (int i = start; i < start + s.run; i++) arrays[a][i] += arrays[0][i];
+sweep_block(const float *restrict g, float *restrict p, float *restrict m, float *restrict v,
+            int ahead) {
+    for (int left = BLOCK; left; left -= LINE, g += LINE, p += LINE, m += LINE, v += LINE) {
+        if (ahead) {
+            __builtin_prefetch(g + ahead);
+            __builtin_prefetch(p + ahead);
+            __builtin_prefetch(m + ahead);
+            __builtin_prefetch(v + ahead);
+        }
+        for (int i = 0; i < LINE; i++) p[i] += g[i], m[i] += g[i], v[i] += g[i];
     }
 }
 
-static double sweep_seconds(line *const arrays[ARRAYS], sweep s) {
+static double sweep_seconds(float *const arrays[ARRAYS], int ahead) {
     double start = now();
 #ifdef _OPENMP
 #pragma omp parallel for schedule(static)
 #endif
-    for (int first = 0; first < LINES; first += PAGE_LINES) sweep_page(arrays, first, s);
+    for (int i = 0; i < COUNT; i += BLOCK)
+        sweep_block(arrays[0] + i, arrays[1] + i, arrays[2] + i, arrays[3] + i, ahead);
     return now() - start;
 }
 
 /* On huge pages, as Cotan's tensors are. There is room after it to prefetch from. */
-static line *new_array(void) {
-    size_t bytes = LINES * sizeof(line) + HUGE_PAGE;
-    line *array = aligned_alloc(HUGE_PAGE, bytes);
+static float *new_array(void) {
+    size_t bytes = COUNT * sizeof(float) + HUGE_PAGE;
+    float *array = aligned_alloc(HUGE_PAGE, bytes);
 #ifdef MADV_HUGEPAGE
     if (array) madvise(array, bytes, MADV_HUGEPAGE);
 #endif
-    for (int i = 0; array && i < LINES; i++) array[i] = (line){1};
+    for (int i = 0; array && i < COUNT; i++) array[i] = 1;
     return array;
 }
 
 static void step(const ct_value *in) { ct_call1(in[0], in[1]); }
 
 /* The two take turns, so that they meet the same load on the machine. */
-static void compare(ct_context *ct, line *const arrays[ARRAYS], double seconds) {
+static void compare(ct_context *ct, float *const arrays[ARRAYS], double seconds) {
     ct_tensor values = ct_random_uniform(ct_key(ct, 0), CT_F32, CT_DIMS(COUNT));
     ct_value pair = ct_pair(ct_variable_new("parameter", values), values);
     ct_value in[] = {ct_adamw(ct, NULL), ct_tuple(ct, &pair, 1)};
@@ -67,15 +64,15 @@ static void compare(ct_context *ct, line *const arrays[ARRAYS], double seconds) 
     double fused = INFINITY, plain = INFINITY;
     for (double start = now(); now() - start < seconds && !ct_failed(ct);) {
         double round = now();
-        for (size_t i = 0; i < sizeof sweeps / sizeof *sweeps; i++)
-            plain = fmin(plain, sweep_seconds(arrays, sweeps[i]));
+        for (size_t i = 0; i < sizeof distances / sizeof *distances; i++)
+            plain = fmin(plain, sweep_seconds(arrays, distances[i]));
         fused = fmin(fused, best_seconds(ct, step, in, now() - round));
     }
     printf("\"step, ms\": %g, \"its memory traffic alone, ms\": %g", 1e3 * fused, 1e3 * plain);
 }
 
 void probe_adamw(ct_context *ct, double seconds) {
-    line *arrays[ARRAYS];
+    float *arrays[ARRAYS];
     for (int i = 0; i < ARRAYS; i++)
         if (!(arrays[i] = new_array())) ct_fail(ct, CT_ERROR_MEMORY, "adamw: out of memory");
     if (!ct_failed(ct)) compare(ct, arrays, seconds);

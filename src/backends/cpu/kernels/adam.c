@@ -6,6 +6,8 @@
 enum {
     /* The root and the division, which all else overlaps with. */
     CYCLES_PER_VECTOR = 10,
+    /* In elements. With four arrays at once, the processor's own prefetching falls behind. */
+    PREFETCH_DISTANCE = 8 * LINE_REALS,
     /* The coefficients of ct_adamw. A loop that has just these keeps them in registers, and serves
      * any form with fewer too, since a factor of 1 changes nothing. */
     USUAL_FORM = 1 << ADAM_MEAN_KEPT | 1 << ADAM_MEAN_ADDED | 1 << ADAM_SQUARE_KEPT |
@@ -78,7 +80,11 @@ ALWAYS_INLINE void update_range(const adam_attrs *a, int64_t form, void *const *
 
     int rest = (int)(r.count % LANES);
     int64_t end = r.start + r.count - rest;
-    for (int64_t i = r.start; i < end; i += LANES) update_lanes(&u, i, LANES);
+    for (int64_t i = r.start; i < end; i += LANES) {
+        UNROLL
+        for (int j = 0; j < ADAM_ARRAYS; j++) __builtin_prefetch(u.in[j] + i + PREFETCH_DISTANCE);
+        update_lanes(&u, i, LANES);
+    }
     if (rest) update_lanes(&u, end, rest);
 }
 
@@ -128,7 +134,8 @@ bool SYMBOL(prepare_adam)(const adam_problem *problem, int threads, arena *a, ke
     *p = (adam_params){*problem, .inputs = adam_input_count(problem->attrs.form)};
     for (int64_t i = 0; i < problem->attrs.updates; i++)
         p->lines += ceil_div(problem->lengths[i], LINE_REALS);
-    p->tasks = useful_threads((double)p->lines * LINE_REALS / LANES * CYCLES_PER_VECTOR, threads);
+    int64_t vectors = p->lines * LINE_REALS / LANES;
+    p->tasks = useful_threads((double)vectors * CYCLES_PER_VECTOR, threads);
     *out = (kernel){.name = "adam", .run = run, .params = p, .may_overwrite = may_overwrite};
     return true;
 }
