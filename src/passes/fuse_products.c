@@ -24,7 +24,8 @@ static bool is_residual(const match *m, const ir_value *residual, const ir_value
 static bool fits(const match *m) {
     const ir_value *product = bound(m, "product"), *bias = bound(m, "bias"),
                    *residual = bound(m, "residual");
-    return type_count(&bound(m, "a")->type) && type_count(&bound(m, "b")->type) &&
+    return !dtype_is_half(product->type.dtype) && type_count(&bound(m, "a")->type) &&
+           type_count(&bound(m, "b")->type) &&
            type_count(&m->root->outputs[0]->type) == type_count(&product->type) &&
            (!bias || is_bias(bias, bound(m, "biased"), product)) &&
            (!residual || is_residual(m, residual, product));
