@@ -1,9 +1,7 @@
 /* The Adam family: which formulas fuse, and that fusing changes no bit. */
+#include "support/figures.h"
 #include "support/formulas.h"
 #include "support/passes.h"
-
-#include "driver/driver.h"
-#include "exec/procedure.h"
 
 #include <float.h>
 #include <string.h>
@@ -139,25 +137,6 @@ static void check_with(ct_callback body, trial t, int firings) {
 
 static void check(trial t, int firings) { check_with(evaluate, t, firings); }
 
-typedef struct launches {
-    int all, updates, copies;
-} launches;
-
-static launches launches_of(ct_function f, const ct_value *args) {
-    tuple *packed = tuple_of_handles(cx, args, ct_arity(f), "test");
-    program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed, NULL);
-    expect_ok(cx);
-    const procedure *main = program_plan(p)->main;
-    launches count = {main->step_count, 0, 0};
-    for (int i = 0; i < main->step_count; i++) {
-        count.updates += strcmp(main->steps[i].kernel.name, "adam") == 0;
-        count.copies += strcmp(main->steps[i].kernel.name, "copy") == 0;
-    }
-    release(p);
-    release(packed);
-    return count;
-}
-
 static const char *const fusing[] = {
     /* The five forms. */
     USUAL,
@@ -194,9 +173,9 @@ TEST(each_form_is_one_kernel_and_keeps_its_bits) {
             check(t, 1);
             ct_value args[2];
             make_arguments(cx, &t, args);
-            launches count = launches_of(function_of(2, evaluate, &t), args);
-            if (cx->device->fuses && (count.all != 1 || count.updates != 1))
-                fail_test("%s takes %d kernels", t.formula, count.all);
+            figures count = figures_of(function_of(2, evaluate, &t), args);
+            if (cx->device->fuses && (count.kernels != 1 || count.updates != 1))
+                fail_test("%s takes %d kernels", t.formula, count.kernels);
         }
     }
     check((trial){"p 8 " MEAN "yv* zg2&* + >V $ 7+ / * -", CT_F64, 8, true, "pmv"}, 1);
@@ -332,7 +311,7 @@ static void check_optimizer(bool decoupled, int count, ct_dtype dtype, int updat
     for (size_t i = 0; i < (size_t)count; i++)
         expect_close(ct_read(ct_at(ct_at(fused, i), 0)), ct_read(ct_at(ct_at(plain, i), 0)), 0,
                      "a parameter");
-    launches all = launches_of(steps[0], &fused);
+    figures all = figures_of(steps[0], &fused);
     assert_int_equal(all.updates, cx->device->fuses ? updates : 0);
     if (all.updates) assert_in_range(all.copies, 0, 1); /* The count of steps. */
 }

@@ -1,4 +1,5 @@
 /* Compiled functions: tracing, the cache, and what a plan does with memory and variables. */
+#include "support/figures.h"
 #include "support/formulas.h"
 
 #include "core/tensor.h"
@@ -167,22 +168,6 @@ TEST(a_call_that_fails_late_changes_no_variable) {
     call2(f, position, values);
     expect_error(CT_ERROR_INDEX, "index 2");
     EXPECT(position, 1);
-}
-
-typedef struct figures {
-    int kernels;
-    size_t workspace;
-} figures;
-
-static figures figures_of(ct_function f, const ct_value *args) {
-    tuple *packed = tuple_of_handles(cx, args, ct_arity(f), "test");
-    program *p = program_new(cx, handle_get_as(cx, f, &function_class, "test"), packed, NULL);
-    expect_ok(cx);
-    const procedure *main = program_plan(p)->main;
-    figures result = {main->step_count, main->workspace_bytes};
-    release(p);
-    release(packed);
-    return result;
 }
 
 static ct_value long_chain(const ct_value *args, void *user) {
