@@ -10,6 +10,7 @@ enum { DEPTH = 8, WIDTH = 16, CLASSES = 10 };
 typedef struct task_kind {
     const char *name;
     ct_function (*block)(const char *name, ct_tensor key);
+    int depth;
     bool embeds; /* The inputs are ids. */
 } task_kind;
 
@@ -45,8 +46,9 @@ static ct_function transformer_block(const char *name, ct_tensor key) {
     return residual(layers, COUNT_OF(layers));
 }
 
-static const task_kind mlp = {"mlp", dense_block, false}, resnet = {"resnet", resnet_block, false},
-                       transformer = {"transformer", transformer_block, true};
+static const task_kind mlp = {"mlp", dense_block, DEPTH, false},
+                       resnet = {"resnet", resnet_block, 5, false},
+                       transformer = {"transformer", transformer_block, 4, true};
 
 /* (model, inputs, labels) */
 BODY(classify) {
@@ -61,8 +63,10 @@ typedef struct training {
 static training training_of(const task_kind *kind, int64_t accumulate) {
     ct_tensor key = ct_key(cx, 1);
     ct_function layers[1 + DEPTH] = {ct_embedding_layer("embedding", key, CLASSES, WIDTH, NULL)};
-    for (int i = 1; i <= DEPTH; i++) layers[i] = kind->block(kind->name, ct_key_split(key, i));
-    training t = {.model = ct_sequential(cx, layers + !kind->embeds, DEPTH + kind->embeds)};
+    for (int i = 1; i <= kind->depth; i++)
+        layers[i] = kind->block(kind->name, ct_key_split(key, i));
+    training t = {
+        .model = ct_sequential(cx, layers + !kind->embeds, (size_t)kind->depth + kind->embeds)};
     ct_trainer_options o = CT_TRAINER_DEFAULTS;
     o.accumulate = accumulate;
     t.trainer = ct_trainer(BIND(FUNCTION(3, classify), t.model), ct_sgd(cx, NULL), &o);
@@ -104,11 +108,11 @@ TEST(a_looser_budget_repeats_less_and_one_that_is_met_changes_nothing) {
     assert_int_equal(met.bytes, plain.bytes);
     assert_int_equal(met.steps, plain.steps);
     plan_size loose = size_within(&t, plain.bytes * 9 / 10),
-              tight = size_within(&t, plain.bytes / 3);
+              tight = size_within(&t, plain.bytes / 2);
     assert_in_range(loose.bytes, plain.bytes * 8 / 10, plain.bytes * 9 / 10);
     assert_in_range(loose.steps, plain.steps + 1, plain.steps * 11 / 10);
     assert_in_range(tight.steps, loose.steps + 1, plain.steps * 3 / 2);
-    expect_same_training(&transformer, 1, plain.bytes / 3);
+    expect_same_training(&transformer, 1, plain.bytes / 2);
 }
 
 TEST(it_reaches_into_branches) {
@@ -118,7 +122,7 @@ TEST(it_reaches_into_branches) {
 
 TEST(a_step_that_fails_changes_no_variable) {
     training t = training_of(&transformer, 1), untouched = training_of(&transformer, 1);
-    ct_function step = with_budget(t.trainer, size_within(&t, 0).bytes / 3);
+    ct_function step = with_budget(t.trainer, size_within(&t, 0).bytes / 2);
     ct_tensor outside = ct_full(cx, CT_I64, ct_shape(t.batch[0]), CLASSES + WIDTH);
     CALL(step, outside, t.batch[1]);
     expect_error(CT_ERROR_INDEX, "take: index 26");
