@@ -1,6 +1,7 @@
 """Open reports' pages in headless Chromium, use every view, and save screenshots beside them.
 
 It fails on any console error, on any request for another file, and where a name has become markup.
+The programs must multiply somewhere, since that is what it searches for.
 """
 
 import argparse
@@ -156,9 +157,8 @@ def use_page(browser: Browser, page: Path) -> None:
         browser.photograph(page, view)
     browser.expect("document.scripts.length == 2 && !document.querySelector('b, img')")
     browser.expect("byId('name').textContent == nameText(report.function)")
-    browser.expect(
-        "report.variables.every((v) => document.body.textContent.includes(nameText(v.name)))"
-    )
+    browser.run("const cells = byId('variable-table').querySelectorAll('td:nth-child(2)')")
+    browser.expect("report.variables.every((v, i) => cells[i].textContent == nameText(v.name))")
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -12,29 +12,32 @@ function element(tag, properties, ...children) {
 
 function fill(parent, children) {
   parent.replaceChildren();
-  for (const child of children.flat(Infinity))
-    if (child || child === 0) parent.append(child);
+  for (const child of children.flat(Infinity)) if (child || child === 0) parent.append(child);
 }
 
-const faint = (text) => element("span", {className: "faint"}, text);
-const code = (text) => element("span", {className: "code"}, text);
+const faint = (text) => element("span", { className: "faint" }, text);
+const code = (text) => element("span", { className: "code" }, text);
 const heading = (...parts) => element("h2", {}, parts);
-const link = (text, onclick) => element("button", {className: "link", onclick}, text);
+const link = (text, onclick) => element("button", { className: "link", onclick }, text);
 
 function dot(kind) {
-  return element("span", {className: "dot", style: `background: var(--${kind})`});
+  return element("span", { className: "dot", style: `background: var(--${kind})` });
 }
 
 function bar(share) {
-  const filled = element("div", {style: `width: ${100 * share || 0}%`});
-  return element("div", {className: "bar"}, filled);
+  const filled = element("div", { style: `width: ${100 * share || 0}%` });
+  return element("div", { className: "bar" }, filled);
 }
 
 // A column is [title, function from an item to its cell, class]. `choose` makes rows clickable.
 function table(columns, items, choose) {
-  const cell = (tag, className = "", content) => element(tag, {className}, content);
+  const cell = (tag, className = "", content) => element(tag, { className }, content);
   const rows = items.map((item) => {
-    const row = element("tr", {}, columns.map(([, get, kind]) => cell("td", kind, get(item))));
+    const row = element(
+      "tr",
+      {},
+      columns.map(([, get, kind]) => cell("td", kind, get(item))),
+    );
     if (!choose) return row;
     row.tabIndex = 0;
     row.onclick = () => {
@@ -45,7 +48,11 @@ function table(columns, items, choose) {
     row.onkeydown = (event) => event.key === "Enter" && row.click();
     return row;
   });
-  const titles = element("tr", {}, columns.map(([title, , kind]) => cell("th", kind, title)));
+  const titles = element(
+    "tr",
+    {},
+    columns.map(([title, , kind]) => cell("th", kind, title)),
+  );
   return element("table", {}, element("thead", {}, titles), element("tbody", {}, rows));
 }
 

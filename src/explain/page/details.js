@@ -10,39 +10,44 @@ function choose(subject) {
 }
 
 const paragraph = (...parts) => element("p", {}, parts);
-const listOf = (items) => element("ul", {}, items.map((item) => element("li", {}, item)));
+const listOf = (items) =>
+  element(
+    "ul",
+    {},
+    items.map((item) => element("li", {}, item)),
+  );
 const section = (title, items) => items.length > 0 && [heading(title), listOf(items)];
 
 function guide() {
-  const slowest =
-      report.timed_runs ? [...report.kernels].sort((a, b) => b.ms - a.ms).slice(0, 10) : [];
-  const line = (step) =>
-      [dot(step.kind),
-       link(
-           `${step.name} ${step.outputs[0] ?? ""}`,
-           () => (step.node ? reveal(step.node) : choose(step))),
-       faint(` ${timeText(step.ms)}`),
+  const slowest = report.timed_runs
+    ? [...report.kernels].sort((a, b) => b.ms - a.ms).slice(0, 10)
+    : [];
+  const line = (step) => [
+    dot(step.kind),
+    link(`${step.name} ${step.outputs[0] ?? ""}`, () =>
+      step.node ? reveal(step.node) : choose(step),
+    ),
+    faint(` ${timeText(step.ms)}`),
   ];
   return [
     heading("Click a node or a kernel"),
-    paragraph(faint(
-        "Drag or scroll to move, and hold Ctrl to zoom. Double-click a group, a region or a call to go inside.")),
+    paragraph(faint("Drag or scroll to move, and hold Ctrl to zoom.")),
+    paragraph(faint("Double-click a group, a region or a call to go inside.")),
     listOf([...KINDS].map(([kind, meaning]) => [dot(kind), meaning])),
     paragraph(
-        faint("← reads a variable, and → assigns one. A faint curve carries a value a long way.")),
+      faint("← reads a variable, and → assigns one. A faint curve carries a value a long way."),
+    ),
     section("Slowest kernels", slowest.map(line)),
   ];
 }
 
 function stepFacts(step) {
-  const share = shareText(step.ms / kernelTime), calls = step.calls === 1 ? "call" : "calls";
-  return [
-    paragraph(`Step ${step.step} of ${procedureTitle(step.procedure)}, with ${
-        bytesText(step.live_bytes)} in use.`),
-    step.ms !== undefined &&
-        paragraph(`${timeText(step.ms)} in ${countText(step.calls)} ${calls}: ${
-            share} of all kernels' time.`),
-  ];
+  const place = `Step ${step.step} of ${procedureTitle(step.procedure)}`;
+  const first = paragraph(`${place}, with ${bytesText(step.live_bytes)} in use.`);
+  if (step.ms === undefined) return first;
+  const calls = `${countText(step.calls)} ${step.calls === 1 ? "call" : "calls"}`;
+  const share = shareText(step.ms / kernelTime);
+  return [first, paragraph(`${timeText(step.ms)} in ${calls}: ${share} of all kernels' time.`)];
 }
 
 function aboutStep(step) {
@@ -58,10 +63,11 @@ function aboutStep(step) {
 const nodeLink = (node) => link(node.step?.name ?? node.op, () => reveal(node));
 
 function inputLine(value) {
-  const maker = behindReshapes(value).node, variable = variableOf(value);
-  const origin = variable ??
-      (maker?.op === "constant" ? faint(maker.attrs.replace(/.*{/, "{")) :
-                                  maker && nodeLink(maker));
+  const maker = behindReshapes(value).node,
+    variable = variableOf(value);
+  const origin =
+    variable ??
+    (maker?.op === "constant" ? faint(maker.attrs.replace(/.*{/, "{")) : maker && nodeLink(maker));
   return [code(`%${value.value} ${value.type} `), origin];
 }
 
@@ -76,9 +82,11 @@ function outputLine(value) {
 }
 
 function regionText(region) {
-  const names = (values) => values.map(({value}) => `%${value}`);
-  const line = (node) => `${names(node.outputs).join(", ")} = ${node.op}(${
-          [...names(node.inputs), node.attrs ?? []].flat().join(", ")})`;
+  const names = (values) => values.map(({ value }) => `%${value}`);
+  const line = (node) => {
+    const operands = [...names(node.inputs), ...(node.attrs ? [node.attrs] : [])];
+    return `${names(node.outputs).join(", ")} = ${node.op}(${operands.join(", ")})`;
+  };
   return [
     `(${names(region.params).join(", ")})`,
     ...region.nodes.map(line),
@@ -94,8 +102,10 @@ function aboutNode(node) {
   const owner = node.region.owner;
   return [
     heading(
-        dot(node.kind), node.step?.name ?? node.op,
-        node.name !== undefined && ` ${nameText(node.name)}`),
+      dot(node.kind),
+      node.step?.name ?? node.op,
+      node.name !== undefined && ` ${nameText(node.name)}`,
+    ),
     node.attrs && paragraph(code(node.attrs)),
     node.steps.map(stepFacts),
     listOf([
@@ -103,11 +113,10 @@ function aboutNode(node) {
       ...regionsOf(node).map((region) => link(`Go into ${region.title}`, () => enter(region))),
       ...(owner ? [link(`Go out to its ${owner.op}`, () => reveal(owner))] : []),
     ]),
-    isFused(node) &&
-        [
-          heading(`Fused: ${node.parts.length}`),
-          node.regions.map((region) => element("pre", {}, regionText(region))),
-        ],
+    isFused(node) && [
+      heading(`Fused: ${node.parts.length}`),
+      node.regions.map((region) => element("pre", {}, regionText(region))),
+    ],
     section("Inputs", node.inputs.map(inputLine)),
     section("Outputs, and what reads them", node.outputs.map(outputLine)),
   ];

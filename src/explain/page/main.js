@@ -1,10 +1,13 @@
 // The header, and moving between the views. Each view is set up when it is first opened.
 
-const notYetOpened =
-    new Map([["kernels", setUpKernels], ["passes", setUpPasses], ["rules", setUpRules]]);
+const notYetOpened = new Map([
+  ["kernels", setUpKernels],
+  ["passes", setUpPasses],
+  ["rules", setUpRules],
+]);
 
 function fillHeader() {
-  const {optimize, disable, memory_budget} = report.options;
+  const { optimize, disable, memory_budget } = report.options;
   const settings = [
     report.device,
     !report.compiled && "not compiled: this is what ct_jit makes of it",
@@ -23,7 +26,7 @@ function fillHeader() {
   byId("name").textContent = nameText(report.function);
   byId("settings").textContent = settings.filter(Boolean).join(" · ");
   const figure = ([name, value]) =>
-      element("div", {}, element("dt", {}, name), element("dd", {}, value));
+    element("div", {}, element("dt", {}, name), element("dd", {}, value));
   fill(byId("figures"), figures.map(figure));
 }
 
@@ -31,8 +34,9 @@ function openView(wanted) {
   const tabs = [...document.querySelectorAll("nav a")];
   for (const tab of tabs.slice(0, 2)) tab.hidden = !graphs;
   const tab =
-      tabs.find((each) => each.hash === `#${wanted}` && !each.hidden) ?? tabs[graphs ? 1 : 2];
-  const name = tab.hash.slice(1), graph = graphs?.[name];
+    tabs.find((each) => each.hash === `#${wanted}` && !each.hidden) ?? tabs[graphs ? 1 : 2];
+  const name = tab.hash.slice(1),
+    graph = graphs?.[name];
   history.replaceState(null, "", tab.hash);
   for (const each of tabs) each.ariaCurrent = each === tab ? "page" : null;
   for (const view of document.querySelectorAll("section"))

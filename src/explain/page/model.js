@@ -31,13 +31,13 @@ function tally(names) {
 // Replaces the numbers of values by the values themselves.
 function linkRegion(graph, region, title) {
   const define = (value, node) => {
-    graph.values.set(value.value, Object.assign(value, {node, region, users: []}));
+    graph.values.set(value.value, Object.assign(value, { node, region, users: [] }));
   };
-  Object.assign(region, {graph, title});
+  Object.assign(region, { graph, title });
   graph.regions.push(region);
   for (const param of region.params) define(param, null);
   for (const node of region.nodes) {
-    Object.assign(node, {region, regions: node.regions ?? [], reads: [], writes: [], steps: []});
+    Object.assign(node, { region, regions: node.regions ?? [], reads: [], writes: [], steps: [] });
     graph.nodes.push(node);
     node.inputs = node.inputs.map((number) => graph.values.get(number));
     for (const input of new Set(node.inputs)) input.users.push(node);
@@ -59,7 +59,7 @@ function behindReshapes(value) {
 
 // The name of the variable that a value is, or was read from.
 function variableOf(value) {
-  const {node, variable} = behindReshapes(value);
+  const { node, variable } = behindReshapes(value);
   return node?.op === "read" ? node.inputs[1].variable : variable;
 }
 
@@ -77,10 +77,11 @@ function describe(node) {
 }
 
 function linkGraph(bodies) {
-  const graph = {bodies, regions: [], nodes: [], values: new Map()};
-  bodies.forEach(
-      (body, i) => linkRegion(graph, body, i ? `@${i - 1} ${nameText(body.name)}` : "main"));
-  for (const {name, value} of report.variables) {
+  const graph = { bodies, regions: [], nodes: [], values: new Map() };
+  bodies.forEach((body, i) =>
+    linkRegion(graph, body, i ? `@${i - 1} ${nameText(body.name)}` : "main"),
+  );
+  for (const { name, value } of report.variables) {
     const param = bodies[0].params[value];
     if (param) param.variable = nameText(name);
   }
@@ -94,15 +95,18 @@ function regionsOf(node) {
   return callee ? [node.region.graph.bodies[Number(callee[1]) + 1]] : node.regions;
 }
 
-const graphs = report.before && {before: linkGraph(report.before), after: linkGraph(report.after)};
+const graphs = report.before && {
+  before: linkGraph(report.before),
+  after: linkGraph(report.after),
+};
 
 function linkSteps() {
   const nodes = new Map(graphs?.after.nodes.map((node) => [node.id, node]));
   steps.forEach((step, order) => {
     const node = nodes.get(step.node);
-    Object.assign(step, {order, node, kind: kindOf(step.name, step.fused?.length, step.runs)});
+    Object.assign(step, { order, node, kind: kindOf(step.name, step.fused?.length, step.runs) });
     if (!node) return;
-    node.steps.push(step);  // Under a memory budget, it may run more than once.
+    node.steps.push(step); // Under a memory budget, it may run more than once.
     node.step ??= step;
   });
 }

@@ -2,7 +2,8 @@
 
 // In pieces, so that the browser lays out only those in sight.
 function irPieces(ir) {
-  const lines = ir.trimEnd().split("\n"), pieces = [];
+  const lines = ir.trimEnd().split("\n"),
+    pieces = [];
   for (let i = 0; i < lines.length; i += 200)
     pieces.push(element("pre", {}, lines.slice(i, i + 200).join("\n")));
   return pieces;
@@ -27,31 +28,31 @@ function setUpPasses() {
     ["Time", (pass) => timeText(pass.ms), "number"],
     ["", (pass) => bar(pass.ms / slowest)],
   ];
-  const {trace_ms, passes_ms, plan_ms} = report;
+  const { trace_ms, passes_ms, plan_ms } = report;
   fill(byId("pass-table"), [
-    heading(`Tracing ${timeText(trace_ms)}, passes ${timeText(passes_ms)}, planning ${
-        timeText(plan_ms)}`),
+    heading(
+      `Tracing ${timeText(trace_ms)}, passes ${timeText(passes_ms)}, planning ${timeText(plan_ms)}`,
+    ),
     table(columns, report.passes, showPass),
   ]);
   byId("pass-table").querySelector("tbody tr").click();
 }
 
 function setUpRules() {
-  const rules = Object.entries(report.known_passes)
-                    .flatMap(
-                        ([pass, names]) =>
-                            names.map((name) => ({pass, name, count: report.rules[name] ?? 0})));
+  const rules = Object.entries(report.known_passes).flatMap(([pass, names]) =>
+    names.map((name) => ({ pass, name, count: report.rules[name] ?? 0 })),
+  );
   rules.sort((a, b) => b.count - a.count);
   const ruleColumns = [
-    ["Rule", ({name, count}) => (count ? name : faint(name))],
-    ["Pass", ({pass}) => faint(pass)],
-    ["Fired", ({count}) => count > 0 && countText(count), "number"],
+    ["Rule", ({ name, count }) => (count ? name : faint(name))],
+    ["Pass", ({ pass }) => faint(pass)],
+    ["Fired", ({ count }) => count > 0 && countText(count), "number"],
   ];
   const variableColumns = [
-    ["Value", ({value}) => code(`%${value}`), "number"],
-    ["Name", ({name}) => nameText(name)],
-    ["Type", ({type}) => code(type)],
-    ["Assigned", ({assigned}) => assigned && "yes"],
+    ["Value", ({ value }) => code(`%${value}`), "number"],
+    ["Name", ({ name }) => nameText(name)],
+    ["Type", ({ type }) => code(type)],
+    ["Assigned", ({ assigned }) => assigned && "yes"],
   ];
   fill(byId("rule-table"), [heading("Rules"), table(ruleColumns, rules)]);
   fill(byId("variable-table"), [heading("Variables"), table(variableColumns, report.variables)]);
