@@ -1,4 +1,5 @@
 /* Spelled-out attention. The operands are q, k, v, and a mask or what gives one. */
+#include "support/failing.h"
 #include "support/spellings.h"
 
 static ct_tensor swapped(ct_tensor x) { return ct_swap_axes(x, -1, -2); }
@@ -167,6 +168,13 @@ TEST(returned_weights_are_computed_once) {
     assert_int_equal(count_in_program(FUNCTION(3, weights_too), in, 3, "exp"), 1);
 }
 
+static double attention_across_a_call(void) {
+    ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(2, 2), 1);
+    return ct_item(total(CALL(ct_jit(FUNCTION(3, weights_apart)), x, x, x)));
+}
+
+TEST(any_allocation_may_fail) { fail_each_allocation(attention_across_a_call); }
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(without_a_mask),
@@ -176,6 +184,7 @@ int main(void) {
         CASE(a_hidden_row_keeps_its_meaning),
         CASE(a_scale_on_the_queries_still_prevents_an_overflow),
         CASE(returned_weights_are_computed_once),
+        CASE(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -20,11 +20,6 @@ static int64_t from_end(const shape *s, int back) {
     return back <= s->rank ? s->dims[s->rank - back] : 1;
 }
 
-static shape with_last(shape s, int64_t size) {
-    s.dims[s.rank - 1] = size;
-    return s;
-}
-
 /* Why the operands do not fit together, or NULL. */
 static const char *misfit(const ir_type *const *in) {
     const shape *q = &in[QUERIES]->shape, *k = &in[KEYS]->shape, *v = &in[VALUES]->shape;

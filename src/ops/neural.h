@@ -5,6 +5,11 @@
 
 #include "ops/ops.h"
 
+static inline shape with_last(shape s, int64_t size) {
+    s.dims[s.rank - 1] = size;
+    return s;
+}
+
 /* activations.c */
 extern const op_def op_silu, op_gelu, op_gelu_tanh;
 
@@ -12,8 +17,7 @@ extern const op_def op_silu, op_gelu, op_gelu_tanh;
 typedef struct softmax_attrs {
     int64_t axis;
     bool zero_if_masked; /* A row of minus infinities gives zeros, and not NaN. */
-    /* A plus infinity is NaN itself, but leaves the rest of its row as exp(x) / sum(exp(x)) has it.
-     */
+    /* As in exp(x) / sum(exp(x)), a plus infinity gives NaN for itself and not for its row. */
     bool spares_finite;
 } softmax_attrs;
 /* Only the first takes `zero_if_masked`. */

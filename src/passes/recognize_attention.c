@@ -94,7 +94,7 @@ static ir_value *operand(const match *m, const char *name, bool transposed, int6
     ir_value *x = transposed ? swap_last_axes(m, bound(m, name)) : bound(m, name);
     if (!x) return NULL;
     shape s = bound(m, "masked")->type.shape;
-    if (s.rank > 2) s.dims[s.rank - 3] /= sharing;
+    if (sharing > 1) s.dims[s.rank - 3] /= sharing;
     s.dims[s.rank - 2] = rows;
     s.dims[s.rank - 1] = last_size(x);
     return reshaped(m, x, &s);

@@ -16,11 +16,6 @@
                      " (where @hot @rows 0))))"
 /* clang-format on */
 
-static shape with_last(shape s, int64_t size) {
-    s.dims[s.rank - 1] = size;
-    return s;
-}
-
 /* Whether `rows` holds the log-softmax's rows, and `column` has a label for each. */
 static bool has_label_for_each_row(const match *m, const shape *rows, const shape *column) {
     const softmax_attrs *attrs = bound_node(m, "log_p")->attrs;
