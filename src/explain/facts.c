@@ -64,6 +64,10 @@ int callee_count(const plan_step *s) {
     return ir_callee(s->node) ? 1 : s->node->regions.count;
 }
 
+int callee_number(const report *r, const plan_step *s, int index) {
+    return procedure_number(r, s->control->procedures[index]);
+}
+
 const ir_node *first_fused(const plan_step *s) {
     return s->node && !s->control && s->node->regions.count ? ir_region_of(s->node, 0)->first
                                                             : NULL;

@@ -72,8 +72,9 @@ int procedure_number(const report *r, const procedure *p);
 const char *body_name(const ir_region *r);
 /* The function of the module or of the host that a node calls, or NULL. */
 const char *called_name(const ir_node *node);
-/* How many procedures the step may run. */
+/* How many procedures the step may run, and the number of each. */
 int callee_count(const plan_step *s);
+int callee_number(const report *r, const plan_step *s, int index);
 /* The first node that the step has fused, or NULL. */
 const ir_node *first_fused(const plan_step *s);
 /* The kernel's name, and what it has fused: "matmul (matmul add relu)". */

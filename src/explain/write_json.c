@@ -71,8 +71,7 @@ static void write_step(json *j, const report *r, const procedure *p, const plan_
     write_types(j, "outputs", node ? node->outputs : NULL, node ? node->output_count : 0);
     json_add_number(j, "live_bytes", (double)s->live_bytes);
     json_open(j, s->control ? "runs" : "fused", '[');
-    for (int i = 0; i < callee_count(s); i++)
-        json_add_number(j, NULL, procedure_number(r, s->control->procedures[i]));
+    for (int i = 0; i < callee_count(s); i++) json_add_number(j, NULL, callee_number(r, s, i));
     for (const ir_node *part = first_fused(s); part; part = part->next)
         json_add_string(j, NULL, part->op->name);
     json_close(j, ']');

@@ -52,8 +52,7 @@ static void write_step(text *out, const report *r, const plan_step *s) {
     text_add(out, "  ");
     add_step_title(out, s);
     for (int i = 0; i < callee_count(s); i++)
-        text_add(out, "%s %d", i ? " or" : " of procedure",
-                 procedure_number(r, s->control->procedures[i]));
+        text_add(out, "%s %d", i ? " or" : " of procedure", callee_number(r, s, i));
     if (s->node) {
         write_types(out, ": ", s->node->inputs, s->node->input_count);
         write_types(out, " -> ", s->node->outputs, s->node->output_count);
