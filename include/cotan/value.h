@@ -66,7 +66,8 @@ CT_API void ct_set_trainable(ct_variable variable, bool trainable);
 CT_API bool ct_is_trainable(ct_variable variable);
 /* Whether it is trainable or frozen, unlike other state such as a running mean. */
 CT_API bool ct_is_parameter(ct_variable variable);
-/* The name lives as long as the handle. It is "" on failure. */
+/* The name lives as long as the variable, and its address tells that from every other variable. It
+ * is "" on failure. */
 CT_API const char *ct_variable_name(ct_variable variable);
 /* The present value, which later assignments leave as it is. */
 CT_API ct_tensor ct_read(ct_variable variable);

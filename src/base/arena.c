@@ -12,7 +12,7 @@ typedef struct arena_chunk {
     alignas(max_align_t) char bytes[];
 } arena_chunk;
 
-enum { FIRST_CHUNK = 2048, LARGEST_CHUNK = 1 << 20 };
+enum { FIRST_CHUNK = 2048, LARGEST_CHUNK = 16 << 20 };
 
 static bool add_chunk(arena *a, size_t needed) {
     size_t size =

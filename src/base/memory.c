@@ -1,3 +1,5 @@
+#define _DEFAULT_SOURCE /* NOLINT(cert-dcl37-c): madvise is not in POSIX. */
+
 #include "base/memory.h"
 
 #include "base/util.h"
@@ -5,6 +7,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Without these marks AddressSanitizer would take a pooled block for a live one. */
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -37,6 +40,18 @@ env env_make(const ct_allocator *allocator) {
     return (env){.allocator = allocator ? *allocator : system};
 }
 
+/* Kernels and passes sweep over more small pages than the processor can keep translations for. */
+static void ask_for_huge_pages(char *block, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
+    if (block && bytes >= skipped + HUGE_PAGE)
+        madvise(block + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#else
+    (void)block, (void)bytes;
+#endif
+}
+
 static void *allocate(env *e, size_t size, size_t alignment) {
     void *block = NULL;
     if (size <= PTRDIFF_MAX - alignment) {
@@ -44,6 +59,7 @@ static void *allocate(env *e, size_t size, size_t alignment) {
         block = e->allocator.allocate(e->allocator.user, rounded, alignment);
     }
     if (!block) fail(&e->error, CT_ERROR_MEMORY, "out of memory: cannot allocate %zu bytes", size);
+    ask_for_huge_pages(block, size);
     return block;
 }
 

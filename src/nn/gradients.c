@@ -30,15 +30,19 @@ gradients read_gradients(ct_context *ct, const char *who, ct_value pairs) {
     if (ct_kind_of(pairs) != CT_KIND_TUPLE && ct_kind_of(pairs) != CT_KIND_LIST)
         ct_fail(ct, CT_ERROR_ARGUMENT, "%s: it takes a tuple of (parameter, gradient) pairs", who);
     gradients g = {ct, ct_alloc(ct, ct_length(pairs), sizeof(gradient_pair)), 0};
-    for (size_t i = 0; g.items && i < ct_length(pairs); i++) {
+    const char **names = ct_alloc(ct, ct_length(pairs), sizeof *names);
+    for (size_t i = 0; g.items && names && i < ct_length(pairs); i++) {
         gradient_pair next = read_pair(ct, who, ct_at(pairs, i), i);
+        const char *name = ct_variable_name(next.parameter);
         for (size_t j = 0; j < g.count; j++)
-            if (ct_same(g.items[j].parameter, next.parameter))
+            if (names[j] == name)
                 ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" has two gradients; add them first", who,
-                        ct_variable_name(next.parameter));
+                        name);
+        names[g.count] = name;
         if (ct_is_trainable(next.parameter) || !ct_is_parameter(next.parameter))
             g.items[g.count++] = next;
     }
+    ct_free(ct, (void *)names);
     if (ct_failed(ct)) g.count = 0;
     return g;
 }

@@ -13,6 +13,7 @@ static const char steps_suffix[] = "steps";
 
 typedef struct entry {
     ct_value parameter, slots; /* Kept. */
+    const char *name;          /* The parameter's, as a key that is quick to compare. */
 } entry;
 
 typedef struct table {
@@ -71,7 +72,8 @@ static ct_variable new_slot(ct_variable steps, ct_variable parameter, const slot
 static ct_value add_entry(table *t, ct_variable steps, ct_variable parameter) {
     ct_value slots[MAX_SLOTS];
     for (int i = 0; i < MAX_SLOTS; i++) slots[i] = new_slot(steps, parameter, &t->slots[i]);
-    entry e = {ct_keep(parameter), ct_keep(ct_tuple(t->ct, slots, MAX_SLOTS))};
+    entry e = {ct_keep(parameter), ct_keep(ct_tuple(t->ct, slots, MAX_SLOTS)),
+               ct_variable_name(parameter)};
     t->entries = with_room(t->ct, t->entries, t->count, &t->capacity, sizeof e);
     if (ct_failed(t->ct)) {
         ct_drop(e.parameter);
@@ -95,9 +97,11 @@ static ct_value all_entries(const table *t) {
 static ct_value look_up(const ct_value *args, void *user) {
     table *t = user;
     if (ct_kind_of(args[1]) == CT_KIND_NONE) return all_entries(t);
+    const char *name = ct_variable_name(args[1]);
     for (size_t i = 0; i < t->count; i++) {
-        const entry *e = &t->entries[t->next++ % t->count];
-        if (ct_same(e->parameter, args[1])) return e->slots;
+        if (t->next >= t->count) t->next = 0;
+        const entry *e = &t->entries[t->next++];
+        if (e->name == name) return e->slots;
     }
     return add_entry(t, args[0], args[1]);
 }

@@ -1,5 +1,3 @@
-#define _DEFAULT_SOURCE /* NOLINT(cert-dcl37-c): madvise is not in POSIX. */
-
 #include "backends/cpu/cpu.h"
 #include "base/parallel.h"
 #include "base/util.h"
@@ -7,25 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
-/* Kernels sweep over more small pages than the processor can keep translations for. */
-static void ask_for_huge_pages(char *block, size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    enum { HUGE_PAGE = 2 << 20 };
-    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
-    if (block && bytes >= skipped + HUGE_PAGE)
-        madvise(block + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-#else
-    (void)block, (void)bytes;
-#endif
-}
-
-static void *allocate(device *d, size_t bytes) {
-    char *block = pool_alloc(d->object.env, bytes);
-    ask_for_huge_pages(block, bytes);
-    return block;
-}
+static void *allocate(device *d, size_t bytes) { return pool_alloc(d->object.env, bytes); }
 static void deallocate(device *d, void *buffer, size_t bytes) {
     pool_free(d->object.env, buffer, bytes);
 }
