@@ -28,14 +28,14 @@ target_include_directories(cotan PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_options(cotan PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 if(COTAN_IO)
-  find_package(ZLIB REQUIRED)
-  find_library(JANSSON_LIBRARY jansson REQUIRED)
-  find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
-  file(GLOB io_sources CONFIGURE_DEPENDS data/*.c)
+  include(${PROJECT_SOURCE_DIR}/cmake/Formats.cmake)
+  compile_schema(onnx_schema ${CMAKE_CURRENT_SOURCE_DIR}/onnx/onnx.proto)
+
+  file(GLOB io_sources CONFIGURE_DEPENDS data/*.c onnx/*.c onnx/ops/*.c)
   add_library(cotan_io_objects OBJECT ${io_sources})
-  target_include_directories(cotan_io_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
-  target_include_directories(cotan_io_objects SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
-  target_link_libraries(cotan_io_objects PUBLIC ZLIB::ZLIB ${JANSSON_LIBRARY})
+  target_include_directories(cotan_io_objects PRIVATE
+    ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(cotan_io_objects PUBLIC onnx_schema cotan_formats m)
 
   add_library(cotan_io SHARED)
   set_target_properties(cotan_io PROPERTIES OUTPUT_NAME cotan-io)

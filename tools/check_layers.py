@@ -42,6 +42,8 @@ def visible_from(folder: str) -> list[str] | None:
     layers = [f"src/{layer}" for layer in LAYERS]
     if folder in layers:
         return ["include", *layers[: layers.index(folder) + 1]]
+    if folder == "src/onnx":  # The two share a library, and its ways of reading and writing files.
+        return ["include", "src/data", folder]
     return ["include", folder] if folder in CLIENTS else None
 
 

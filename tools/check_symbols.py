@@ -23,9 +23,10 @@ class Library:
 
 SYSTEM = frozenset({"libc", "libm", "libpthread"})
 OPENMP = frozenset({"libgomp", "libomp"})
+FORMATS = frozenset({"libz", "libzip", "libjansson", "libprotobuf-c"})
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
-    Library("libcotan-io", ("io.h",), SYSTEM | {"libcotan", "libz", "libjansson"}),
+    Library("libcotan-io", ("io.h", "onnx.h"), SYSTEM | FORMATS | {"libcotan"}),
 )
 
 # The libraries never end the process and never print.

@@ -26,6 +26,9 @@ typedef struct ct_function_options {
 /* A function of `arity` arguments. */
 CT_API ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void *user,
                                    const ct_function_options *options);
+/* For libraries built on Cotan: the user pointer of `f`, if it was made with this body, and perhaps
+ * bound since. Otherwise NULL, which is no error. */
+CT_API void *ct_user_data(ct_function f, ct_callback body);
 /* The number of arguments that a call must pass. */
 CT_API size_t ct_arity(ct_function f);
 
@@ -76,6 +79,14 @@ CT_API ct_function ct_jit_with(ct_function f, const ct_jit_options *options);
  * tracing has made, such as an optimizer's. A function from ct_jit keeps the plan for its calls. */
 CT_API ct_value ct_compile(ct_function f, const ct_value *args, size_t count);
 
+/* Whether a function is being traced. */
+CT_API bool ct_tracing(const ct_context *ct);
+/* `x` with its elements, for a size or a choice that C code needs while tracing. It is computed now
+ * from constants, and from those arguments of the compiled function that have at most one axis and
+ * `limit` elements. Their values then count like their shapes: a call with others traces again.
+ * Gives CT_NONE, and no error, if `x` depends on anything else, such as a variable or a loop's
+ * state. No gradient flows through the result. Outside a trace it is the value of `x`. */
+CT_API ct_tensor ct_evaluate(ct_tensor x, int64_t limit);
 /* While tracing: the tuple of the variables that the function has read so far. */
 CT_API ct_value ct_variables_read(ct_context *ct);
 

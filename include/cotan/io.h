@@ -9,6 +9,14 @@
  * damaged or of another format is CT_ERROR_FILE, with the path and the cause in the message. */
 CT_API ct_tensor ct_load_idx(ct_context *ct, const char *path);
 
+/* Read one of NumPy's arrays, or an archive of them as a dictionary. They may be compressed,
+ * big-endian or in Fortran order. Errors are as for ct_load_idx, and an element type that Cotan
+ * lacks is CT_ERROR_UNSUPPORTED. */
+CT_API ct_tensor ct_load_npy(ct_context *ct, const char *path);
+CT_API ct_value ct_load_npz(ct_context *ct, const char *path);
+/* Writes a dictionary of tensors, whole or not at all. NumPy has no bf16, so that becomes f32. */
+CT_API bool ct_save_npz(const char *path, ct_value tensors);
+
 /* Reads a safetensors file as a dictionary of tensors. Unless `metadata` is NULL, it gets a
  * dictionary of the file's texts, each a u8 vector of UTF-8 with no final zero. Errors are as for
  * ct_load_idx, and an element type that Cotan lacks is CT_ERROR_UNSUPPORTED. */

@@ -137,6 +137,13 @@ ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void
     return handle_new(ct, c);
 }
 
+void *ct_user_data(ct_function handle, ct_callback body) {
+    const function *f = handle_get_as(handle.context, handle, &function_class, "user_data");
+    if (f && closure_arguments(&f->object)) f = f->inner;
+    const callback *c = (const callback *)f;
+    return f && f->kind == &callback_kind && c->body == body ? c->user : NULL;
+}
+
 /* Closures. */
 
 typedef struct closure {

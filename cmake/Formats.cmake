@@ -1,0 +1,34 @@
+# The libraries that libcotan-io reads files with, together in `cotan_formats`.
+
+find_package(ZLIB REQUIRED)
+add_library(cotan_formats INTERFACE)
+target_link_libraries(cotan_formats INTERFACE ZLIB::ZLIB)
+
+function(add_format library header)
+  find_library(${library}_LIBRARY ${library} REQUIRED)
+  find_path(${library}_INCLUDE_DIR ${header} REQUIRED)
+  target_include_directories(cotan_formats SYSTEM INTERFACE ${${library}_INCLUDE_DIR})
+  target_link_libraries(cotan_formats INTERFACE ${${library}_LIBRARY})
+endfunction()
+
+add_format(jansson jansson.h)
+add_format(zip zip.h)
+add_format(protobuf-c protobuf-c/protobuf-c.h)
+
+# compile_schema(TARGET FILE): a static library of the C that protobuf-c writes for a .proto file.
+function(compile_schema target file)
+  find_program(PROTOC_C protoc-c REQUIRED)
+  get_filename_component(name ${file} NAME_WE)
+  get_filename_component(folder ${file} DIRECTORY)
+  set(out ${PROJECT_BINARY_DIR}/schemas)
+  file(MAKE_DIRECTORY ${out})
+  add_custom_command(OUTPUT ${out}/${name}.pb-c.c ${out}/${name}.pb-c.h
+    COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${out} ${file}
+    DEPENDS ${file} VERBATIM)
+  add_library(${target} STATIC ${out}/${name}.pb-c.c)
+  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(${target} SYSTEM PUBLIC ${out})
+  # The generated code asserts, and the library never aborts.
+  target_compile_definitions(${target} PRIVATE NDEBUG)
+  target_link_libraries(${target} PUBLIC cotan_formats)
+endfunction()

@@ -1,0 +1,43 @@
+#include "onnx/ops/operator.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static const struct family {
+    const char *domain;
+    const onnx_op *ops;
+} families[] = {
+    /* Arithmetic. */
+
+    /* Shapes and indexing. */
+
+    /* Images. */
+
+    /* Neural networks. */
+
+    /* Control flow. */
+    {"", onnx_control_ops},
+};
+
+const onnx_op *onnx_find_op(const char *domain, const char *name) {
+    for (size_t i = 0; i < ONNX_COUNT(families); i++) {
+        if (strcmp(families[i].domain, domain) != 0) continue;
+        for (const onnx_op *op = families[i].ops; op->name; op++)
+            if (*op->name == *name && strcmp(op->name, name) == 0) return op;
+    }
+    return NULL;
+}
+
+const onnx_op *onnx_op_at(size_t index, const char **domain) {
+    for (size_t i = 0; i < ONNX_COUNT(families); i++) {
+        *domain = families[i].domain;
+        for (const onnx_op *op = families[i].ops; op->name; op++)
+            if (!index--) return op;
+    }
+    return NULL;
+}
+
+onnx_role onnx_role_of(const onnx_op *op, size_t input) {
+    size_t count = strcspn(op->inputs, "*");
+    return (onnx_role)tolower(op->inputs[input < count ? input : count - 1]);
+}
