@@ -17,10 +17,13 @@ typedef struct ct_onnx_options {
     int64_t floats;
     /* Calls run one operator at a time. Otherwise they compile, as those of ct_jit do. */
     bool eager;
+    /* Unless NULL, a pattern as for ct_freeze. The stored floats that it names are trainable,
+     * however the graph uses them. One that names none is an error. */
+    const char *trainable;
 } ct_onnx_options;
 
 #define CT_ONNX_DEFAULTS                                                                           \
-    { sizeof(ct_onnx_options), CT_NO_DTYPE, false }
+    { sizeof(ct_onnx_options), CT_NO_DTYPE, false, NULL }
 
 /* A file that is missing, damaged or of another format is CT_ERROR_FILE. One with operators that
  * Cotan lacks loads, and a call that needs them is CT_ERROR_UNSUPPORTED. */
@@ -62,11 +65,13 @@ typedef struct ct_onnx_weight {
     ct_value value;
     /* Why it is no parameter, such as "batch-norm statistic"; otherwise NULL. */
     const char *fixed_because;
-    /* Unless NULL, it is the transpose of the weight of this name, which `value` holds. */
+    /* Unless NULL, it is the exporter's copy of the weight of this name, which `value` holds. */
     const char *tied_to;
     /* Unless NULL, the file had merged it with the equal weight of this name. */
     const char *untied_from;
     bool quantized;
+    /* The copy is the transpose of that matrix. */
+    bool transposed;
 } ct_onnx_weight;
 
 /* Nodes of one operator that stand out for one reason. */

@@ -1,7 +1,6 @@
 #include "nn/optimizer.h"
 
 #include "nn/gradients.h"
-#include "nn/pattern.h"
 
 #include <math.h>
 #include <string.h>
@@ -38,7 +37,7 @@ typedef struct instance {
 } instance;
 
 static update begin_update(const instance *self, ct_value store, gradient_pair g, ct_tensor rate) {
-    bool exempt = self->no_decay && pattern_matches(self->no_decay, ct_variable_name(g.parameter));
+    bool exempt = self->no_decay && ct_name_matches(self->no_decay, ct_variable_name(g.parameter));
     update u = {.gradient = g.value,
                 .learning_rate = rate,
                 .weight_decay = exempt ? 0 : self->o.weight_decay};

@@ -1,4 +1,4 @@
-#include "nn/pattern.h"
+#include <cotan/nn/state.h>
 
 #include <string.h>
 
@@ -22,7 +22,8 @@ static bool alternative_matches(const char *pattern, const char *end, const char
     return pattern + strspn(pattern, "*") == end;
 }
 
-bool pattern_matches(const char *pattern, const char *name) {
+bool ct_name_matches(const char *pattern, const char *name) {
+    if (!pattern || !name) return false;
     for (;;) {
         const char *end = pattern + strcspn(pattern, "|");
         if (alternative_matches(pattern, end, name)) return true;

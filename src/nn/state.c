@@ -1,5 +1,4 @@
 #include "nn/catalog.h"
-#include "nn/pattern.h"
 
 ct_value ct_variables(ct_value model) {
     ct_context *ct = model.context;
@@ -23,7 +22,7 @@ static void set_matching(const char *who, ct_value model, const char *pattern, b
     catalog c = catalog_of_model(who, model, NULL);
     bool any = false;
     for (size_t i = 0; i < c.count; i++) {
-        if (!ct_is_parameter(c.items[i].value) || !pattern_matches(pattern, c.items[i].name))
+        if (!ct_is_parameter(c.items[i].value) || !ct_name_matches(pattern, c.items[i].name))
             continue;
         ct_set_trainable(c.items[i].value, trainable);
         any = true;

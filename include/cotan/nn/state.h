@@ -15,6 +15,8 @@ CT_API ct_value ct_variables(ct_value model);
  * parts alternatives: "encoder.*|*.bias". One that matches no parameter is an error. */
 CT_API void ct_freeze(ct_value model, const char *pattern);
 CT_API void ct_unfreeze(ct_value model, const char *pattern);
+/* Whether such a pattern matches the whole name. False if either is NULL. */
+CT_API bool ct_name_matches(const char *pattern, const char *name);
 
 /* A dictionary of the variables' present values, by name. Two with one name are an error. */
 CT_API ct_value ct_snapshot(ct_value model);
