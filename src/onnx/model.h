@@ -66,6 +66,8 @@ typedef struct onnx_model {
     const char *path;
     ct_onnx_options options;
     Onnx__Model *proto;
+    uint64_t stamp; /* Of the file, as it was parsed. */
+    bool had_external_data;
     ct_onnx_info info;
     onnx_graph *graph;
     onnx_node **nodes; /* Of all graphs. */
@@ -95,7 +97,7 @@ onnx_value *onnx_find(const onnx_model *m, const char *name);
 bool onnx_parse(onnx_model *m);
 /* link.c: sets the graphs, nodes and values. */
 bool onnx_link(onnx_model *m);
-/* tensor.c: gives each stored value its `held` tensor, or its `refusal`. */
+/* stored.c: gives each stored value its `held` tensor, or its `refusal`. */
 bool onnx_load_tensors(onnx_model *m);
 /* weights.c: makes the trainable ones parameters, ties and unties them, and lists `weights`. */
 bool onnx_find_weights(onnx_model *m);
