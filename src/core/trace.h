@@ -23,6 +23,8 @@ typedef struct captures {
     list held; /* Of object: what must last until the module is compiled, and no longer. */
     /* If it has an arena, a recorded tensor becomes a parameter of main, and not a constant. */
     map recorded;
+    map evaluated; /* From values to the tensors that ct_evaluate has computed, which are held. */
+    list pins;     /* The arguments whose elements it has used. */
 } captures;
 
 /* Whether the variables are as the trace found them, but for their values. */
@@ -41,6 +43,9 @@ typedef struct trace {
     struct trace *outer;     /* The trace whose values this one may use too. */
     struct trace *suspended; /* The context's trace before this one. */
     bool was_recording;
+    /* Of object, borrowed: what the region's parameters stand for, unless it runs on several. */
+    list arguments;
+    bool specialized; /* ct_evaluate has used the elements of one. */
 } trace;
 
 /* Each of these opens a trace that trace_end must close, even if it fails. */

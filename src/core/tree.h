@@ -46,10 +46,15 @@ typedef bool (*pair_visitor)(const object *expected, object *got, void *user);
 bool tree_each_like(ct_context *ct, const object *pattern, object *given, const char *what,
                     pair_visitor visit, void *user);
 
+/* Whether arguments that fit a trace's also have the elements that ct_evaluate used there. */
+bool tree_matches_pins(const object *tree, const captures *c);
+
 /* The rest need an open trace. */
 
 /* With each tensor as a new parameter of the open region. */
 object *tree_params(ct_context *ct, object *tree);
+/* Tells ct_evaluate that those parameters stand for the tensors of this tree alone. */
+bool tree_note_arguments(ct_context *ct, object *tree);
 /* With each tensor as a value of the open trace. */
 object *tree_lift(ct_context *ct, object *tree, const char *who);
 /* Appends the tensors' IR values to a list in the module's arena. */

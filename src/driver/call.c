@@ -44,10 +44,11 @@ static callee *add_callee(ct_context *ct, function *f, object *declaration, tupl
     c->result = declaration ? trace_hold(ct, declared_result(ct, declaration, args)) : NULL;
     if (ct_failed(ct)) return NULL;
     trace body;
-    bool ok = trace_begin_nested(ct, &body) && trace_body(ct, c, args);
+    bool ok = trace_begin_nested(ct, &body) &&
+              (declaration || tree_note_arguments(ct, &args->object)) && trace_body(ct, c, args);
     trace_end(ct, &body);
     c->scope = body.needs ? body.needs->serial : 0;
-    if (!ok) c->f = NULL;
+    if (!ok || body.specialized) c->f = NULL; /* No other call may find it. */
     return ok ? c : NULL;
 }
 

@@ -22,7 +22,7 @@ static bool add_result(object *leaf, void *user) {
 }
 
 static bool trace_main(ct_context *ct, snapshot *s, function *f, tuple *args) {
-    s->args = tree_params(ct, &args->object);
+    s->args = tree_note_arguments(ct, &args->object) ? tree_params(ct, &args->object) : NULL;
     s->result = function_call(ct, f, (tuple *)s->args);
     return s->result && ir_add_result(s->module->main, ct->trace->token) &&
            tree_each(s->result, add_result, ct) && ir_close_functions(s->module, 0);
@@ -59,7 +59,8 @@ snapshot *snapshot_take(ct_context *ct, function *f, tuple *args, const pass *co
 }
 
 bool snapshot_accepts(const snapshot *s, const tuple *args) {
-    return tree_fits(s->args, &args->object) && captures_hold(&s->captures);
+    return tree_fits(s->args, &args->object) && captures_hold(&s->captures) &&
+           tree_matches_pins(&args->object, &s->captures);
 }
 
 typedef struct replay {

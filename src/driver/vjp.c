@@ -20,7 +20,8 @@ static object *make_param(object *leaf, void *user) {
     arena *a = trace_arena(v->ct);
     if (!holds_floats(leaf)) return retain(leaf);
     if (is_a(leaf, &variable_class)) return list_push(a, &v->variables, leaf) ? retain(leaf) : NULL;
-    if (!list_push(a, &v->tensors, ((traced *)leaf)->value)) return NULL;
+    if (!list_push(a, &v->tensors, ((traced *)leaf)->value) || !tree_note_arguments(v->ct, leaf))
+        return NULL;
     return trace_wrap(v->ct, ir_add_param(v->body.at.region, type_of(leaf)));
 }
 
