@@ -53,6 +53,10 @@ struct onnx_node {
     size_t attribute_count;
 };
 
+static inline size_t read_count(const onnx_node *node) {
+    return node->input_count + node->capture_count;
+}
+
 struct onnx_graph {
     Onnx__Graph *proto;
     onnx_node *owner; /* NULL for the main graph. */
@@ -73,6 +77,8 @@ typedef struct onnx_model {
     onnx_node **nodes; /* Of all graphs. */
     onnx_value **values;
     size_t node_count, value_count;
+    struct onnx_name *names; /* Of the main graph's values. */
+    size_t name_count;
     ct_onnx_weight *weights; /* Their handles are their values' `held`. */
     size_t weight_count;
     ct_variable draws; /* How often a random operator has run. Kept. */
@@ -85,6 +91,9 @@ typedef struct onnx_model {
 /* With one reference. NULL on failure. */
 onnx_model *onnx_model_load(ct_context *ct, const char *path, const ct_onnx_options *options);
 void onnx_model_release(onnx_model *m);
+/* Zeroed memory from an arena, which starts as NULL and is freed whole. NULL on failure. */
+void *onnx_arena_alloc(ct_context *ct, struct onnx_block **arena, size_t count, size_t size);
+void onnx_arena_free(ct_context *ct, struct onnx_block *arena);
 /* Zeroed memory, and formatted text, that live as long as the model. NULL on failure. */
 void *onnx_alloc(onnx_model *m, size_t count, size_t size);
 char *onnx_text(onnx_model *m, const char *format, ...) CT_PRINTF(2, 3);

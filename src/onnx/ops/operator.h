@@ -104,6 +104,8 @@ double float_attribute(const onnx_call *c, const char *name, double otherwise);
 const char *text_attribute(const onnx_call *c, const char *name, const char *otherwise);
 /* Empty if it is absent. */
 ct_dims ints_attribute(const onnx_call *c, const char *name);
+/* Among words that are parted by spaces, or -1. They may be NULL. */
+int word_position(const char *words, const char *word);
 /* The text's position among `choices`, which are parted by spaces. 0 if it is absent. */
 int choice_attribute(const onnx_call *c, const char *name, const char *choices);
 /* An element type that Cotan lacks is refused by name. */

@@ -1,0 +1,45 @@
+/* A function of a model: some of its values as outputs, and the nodes that those need. */
+#ifndef COTAN_ONNX_FUNCTION_H
+#define COTAN_ONNX_FUNCTION_H
+
+#include "onnx/model.h"
+
+/* When a node of the main graph runs. */
+typedef enum onnx_stage { STAGE_NEVER, STAGE_COMPILED, STAGE_EAGER } onnx_stage;
+
+typedef struct onnx_notes {
+    ct_onnx_note *items;
+    size_t count, capacity;
+} onnx_notes;
+
+typedef struct onnx_function {
+    onnx_model *model;
+    size_t references;
+    onnx_inputs inputs;
+    onnx_value **outputs;
+    ct_onnx_port *ports;
+    size_t output_count;
+    uint8_t *stages; /* By node. */
+    bool *stays;     /* By value: the outputs, and all that eager nodes read from compiled ones. */
+    onnx_notes unsupported, eager;
+    ct_function compiled; /* The first stage, once there has been a call. Kept. */
+    /* The node that the last trace stopped at, because it needs data, and why. */
+    const onnx_node *blocked;
+    const char *blocked_because;
+} onnx_function;
+
+/* select.c */
+
+/* With one reference, and one to the model. With no `outputs`, it is the whole model. */
+onnx_function *onnx_function_new(onnx_model *m, onnx_value **outputs, size_t count);
+/* Takes an onnx_function. */
+void onnx_function_release(void *function);
+bool onnx_add_note(onnx_model *m, onnx_notes *notes, ct_onnx_note note);
+
+/* stages.c. The inputs are prepared. */
+
+ct_value onnx_function_call(onnx_function *f, ct_value inputs);
+/* As ct_onnx_compile. */
+ct_function onnx_function_compile(onnx_function *f, ct_value inputs);
+
+#endif
