@@ -256,8 +256,20 @@ TEST(random_halves_are_uniform_below_one_and_normal) {
     }
 }
 
+TEST(a_bit_cast_keeps_every_bit) {
+    ct_tensor x = VECTOR(CT_F32, 1, -0.0);
+    EXPECT(ct_bit_cast(x, CT_U32), 0x3f800000, 0x80000000);
+    ct_tensor signalling_nan = VECTOR(CT_U16, 0x7c01);
+    EXPECT(ct_bit_cast(ct_bit_cast(signalling_nan, CT_F16), CT_I16), 0x7c01);
+    ct_bit_cast(x, CT_I64);
+    expect_error(CT_ERROR_ARGUMENT, "bit_cast: the elements of f32[2] do not have the size of i64");
+    ct_bit_cast(VECTOR(CT_U8, 2), CT_BOOL);
+    expect_error(CT_ERROR_ARGUMENT, "a bool holds only 0 or 1");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        CASE(a_bit_cast_keeps_every_bit),
         CASE(every_half_converts_exactly_and_every_tie_goes_to_even),
         CASE(halves_overflow_underflow_and_keep_any_nan),
         CASE(large_integers_are_rounded_once),

@@ -22,6 +22,26 @@ TEST(it_matches_numpy) {
                    13, 31);
 }
 
+TEST(integer_products_are_exact_and_wrap) {
+    enum { DEPTH = 37 };
+    uint64_t seed = 1, a[2][DEPTH], b[DEPTH], expected[2] = {0}, actual[2];
+    for (int k = 0; k < DEPTH; k++) {
+        b[k] = next_random(&seed);
+        for (int i = 0; i < 2; i++) {
+            a[i][k] = next_random(&seed);
+            expected[i] += a[i][k] * b[k];
+        }
+    }
+    ct_tensor left = ct_tensor_new(cx, CT_U64, CT_DIMS(2, DEPTH), a);
+    ct_tensor right = ct_tensor_new(cx, CT_U64, CT_DIMS(DEPTH), b);
+    ct_copy_to(ct_matmul(left, right), actual, sizeof actual);
+    assert_memory_equal(actual, expected, sizeof actual);
+    EXPECT(EINSUM("ik,k", ct_cast(left, CT_I32), ct_cast(right, CT_I32)), (int32_t)expected[0],
+           (int32_t)expected[1]);
+    ct_matmul(ct_cast(left, CT_BOOL), ct_cast(right, CT_BOOL));
+    expect_error(CT_ERROR_ARGUMENT, "matmul: it takes numbers, not bool[2,37]");
+}
+
 /* ---- Random problems, against loops over every label ---- */
 
 /* The first labels are the axes under "...". */
@@ -234,6 +254,7 @@ TEST(malformed_specs_are_explained) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(it_matches_numpy),
+        CASE(integer_products_are_exact_and_wrap),
         CASE(random_specs_match_plain_loops),
         CASE(a_chain_avoids_its_huge_products),
         CASE(a_transposed_operand_is_not_copied),

@@ -2,6 +2,7 @@
  * shape that its value happens to have is replaced at each use. */
 #include "ops/contract.h"
 
+#include <float.h>
 #include <math.h>
 
 /* ---- Lists of labels ---- */
@@ -115,6 +116,28 @@ static ct_tensor as_matrices(const contraction *c, const term *t, shape batch, s
                       batch.rank ? (ct_dims){sizes, 3} : (ct_dims){sizes + 1, 2});
 }
 
+/* The `width` bits of each integer from bit `from` up, as doubles. */
+static ct_tensor digits(ct_tensor x, int from, int width) {
+    ct_tensor shifted = ct_bit_shift_right(ct_cast(x, CT_I64), ct_scalar(x.context, CT_I64, from));
+    return ct_cast(ct_and(shifted, ct_scalar_like(shifted, ldexp(1, width) - 1)), CT_F64);
+}
+
+/* Long multiplication, in digits so short that a double holds any sum of `depth` products. */
+static ct_tensor integer_product(ct_tensor a, ct_tensor b, const matmul_attrs *attrs,
+                                 int64_t depth) {
+    int bits = 8 * (int)ct_dtype_size(ct_dtype_of(a));
+    int width = (int)fmax((DBL_MANT_DIG - log2((double)depth + 1)) / 2, 1);
+    ct_tensor sum = ct_scalar(a.context, CT_I64, 0);
+    for (int i = 0; i < bits; i += width) {
+        ct_tensor left = digits(a, i, width);
+        for (int j = 0; i + j < bits; j += width) {
+            ct_tensor part = ct_cast(apply2(&op_matmul, left, digits(b, j, width), attrs), CT_I64);
+            sum = ct_add(sum, ct_bit_shift_left(part, ct_scalar_like(part, i + j)));
+        }
+    }
+    return ct_cast(sum, ct_dtype_of(a));
+}
+
 static term multiply(const contraction *c, const term *a, const term *b, label_set kept) {
     label_set in_a = set_of(&a->labels), in_b = set_of(&b->labels), shared = in_a & in_b;
     /* If the two disagree on an order, it is the smaller that gets copied. */
@@ -130,7 +153,10 @@ static term multiply(const contraction *c, const term *a, const term *b, label_s
     matmul_attrs attrs;
     ct_tensor left = as_matrices(c, a, batch, rows, inner, &attrs.transpose_a);
     ct_tensor right = as_matrices(c, b, batch, inner, columns, &attrs.transpose_b);
-    return (term){apply2(&op_matmul, left, right, &attrs), joined(joined(batch, rows), columns)};
+    ct_tensor product = ct_dtype_is_float(ct_dtype_of(left))
+                            ? apply2(&op_matmul, left, right, &attrs)
+                            : integer_product(left, right, &attrs, length(c, &inner));
+    return (term){product, joined(joined(batch, rows), columns)};
 }
 
 /* Whether the output meets a label that only `a` has before one that only `b` has. */

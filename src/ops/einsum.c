@@ -147,7 +147,7 @@ static bool parse(const char *spec, contraction *c, error *e) {
 
 ct_tensor ct_einsum(const char *spec, const ct_tensor *operands, size_t count) {
     ct_context *ct = operands ? context_among(operands, count) : NULL;
-    if (!ct || !check_floats(ct, "einsum", operands, count)) return poison(ct);
+    if (!ct || !check_factors(ct, "einsum", operands, count)) return poison(ct);
     if (!spec) return ct_fail(ct, CT_ERROR_ARGUMENT, "einsum: the spec is NULL");
 
     composite scope = composite_begin(ct, "einsum");

@@ -17,6 +17,13 @@ bool infer_floats(const infer_args *a) {
                                                  type_name(a->in[0]).text));
 }
 
+bool infer_numbers(const infer_args *a) {
+    return infer_same_dtype(a, 0) &&
+           (a->in[0]->dtype != CT_BOOL ||
+            infer_fail(a, "it takes numbers, not %s; convert with ct_cast",
+                       type_name(a->in[0]).text));
+}
+
 bool infer_broadcast_shape(const infer_args *a, shape *out) {
     /* Shapes that broadcast in pairs broadcast all together, and a pair makes a clearer message. */
     for (int i = 0; i < a->op->inputs; i++) {
@@ -37,9 +44,8 @@ bool infer_broadcast_shape(const infer_args *a, shape *out) {
 bool infer_elementwise(const infer_args *a, ir_type *out) {
     if (!(a->op->integer ? infer_same_dtype(a, 0) : infer_floats(a))) return false;
     *out = *a->in[0];
-    if (out->dtype == CT_BOOL && !(a->op->flags & OP_TAKES_BOOLS))
-        return infer_fail(a, "it takes numbers, not %s; convert with ct_cast", type_name(out).text);
-    return infer_broadcast_shape(a, &out->shape);
+    return (a->op->flags & OP_TAKES_BOOLS || infer_numbers(a)) &&
+           infer_broadcast_shape(a, &out->shape);
 }
 
 bool infer_axis(const infer_args *a, int64_t axis, int rank) {

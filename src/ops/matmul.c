@@ -92,16 +92,24 @@ const op_def op_matmul = {
 
 op_family matmul_ops = {&op_matmul, NULL};
 
-bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+static bool check_pairs(ct_context *ct, const char *who, const ct_tensor *operands, size_t count,
+                        bool (*fits)(const infer_args *a)) {
     const op_def named = {.name = who, .inputs = 2};
     for (size_t i = 0; i < count; i++) {
         const ir_type *pair[] = {operand_type(ct, operands[0], who),
                                  operand_type(ct, operands[i], who)};
-        if (!pair[0] || !pair[1] ||
-            !infer_floats(&(infer_args){&named, pair, NULL, context_error(ct)}))
+        if (!pair[0] || !pair[1] || !fits(&(infer_args){&named, pair, NULL, context_error(ct)}))
             return false;
     }
     return true;
+}
+
+bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+    return check_pairs(ct, who, operands, count, infer_floats);
+}
+
+bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+    return check_pairs(ct, who, operands, count, infer_numbers);
 }
 
 /* The product of a and b as matrices of these shapes, in a shape that is yet to be restored. Axes
@@ -111,7 +119,8 @@ static ct_tensor broadcast_product(ct_tensor a, shape sa, ct_tensor b, const sha
     shape batch = batch_of(sa), other = batch_of(*sb);
     a = ct_reshape(a, dims_of(&sa));
     b = ct_reshape(b, dims_of(sb));
-    if (shape_equal(&batch, &other)) return product(a, false, b, false);
+    if (shape_equal(&batch, &other) && ct_dtype_is_float(ct_dtype_of(a)))
+        return product(a, false, b, false);
     return ct_einsum("...ij,...jk->...ik", (ct_tensor[]){a, b}, 2);
 }
 
@@ -120,7 +129,8 @@ ct_tensor ct_matmul(ct_tensor a, ct_tensor b) {
     const ir_type *ta = operand_type(ct, a, "matmul"), *tb = operand_type(ct, b, "matmul");
     if (!ta || !tb) return poison(ct);
     error *e = context_error(ct);
-    if (ta->shape.rank == 2 && tb->shape.rank == 2) return product(a, false, b, false);
+    if (ta->shape.rank == 2 && tb->shape.rank == 2 && type_is_float(ta))
+        return product(a, false, b, false);
     if (!ta->shape.rank || !tb->shape.rank) {
         refuse(e, ta, tb, "for a scalar, use ct_mul");
         return poison(ct);
@@ -136,7 +146,7 @@ ct_tensor ct_matmul(ct_tensor a, ct_tensor b) {
     if (ta->shape.rank > 1) result.dims[result.rank++] = sa.dims[sa.rank - 2];
     if (tb->shape.rank > 1) result.dims[result.rank++] = sb.dims[sb.rank - 1];
 
-    if (!check_floats(ct, "matmul", (ct_tensor[]){a, b}, 2)) return poison(ct);
+    if (!check_factors(ct, "matmul", (ct_tensor[]){a, b}, 2)) return poison(ct);
     composite c = composite_begin(ct, "matmul");
     return composite_end(c, ct_reshape(broadcast_product(a, sa, b, &sb), dims_of(&result)));
 }

@@ -37,6 +37,8 @@ bool infer_broadcast_shape(const infer_args *a, shape *out);
 bool infer_same_dtype(const infer_args *a, int first);
 /* All inputs are floats of one type. */
 bool infer_floats(const infer_args *a);
+/* The same, but integers will do. */
+bool infer_numbers(const infer_args *a);
 bool infer_axis(const infer_args *a, int64_t axis, int rank);
 
 /* arithmetic.c, bounds.c */
@@ -103,8 +105,9 @@ static inline shape batch_of(shape matrices) {
     matrices.rank -= 2;
     return matrices;
 }
-/* For a public function: whether all the operands are floats of one type. */
+/* For a public function: whether all the operands are floats of one type, or numbers of one. */
 bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
+bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
 matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs);
 
 /* conv.c, pool.c. These return false for a node that is not of their kind. */

@@ -118,9 +118,27 @@ const op_def op_cast = {
     .grad = cast_grad,
 };
 
-static void depend_reference(const kernel_args *k) {
+static void copy_reference(const kernel_args *k) {
     memcpy(k->out->data, k->in->data, type_bytes(k->out->type));
 }
+
+static bool infer_bit_cast(const infer_args *a, ir_type *out) {
+    infer_cast(a, out);
+    if (out->dtype == CT_BOOL) return infer_fail(a, "a bool holds only 0 or 1; use ct_cast");
+    return ct_dtype_size(out->dtype) == ct_dtype_size(a->in[0]->dtype) ||
+           infer_fail(a, "the elements of %s do not have the size of %s", type_name(a->in[0]).text,
+                      ct_dtype_name(out->dtype));
+}
+
+/* A copy and no alias, since passes and plans take an alias to have its input's element type. */
+static const op_def op_bit_cast = {
+    .name = "bit_cast",
+    .inputs = 1,
+    .flags = OP_NO_GRADIENT | OP_TAKES_HALVES,
+    .attrs = &cast_schema,
+    .infer = infer_bit_cast,
+    .reference = copy_reference,
+};
 
 static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0]; }
 
@@ -130,12 +148,12 @@ static const op_def op_depend = {
     .inputs = 2,
     .flags = OP_TAKES_HALVES,
     .infer = infer_unchanged,
-    .reference = depend_reference,
+    .reference = copy_reference,
     .grad = depend_grad,
 };
 
-op_family select_ops = {&op_equal, &op_not_equal, &op_less,   &op_less_equal,
-                        &op_where, &op_cast,      &op_depend, NULL};
+op_family select_ops = {&op_equal,    &op_not_equal, &op_less, &op_less_equal, &op_where, &op_cast,
+                        &op_bit_cast, &op_depend,    NULL};
 
 ct_tensor ct_equal(ct_tensor a, ct_tensor b) { return apply2(&op_equal, a, b, NULL); }
 ct_tensor ct_not_equal(ct_tensor a, ct_tensor b) { return apply2(&op_not_equal, a, b, NULL); }
@@ -158,6 +176,11 @@ ct_tensor ct_where(ct_tensor condition, ct_tensor a, ct_tensor b) {
 }
 
 ct_tensor ct_cast(ct_tensor x, ct_dtype dtype) { return apply1(&op_cast, x, &(cast_attrs){dtype}); }
+
+ct_tensor ct_bit_cast(ct_tensor x, ct_dtype dtype) {
+    return apply1(&op_bit_cast, x, &(cast_attrs){dtype});
+}
+
 ct_tensor ct_stop_gradient(ct_tensor x) { return apply1(&op_stop_gradient, x, NULL); }
 
 ct_tensor ct_depend(ct_tensor x, ct_tensor other) { return apply2(&op_depend, x, other, NULL); }

@@ -5,6 +5,7 @@ static ct_tensor to_f64(ct_tensor x) { return ct_cast(x, CT_F64); }
 static ct_tensor to_i32(ct_tensor x) { return ct_cast(x, CT_I32); }
 static ct_tensor to_bool(ct_tensor x) { return ct_cast(x, CT_BOOL); }
 static ct_tensor to_f16(ct_tensor x) { return ct_cast(ct_round(ct_scale(x, 4)), CT_F16); }
+static ct_tensor bit_cast(ct_tensor x) { return ct_bit_cast(ct_cast(x, CT_I32), CT_U32); }
 static ct_tensor shift(ct_tensor x) { return ct_shift(x, 3); }
 static ct_tensor clip(const ct_tensor *in) { return ct_clip(in[0], in[1], in[2]); }
 static ct_tensor leaky_relu(ct_tensor x) { return ct_leaky_relu(x, 0.1); }
@@ -115,6 +116,7 @@ const sample elementwise_samples[] = {
     {"cast to f64", to_f64, .inputs = UNARY("x") ";b[9]", .integers = true},
     {"cast to i32", to_i32, .inputs = UNARY("x"), .integers = true},
     {"cast to f16", to_f16, .inputs = FEW("x"), .integers = true},
+    {"bit_cast", bit_cast, .inputs = UNARY("x"), .integers = true},
     {"cast to bool", to_bool, .inputs = "x[9]", .integers = true},
     {.name = NULL},
 };

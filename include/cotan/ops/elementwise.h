@@ -114,6 +114,8 @@ CT_API ct_tensor ct_where(ct_tensor condition, ct_tensor a, ct_tensor b);
 /* A float becomes an integer towards zero, clamped to the type's range, with NaN as 0. An
  * integer wraps into a smaller one. Whatever becomes a float is rounded once, ties to even. */
 CT_API ct_tensor ct_cast(ct_tensor x, ct_dtype dtype);
+/* The same bits as another type of the same size, other than bool. It has no gradient. */
+CT_API ct_tensor ct_bit_cast(ct_tensor x, ct_dtype dtype);
 /* x, with no gradient flowing back. */
 CT_API ct_tensor ct_stop_gradient(ct_tensor x);
 

@@ -1,4 +1,4 @@
-/* Products and linear algebra, on floats. */
+/* Products and linear algebra, on floats. The two products take integers too, which wrap. */
 #ifndef COTAN_OPS_LINALG_H
 #define COTAN_OPS_LINALG_H
 
