@@ -60,6 +60,12 @@ struct onnx_op {
 /* The families, each closed by a row with no name. registry.c lists them. */
 
 /* Arithmetic. */
+extern const onnx_op onnx_arithmetic_ops[];
+extern const onnx_op onnx_logic_ops[];
+extern const onnx_op onnx_activation_ops[];
+extern const onnx_op onnx_reduce_ops[];
+extern const onnx_op onnx_product_ops[];
+extern const onnx_op onnx_random_ops[];
 
 /* Shapes and indexing. */
 

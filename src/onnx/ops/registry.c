@@ -8,6 +8,12 @@ static const struct family {
     const onnx_op *ops;
 } families[] = {
     /* Arithmetic. */
+    {"", onnx_arithmetic_ops},
+    {"", onnx_logic_ops},
+    {"", onnx_activation_ops},
+    {"", onnx_reduce_ops},
+    {"", onnx_product_ops},
+    {"", onnx_random_ops},
 
     /* Shapes and indexing. */
 

@@ -1,0 +1,37 @@
+/* The types that arithmetic on a file's tensors is done in. */
+#ifndef COTAN_ONNX_OPS_NUMBERS_H
+#define COTAN_ONNX_OPS_NUMBERS_H
+
+#include "onnx/ops/operator.h"
+
+static inline bool holds_floats(ct_tensor x) { return ct_dtype_is_float(ct_dtype_of(x)); }
+
+static inline ct_tensor converted(ct_tensor x, ct_dtype dtype) {
+    return ct_dtype_of(x) == dtype ? x : ct_cast(x, dtype);
+}
+
+/* Halves become f32, so that a formula of several steps rounds once. */
+static inline ct_tensor unhalved(ct_tensor x) {
+    return ct_dtype_of(x) == CT_F16 || ct_dtype_of(x) == CT_BF16 ? ct_cast(x, CT_F32) : x;
+}
+
+/* The same, and integers become f64. */
+static inline ct_tensor as_reals(ct_tensor x) {
+    return holds_floats(x) ? unhalved(x) : ct_cast(x, CT_F64);
+}
+
+static inline ct_tensor scaled(ct_tensor x, double factor) {
+    return factor == 1 ? x : ct_scale(x, factor);
+}
+
+static inline ct_tensor shifted(ct_tensor x, double offset) {
+    return offset == 0 ? x : ct_shift(x, offset);
+}
+
+/* The type of a result that has 32-bit floats unless the node says otherwise. */
+static inline ct_dtype default_floats(const onnx_call *c) {
+    enum { ELEMENT_TYPE_FLOAT = 1 };
+    return onnx_dtype(c->model, ELEMENT_TYPE_FLOAT);
+}
+
+#endif
