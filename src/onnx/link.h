@@ -7,6 +7,64 @@
 
 #define malformed(m, ...) fail_on_file((m)->ct, (m)->path, CT_ERROR_FILE, __VA_ARGS__)
 
+typedef struct onnx_name {
+    const char *text;
+    onnx_value *value; /* NULL for a function's input that the call leaves out. */
+} onnx_name;
+
+/* One call of a local function. */
+typedef struct call_frame {
+    const Onnx__Function *function;
+    const Onnx__Node *call;
+    const struct name_scope *caller;
+} call_frame;
+
+/* The names of a graph, or of a function's body. */
+typedef struct name_scope {
+    const struct name_scope *outer;
+    const call_frame *frame; /* NULL outside functions. */
+    onnx_name *names;
+    size_t count;
+} name_scope;
+
+typedef struct pointers {
+    void **items;
+    size_t count, capacity;
+} pointers;
+
+typedef struct linker {
+    onnx_model *model;
+    pointers nodes, values;
+    size_t entries; /* Nodes, and their inputs, outputs and attributes. */
+    int depth;
+    onnx_graph *graph; /* The one being linked, and its nodes so far. */
+    pointers graph_nodes;
+} linker;
+
+/* link_names.c. Each gives false or NULL on failure. */
+
+/* Takes a NULL item as an earlier failure. */
+bool link_push(onnx_model *m, pointers *list, void *item);
+/* Counts entries, and checks the limits on them and on the depth. */
+bool link_spend(linker *l, size_t entries);
+/* Makes room for `extra` names, and the outputs of the nodes. */
+bool open_names(linker *l, name_scope *s, Onnx__Node **nodes, size_t count, size_t extra);
+onnx_value *declare_value(linker *l, name_scope *s, const char *text);
+/* Declares the nodes' outputs, but for those among the first `given` names, which are sorted. Then
+ * sorts all. */
+bool declare_outputs(linker *l, name_scope *s, Onnx__Node **nodes, size_t count, size_t given);
+/* A name that stands twice is an error. */
+bool sort_names(linker *l, name_scope *s);
+/* Among sorted names. NULL is no failure. */
+const onnx_name *find_name(const onnx_name *names, size_t count, const char *text);
+/* The empty name gives NULL. */
+bool resolve_name(linker *l, const name_scope *s, const char *text, onnx_value **out);
+
+/* link.c and link_calls.c */
+
+bool link_nodes(linker *l, const name_scope *s, Onnx__Node **nodes, size_t count);
+bool inline_call(linker *l, const call_frame *call);
+
 /* choose.c */
 
 /* The version of a domain that the function, which may be NULL, or else the model imports; or 0. */
