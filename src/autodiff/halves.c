@@ -31,6 +31,7 @@ void call_rule_widened(const op_def *op, const grad_args *g, ct_tensor *dx) {
     op->grad(&(grad_args){g->attrs, in, out, dout, types, g->needs}, dx);
     for (int i = 0; i < op->inputs; i++) {
         if (!g->needs[i] || !dx[i].context) continue;
+        /* Here and not later, so that the sum is rounded once. */
         if (op->flags & OP_ELEMENTWISE) dx[i] = sum_to_shape(dx[i], &wide[i].shape);
         dx[i] = narrowed(dx[i], g->types[i]->dtype);
     }

@@ -86,6 +86,14 @@ bool ir_walk_module(ir_module *m, bool (*visit)(ir_node *node, void *user), void
     return true;
 }
 
+static bool fits_budget(ir_node *node, void *budget) {
+    return !ir_callee(node) && --*(int *)budget >= 0;
+}
+
+bool ir_is_small_leaf(const ir_function *f, int most_nodes) {
+    return ir_walk(f->body, fits_budget, &most_nodes);
+}
+
 bool ir_is_inside(const ir_value *value, const ir_region *r) {
     const ir_region *at = ir_home(value);
     while (at != r && at->owner) at = at->owner->parent;

@@ -33,6 +33,8 @@ bool ir_walk(ir_region *r, bool (*visit)(ir_node *node, void *user), void *user)
 /* The same over main and every function. */
 bool ir_walk_module(ir_module *m, bool (*visit)(ir_node *node, void *user), void *user);
 
+/* Whether the function calls nothing, and has at most this many nodes. */
+bool ir_is_small_leaf(const ir_function *f, int most_nodes);
 /* Whether the value is defined in the region, or in one nested in it. */
 bool ir_is_inside(const ir_value *value, const ir_region *r);
 /* Calls `visit` for each use in the region of a value from outside it, but not of a variable. */

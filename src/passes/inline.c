@@ -17,10 +17,6 @@ static bool note_call(ir_node *node, void *user) {
     return map_put(&in->calls, ir_callee(node), calls) && list_push(&in->p->scratch, calls, node);
 }
 
-static bool fits_budget(ir_node *node, void *budget) {
-    return !ir_callee(node) && --*(int *)budget >= 0;
-}
-
 static bool inline_calls(inliner *in, ir_function *f, const list *calls) {
     for (int i = 0; i < calls->count; i++) {
         bool last = i == calls->count - 1;
@@ -44,7 +40,7 @@ static void run(pass_state *p) {
         const ir_node *first = calls->items[0];
         bool only =
             calls->count == 1 && first->output_count && !ir_is_inside(first->outputs[0], f->body);
-        if (!only && !ir_walk(f->body, fits_budget, &(int){SMALL_FUNCTION})) continue;
+        if (!only && !ir_is_small_leaf(f, SMALL_FUNCTION)) continue;
         if (!inline_calls(&in, f, calls)) return;
         list_remove(functions, i);
     }

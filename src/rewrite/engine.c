@@ -118,15 +118,10 @@ static bool any_will_do(match *m, void *user) {
     return true;
 }
 
-static bool fits_budget(ir_node *node, void *budget) {
-    return !ir_callee(node) && --*(int *)budget >= 0;
-}
-
 /* It calls nothing, so inlining always comes to an end. */
 static bool is_small_call(const ir_node *node) {
     enum { LARGEST_SPANNED = 256 };
-    return node && ir_callee(node) &&
-           ir_walk(ir_callee(node)->body, fits_budget, &(int){LARGEST_SPANNED});
+    return node && ir_callee(node) && ir_is_small_leaf(ir_callee(node), LARGEST_SPANNED);
 }
 
 static bool match_starts_inside(engine *e, const ir_node *call) {
