@@ -62,7 +62,7 @@ static ct_tensor clip_bound(const onnx_call *c, size_t index, const char *name, 
 }
 
 static void run_clip(onnx_call *c) {
-    if (c->version >= 11 && c->node->attribute_count)
+    if (c->version >= 11 && (has_attribute(c, "min") || has_attribute(c, "max")))
         invalid(c, "from opset 11 on, the bounds are inputs and not attributes");
     ct_tensor low = clip_bound(c, 1, "min", -FLT_MAX), high = clip_bound(c, 2, "max", FLT_MAX);
     c->out[0] = ct_clip(c->in[0], low, high);

@@ -66,6 +66,11 @@ extern const onnx_op onnx_activation_ops[];
 extern const onnx_op onnx_reduce_ops[];
 extern const onnx_op onnx_product_ops[];
 extern const onnx_op onnx_random_ops[];
+extern const onnx_op onnx_signal_ops[];
+extern const onnx_op onnx_quantize_ops[];
+extern const onnx_op onnx_quantized_product_ops[];
+extern const onnx_op onnx_microsoft_quantize_ops[];
+extern const onnx_op onnx_microsoft_quantized_product_ops[];
 
 /* Shapes and indexing. */
 

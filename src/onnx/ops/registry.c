@@ -14,6 +14,11 @@ static const struct family {
     {"", onnx_reduce_ops},
     {"", onnx_product_ops},
     {"", onnx_random_ops},
+    {"", onnx_signal_ops},
+    {"", onnx_quantize_ops},
+    {"", onnx_quantized_product_ops},
+    {"com.microsoft", onnx_microsoft_quantize_ops},
+    {"com.microsoft", onnx_microsoft_quantized_product_ops},
 
     /* Shapes and indexing. */
 
