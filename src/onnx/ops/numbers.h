@@ -6,13 +6,18 @@
 
 static inline bool holds_floats(ct_tensor x) { return ct_dtype_is_float(ct_dtype_of(x)); }
 
+/* This and `unhalved` pass CT_NONE along. */
 static inline ct_tensor converted(ct_tensor x, ct_dtype dtype) {
-    return ct_dtype_of(x) == dtype ? x : ct_cast(x, dtype);
+    return !x.context || ct_dtype_of(x) == dtype ? x : ct_cast(x, dtype);
+}
+
+static inline ct_dtype unhalved_dtype(ct_tensor x) {
+    return ct_dtype_of(x) == CT_F16 || ct_dtype_of(x) == CT_BF16 ? CT_F32 : ct_dtype_of(x);
 }
 
 /* Halves become f32, so that a formula of several steps rounds once. */
 static inline ct_tensor unhalved(ct_tensor x) {
-    return ct_dtype_of(x) == CT_F16 || ct_dtype_of(x) == CT_BF16 ? ct_cast(x, CT_F32) : x;
+    return x.context ? converted(x, unhalved_dtype(x)) : x;
 }
 
 /* The same, and integers become f64. */

@@ -77,6 +77,20 @@ extern const onnx_op onnx_microsoft_quantized_product_ops[];
 /* Images. */
 
 /* Neural networks. */
+extern const onnx_op onnx_softmax_ops[];
+extern const onnx_op onnx_dropout_ops[];
+extern const onnx_op onnx_layer_norm_ops[];
+extern const onnx_op onnx_loss_ops[];
+extern const onnx_op onnx_attention_ops[];
+extern const onnx_op onnx_rotary_ops[];
+extern const onnx_op onnx_linear_attention_ops[];
+extern const onnx_op onnx_recurrent_ops[];
+extern const onnx_op onnx_microsoft_softmax_ops[];
+extern const onnx_op onnx_microsoft_layer_norm_ops[];
+extern const onnx_op onnx_microsoft_attention_ops[];
+extern const onnx_op onnx_microsoft_grouped_attention_ops[];
+extern const onnx_op onnx_microsoft_rotary_ops[];
+extern const onnx_op onnx_microsoft_fused_ops[];
 
 /* Control flow. */
 extern const onnx_op onnx_control_ops[];

@@ -25,6 +25,20 @@ static const struct family {
     /* Images. */
 
     /* Neural networks. */
+    {"", onnx_softmax_ops},
+    {"", onnx_dropout_ops},
+    {"", onnx_layer_norm_ops},
+    {"", onnx_loss_ops},
+    {"", onnx_attention_ops},
+    {"", onnx_rotary_ops},
+    {"", onnx_linear_attention_ops},
+    {"", onnx_recurrent_ops},
+    {"com.microsoft", onnx_microsoft_softmax_ops},
+    {"com.microsoft", onnx_microsoft_layer_norm_ops},
+    {"com.microsoft", onnx_microsoft_attention_ops},
+    {"com.microsoft", onnx_microsoft_grouped_attention_ops},
+    {"com.microsoft", onnx_microsoft_rotary_ops},
+    {"com.microsoft", onnx_microsoft_fused_ops},
 
     /* Control flow. */
     {"", onnx_control_ops},
