@@ -1,0 +1,122 @@
+#include "npy.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <zip.h>
+
+enum { LONGEST_LABEL = 512 };
+
+static bool fail_from_zip(ct_context *ct, const char *label, zip_error_t *error) {
+    switch (zip_error_code_zip(error)) {
+    case ZIP_ER_MEMORY: return fail_on_file(ct, label, CT_ERROR_MEMORY, "out of memory");
+    case ZIP_ER_CRC:
+        return fail_on_file(ct, label, CT_ERROR_FILE, "damaged: its checksum is wrong");
+    default:
+        return fail_on_file(ct, label, CT_ERROR_FILE, "damaged, or cannot be unpacked: %s",
+                            zip_error_strerror(error));
+    }
+}
+
+static size_t read_member(const npy_source *s, void *buffer, size_t size) {
+    enum { LARGEST_READ = 1 << 30 }; /* libzip passes the size to zlib, which counts in 32 bits. */
+    size_t done = 0;
+    for (zip_int64_t got = 1; got > 0 && done < size;) {
+        size_t wanted = size - done < LARGEST_READ ? size - done : LARGEST_READ;
+        got = zip_fread(s->user, (char *)buffer + done, wanted);
+        if (got < 0)
+            fail_from_zip(s->ct, s->label, zip_file_get_error(s->user));
+        else
+            done += (size_t)got;
+    }
+    return done;
+}
+
+static ct_tensor read_array(const input_file *file, zip_t *archive, size_t index, const char *key) {
+    char label[LONGEST_LABEL];
+    snprintf(label, sizeof label, "%s: \"%s\"", file->path, key);
+    zip_file_t *member = zip_fopen_index(archive, index, 0);
+    if (!member) {
+        fail_from_zip(file->ct, label, zip_get_error(archive));
+        return CT_NONE;
+    }
+    ct_tensor x = npy_read(&(npy_source){file->ct, label, read_member, member, file->size});
+    zip_fclose(member);
+    return x;
+}
+
+static bool ends_with(const char *name, const char *end) {
+    return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
+}
+
+/* For ct_free. NULL on failure, and for a folder, which zip programs list too. */
+static char *key_of(const input_file *file, zip_t *archive, size_t index) {
+    const char *name = zip_get_name(archive, index, 0);
+    if (!name) fail_from_zip(file->ct, file->path, zip_get_error(archive));
+    if (!name || ends_with(name, "/")) return NULL;
+    if (!ends_with(name, NPY_SUFFIX))
+        fail_on_file(file->ct, file->path, CT_ERROR_FILE,
+                     "not an .npz file: it is a zip archive with \"%s\", which is no .npy file%s",
+                     name, ends_with(name, ".pkl") ? "; it seems to be PyTorch's" : "");
+    char *key = ct_alloc(file->ct, strlen(name), 1);
+    return key ? memcpy(key, name, strlen(name) - strlen(NPY_SUFFIX)) : NULL;
+}
+
+static ct_value read_arrays(const input_file *file, zip_t *archive) {
+    ct_context *ct = file->ct;
+    size_t members = archive ? (size_t)zip_get_num_entries(archive, 0) : 0, count = 0;
+    char **keys = (char **)ct_alloc(ct, members, sizeof *keys);
+    ct_tensor *arrays = ct_alloc(ct, members, sizeof *arrays);
+    for (size_t i = 0; i < members && !ct_failed(ct); i++) {
+        char *key = key_of(file, archive, i);
+        if (!key) continue;
+        keys[count] = key;
+        arrays[count++] = read_array(file, archive, i, key);
+    }
+    bool were_read = !ct_failed(ct);
+    ct_value dict = ct_dict(ct, (const char *const *)keys, arrays, count);
+    if (were_read && ct_failed(ct)) blame_file(ct, file->path);
+    while (count) ct_free(ct, keys[--count]);
+    ct_free(ct, (void *)keys);
+    ct_free(ct, arrays);
+    return dict;
+}
+
+/* The list of an archive's members is at its end. */
+static void refuse_other(const input_file *file) {
+    char start[2] = "";
+    input_read(file, 0, start, file->size < sizeof start ? file->size : sizeof start);
+    if (memcmp(start, "PK", sizeof start) == 0)
+        fail_on_file(file->ct, file->path, CT_ERROR_FILE,
+                     "truncated: the archive's list of arrays is missing");
+    else if (check_not_foreign(file, "an .npz file"))
+        fail_on_file(file->ct, file->path, CT_ERROR_FILE, "not an .npz file: it is no zip archive");
+}
+
+/* If it opens, the archive takes over the file. */
+static zip_t *open_archive(const input_file *file) {
+    if (ct_failed(file->ct)) return NULL;
+    int code = ZIP_ER_NOZIP;
+    zip_t *archive = file->size ? zip_fdopen(file->descriptor, 0, &code) : NULL;
+    if (archive) return archive;
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    if (code == ZIP_ER_NOZIP)
+        refuse_other(file);
+    else
+        fail_from_zip(file->ct, file->path, &error);
+    zip_error_fini(&error);
+    return NULL;
+}
+
+ct_value ct_load_npz(ct_context *ct, const char *path) {
+    if (!path) return ct_fail(ct, CT_ERROR_ARGUMENT, "load_npz: the path is NULL");
+    input_file file = input_open(ct, path);
+    zip_t *archive = open_archive(&file);
+    ct_scope scope = ct_scope_open(ct);
+    ct_value arrays = ct_scope_return(scope, read_arrays(&file, archive));
+    if (archive)
+        zip_discard(archive);
+    else
+        input_close(&file);
+    return arrays;
+}
