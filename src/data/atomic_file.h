@@ -7,7 +7,7 @@
 
 typedef struct atomic_file {
     ct_context *ct;
-    const char *path, *name; /* Borrowed. The name is the path's last part. */
+    const char *path, *name; /* Borrowed. The name starts as the path's last part. */
     int folder, file;        /* Or -1. */
     char temporary[48];
 } atomic_file;

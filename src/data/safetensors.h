@@ -5,13 +5,11 @@
 #define COTAN_DATA_SAFETENSORS_H
 
 #include "errors.h"
+#include "input_file.h"
 
 #include <cotan/io.h>
 #include <cotan/value.h>
 #include <jansson.h>
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-               "numbers are read and written as they lie");
 
 /* The limit is the format's own. */
 enum { LARGEST_HEADER = 100000000 };

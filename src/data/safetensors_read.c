@@ -1,13 +1,9 @@
 /* Every size in the header is checked against the file's before anything is allocated for it. */
 #include "safetensors.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { MAX_RANK = 8 };
 
@@ -21,7 +17,7 @@ typedef struct entry {
 typedef struct reader {
     ct_context *ct;
     const char *path;
-    int file;
+    input_file file;
     uint64_t unread; /* Bytes of the file. */
     json_t *header;
     entry *entries;
@@ -30,46 +26,9 @@ typedef struct reader {
 
 #define REFUSE(r, ...) fail_on_file((r)->ct, (r)->path, CT_ERROR_FILE, __VA_ARGS__)
 
-static bool open_file(reader *r) {
-    struct stat status;
-    /* So that a pipe with no writer is refused, not waited for. */
-    r->file = open(r->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (r->file < 0 || fstat(r->file, &status) != 0) return fail_from_errno(r->ct, r->path, "open");
-    r->unread = (uint64_t)status.st_size;
-    if (!S_ISREG(status.st_mode)) return REFUSE(r, "it is not a regular file");
-    return r->unread || REFUSE(r, "the file is empty");
-}
-
 static bool read_bytes(reader *r, void *buffer, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t got = read(r->file, (char *)buffer + done, size - done);
-        if (got == 0) return REFUSE(r, "truncated: it ends inside the header, or has just shrunk");
-        if (got < 0 && errno != EINTR) return fail_from_errno(r->ct, r->path, "read");
-        if (got > 0) done += (size_t)got;
-    }
     r->unread -= size;
-    return true;
-}
-
-/* From 8 bytes that make no sense as a header's size. */
-static bool refuse_foreign(const reader *r, const void *start) {
-    static const struct {
-        const char *magic, *what;
-    } known[] = {
-        {"version ", "a Git LFS pointer; fetch the file itself with `git lfs pull`"},
-        {"PK\3\4", "a zip archive, as PyTorch's own files are"},
-        {"\x1f\x8b", "gzipped; unpack it first"},
-        {"\x93NUMPY", "a NumPy array"},
-        {"GGUF", "a GGUF file"},
-        {"\x89HDF", "an HDF5 file"},
-        {"<", "a web page, perhaps from a download that failed"},
-    };
-    for (size_t i = 0; i < sizeof known / sizeof *known; i++)
-        if (memcmp(start, known[i].magic, strlen(known[i].magic)) == 0)
-            return REFUSE(r, "not a safetensors file: it seems to be %s", known[i].what);
-    return REFUSE(r,
-                  "not a safetensors file: it does not start with a header's size, of at most %d",
-                  LARGEST_HEADER);
+    return input_read(&r->file, r->file.size - r->unread - size, buffer, size);
 }
 
 static bool parse_header(reader *r, const char *text, size_t size) {
@@ -83,8 +42,15 @@ static bool parse_header(reader *r, const char *text, size_t size) {
 
 static bool read_header(reader *r) {
     uint64_t size = 0;
+    if (r->unread < sizeof size)
+        return REFUSE(r, r->unread ? "truncated: it ends before its header" : "the file is empty");
     if (!read_bytes(r, &size, sizeof size)) return false;
-    if (size > LARGEST_HEADER) return refuse_foreign(r, &size);
+    if (size > LARGEST_HEADER)
+        return check_not_foreign(&r->file, "a safetensors file") &&
+               REFUSE(
+                   r,
+                   "not a safetensors file: it does not start with a header's size, of at most %d",
+                   LARGEST_HEADER);
     if (size > r->unread)
         return REFUSE(r,
                       "truncated, or not a safetensors file: it has %" PRIu64
@@ -229,14 +195,15 @@ static ct_value read_tensors(reader *r) {
 
 ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {
     if (!path) ct_fail(ct, CT_ERROR_ARGUMENT, "load_safetensors: the path is NULL");
-    reader r = {ct, path, .file = -1};
+    reader r = {ct, path, .file = input_open(ct, path)};
+    r.unread = r.file.size;
     ct_scope scope = ct_scope_open(ct);
     ct_value both = CT_NONE;
-    if (path && !ct_failed(ct) && open_file(&r) && read_header(&r) && read_entries(&r)) {
+    if (!ct_failed(ct) && read_header(&r) && read_entries(&r)) {
         ct_value texts = read_metadata(&r);
         both = ct_pair(read_tensors(&r), texts);
     }
-    if (r.file >= 0) close(r.file);
+    input_close(&r.file);
     json_decref(r.header);
     ct_free(ct, r.entries);
 

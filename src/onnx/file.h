@@ -11,10 +11,6 @@ enum { LARGE_TENSOR = 1024 };
 /* A Tensor's `data_location`. */
 enum { LOCATION_EXTERNAL = 1 };
 
-/* protobuf-c ends a string at its first zero, but ONNX's may hold any bytes. So in a message, a
- * zero is ESCAPE and ESCAPED_ZERO, and ESCAPE is itself twice. UTF-8 has no such byte. */
-enum { ESCAPE = 0xc0, ESCAPED_ZERO = 0x80 };
-
 /* From ct_alloc. `data` is NULL on failure. */
 typedef ProtobufCBinaryData onnx_bytes;
 

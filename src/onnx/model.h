@@ -24,6 +24,8 @@ typedef struct onnx_value {
     /* An initializer's message, or a Constant node's. A sparse one has only the second. */
     Onnx__Tensor *stored;
     Onnx__SparseTensor *sparse;
+    bool
+        repeats; /* An earlier value has the same message, from another call of a local function. */
     /* A kept tensor or parameter, which a run takes in place of computing the value. */
     ct_value held;
     bool transposed;     /* The value is the transpose of the matrix in `held`. */
@@ -129,6 +131,10 @@ const char *onnx_type_name(int64_t element_type);
 ct_tensor onnx_decode(const onnx_model *m, const Onnx__Tensor *proto);
 
 /* save.c */
+
+/* The doc string of an untied weight's new initializer, which keeps it from being tied on loading.
+ */
+#define ONNX_UNTIED "untied by Cotan"
 
 bool onnx_save(onnx_model *m, const char *path);
 

@@ -4,21 +4,16 @@
  * in memory beside its own copy. It also cuts a string at a zero, and loses fields when it merges
  * a message that is given twice. */
 #include "onnx/file.h"
+#include "onnx/wire.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
 enum {
-    DEEPEST = 100, /* As in Google's protobuf. Each subgraph takes three levels. */
-    LONGEST_VARINT = 10,
-    LENGTH_BYTES = 5, /* A length is written once it is known, padded to fill its place. */
-    TYPE_BITS = 3,
-    VARINT = PROTOBUF_C_WIRE_TYPE_VARINT,
-    FIXED64 = PROTOBUF_C_WIRE_TYPE_64BIT,
-    FIXED32 = PROTOBUF_C_WIRE_TYPE_32BIT,
-    DELIMITED = PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
-    RAW_OFFSET = 100000,
+    DEEPEST = 100,       /* As in Google's protobuf. Each subgraph takes three levels. */
+    LENGTH_BYTES = 5,    /* A length is written once it is known, padded to fill its place. */
+    RAW_OFFSET = 100000, /* The schema's own fields of a Tensor. */
     RAW_LENGTH,
 };
 
@@ -85,15 +80,14 @@ static uint8_t *extend(walk *w, uint64_t size) {
     return w->out.data + w->out.len - size;
 }
 
-static bool put_byte(walk *w, uint64_t byte) {
-    uint8_t *place = extend(w, 1);
-    if (place) *place = (uint8_t)byte;
-    return place != NULL;
+static bool put(walk *w, const uint8_t *bytes, size_t size) {
+    uint8_t *place = extend(w, size);
+    return place && memcpy(place, bytes, size);
 }
 
 static bool put_varint(walk *w, uint64_t value) {
-    for (; value > 0x7f; value >>= 7) put_byte(w, value | 0x80);
-    return put_byte(w, value);
+    uint8_t bytes[LONGEST_VARINT];
+    return put(w, bytes, encode_varint(value, bytes));
 }
 
 static bool put_integer(walk *w, uint64_t number, uint64_t value) {
@@ -115,15 +109,8 @@ static bool read_varint(walk *w, field *f, uint64_t limit, int depth, uint64_t *
 static bool fits_schema(const field *f) {
     if (!f->known) return true;
     if (f->known->id >= RAW_OFFSET) return false;
-    if (f->known->label == PROTOBUF_C_LABEL_REPEATED && f->type == DELIMITED) return true;
-    switch (f->known->type) {
-    case PROTOBUF_C_TYPE_FLOAT: return f->type == FIXED32;
-    case PROTOBUF_C_TYPE_DOUBLE: return f->type == FIXED64;
-    case PROTOBUF_C_TYPE_STRING:
-    case PROTOBUF_C_TYPE_BYTES:
-    case PROTOBUF_C_TYPE_MESSAGE: return f->type == DELIMITED;
-    default: return f->type == VARINT;
-    }
+    return f->type == wire_type_of(f->known->type) ||
+           (f->known->label == PROTOBUF_C_LABEL_REPEATED && f->type == DELIMITED);
 }
 
 static bool read_field(walk *w, const ProtobufCMessageDescriptor *type, uint64_t limit, int depth,
@@ -162,9 +149,9 @@ static bool copy_bytes(walk *w, uint64_t end) {
 
 static bool copy_string(walk *w, uint64_t end) {
     while (w->at < end) {
-        uint8_t byte = next_byte(w);
-        if (byte == 0 || byte == ESCAPE) put_byte(w, ESCAPE);
-        if (!put_byte(w, byte ? byte : ESCAPED_ZERO)) return false;
+        uint8_t byte = next_byte(w), escaped[] = {ESCAPE, byte ? byte : ESCAPED_ZERO};
+        if (!(byte && byte != ESCAPE ? put(w, &byte, 1) : put(w, escaped, sizeof escaped)))
+            return false;
     }
     return true;
 }

@@ -100,7 +100,8 @@ bool onnx_load_tensors(onnx_model *m) {
     for (size_t i = 0; firsts && i < m->value_count && !ct_failed(m->ct); i++) {
         onnx_value *v = m->values[i], *first = firsts[v->index];
         if (!message_of(v)) continue;
-        if (v == first)
+        v->repeats = v != first;
+        if (!v->repeats)
             load_value(m, v);
         else if (first->refusal)
             v->refusal = first->refusal;

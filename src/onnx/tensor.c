@@ -169,6 +169,7 @@ Onnx__Tensor onnx_with_elements(const Onnx__Tensor *t, onnx_bytes elements) {
         .has_data_type = t->has_data_type,
         .data_type = t->data_type,
         .name = t->name,
+        .doc_string = t->doc_string,
         .has_raw_data = elements.data != NULL,
         .raw_data = elements,
         .has_data_location = t->has_data_location && t->data_location != LOCATION_EXTERNAL,

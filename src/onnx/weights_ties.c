@@ -97,6 +97,7 @@ static bool describe_matrix(const survey *s, onnx_value *v, matrix *out) {
     if (!facts_of(s, v)->trainable || !v->stored || ct_shape(v->held).count != 2 ||
         contents_of(v->held).levels < 3)
         return false;
+    if (strcmp(v->stored->doc_string, ONNX_UNTIED) == 0) return false;
     *out = (matrix){v, hash_of_edges(v->held, 0), hash_of_edges(v->held, 1)};
     return out->rows != out->columns;
 }
