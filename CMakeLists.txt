@@ -4,7 +4,7 @@ project(cotan VERSION 0.1.0 DESCRIPTION "A differentiable tensor compiler" LANGU
 option(COTAN_OPENMP "Run on several threads, with OpenMP" ON)
 option(COTAN_SLEEF "Use SLEEF's vector maths where it is installed" ON)
 option(COTAN_IO "Build libcotan-io, which needs zlib, libzip, Jansson and protobuf-c" ON)
-option(COTAN_PROGRAMS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(COTAN_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)
 option(COTAN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

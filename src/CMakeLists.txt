@@ -40,4 +40,12 @@ if(COTAN_IO)
   add_library(cotan_io SHARED)
   set_target_properties(cotan_io PROPERTIES OUTPUT_NAME cotan-io)
   target_link_libraries(cotan_io PUBLIC cotan PRIVATE cotan_io_objects)
+
+  if(COTAN_PROGRAMS)
+    file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+    add_executable(cotan_cli ${cli_sources})
+    set_target_properties(cotan_cli PROPERTIES
+      OUTPUT_NAME cotan RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats)
+  endif()
 endif()

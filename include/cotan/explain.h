@@ -29,7 +29,7 @@ typedef struct ct_explain_options {
 CT_API ct_report ct_explain(ct_function f, const ct_value *args, size_t count,
                             const ct_explain_options *options);
 
-/* A number at the top level of the report's JSON: "kernel_count", "arena_bytes", "compile_ms",
+/* A number at the top level of the report's JSON: "kernels", "arena_bytes", "compile_ms",
  * "trace_ms", "passes_ms", "plan_ms" or, with a profile, "run_ms". NaN on failure. */
 CT_API double ct_report_figure(ct_report report, const char *name);
 

@@ -84,6 +84,8 @@ CT_API const ct_onnx_info *ct_onnx_about(ct_function model);
 CT_API const ct_onnx_port *ct_onnx_input(ct_function model, size_t index);
 CT_API const ct_onnx_port *ct_onnx_output(ct_function model, size_t index);
 CT_API const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index);
+/* The names that ct_onnx_select takes, in their alphabetical order. */
+CT_API const char *ct_onnx_value_name(ct_function model, size_t index);
 /* What Cotan cannot run, of the nodes that the outputs need. */
 CT_API const ct_onnx_note *ct_onnx_unsupported(ct_function model, size_t index);
 

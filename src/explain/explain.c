@@ -81,7 +81,7 @@ double ct_report_figure(ct_report handle, const char *name) {
     for (int i = 0; name && i < count; i++)
         if (!strcmp(figures[i].name, name)) return figures[i].value;
     ct_fail(handle.context, CT_ERROR_ARGUMENT,
-            "report_figure: there is no \"%.100s\", only kernel_count, arena_bytes, compile_ms, "
+            "report_figure: there is no \"%.100s\", only kernels, arena_bytes, compile_ms, "
             "trace_ms, passes_ms, plan_ms and, with a profile, run_ms",
             name ? name : "");
     return NAN;

@@ -16,7 +16,7 @@ static int count_kernels(const plan *p) {
 int report_figures(const report *r, figure out[MAX_FIGURES]) {
     double tracing = ((const stage *)r->stages.items[0])->seconds;
     int count = 0;
-    out[count++] = (figure){"kernel_count", count_kernels(r->plan)};
+    out[count++] = (figure){"kernels", count_kernels(r->plan)};
     out[count++] = (figure){"arena_bytes", (double)r->plan->main->workspace_bytes};
     out[count++] = (figure){"compile_ms", 1e3 * r->seconds};
     out[count++] = (figure){"trace_ms", 1e3 * tracing};

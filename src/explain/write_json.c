@@ -125,7 +125,7 @@ void write_json(text *out, const report *r) {
     int count = report_figures(r, figures);
     for (int i = 0; i < count; i++) json_add_number(&j, figures[i].name, figures[i].value);
     write_rules(&j, &r->rules);
-    write_steps(&j, "kernels", r, false);
+    write_steps(&j, "kernel_list", r, false);
     write_steps(&j, "controls", r, true);
     write_procedures(&j, r);
     write_variables(&j, r);

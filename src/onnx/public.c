@@ -1,6 +1,7 @@
 /* The functions of cotan/onnx.h. */
 #include "data/errors.h"
 #include "onnx/function.h"
+#include "onnx/link.h"
 
 /* Gives `result`, with the file's path before an error. */
 static ct_value blamed(const onnx_function *f, ct_value result) {
@@ -94,6 +95,11 @@ const ct_onnx_port *ct_onnx_output(ct_function model, size_t index) {
 const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index) {
     const onnx_function *f = function_of(model, "onnx_weight_at");
     return f && index < f->model->weight_count ? &f->model->weights[index] : NULL;
+}
+
+const char *ct_onnx_value_name(ct_function model, size_t index) {
+    const onnx_function *f = function_of(model, "onnx_value_name");
+    return f && index < f->model->name_count ? f->model->names[index].text : NULL;
 }
 
 const ct_onnx_note *ct_onnx_unsupported(ct_function model, size_t index) {

@@ -7,8 +7,8 @@ BODY(chain) { return ct_exp(ct_neg(ct_neg(ct_sin(ct_neg(ct_neg(in[0])))))); }
 TEST(it_shows_rules_and_what_a_kernel_has_fused) {
     json_t *j = explained(ct_jit(FUNCTION(1, chain)), VALUES(ones(2, 3)));
     expect_json(field(j, "rules"), "{\"double-negation\":2}");
-    assert_int_equal(json_array_size(field(j, "kernels")), 1);
-    json_t *only = json_array_get(field(j, "kernels"), 0);
+    assert_int_equal(json_array_size(field(j, "kernel_list")), 1);
+    json_t *only = json_array_get(field(j, "kernel_list"), 0);
     expect_json(field(only, "fused"), "[\"sin\",\"exp\"]");
     expect_json(field(only, "inputs"), "[\"f64[2,3]\"]");
     expect_json(field(only, "outputs"), "[\"f64[2,3]\"]");
@@ -65,13 +65,14 @@ TEST(it_takes_the_functions_own_options_but_dumps_nothing) {
     ct_report report = ct_explain(BIND(f, ones(2, 3)), NULL, 0, NULL);
     ct_drop(f);
     json_t *j = parsed(report, CT_REPORT_JSON);
-    assert_int_equal(json_array_size(field(json_array_get(field(j, "kernels"), 0), "fused")), 6);
+    assert_int_equal(json_array_size(field(json_array_get(field(j, "kernel_list"), 0), "fused")),
+                     6);
     assert_string_equal(string_at(field(j, "options"), "disable"), "double-negation");
     assert_int_equal(ftell(dump), 0);
     fclose(dump);
 
     f = ct_jit_with(FUNCTION(1, chain), &(ct_jit_options){sizeof options, .optimize = false});
-    assert_true(ct_report_figure(ct_explain(f, VALUES(ones(2, 3)), NULL), "kernel_count") == 6);
+    assert_true(ct_report_figure(ct_explain(f, VALUES(ones(2, 3)), NULL), "kernels") == 6);
 }
 
 BODY(powers) {
@@ -89,10 +90,10 @@ TEST(its_figures_are_the_plans) {
     json_t *j = parsed(report, CT_REPORT_JSON), *each;
     assert_int_equal(number_at(j, "arena_bytes"), main->workspace_bytes);
     assert_int_equal(ct_report_figure(report, "arena_bytes"), main->workspace_bytes);
-    assert_int_equal(number_at(j, "kernel_count"), 3);
+    assert_int_equal(number_at(j, "kernels"), 3);
     /* The last product goes straight into the result. */
     static const size_t matrices[] = {1, 2, 2};
-    EACH(each, field(j, "kernels")) {
+    EACH(each, field(j, "kernel_list")) {
         const kernel *k = &main->steps[each_index].kernel;
         assert_string_equal(string_at(each, "name"), k->name);
         assert_int_equal(number_at(each, "live_bytes"),
@@ -117,8 +118,8 @@ TEST(it_shows_the_kernels_that_a_budget_repeats) {
     options.memory_budget = (int64_t)(0.7 * ct_report_figure(stored, "arena_bytes"));
     json_t *j = explained(ct_jit_with(gradient, &options), args, 2), *each;
     assert_true(number_at(j, "arena_bytes") <= (double)options.memory_budget);
-    assert_true(number_at(j, "kernel_count") > ct_report_figure(stored, "kernel_count"));
-    EACH(each, field(j, "kernels")) {
+    assert_true(number_at(j, "kernels") > ct_report_figure(stored, "kernels"));
+    EACH(each, field(j, "kernel_list")) {
         assert_true(number_at(each, "node") >= 0);
         assert_true(number_at(each, "live_bytes") <= number_at(j, "arena_bytes"));
     }

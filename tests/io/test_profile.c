@@ -9,9 +9,9 @@ BODY(seven_sines) {
 
 TEST(a_profile_sums_over_a_loops_steps) {
     ct_report report = profiled(ct_jit(FUNCTION(1, seven_sines)), VALUES(ones(2, 3)), 3);
-    json_t *j = parsed(report, CT_REPORT_JSON), *sine = json_array_get(field(j, "kernels"), 0);
+    json_t *j = parsed(report, CT_REPORT_JSON), *sine = json_array_get(field(j, "kernel_list"), 0);
     expect_json(field(item_with(field(j, "controls"), "name", "scan"), "runs"), "[1]");
-    assert_true(number_at(j, "kernel_count") == 1 && number_at(j, "timed_runs") == 2);
+    assert_true(number_at(j, "kernels") == 1 && number_at(j, "timed_runs") == 2);
     assert_true(number_at(sine, "procedure") == 1 && number_at(sine, "calls") == 7);
     assert_true(number_at(sine, "ms") <= number_at(j, "run_ms"));
 }
@@ -33,7 +33,7 @@ TEST(a_trace_has_spans_in_order_and_no_more_than_asked) {
     item_with(field(j, "traceEvents"), "name", "loop (sin)");
     assert_true(kernels == 5 && number_at(field(j, "otherData"), "dropped_events") == 2);
     j = parsed(report, CT_REPORT_JSON);
-    assert_true(number_at(json_array_get(field(j, "kernels"), 0), "calls") == 7);
+    assert_true(number_at(json_array_get(field(j, "kernel_list"), 0), "calls") == 7);
 }
 
 BODY(same) { return in[0]; }
@@ -48,7 +48,7 @@ TEST(a_recursion_has_one_body) {
     json_t *j = parsed(profiled(f, VALUES(number(4)), 1), CT_REPORT_JSON), *each;
     item_with(field(j, "procedures"), "name", "descend");
     int sines = 0;
-    EACH(each, field(j, "kernels")) {
+    EACH(each, field(j, "kernel_list")) {
         const char *first = json_string_value(json_array_get(field(each, "fused"), 0));
         if (!first || strcmp(first, "sin") != 0) continue;
         assert_true(number_at(each, "calls") == 4);

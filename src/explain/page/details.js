@@ -20,7 +20,7 @@ const section = (title, items) => items.length > 0 && [heading(title), listOf(it
 
 function guide() {
   const slowest = report.timed_runs
-    ? [...report.kernels].sort((a, b) => b.ms - a.ms).slice(0, 10)
+    ? [...report.kernel_list].sort((a, b) => b.ms - a.ms).slice(0, 10)
     : [];
   const line = (step) => [
     dot(step.kind),

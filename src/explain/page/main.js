@@ -17,7 +17,7 @@ function fillHeader() {
   ];
   const figures = [
     ["Nodes traced", countText(report.passes[0].nodes)],
-    ["Kernels", countText(report.kernel_count)],
+    ["Kernels", countText(report.kernels)],
     ["Arena", bytesText(report.arena_bytes)],
     ["Compiling", timeText(report.compile_ms)],
     ...(report.timed_runs ? [["One run", timeText(report.run_ms)]] : []),

@@ -8,10 +8,10 @@ const KINDS = new Map([
   ["data", "Input or result"],
 ]);
 
-const steps = [...report.kernels, ...report.controls];
+const steps = [...report.kernel_list, ...report.controls];
 steps.sort((a, b) => a.procedure - b.procedure || a.step - b.step);
-const kernelTime = sum(report.kernels, (k) => k.ms ?? 0);
-const slowestKernel = largest(report.kernels, (k) => k.ms ?? 0);
+const kernelTime = sum(report.kernel_list, (k) => k.ms ?? 0);
+const slowestKernel = largest(report.kernel_list, (k) => k.ms ?? 0);
 
 const isFused = (node) => node.op.startsWith("fused") && node.regions.length > 0;
 const isToken = (value) => value.type === "token";

@@ -1,0 +1,101 @@
+/* A subcommand is a description of its options, and a function that does a job.
+ *
+ * That function fails as the library does, by leaving an error in the context. A wrong call is one
+ * that can be told without reading a file, and never gets that far. */
+#ifndef COTAN_CLI_COMMAND_H
+#define COTAN_CLI_COMMAND_H
+
+#include <cotan/cotan.h>
+#include <cotan/io.h>
+#include <cotan/onnx.h>
+
+enum { EXIT_WRONG_CALL = 2 };
+
+typedef enum option_kind {
+    OPTION_FLAG,
+    OPTION_TEXT,
+    OPTION_CHOICE, /* One of the words in its placeholder, which | parts. */
+    OPTION_COUNT,  /* A whole number from 1 up. */
+    OPTION_SIZES,  /* Such as "batch=8,sequence=128". */
+    OPTION_READ,   /* A file to read. */
+    OPTION_WRITE   /* A file to write, which must be none of the call's others. */
+} option_kind;
+
+typedef struct option {
+    const char *name; /* Without the dashes. */
+    option_kind kind;
+    const char *placeholder, *help;
+    bool required;
+    const char *needs, *excludes; /* The names of other options, or NULL. */
+} option;
+
+typedef struct job job;
+
+typedef struct command {
+    const char *name, *summary, *description, *example;
+    void (*run)(job *j);
+    const option *options; /* Closed by one with no name. */
+} command;
+
+extern const command inspect_command, run_command, grad_command, explain_command, write_command;
+
+/* Options that several commands take. */
+#define EAGER_OPTION                                                                               \
+    { .name = "eager", .help = "Run one operator at a time, without compiling" }
+#define JSON_OPTION                                                                                \
+    { .name = "json", .help = "Print JSON in place of text" }
+#define FLOATS_OPTION                                                                              \
+    {                                                                                              \
+        .name = "floats", .kind = OPTION_CHOICE, .placeholder = "f32|f64",                         \
+        .help = "Compute in this type wherever the model has floats"                               \
+    }
+#define TRAINABLE_OPTION                                                                           \
+    {                                                                                              \
+        .name = "trainable", .kind = OPTION_TEXT, .placeholder = "PATTERN",                        \
+        .help = "Also count these weights as trainable, as in '*.scale|pos*'"                      \
+    }
+#define THREADS_OPTION                                                                             \
+    {                                                                                              \
+        .name = "threads", .kind = OPTION_COUNT, .placeholder = "N",                               \
+        .help = "How many threads to use; by default, one a core"                                  \
+    }
+
+struct job {
+    const command *command;
+    const char *path;    /* The model's. */
+    const char **values; /* By option, and NULL for one that is not given. */
+    ct_context *ct;
+    ct_function model;
+    struct block *blocks;
+};
+
+/* options.c */
+
+typedef enum parse_result { PARSED, WANTS_HELP, WRONG_CALL } parse_result;
+
+/* Fills in the path and the values, or prints what is wrong. `words` ends with NULL. */
+parse_result parse_options(job *j, char **words);
+/* NULL if it is not given. */
+const char *option_text(const job *j, const char *name);
+bool has_option(const job *j, const char *name);
+int64_t option_count(const job *j, const char *name, int64_t otherwise);
+/* Reads one "name=size" of an OPTION_SIZES, and moves past it. False at the end, or at a fault. */
+bool next_size(job *j, const char **text, const char **name, int64_t *size);
+
+/* help.c */
+
+void print_usage(FILE *stream, const command *c);
+void print_help(const command *c);
+
+/* job.c */
+
+/* Makes the context and loads the model. */
+bool open_job(job *j);
+void close_job(job *j);
+/* Like malloc, but the program ends if there is no memory. */
+void *allocate(size_t size);
+/* Zeroed memory, and formatted text, that live as long as the job. */
+void *job_alloc(job *j, size_t count, size_t size);
+char *job_text(job *j, const char *format, ...) CT_PRINTF(2, 3);
+
+#endif

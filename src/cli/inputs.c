@@ -1,0 +1,95 @@
+#include "arrays.h"
+#include "print.h"
+
+#include <string.h>
+
+enum { INPUTS_SHOWN = 6 };
+
+/* Adds the arrays "name.0", "name.1" and so on as one list, and notes them as `taken`. */
+static void gather_sequence(job *j, const entries *arrays, const char *name, entries *given,
+                            entries *taken) {
+    entries items = {0};
+    for (;;) {
+        const char *item = job_text(j, "%s.%zu", name, items.count);
+        if (!has_name(arrays, item)) break;
+        add_entry(j, &items, item, find_entry(arrays, item));
+        add_name(j, taken, item);
+    }
+    if (items.count) add_entry(j, given, name, ct_list(j->ct, items.values, items.count));
+}
+
+static ct_value read_inputs(job *j, const char *path) {
+    if (has_suffix(path, ".npy")) return ct_load_npy(j->ct, path);
+    entries all = read_arrays(j, path), arrays = assign_weights(j, &all);
+    entries given = {0}, taken = {0}, ignored = {0};
+    const ct_onnx_port *port = NULL;
+    for (size_t i = 0; (port = ct_onnx_input(j->model, i)); i++)
+        if (strstr(port->type, "sequence(") && !has_name(&arrays, port->name))
+            gather_sequence(j, &arrays, port->name, &given, &taken);
+
+    entries inputs = input_names(j);
+    for (size_t i = 0; i < arrays.count; i++) {
+        const char *name = arrays.names[i];
+        if (has_name(&inputs, name) || find_weight(j, name))
+            add_entry(j, &given, name, arrays.values[i]);
+        else if (!has_name(&taken, name))
+            add_name(j, &ignored, name);
+    }
+    note_ignored(j, path, &ignored);
+    return as_dict(j, &given);
+}
+
+static entries axis_names(job *j) {
+    entries axes = {0};
+    const ct_onnx_port *port = NULL;
+    for (size_t i = 0; (port = ct_onnx_input(j->model, i)); i++)
+        for (int64_t k = 0; k < port->shape.count; k++)
+            if (!has_name(&axes, port->axis_names[k])) add_name(j, &axes, port->axis_names[k]);
+    return axes;
+}
+
+/* A name that is no axis's stands for the first that starts with it, as batch for batch_size. */
+static const char *whole_name(const entries *axes, const char *name) {
+    for (size_t i = 0; i < axes->count && !has_name(axes, name); i++)
+        if (strncmp(axes->names[i], name, strlen(name)) == 0) return axes->names[i];
+    return name;
+}
+
+static ct_value make_up_inputs(job *j) {
+    entries axes = axis_names(j), sizes = {0};
+    const char *text = option_text(j, "size"), *name = NULL;
+    int64_t size = 0;
+    while (text && next_size(j, &text, &name, &size)) {
+        name = whole_name(&axes, name);
+        if (has_name(&sizes, name))
+            ct_fail(j->ct, CT_ERROR_ARGUMENT, "--size gives the axis \"%s\" twice", name);
+        add_entry(j, &sizes, name, ct_tensor_new(j->ct, CT_I64, CT_NO_DIMS, &size));
+    }
+    return ct_onnx_example(j->model, as_dict(j, &sizes));
+}
+
+ct_value load_inputs(job *j, ct_function model) {
+    const char *path = option_text(j, "inputs");
+    return ct_onnx_prepare(model, path ? read_inputs(j, path) : make_up_inputs(j));
+}
+
+const char *inputs_text(job *j, ct_function model, ct_value inputs) {
+    const char *text = "no inputs";
+    const ct_onnx_port *port = NULL;
+    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++) {
+        if (i == INPUTS_SHOWN) return job_text(j, "%s, ...", text);
+        const char *item =
+            job_text(j, "%s %s", port->name, type_text(j, ct_get(inputs, port->name)));
+        text = i ? job_text(j, "%s, %s", text, item) : item;
+    }
+    return text;
+}
+
+json_t *inputs_json(job *j, ct_function model, ct_value inputs) {
+    json_t *list = json_array();
+    const ct_onnx_port *port = NULL;
+    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++)
+        json_array_append_new(list, json_pack("{so ss}", "name", json_text(port->name), "type",
+                                              type_text(j, ct_get(inputs, port->name))));
+    return list;
+}

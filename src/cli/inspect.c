@@ -1,0 +1,30 @@
+#include "inspect.h"
+
+#include "print.h"
+
+static void inspect(job *j) {
+    training_memory memory = plan_training(j);
+    if (ct_failed(j->ct)) return;
+    if (has_option(j, "json"))
+        print_json(j, inspection_json(j, &memory));
+    else
+        print_inspection(j, &memory);
+}
+
+static const option options[] = {
+    JSON_OPTION,          {.name = "all", .help = "List each weight that is not trainable"},
+    INPUTS_OPTION(false), SIZE_OPTION,
+    TRAINABLE_OPTION,     FLOATS_OPTION,
+    THREADS_OPTION,       {0},
+};
+
+const command inspect_command = {
+    .name = "inspect",
+    .summary = "List a model's inputs, outputs and weights, and what training takes",
+    .description =
+        "Lists the inputs and outputs, the trainable weights, why the others are not, all\n"
+        "unsupported operators, and the memory that training will take.",
+    .example = "cotan inspect model.onnx --size batch=8,sequence=128",
+    .run = inspect,
+    .options = options,
+};

@@ -1,0 +1,163 @@
+/* Reads a command line against a subcommand's table of options. */
+#include "entries.h"
+#include "print.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* The place of the option in the table, or of the table's end. */
+static size_t place_of(const command *c, const char *name) {
+    size_t i = 0;
+    while (c->options[i].name && strcmp(c->options[i].name, name) != 0) i++;
+    return i;
+}
+
+const char *option_text(const job *j, const char *name) {
+    return j->values[place_of(j->command, name)];
+}
+
+bool has_option(const job *j, const char *name) { return option_text(j, name) != NULL; }
+
+/* Reads digits and moves past them. -1 if there are none, or too many. */
+static int64_t read_number(const char **text) {
+    if (!isdigit((unsigned char)**text)) return -1;
+    char *end = NULL;
+    errno = 0;
+    int64_t number = strtoll(*text, &end, 10);
+    *text = end;
+    return errno ? -1 : number;
+}
+
+int64_t option_count(const job *j, const char *name, int64_t otherwise) {
+    const char *text = option_text(j, name);
+    return text ? read_number(&text) : otherwise;
+}
+
+bool next_size(job *j, const char **text, const char **name, int64_t *size) {
+    size_t length = strcspn(*text, "=,");
+    if (!length || (*text)[length] != '=') return false;
+    const char *rest = *text + length + 1;
+    *size = read_number(&rest);
+    if (*size < 0 || (*rest && *rest != ',')) return false;
+    *name = job_text(j, "%.*s", (int)length, *text);
+    *text = *rest ? rest + 1 : rest;
+    return true;
+}
+
+static bool is_choice(const char *choices, const char *word) {
+    for (;; choices++) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncmp(choices, word, length) == 0) return true;
+        choices += length;
+        if (!*choices) return false;
+    }
+}
+
+static bool is_list_of_sizes(job *j, const char *text) {
+    const char *name = NULL;
+    int64_t size = 0;
+    while (*text)
+        if (!next_size(j, &text, &name, &size)) return false;
+    return true;
+}
+
+/* What the option takes, if that is not this value. Otherwise NULL. */
+static const char *wanted_instead(job *j, const option *o, const char *value) {
+    switch (o->kind) {
+    case OPTION_CHOICE: return is_choice(o->placeholder, value) ? NULL : o->placeholder;
+    case OPTION_COUNT: return read_number(&value) > 0 && !*value ? NULL : "a number from 1 up";
+    case OPTION_SIZES: return is_list_of_sizes(j, value) ? NULL : "sizes like batch=8,sequence=128";
+    default: return NULL;
+    }
+}
+
+/* The functions below give what is wrong with the call, or NULL. */
+
+static const char *unknown_option(job *j, const char *spelling) {
+    entries known = {0};
+    for (const option *o = j->command->options; o->name; o++)
+        add_name(j, &known, job_text(j, "--%s", o->name));
+    add_name(j, &known, "--help");
+    return job_text(j, "%s has no option \"%s\"%s", j->command->name, spelling,
+                    suggestion(j, &known, spelling));
+}
+
+static bool starts_option(const char *word) { return strncmp(word, "--", 2) == 0; }
+
+/* Moves `words` to the option's last word. */
+static const char *take_option(job *j, char ***words) {
+    const char *word = **words, *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
+    const char *spelling = job_text(j, "%.*s", (int)strcspn(word, "="), word);
+    size_t place = place_of(j->command, starts_option(word) ? spelling + 2 : "");
+    const option *o = &j->command->options[place];
+    if (!o->name) return unknown_option(j, spelling);
+    if (j->values[place]) return job_text(j, "%s is given twice", spelling);
+    if (o->kind == OPTION_FLAG) {
+        j->values[place] = "";
+        return value ? job_text(j, "%s takes no value", spelling) : NULL;
+    }
+    if (!value && (*words)[1] && !starts_option((*words)[1])) value = *++*words;
+    if (!value || !*value) return job_text(j, "%s needs a value: %s", spelling, o->placeholder);
+    j->values[place] = value;
+    const char *wanted = wanted_instead(j, o, value);
+    return wanted ? job_text(j, "%s takes %s, not \"%s\"", spelling, wanted, value) : NULL;
+}
+
+static const char *take_words(job *j, char **words) {
+    const char *fault = NULL;
+    for (bool past_options = false; *words && !fault; words++) {
+        if (!past_options && strcmp(*words, "--") == 0)
+            past_options = true;
+        else if (!past_options && **words == '-')
+            fault = take_option(j, &words);
+        else if (j->path)
+            fault = job_text(j, "\"%s\" is one argument too many", *words);
+        else
+            j->path = *words;
+    }
+    return fault || j->path ? fault : "the model is missing";
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+static const char *check_destination(job *j, const option *out, const char *path) {
+    if (is_same_file(path, j->path))
+        return job_text(j, "--%s would overwrite the model", out->name);
+    for (const option *o = j->command->options; o->name; o++) {
+        const char *other = option_text(j, o->name);
+        bool is_file = o->kind == OPTION_READ || o->kind == OPTION_WRITE;
+        if (o != out && is_file && other && is_same_file(path, other))
+            return job_text(j, "--%s would overwrite the file of --%s", out->name, o->name);
+    }
+    return NULL;
+}
+
+static const char *check_option(job *j, const option *o) {
+    const char *value = option_text(j, o->name);
+    if (!value) return o->required ? job_text(j, "--%s is missing", o->name) : NULL;
+    if (o->excludes && has_option(j, o->excludes))
+        return job_text(j, "--%s and --%s do not go together", o->name, o->excludes);
+    if (o->needs && !has_option(j, o->needs))
+        return job_text(j, "--%s needs --%s", o->name, o->needs);
+    return o->kind == OPTION_WRITE ? check_destination(j, o, value) : NULL;
+}
+
+parse_result parse_options(job *j, char **words) {
+    for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
+        if (is_choice("--help|-h", *word)) return WANTS_HELP;
+    j->values = job_alloc(j, place_of(j->command, "") + 1, sizeof *j->values);
+    const char *fault = take_words(j, words);
+    for (const option *o = j->command->options; o->name && !fault; o++) fault = check_option(j, o);
+    if (!fault) return PARSED;
+    tell("%s", fault);
+    print_usage(stderr, j->command);
+    fprintf(stderr, "\"cotan %s --help\" tells more.\n", j->command->name);
+    return WRONG_CALL;
+}
