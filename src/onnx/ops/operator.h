@@ -73,6 +73,8 @@ extern const onnx_op onnx_microsoft_quantize_ops[];
 extern const onnx_op onnx_microsoft_quantized_product_ops[];
 
 /* Shapes and indexing. */
+extern const onnx_op onnx_create_ops[], onnx_find_ops[], onnx_gather_ops[], onnx_reshape_ops[],
+    onnx_sequence_ops[], onnx_slice_ops[], onnx_suppress_ops[];
 
 /* Images. */
 

@@ -21,6 +21,13 @@ static const struct family {
     {"com.microsoft", onnx_microsoft_quantized_product_ops},
 
     /* Shapes and indexing. */
+    {"", onnx_create_ops},
+    {"", onnx_find_ops},
+    {"", onnx_gather_ops},
+    {"", onnx_reshape_ops},
+    {"", onnx_sequence_ops},
+    {"", onnx_slice_ops},
+    {"", onnx_suppress_ops},
 
     /* Images. */
 
