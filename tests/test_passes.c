@@ -79,6 +79,25 @@ TEST(broadcasts_sink_and_views_merge) {
         "  %m: f32[2,2] = matmul(%s, %a, transpose_b=true)  return %m, %a }");
 }
 
+TEST(constant_indices_are_a_slice_only_if_they_count_up_within_the_axis) {
+    expect_optimized("main(%x: f32[2,4]) {"
+                     "  %i: i32[] = constant(value=i32[]{3})"
+                     "  %a: f32[2] = take(%x, %i, axis=1, size=4)"
+                     "  %j: i64[2] = constant(value=i64[2]{1, 2})"
+                     "  %b: f32[2,2] = take(%x, %j, axis=1, size=4)  return %a, %b }",
+                     "main(%x: f32[2,4]) { %s: f32[2,1] = slice(%x, axis=1, start=3, stop=4)"
+                     "  %a: f32[2] = reshape(%s, shape=[2])"
+                     "  %b: f32[2,2] = slice(%x, axis=1, start=1, stop=3)  return %a, %b }");
+    const char *others = "main(%x: f32[4]) {"
+                         "  %i: i64[2] = constant(value=i64[2]{0, 2})"
+                         "  %a: f32[2] = take(%x, %i, size=4)"
+                         "  %j: i64[2] = constant(value=i64[2]{3, 4})"
+                         "  %b: f32[2] = take(%x, %j, size=4)"
+                         "  %k: i64[2] = constant(value=i64[2]{-1, 0})"
+                         "  %c: f32[2] = take(%x, %k, size=4)  return %a, %b, %c }";
+    expect_optimized(others, others);
+}
+
 TEST(a_product_that_is_only_transposed_swaps_its_operands) {
     expect_optimized("main(%a: f32[4,2], %b: f32[4,3], %c: f32[3,3]) {"
                      "  %p: f32[2,3] = matmul(%a, %b, transpose_a=true)"
@@ -343,6 +362,7 @@ int main(void) {
         CASE(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made),
         CASE(halves_are_widened_for_arithmetic_and_keep_their_roundings),
         CASE(broadcasts_sink_and_views_merge),
+        CASE(constant_indices_are_a_slice_only_if_they_count_up_within_the_axis),
         CASE(a_product_that_is_only_transposed_swaps_its_operands),
         CASE(variables_are_read_once_and_assigned_last),
         CASE(a_gradient_expands_to_its_rules),

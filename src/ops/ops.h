@@ -82,6 +82,9 @@ ir_value *emit_zeros(ir_builder b, const ir_type *type);
 bool is_zeros(const ir_value *value);
 
 /* slice.c */
+typedef struct slice_attrs {
+    int64_t axis, start, stop;
+} slice_attrs;
 extern const op_def op_slice;
 
 /* untake.c. The transpose of ct_take: zeros with `size` positions along `axis`, which counts from

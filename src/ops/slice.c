@@ -5,10 +5,6 @@
 
 #include <inttypes.h>
 
-typedef struct slice_attrs {
-    int64_t axis, start, stop;
-} slice_attrs;
-
 static const attr_schema slice_schema = {sizeof(slice_attrs),
                                          {ATTR_FIELD(slice_attrs, axis, ATTR_INT),
                                           ATTR_FIELD(slice_attrs, start, ATTR_INT),

@@ -1,6 +1,7 @@
 /* Constant folding and algebra. x * 0 stays, and so does x + 0, which turns -0 into 0 and with it
  * the sign of 1 / x. */
 #include "core/reference.h"
+#include "ops/indexing.h"
 #include "passes/pass.h"
 #include "rewrite/rule.h"
 
@@ -112,10 +113,26 @@ static ir_value *transpose_into_matmul(match *m) {
     return ir_emit(m->at, &op_matmul, inputs, &attrs);
 }
 
+/* Constant indices that count up within their axis are a view, which fuses and cannot fail. */
+static ir_value *take_as_slice(match *m) {
+    const index_attrs *at = m->root->attrs;
+    const literal *l = literal_of(bound(m, "indices"));
+    int64_t count = l ? type_count(&l->type) : 0;
+    if (!count) return NULL;
+    int64_t start = load_index(l->type.dtype, l->data, 0);
+    if (start < 0 || start > at->size - count) return NULL;
+    for (int64_t i = 1; i < count; i++)
+        if (load_index(l->type.dtype, l->data, i) != start + i) return NULL;
+    ir_value *part = ir_emit(m->at, &op_slice, (ir_value *[]){bound(m, "x")},
+                             &(slice_attrs){at->axis, start, start + count});
+    return ir_emit(m->at, &op_reshape, &part, &(shape_attrs){m->root->outputs[0]->type.shape});
+}
+
 static const rule view_rules[] = {
     {"same-dtype", "(cast x)", "x", .guard = keeps_type},
     {"half-round-trip", "(cast wide:(cast x))", "x", .guard = is_half_round_trip},
     {"whole-slice", "(slice x)", "x", .guard = keeps_type},
+    {"take-of-run", "(take x indices)", .build = take_as_slice},
     {"empty-padding", "(pad x)", "x", .guard = keeps_type},
     {"same-shape", "(reshape x)", "x", .guard = keeps_type},
     {"reshape-twice", "(reshape (reshape x))", .result = "(reshape x)"},
