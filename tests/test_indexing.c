@@ -150,6 +150,29 @@ TEST(an_index_out_of_range_is_named) {
                  "start 4 is out of range for a slice of length 0 on an axis of size 3");
 }
 
+static ct_value look_up_twice(const ct_value *in, void *user) {
+    (void)user;
+    char label[] = "first look-up";
+    ct_label(cx, label);
+    label[0] = 0;
+    ct_tensor first = ct_gather(in[0], in[1], 0);
+    ct_label(cx, NULL);
+    return ct_add(first, ct_take(in[0], in[2], 0));
+}
+
+TEST(a_plan_names_the_call_and_the_label_of_what_fails) {
+    ct_function f = ct_jit(function_of(3, look_up_twice, NULL));
+    ct_tensor x = count_up(CT_DIMS(3)), good = VECTOR(CT_I64, 2), bad = VECTOR(CT_I64, 3);
+    ct_call(f, (ct_value[]){x, bad, good}, 3);
+    assert_string_equal(ct_error_message(cx), "first look-up: gather: index 3 at position 0 is out "
+                                              "of range for axis 0 of the shape [3]");
+    ct_clear_error(cx);
+    ct_call(f, (ct_value[]){x, good, bad}, 3);
+    assert_string_equal(ct_error_message(cx),
+                        "take: index 3 at position 0 is out of range for axis 0 of f32[3]");
+    ct_clear_error(cx);
+}
+
 TEST(indices_and_updates_must_fit) {
     ct_tensor column = INDICES(CT_DIMS(2, 1), 0, 1);
     ct_gather(grid(), grid(), 0);
@@ -212,6 +235,7 @@ int main(void) {
         CASE(slices_start_where_a_tensor_says),
         CASE(a_compiled_step_fills_a_cache_in_place_or_not_at_all),
         CASE(an_index_out_of_range_is_named),
+        CASE(a_plan_names_the_call_and_the_label_of_what_fails),
         CASE(indices_and_updates_must_fit),
         CASE(any_allocation_may_fail),
     };

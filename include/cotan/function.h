@@ -87,6 +87,9 @@ CT_API bool ct_tracing(const ct_context *ct);
  * Gives CT_NONE, and no error, if `x` depends on anything else, such as a variable or a loop's
  * state. No gradient flows through the result. Outside a trace it is the value of `x`. */
 CT_API ct_tensor ct_evaluate(ct_tensor x, int64_t limit);
+/* While tracing: a name for the operators that this function applies from now on, or NULL for none.
+ * It is copied, and comes before the message if one of them fails when the program runs. */
+CT_API void ct_label(ct_context *ct, const char *label);
 /* While tracing: the tuple of the variables that the function has read so far. */
 CT_API ct_value ct_variables_read(ct_context *ct);
 

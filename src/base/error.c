@@ -1,6 +1,7 @@
 #include "base/error.h"
 
 #include <stdio.h>
+#include <string.h>
 
 bool vfail(error *e, ct_status code, const char *who, const char *format, va_list args) {
     if (failed(e)) return false;
@@ -28,4 +29,11 @@ bool error_prefix(error *e, const char *format, ...) {
     error cause = *e;
     e->code = CT_OK;
     return fail(e, cause.code, "%s: %s", prefix, cause.message);
+}
+
+void error_blame(error *e, const char *who) {
+    if (!failed(e) || !who) return;
+    size_t length = strlen(who);
+    if (strncmp(e->message, who, length) != 0 || e->message[length] != ':')
+        error_prefix(e, "%s", who);
 }

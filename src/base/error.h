@@ -19,6 +19,8 @@ bool vfail(error *e, ct_status code, const char *who, const char *format, va_lis
 
 /* Puts "PREFIX: " before the pending message, to say where it happened. Returns false. */
 bool error_prefix(error *e, const char *format, ...) CT_PRINTF(2, 3);
+/* The same, unless no error is pending, or `who` is NULL or already starts the message. */
+void error_blame(error *e, const char *who);
 
 static inline bool failed(const error *e) { return e->code != CT_OK; }
 

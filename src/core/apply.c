@@ -4,13 +4,12 @@
 #include "core/tensor.h"
 #include "core/trace.h"
 
-#include <string.h>
-
 static bool add_node(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
                      object **out) {
     ir_value *values[OP_MAX_INPUTS];
     for (int i = 0; i < op->inputs; i++) values[i] = trace_lift(ct, in[i], op->name);
-    const ir_node *node = ir_emit_node(ct->trace->at, op, values, attrs);
+    ir_node *node = ir_emit_node(ct->trace->at, op, values, attrs);
+    if (node) node->origin = ct->trace->origin;
     for (int i = 0; node && i < node->output_count; i++) out[i] = trace_wrap(ct, node->outputs[i]);
     return context_ok(ct);
 }
@@ -82,17 +81,14 @@ ct_tensor apply(ct_context *ct, const op_def *op, const ct_tensor *in, const voi
 
 composite composite_begin(ct_context *ct, const char *name) {
     const char *blamed = context_ok(ct) ? name : NULL;
-    return (composite){ct_scope_open(ct), blamed};
-}
-
-static bool names(const char *message, const char *name) {
-    size_t length = strlen(name);
-    return strncmp(message, name, length) == 0 && message[length] == ':';
+    bool is_origin = blamed && ct->trace && !ct->trace->origin.call;
+    if (is_origin) ct->trace->origin.call = name;
+    return (composite){ct_scope_open(ct), blamed, is_origin ? &ct->trace->origin : NULL};
 }
 
 ct_tensor composite_end(composite c, ct_tensor result) {
     ct_context *ct = c.scope.mark.context;
-    if (c.name && ct_failed(ct) && !names(ct_error_message(ct), c.name))
-        error_prefix(context_error(ct), "%s", c.name);
+    if (c.origin) c.origin->call = NULL;
+    if (c.name) error_blame(context_error(ct), c.name);
     return ct_scope_return(c.scope, result);
 }

@@ -62,10 +62,11 @@ static inline bool set_checking(ct_context *ct, bool on) {
 }
 
 /* Brackets a public operator that is composed of others. It frees the values in between, and puts
- * the name that the user called in front of an error from inside. */
+ * the name that the user called in front of an error from inside, now or when a plan runs. */
 typedef struct composite {
     ct_scope scope;
-    const char *name; /* NULL if an error was already pending. */
+    const char *name;         /* NULL if an error was already pending. */
+    struct ir_origin *origin; /* The trace's, if this has put its name there. */
 } composite;
 
 composite composite_begin(ct_context *ct, const char *name);

@@ -3,6 +3,9 @@
 #include "core/builtin.h"
 #include "core/tape.h"
 
+#include <cotan/function.h>
+#include <string.h>
+
 void trace_resume(ct_context *ct, trace *t, ir_builder at, ir_value *token) {
     *t = (trace){at,
                  token,
@@ -43,6 +46,12 @@ bool trace_begin_nested(ct_context *ct, trace *t) {
 void trace_end(ct_context *ct, trace *t) {
     ct->trace = t->suspended;
     ct->recording = t->was_recording;
+}
+
+void ct_label(ct_context *ct, const char *label) {
+    if (!context_ok(ct) || !ct->trace) return;
+    ct->trace->origin.label =
+        label ? arena_copy(trace_arena(ct), label, strlen(label) + 1, 1) : NULL;
 }
 
 void *trace_hold(ct_context *ct, void *owned) {

@@ -46,6 +46,7 @@ typedef struct trace {
     /* Of object, borrowed: what the region's parameters stand for, unless it runs on several. */
     list arguments;
     bool specialized; /* ct_evaluate has used the elements of one. */
+    ir_origin origin; /* Of the operators that are added now. */
 } trace;
 
 /* Each of these opens a trace that trace_end must close, even if it fails. */

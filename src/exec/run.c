@@ -88,7 +88,12 @@ static activation_record *advance(runner *r, activation_record *a) {
     } else {
         s->kernel.run(s->kernel.params, &l);
     }
-    if (!failed(e)) finish_step(r, a);
+    if (!failed(e)) {
+        finish_step(r, a);
+    } else if (s->node) {
+        error_blame(e, s->node->origin.call);
+        error_blame(e, s->node->origin.label);
+    }
     return a;
 }
 

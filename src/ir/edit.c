@@ -177,6 +177,7 @@ static ir_region *clone_into(ir_module *m, const ir_region *r, map *copies);
 ir_node *ir_clone_node(const ir_node *node, ir_builder to, map *copies) {
     ir_node *copy = ir_add_node(to, node->op, node->attrs, node->input_count, node->output_count);
     if (!copy) return NULL;
+    copy->origin = node->origin;
     for (int i = 0; i < node->input_count; i++)
         copy->inputs[i] = mapped(copies, ir_resolve(node->inputs[i]));
     for (int i = 0; i < node->regions.count; i++)

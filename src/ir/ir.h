@@ -37,6 +37,12 @@ struct ir_value {
     int stamps[2];
 };
 
+/* What an error at run time is put down to. Either may be NULL. They live as literals do. */
+typedef struct ir_origin {
+    const char *label; /* From ct_label. */
+    const char *call;  /* The public function that the node is a part of. */
+} ir_origin;
+
 struct ir_node {
     const op_def *op;
     void *attrs; /* Its own copy. */
@@ -47,6 +53,7 @@ struct ir_node {
     int id; /* Below the module's node_count. */
     ir_region *parent;
     ir_node *previous, *next;
+    ir_origin origin;
 };
 
 struct ir_region {
