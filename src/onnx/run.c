@@ -69,20 +69,20 @@ bool run_node(onnx_run *r, const onnx_node *node) {
     if (ct_failed(ct)) return false;
     if (node->output_count == 1 && node->outputs[0] && is_held(node->outputs[0])) return true;
 
+    char where[256];
+    snprintf(where, sizeof where, "node \"%.160s\" (%.64s)", node->name, node->proto->op_type);
     struct onnx_block *outer = r->scratch;
     r->scratch = NULL;
     ct_scope scope = ct_scope_open(ct);
+    ct_label(ct, where);
     call_node(r, node);
+    ct_label(ct, NULL);
     ct_scope_close(scope);
     onnx_arena_free(ct, r->scratch);
     r->scratch = outer;
     forget_dead(r, node, node->inputs, read_count(node));
     forget_dead(r, node, node->outputs, node->output_count);
-    if (!ct_failed(ct)) return true;
-
-    char where[256];
-    snprintf(where, sizeof where, "node \"%.160s\" (%.64s)", node->name, node->proto->op_type);
-    return blame_file(ct, where);
+    return !ct_failed(ct) || blame_file(ct, where);
 }
 
 bool run_graph(onnx_run *r, const onnx_graph *g, const ct_value *args, ct_value *results) {

@@ -4,12 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { ELEMENT_FLOAT = 1 };
-
 /* Floats of an attribute, in the type that the model computes in. */
 static ct_tensor float_constant(const onnx_call *c, ct_dims shape, const float *values) {
-    return ct_cast(ct_tensor_new(c->ct, CT_F32, shape, values),
-                   onnx_dtype(c->model, ELEMENT_FLOAT));
+    return converted(ct_tensor_new(c->ct, CT_F32, shape, values), default_floats(c));
 }
 
 /* A node with a tensor for its value is never run, since the model holds that. */
@@ -33,7 +30,7 @@ static void constant(onnx_call *c) { c->out[0] = constant_value(c); }
 
 static ct_tensor fill_value(const onnx_call *c) {
     const onnx_attribute *given = find_attribute(c->node, "value");
-    if (!given) return float_constant(c, CT_NO_DIMS, &(float){0});
+    if (!given) return ct_scalar(c->ct, default_floats(c), 0);
     ct_tensor value = given->proto->t ? onnx_decode(c->model, given->proto->t) : CT_NONE;
     if (!given->proto->t || ct_count(value) != 1)
         return invalid(c, "its value must be a tensor of one element");
@@ -90,10 +87,11 @@ static void range(onnx_call *c) {
                 known_real(c, 0, 0), known_real(c, 1, 0), known_real(c, 2, 0));
         return;
     }
-    bool is_half = dtype == CT_F16 || dtype == CT_BF16;
-    ct_dtype wide = is_half ? dtype_attribute(c, "stash_type", CT_F32) : dtype;
-    ct_tensor steps = ct_cast(ct_iota(c->ct, CT_DIMS((int64_t)length)), wide);
-    c->out[0] = ct_cast(ct_add(ct_cast(start, wide), ct_mul(steps, ct_cast(delta, wide))), dtype);
+    ct_dtype wide = unhalved_dtype(start);
+    if (wide != dtype) wide = dtype_attribute(c, "stash_type", wide);
+    ct_tensor steps = converted(ct_iota(c->ct, CT_DIMS((int64_t)length)), wide);
+    c->out[0] =
+        converted(ct_add(converted(start, wide), ct_mul(steps, converted(delta, wide))), dtype);
 }
 
 static void eye_like(onnx_call *c) {
@@ -105,7 +103,7 @@ static void eye_like(onnx_call *c) {
 
 /* Unlike ct_one_hot, it gives a label that is out of range no class. */
 static void one_hot(onnx_call *c) {
-    ct_tensor labels = ct_cast(input(c, 0), CT_I64), values = input(c, 2);
+    ct_tensor labels = converted(input(c, 0), CT_I64), values = input(c, 2);
     double depth = trunc(known_real(c, 1, 0));
     if (!(depth >= 1 && depth <= (double)ONNX_MAX_SIZE))
         invalid(c, "the depth must be a positive size, not %g", depth);

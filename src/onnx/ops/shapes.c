@@ -57,14 +57,14 @@ ct_tensor wrap_indices(const onnx_call *c, ct_tensor indices, ct_tensor size) {
     ct_dtype dtype = ct_dtype_of(indices);
     if (dtype != CT_I32 && dtype != CT_I64)
         return invalid(c, "the indices must be i32 or i64, not %s", ct_dtype_name(dtype));
-    if (dtype != CT_I64) indices = ct_cast(indices, CT_I64);
+    indices = converted(indices, CT_I64);
     ct_tensor from_end = ct_and(ct_less(indices, ct_scalar_like(indices, 0)),
                                 ct_greater_equal(indices, ct_neg(size)));
     return ct_where(from_end, ct_add(indices, size), indices);
 }
 
 void *read_data(const onnx_call *c, ct_tensor x, ct_dtype dtype) {
-    x = known_data(c, ct_dtype_of(x) == dtype ? x : ct_cast(x, dtype));
+    x = known_data(c, converted(x, dtype));
     size_t count = (size_t)ct_count(x), size = ct_dtype_size(dtype);
     void *elements = call_alloc(c, count, size);
     return elements && ct_copy_to(x, elements, count * size) ? elements : NULL;

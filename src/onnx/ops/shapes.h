@@ -2,7 +2,7 @@
 #ifndef COTAN_ONNX_OPS_SHAPES_H
 #define COTAN_ONNX_OPS_SHAPES_H
 
-#include "onnx/ops/operator.h"
+#include "onnx/ops/numbers.h"
 
 /* No tensor has a larger size, and a sum of a few such cannot overflow. */
 #define ONNX_MAX_SIZE (INT64_C(1) << 48)
