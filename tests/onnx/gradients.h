@@ -47,8 +47,10 @@ static double sum_at(ct_function model, const point *p) {
 static ct_value taped_gradients(ct_function model, const point *p) {
     ct_record(cx, true);
     ct_value watched = ct_watch(tuple_at(p));
-    ct_value gradients =
-        ct_gradients(weighted_sum((ct_value[]){model, watched}, NULL), watched, NULL);
+    /* The sum may not depend on the inputs, as with Floor, and must be on the tape all the same. */
+    ct_tensor sum = ct_add(weighted_sum((ct_value[]){model, watched}, NULL),
+                           ct_watch(ct_scalar(cx, CT_F64, 0)));
+    ct_value gradients = ct_gradients(sum, watched, NULL);
     ct_record(cx, false);
     return gradients;
 }
