@@ -59,7 +59,7 @@ def _typed(proto, inputs):
     types = {each.name: each.type.tensor_type.elem_type for each in proto.graph.input}
 
     def convert(name, x):
-        if isinstance(x, np.ndarray) or not types.get(name):
+        if isinstance(x, np.ndarray | np.generic) or not types.get(name):
             return x
         return np.array(x, onnx.helper.tensor_dtype_to_np_dtype(types[name]))
 

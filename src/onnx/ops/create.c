@@ -107,8 +107,7 @@ static void one_hot(onnx_call *c) {
     double depth = trunc(known_real(c, 1, 0));
     if (!(depth >= 1 && depth <= (double)ONNX_MAX_SIZE))
         invalid(c, "the depth must be a positive size, not %g", depth);
-    if (!same_dims(ct_shape(values), CT_DIMS(2)))
-        invalid(c, "values must be a vector of two: the one for off, and the one for on");
+    has_shape(c, values, CT_DIMS(2), "values");
     int64_t rank = rank_of(labels) + 1, axis = checked_axis(c, int_attribute(c, "axis", -1), rank);
     if (ct_failed(c->ct)) return;
 

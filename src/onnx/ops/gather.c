@@ -43,18 +43,17 @@ static void gather_nd(onnx_call *c) {
 static ct_combine reduction(const onnx_call *c) {
     static const ct_combine ways[] = {CT_COMBINE_REPLACE, CT_COMBINE_ADD, CT_COMBINE_MULTIPLY,
                                       CT_COMBINE_MAXIMUM, CT_COMBINE_MINIMUM};
-    return ways[choice_attribute(c, "reduction", "none add mul max min")];
+    ct_combine how = ways[choice_attribute(c, "reduction", "none add mul max min")];
+    if (ct_dtype_of(input(c, 0)) != CT_BOOL) return how;
+    /* A sum of bools is their `or`, and a product their `and`. */
+    if (how == CT_COMBINE_ADD) return CT_COMBINE_MAXIMUM;
+    return how == CT_COMBINE_MULTIPLY ? CT_COMBINE_MINIMUM : how;
 }
 
 /* Cotan would broadcast updates of another shape, which ONNX does not. */
 static ct_tensor updates_of_shape(const onnx_call *c, size_t index, ct_dims shape) {
-    ct_tensor updates = input(c, index);
-    if (same_dims(ct_shape(updates), shape)) return updates;
-    char given[128], wanted[128];
-    ct_tensor example = ct_full(c->ct, ct_dtype_of(updates), shape, 0);
-    return invalid(c, "the updates are %s, but must be %s",
-                   ct_type_text(updates, given, sizeof given),
-                   ct_type_text(example, wanted, sizeof wanted));
+    has_shape(c, input(c, index), shape, "the updates");
+    return input(c, index);
 }
 
 static void scatter_elements(onnx_call *c) {
@@ -72,12 +71,10 @@ static void scatter_nd(onnx_call *c) {
     c->out[0] = ct_scatter_nd(x, indices, updates, reduction(c));
 }
 
-/* An input with one integer for each of a batch, as an i64 column. */
+/* An input with one integer for each of a batch, as a column. */
 static ct_tensor batch_column(const onnx_call *c, size_t index, int64_t batch, const char *what) {
-    ct_tensor x = input(c, index);
-    if (ct_dtype_of(x) != CT_I64 || !same_dims(ct_shape(x), CT_DIMS(batch)))
-        return invalid(c, "%s must be i64[%" PRId64 "], as the batch is", what, batch);
-    return ct_unsqueeze(x, 1);
+    has_shape(c, input(c, index), CT_DIMS(batch), what);
+    return ct_unsqueeze(input(c, index), 1);
 }
 
 /* For each of the batch, the `count` positions in the cache that TensorScatter writes to. */

@@ -2,7 +2,7 @@
 #ifndef COTAN_ONNX_OPS_NEURAL_H
 #define COTAN_ONNX_OPS_NEURAL_H
 
-#include "onnx/ops/numbers.h"
+#include "onnx/ops/shapes.h"
 
 /* neural.c */
 
@@ -10,9 +10,7 @@
 ct_tensor with_bias(ct_tensor x, ct_tensor bias);
 ct_tensor zero_unless(ct_tensor condition, ct_tensor x);
 
-/* Whether `x` has this shape, or is CT_NONE. If not, that is an error which calls it `what`. */
-bool has_shape(const onnx_call *c, ct_tensor x, ct_dims shape, const char *what);
-/* The same, for whether it holds integers. */
+/* As has_shape, for whether `x` holds integers. */
 bool has_integers(const onnx_call *c, ct_tensor x, const char *what);
 
 /* named_activation.c */

@@ -1,6 +1,9 @@
 #include "onnx/ops/shapes.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+
+enum { TYPE_TEXT = 24 * (ONNX_MAX_RANK + 1) };
 
 bool same_dims(ct_dims a, ct_dims b) {
     if (a.count != b.count) return false;
@@ -31,6 +34,17 @@ ct_dims axes_or_first(const onnx_call *c, ct_dims axes, int64_t count, int64_t r
     static const int64_t in_order[ONNX_MAX_RANK + 1] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
     if (!axes.count) axes = (ct_dims){in_order, clamp(count, 0, ONNX_COUNT(in_order))};
     return distinct_axes(c, axes, rank);
+}
+
+bool has_shape(const onnx_call *c, ct_tensor x, ct_dims shape, const char *what) {
+    if (!x.context || same_dims(ct_shape(x), shape)) return true;
+    char given[TYPE_TEXT], wanted[TYPE_TEXT] = "";
+    for (int i = 0, length = 0; i < shape.count; i++)
+        length += snprintf(wanted + length, sizeof wanted - (size_t)length, "%s%" PRId64,
+                           i ? "," : "", shape.values[i]);
+    invalid(c, "%s must have the shape [%s], not %s", what, wanted,
+            ct_type_text(x, given, sizeof given));
+    return false;
 }
 
 bool has_length(const onnx_call *c, ct_dims list, int64_t count, const char *what) {

@@ -20,7 +20,9 @@ int64_t size_between(ct_tensor x, int64_t from, int64_t to);
 ct_dims distinct_axes(const onnx_call *c, ct_dims axes, int64_t rank);
 /* The same, but if none is listed, the first `count`. */
 ct_dims axes_or_first(const onnx_call *c, ct_dims axes, int64_t count, int64_t rank);
-/* Whether the list has this many entries. If not, that is an error which calls it `what`. */
+/* Whether `x` has this shape, or is CT_NONE. If not, that is an error which calls it `what`. */
+bool has_shape(const onnx_call *c, ct_tensor x, ct_dims shape, const char *what);
+/* The same, for the length of a list. */
 bool has_length(const onnx_call *c, ct_dims list, int64_t count, const char *what);
 /* An input of one element, with rank 0. */
 ct_tensor scalar_input(const onnx_call *c, size_t index, const char *what);

@@ -81,10 +81,7 @@ static void non_max_suppression(onnx_call *c) {
     ct_tensor scores = input(c, 1);
     if (!has_rank(c, scores, 3, "scores")) return;
     int64_t classes = ct_dim(scores, 1), each = ct_dim(scores, 2), total = ct_count(scores);
-    if (!same_dims(ct_shape(input(c, 0)), CT_DIMS(ct_dim(scores, 0), each, 4))) {
-        invalid(c, "boxes must be [images, boxes, 4] where scores are [images, classes, boxes]");
-        return;
-    }
+    if (!has_shape(c, input(c, 0), CT_DIMS(ct_dim(scores, 0), each, 4), "boxes")) return;
     const box *boxes = read_boxes(c);
     const double *values = read_data(c, scores, CT_F64);
     const int64_t *order = read_data(c, ct_argsort(scores, -1, true), CT_I64);
