@@ -12,8 +12,7 @@ static const struct signature {
     size_t length;
     const char *what, *more;
 } signatures[] = {
-    {MAGIC(0, "version https://git-lfs"), "a Git LFS pointer",
-     "; fetch the file itself with `git lfs pull`"},
+    {MAGIC(0, LFS_POINTER), "a Git LFS pointer", "; fetch the file itself with `git lfs pull`"},
     {MAGIC(0, "PK\3\4"), "a zip archive", ", as PyTorch's checkpoints and .npz files are"},
     {MAGIC(0, "\x80\2"), "a Python pickle", ", as PyTorch's older checkpoints are"},
     {MAGIC(0, "\x80\4\x95"), "a Python pickle", ""},
@@ -56,7 +55,8 @@ bool check_not_foreign(const input_file *f, const char *wanted) {
             return refuse(f, wanted, s->what, s->more);
     }
     if (!is_text((const unsigned char *)start, size)) return true;
-    if (start[strspn(start, " \t\r\n")] == '<')
+    const char *first = start + strspn(start, " \t\r\n");
+    if (first[0] == '<' && first[1] && strchr("!?hH", first[1]))
         return refuse(f, wanted, "a web page", ", perhaps from a download that failed");
     return refuse(f, wanted, "text", "");
 }

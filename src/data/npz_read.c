@@ -84,8 +84,9 @@ static ct_value read_arrays(const input_file *file, zip_t *archive) {
 /* The list of an archive's members is at its end. */
 static void refuse_other(const input_file *file) {
     char start[2] = "";
-    input_read(file, 0, start, file->size < sizeof start ? file->size : sizeof start);
-    if (memcmp(start, "PK", sizeof start) == 0)
+    size_t size = file->size < sizeof start ? (size_t)file->size : sizeof start;
+    input_read(file, 0, start, size);
+    if (size && memcmp(start, "PK", size) == 0)
         fail_on_file(file->ct, file->path, CT_ERROR_FILE,
                      "truncated: the archive's list of arrays is missing");
     else if (check_not_foreign(file, "an .npz file"))

@@ -99,7 +99,11 @@ static onnx_bytes read_part(const input_file *file, uint64_t offset, uint64_t le
 
 static bool check_holds(const input_file *file, const Onnx__Tensor *t, uint64_t offset,
                         uint64_t length) {
-    if (offset <= file->size && length <= file->size - offset) return true;
+    /* Elements have no format to check, and a small tensor would fit in a pointer's text. */
+    char start[sizeof LFS_POINTER] = "";
+    if (file->size >= sizeof start) input_read(file, 0, start, sizeof start - 1);
+    if (offset <= file->size && length <= file->size - offset && strcmp(start, LFS_POINTER) != 0)
+        return true;
     return check_not_foreign(file, "a model's external data") &&
            fail_on_file(file->ct, file->path, CT_ERROR_FILE,
                         "truncated: it has %" PRIu64 " bytes, but \"%s\" needs %" PRIu64

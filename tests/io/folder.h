@@ -6,9 +6,11 @@
 #include "support/support.h"
 
 #include <cotan/io.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static char folder[64], path[128];
@@ -16,7 +18,7 @@ static char folder[64], path[128];
 static inline int open_folder(void **state) {
     snprintf(folder, sizeof folder, "/tmp/cotan-test-XXXXXX");
     assert_non_null(mkdtemp(folder));
-    snprintf(path, sizeof path, "%s/model.safetensors", folder);
+    snprintf(path, sizeof path, "%s/file", folder);
     return open_context(state);
 }
 
@@ -41,6 +43,26 @@ static inline contents read_file(void) {
     fclose(file);
     assert_true(c.size < sizeof c.bytes);
     return c;
+}
+
+static inline void write_bytes_to(const char *where, const void *bytes, size_t size) {
+    FILE *file = fopen(where, "wb");
+    if (!file) fail_test("cannot write %s", where);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+}
+
+static inline void write_bytes(const void *bytes, size_t size) {
+    write_bytes_to(path, bytes, size);
+}
+
+/* Writes past this size then fail, as on a full disk. Returns the earlier limit. */
+static inline rlim_t limit_files(rlim_t size) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){size, limit.rlim_max});
+    return limit.rlim_cur;
 }
 
 static inline void expect_file(const contents *expected) {

@@ -157,8 +157,7 @@ TEST(weights_alone_come_from_either_kind_of_file) {
     assert_true(ct_save_checkpoint(path, r.step));
     assert_false(ct_load_checkpoint(path, other.step, NULL));
     assert_non_null(strstr(ct_error_message(cx), "extra: \"adam.steps\""));
-    expect_error(CT_ERROR_ARGUMENT,
-                 "model.safetensors: restore: the tensors do not fit the model: 5 missing");
+    expect_error(CT_ERROR_ARGUMENT, "/file: restore: the tensors do not fit the model: 5 missing");
     ct_restore_options o = {sizeof o, .allow_extra = true};
     assert_true(ct_load_checkpoint(path, other.hidden, &o));
     expect_close(ct_snapshot(other.hidden), ct_snapshot(r.hidden), 0, "the checkpoint's weights");

@@ -1,15 +1,6 @@
 #include "io/folder.h"
 
-#include <signal.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-
-static void write_bytes(const void *bytes, size_t size) {
-    FILE *file = fopen(path, "wb");
-    if (!file) fail_test("cannot write %s", path);
-    assert_int_equal(fwrite(bytes, 1, size, file), size);
-    assert_int_equal(fclose(file), 0);
-}
 
 /* The header has ' for ". The elements' bytes are 1, 2, 3 and so on. */
 static contents file_of(const char *header, size_t elements) {
@@ -132,14 +123,11 @@ TEST(a_save_that_fails_leaves_the_earlier_file) {
     write_bytes(c.bytes, c.size);
     ct_value x = ct_full(cx, CT_F32, CT_DIMS(1000), 0), tensors = one_tensor("x", x);
 
-    struct rlimit limit;
-    getrlimit(RLIMIT_FSIZE, &limit);
-    signal(SIGXFSZ, SIG_IGN);
-    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, limit.rlim_max}); /* Like a full disk. */
+    rlim_t usual = limit_files(1000);
     bool saved = ct_save_safetensors(path, tensors, CT_NONE);
-    setrlimit(RLIMIT_FSIZE, &limit);
+    limit_files(usual);
     assert_false(saved);
-    expect_error(CT_ERROR_FILE, "model.safetensors: cannot write: File too large");
+    expect_error(CT_ERROR_FILE, "/file: cannot write: File too large");
 
     ct_fail(cx, CT_ERROR_INDEX, "an earlier error");
     assert_false(ct_save_safetensors(path, tensors, CT_NONE));
