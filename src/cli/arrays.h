@@ -38,6 +38,12 @@ ct_value load_inputs(job *j, ct_function model);
 const char *inputs_text(job *j, ct_function model, ct_value inputs);
 json_t *inputs_json(job *j, ct_function model, ct_value inputs);
 
+/* sizes.c */
+
+entries axis_names(job *j);
+/* From --size, for ct_onnx_example. */
+ct_value chosen_sizes(job *j);
+
 /* names.c */
 
 entries input_names(job *j);
@@ -59,7 +65,8 @@ ct_function select_values(const job *j, const entries *names);
 
 /* The array in the type and orientation of the weight's `value`. Another shape is an error. */
 ct_tensor fitted(job *j, const ct_onnx_weight *w, ct_tensor x);
-/* Assigns those of the arrays that name trainable weights, and returns the others. */
+/* Assigns those of the arrays that name trainable weights and have their shapes, and returns the
+ * others. */
 entries assign_weights(job *j, const entries *arrays);
 bool same_elements(ct_tensor a, ct_tensor b);
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { NAMES_SHOWN = 6, LONGEST_COMPARED = 255 };
+enum { ENOUGH_NAMES = 60, LONGEST_COMPARED = 255 };
 
 static void grow(job *j, entries *list) {
     entries old = *list;
@@ -51,7 +51,8 @@ ct_value as_dict(const job *j, const entries *list) {
 const char *names_text(job *j, const entries *list) {
     const char *text = list->count ? "" : "none";
     for (size_t i = 0; i < list->count; i++) {
-        if (i == NAMES_SHOWN) return job_text(j, "%s and %zu more", text, list->count - i);
+        if (strlen(text) > ENOUGH_NAMES)
+            return job_text(j, "%s and %zu more", text, list->count - i);
         text = job_text(j, "%s%s\"%.100s\"", text, i ? ", " : "", list->names[i]);
     }
     return text;

@@ -18,7 +18,8 @@ static void grad(job *j) {
                  : ct_call(ct_grad(g->objective, NULL), g->args, OBJECTIVE_ARITY));
     for (size_t i = 0; i < gradients.count; i++) {
         const ct_onnx_weight *w = find_weight(j, gradients.names[i]);
-        if (is_trainable(w)) gradients.values[i] = oriented(w, gradients.values[i]);
+        if (ct_kind_of(ct_at(g->args[SOURCES], i)) == CT_KIND_VARIABLE)
+            gradients.values[i] = oriented(w, gradients.values[i]);
     }
     write_arrays(j, option_text(j, "out"), &gradients);
 }

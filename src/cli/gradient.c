@@ -62,14 +62,11 @@ static ct_value objective(const ct_value *args, void *user) {
 
 static entries default_sources(job *j) {
     entries names = trainable_names(j);
-    size_t quantized = count_quantized(j);
     if (!names.count)
         ct_fail(j->ct, CT_ERROR_ARGUMENT, "the model has no trainable weights%s",
-                quantized ? ", since they are quantised; use the model from before quantisation"
-                          : "; name inputs or other weights with --wrt");
-    else if (quantized)
-        tell("note: the model is quantised, and no gradient is given for %zu of its weights",
-             quantized);
+                count_quantized(j)
+                    ? ", since they are quantised; use the model from before quantisation"
+                    : "; name inputs or other weights with --wrt");
     return names;
 }
 
@@ -83,7 +80,7 @@ static entries source_names(job *j) {
 
 static ct_value source_of(job *j, const char *name, const entries *inputs) {
     const ct_onnx_weight *w = find_weight(j, name);
-    if (is_trainable(w)) return w->value;
+    if (is_trainable(w) && !has_name(inputs, name)) return w->value;
     if (w && (w->quantized || !w->value.context))
         return ct_fail(j->ct, CT_ERROR_ARGUMENT, "the weight \"%s\" %s, so it has no gradient",
                        name, w->quantized ? "is quantised" : "has an unsupported element type");
@@ -119,6 +116,10 @@ gradient *set_up_gradient(job *j) {
     g->args[SOURCES] = as_dict(j, &sources);
     g->args[OTHER_INPUTS] = as_dict(j, &others);
     g->args[COTANGENTS] = as_dict(j, &cotangents);
+
+    if (count_quantized(j) && !ct_failed(j->ct))
+        tell("note: the model is quantised: those weights get no gradient, and none passes through "
+             "rounding; use the model from before quantisation");
 
     ct_function_options options = CT_FUNCTION_DEFAULTS;
     options.name = "sum";

@@ -39,38 +39,10 @@ static ct_value read_inputs(job *j, const char *path) {
     return as_dict(j, &given);
 }
 
-static entries axis_names(job *j) {
-    entries axes = {0};
-    const ct_onnx_port *port = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(j->model, i)); i++)
-        for (int64_t k = 0; k < port->shape.count; k++)
-            if (!has_name(&axes, port->axis_names[k])) add_name(j, &axes, port->axis_names[k]);
-    return axes;
-}
-
-/* A name that is no axis's stands for the first that starts with it, as batch for batch_size. */
-static const char *whole_name(const entries *axes, const char *name) {
-    for (size_t i = 0; i < axes->count && !has_name(axes, name); i++)
-        if (strncmp(axes->names[i], name, strlen(name)) == 0) return axes->names[i];
-    return name;
-}
-
-static ct_value make_up_inputs(job *j) {
-    entries axes = axis_names(j), sizes = {0};
-    const char *text = option_text(j, "size"), *name = NULL;
-    int64_t size = 0;
-    while (text && next_size(j, &text, &name, &size)) {
-        name = whole_name(&axes, name);
-        if (has_name(&sizes, name))
-            ct_fail(j->ct, CT_ERROR_ARGUMENT, "--size gives the axis \"%s\" twice", name);
-        add_entry(j, &sizes, name, ct_tensor_new(j->ct, CT_I64, CT_NO_DIMS, &size));
-    }
-    return ct_onnx_example(j->model, as_dict(j, &sizes));
-}
-
 ct_value load_inputs(job *j, ct_function model) {
     const char *path = option_text(j, "inputs");
-    return ct_onnx_prepare(model, path ? read_inputs(j, path) : make_up_inputs(j));
+    return ct_onnx_prepare(model, path ? read_inputs(j, path)
+                                       : ct_onnx_example(j->model, chosen_sizes(j)));
 }
 
 const char *inputs_text(job *j, ct_function model, ct_value inputs) {

@@ -71,12 +71,16 @@ static void print_reasons(job *j) {
     }
 }
 
+static const char *with_commas(job *j, int64_t number) {
+    if (number < 1000) return job_text(j, "%d", (int)number);
+    return job_text(j, "%s,%03d", with_commas(j, number / 1000), (int)(number % 1000));
+}
+
 static void print_all_weights(job *j, const training_memory *m) {
-    print_heading(m->weight_count
-                      ? job_text(j, "Trainable: %zu weight%s, with %lld parameter%s",
-                                 m->weight_count, plural(m->weight_count), (long long)m->parameters,
-                                 plural((size_t)m->parameters))
-                      : "Trainable: none");
+    const char *count =
+        job_text(j, "%zu weight%s, with %s parameter%s", m->weight_count, plural(m->weight_count),
+                 with_commas(j, m->parameters), plural((size_t)m->parameters));
+    print_heading(job_text(j, "Trainable: %s", m->weight_count ? count : "none"));
     print_weights(j, TRAINABLE);
     if (names_in(j, TIED, NULL).count) print_heading("Tied, and so trained together");
     print_weights(j, TIED);
@@ -121,5 +125,9 @@ void print_inspection(job *j, const training_memory *memory) {
     print_heading(ct_onnx_unsupported(j->model, 0) ? "Unsupported operators"
                                                    : "Unsupported operators: none");
     print_notes(j, j->model, ct_onnx_unsupported);
-    if (memory->weight_count) print_memory(j, memory);
+    if (!memory->weight_count) return;
+    print_memory(j, memory);
+    entries axes = axis_names(j);
+    if (axes.count && !has_option(j, "size") && !has_option(j, "inputs"))
+        print_line("  The workspace grows with the inputs: --size sets %s", names_text(j, &axes));
 }

@@ -52,7 +52,7 @@ entries assign_weights(job *j, const entries *arrays) {
     entries done = {0}, others = {0};
     for (size_t i = 0; i < arrays->count; i++) {
         const ct_onnx_weight *w = find_weight(j, arrays->names[i]);
-        if (is_trainable(w))
+        if (is_trainable(w) && has_shape_of(w, arrays->values[i]))
             assign_once(j, w, fitted(j, w, arrays->values[i]), &done);
         else
             add_entry(j, &others, arrays->names[i], arrays->values[i]);

@@ -46,7 +46,7 @@ const command write_command = {
     .description =
         "Writes a copy of the model in which arrays replace the trainable weights of the\n"
         "same names. The graph and all else stay as they are.",
-    .example = "cotan write model.onnx --weights tuned.safetensors --out tuned.onnx",
+    .example = "cotan write model.onnx --weights tuned.npz --out tuned.onnx",
     .run = write_model,
     .options = options,
 };

@@ -23,9 +23,14 @@ static uint32_t next_character(const unsigned char **at) {
     return code;
 }
 
+/* It would break a terminal's line, or turn the rest of it around. */
+static bool moves_text(uint32_t code) {
+    return (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
 static bool needs_escape(uint32_t code) {
     return code < ' ' || code == '"' || code == '\\' || (code >= 0x7F && code <= 0x9F) ||
-           code == REPLACEMENT_CHARACTER;
+           moves_text(code) || code == REPLACEMENT_CHARACTER;
 }
 
 void add_quoted(text *out, const char *string) {

@@ -140,7 +140,7 @@ ct_value onnx_example(const onnx_inputs *inputs, ct_value sizes) {
         if (!any_has_axis(&e, inputs->count, ct_key_at(sizes, i)))
             refuse_axis(&e, ct_key_at(sizes, i));
 
-    ct_value *items = ct_alloc(ct, inputs->count + 1, sizeof *items);
+    ct_value *items = ct_alloc(ct, inputs->count, sizeof *items);
     for (size_t i = 0; items && i < inputs->count; i++) items[i] = example_input(&e, i);
     ct_value in_order = ct_tuple(ct, items, inputs->count);
     ct_free(ct, items);

@@ -5,15 +5,10 @@
  * which some write for an unknown one. */
 #include "inputs.h"
 
-enum { LONGEST_TYPE = 96 };
-
-/* The inputs in their order, with CT_NONE for those that are left out, and then the weights. */
 typedef struct call_inputs {
     ct_context *ct;
     const onnx_inputs *inputs;
-    const char **keys;
-    ct_value *items;
-    size_t count;
+    onnx_given given;
 } call_inputs;
 
 static bool is_given(ct_value x) { return x.context != NULL; }
@@ -22,8 +17,8 @@ static bool is_array(ct_value x) {
     return ct_kind_of(x) == CT_KIND_TENSOR || ct_kind_of(x) == CT_KIND_VARIABLE;
 }
 
-static const char *text_of(ct_value x, char buffer[LONGEST_TYPE]) {
-    if (is_array(x)) return ct_type_text(x, buffer, LONGEST_TYPE);
+static const char *text_of(ct_value x, char buffer[ONNX_LONGEST_TYPE]) {
+    if (is_array(x)) return ct_type_text(x, buffer, ONNX_LONGEST_TYPE);
     return ct_kind_of(x) == CT_KIND_LIST ? "(a list)" : "(no tensor)";
 }
 
@@ -41,7 +36,7 @@ static void refuse(const call_inputs *c, const char *fault) {
 }
 
 static void refuse_all(const call_inputs *c, const char *fault, onnx_listing *list) {
-    char text[sizeof list->text + LONGEST_TYPE];
+    char text[sizeof list->text + ONNX_LONGEST_TYPE];
     snprintf(text, sizeof text, "%s%s: %s", fault, list->count > 1 ? "s" : "",
              onnx_listing_text(list));
     if (list->count) refuse(c, text);
@@ -55,14 +50,14 @@ static void take_named(call_inputs *c, ct_value dict) {
         const char *key = ct_key_at(dict, k);
         const onnx_value *v = onnx_find(c->inputs->model, key);
         if (v && (v->stored || v->sparse || is_given(v->held))) {
-            c->keys[c->count] = v->name;
-            c->items[c->count] = ct_at(dict, k);
-            c->count += is_given(c->items[c->count]);
+            c->given.keys[c->given.count] = v->name;
+            c->given.items[c->given.count] = ct_at(dict, k);
+            c->given.count += is_given(c->given.items[c->given.count]);
         } else if (!v || v->producer) {
             onnx_list(&unknown, "\"%s\"", key);
         }
         for (size_t i = 0; i < c->inputs->count; i++)
-            if (c->inputs->values[i] == v) c->items[i] = ct_at(dict, k);
+            if (c->inputs->values[i] == v) c->given.items[i] = ct_at(dict, k);
     }
     refuse_all(c, "unknown input", &unknown);
 }
@@ -72,7 +67,7 @@ static void take_in_order(call_inputs *c, ct_value tuple) {
     if (count > c->inputs->count)
         refuse(c, "too many inputs");
     else
-        for (size_t i = 0; i < count; i++) c->items[i] = ct_at(tuple, i);
+        for (size_t i = 0; i < count; i++) c->given.items[i] = ct_at(tuple, i);
 }
 
 /* Such as the ids of a decoder, which need not be the first. */
@@ -80,7 +75,7 @@ static void take_only(call_inputs *c, ct_value x) {
     size_t i = 0;
     while (i < c->inputs->count && c->inputs->ports[i].optional) i++;
     if (c->inputs->count)
-        c->items[i < c->inputs->count ? i : 0] = x;
+        c->given.items[i < c->inputs->count ? i : 0] = x;
     else
         refuse(c, "too many inputs");
 }
@@ -129,7 +124,7 @@ static ct_value conform(const call_inputs *c, ct_value x, const Onnx__Type *type
 static ct_value conform_items(const call_inputs *c, ct_value x, const Onnx__Type *type,
                               const char *name) {
     size_t count = ct_length(x), done = 0;
-    ct_value *items = ct_alloc(c->ct, count + 1, sizeof *items);
+    ct_value *items = ct_alloc(c->ct, count, sizeof *items);
     for (; items && done < count; done++) {
         items[done] = conform(c, ct_at(x, done), onnx_item_type(type), name, true);
         if (!is_given(items[done])) break;
@@ -165,15 +160,15 @@ static int64_t batch_size(const call_inputs *c) {
     for (size_t i = 0; i < c->inputs->count; i++) {
         const ct_onnx_port *port = &c->inputs->ports[i];
         if (!onnx_is_cache(port) && port->shape.count > 0 && port->shape.values[0] < 0 &&
-            is_array(c->items[i]) && ct_shape(c->items[i]).count > 0)
-            return ct_dim(c->items[i], 0);
+            is_array(c->given.items[i]) && ct_shape(c->given.items[i]).count > 0)
+            return ct_dim(c->given.items[i], 0);
     }
     return 1;
 }
 
 /* Whether a cache is left out, or only stands for an empty one. */
 static bool lacks_cache(const call_inputs *c, size_t i, int64_t batch) {
-    ct_value x = c->items[i];
+    ct_value x = c->given.items[i];
     if (!is_given(x)) return true;
     if (!is_array(x) || ct_count(x) > 0) return false;
     if (!has_shape(x, c->inputs->values[i]->declared->tensor_type->shape)) return true;
@@ -191,12 +186,12 @@ static void complete(call_inputs *c) {
     for (size_t i = 0; i < c->inputs->count; i++) {
         const ct_onnx_port *port = &c->inputs->ports[i];
         if (onnx_is_cache(port) && lacks_cache(c, i, batch))
-            c->items[i] = onnx_zero_cache(c->ct, port, batch, 0);
-        if (is_given(c->items[i])) continue;
+            c->given.items[i] = onnx_zero_cache(c->ct, port, batch, 0);
+        if (is_given(c->given.items[i])) continue;
         if (onnx_is_cache_switch(port))
-            c->items[i] = switched_off(c->ct, port);
+            c->given.items[i] = switched_off(c->ct, port);
         else if (port->optional)
-            c->items[i] = ct_tuple(c->ct, NULL, 0);
+            c->given.items[i] = ct_tuple(c->ct, NULL, 0);
         else
             onnx_list(&missing, "\"%s\"", port->name);
     }
@@ -207,10 +202,10 @@ static void conform_inputs(call_inputs *c) {
     onnx_listing misshapen = {0};
     for (size_t i = 0; i < c->inputs->count && !ct_failed(c->ct); i++) {
         const ct_onnx_port *port = &c->inputs->ports[i];
-        ct_value x = c->items[i];
-        c->items[i] = conform(c, x, c->inputs->values[i]->declared, port->name, false);
-        char buffer[LONGEST_TYPE];
-        if (!is_given(c->items[i]))
+        ct_value x = c->given.items[i];
+        c->given.items[i] = conform(c, x, c->inputs->values[i]->declared, port->name, false);
+        char buffer[ONNX_LONGEST_TYPE];
+        if (!is_given(c->given.items[i]))
             onnx_list(&misshapen, "\"%s\" is %s and not %s", port->name, text_of(x, buffer),
                       port->type);
     }
@@ -218,44 +213,33 @@ static void conform_inputs(call_inputs *c) {
 }
 
 /* An initializer that is declared as an input too is only a default, whose shape does not bind. */
-static ct_tensor conform_weight(const call_inputs *c, const onnx_value *v, ct_value x) {
-    if (v->declared) return conform(c, x, v->declared, v->name, false);
-    if (!is_array(x)) return CT_NONE;
-    if (!is_given(v->held)) return read_if_variable(x);
-    ct_dims own = ct_shape(v->held), given = ct_shape(x);
-    if (own.count != given.count) return CT_NONE;
-    for (int64_t i = 0; i < own.count; i++)
-        if (given.values[i] != own.values[v->transposed ? own.count - 1 - i : i]) return CT_NONE;
-    return onnx_convert(read_if_variable(x), ct_dtype_of(v->held), v->name);
-}
-
 static void conform_weights(call_inputs *c) {
-    for (size_t i = c->inputs->count; i < c->count && !ct_failed(c->ct); i++) {
-        const onnx_value *v = onnx_find(c->inputs->model, c->keys[i]);
-        ct_value x = c->items[i];
-        c->items[i] = conform_weight(c, v, x);
-        if (is_given(c->items[i])) continue;
-        char given[LONGEST_TYPE], own[LONGEST_TYPE];
-        ct_fail(c->ct, CT_ERROR_ARGUMENT, "misshapen weight: \"%s\" is %s and not %s%s", v->name,
-                text_of(x, given), v->transposed ? "the transpose of " : "", text_of(v->held, own));
+    for (size_t i = c->inputs->count; i < c->given.count && !ct_failed(c->ct); i++) {
+        const onnx_value *v = onnx_find(c->inputs->model, c->given.keys[i]);
+        ct_tensor x = read_if_variable(c->given.items[i]);
+        ct_tensor declared = v->declared ? conform(c, x, v->declared, v->name, false) : CT_NONE;
+        c->given.items[i] = is_given(declared) ? declared : onnx_conform_weight(v, x);
     }
+    if (c->given.count > c->inputs->count) onnx_tie_overrides(c->inputs->model, &c->given);
 }
 
 ct_value onnx_prepare(const onnx_inputs *inputs, ct_value given) {
     ct_context *ct = inputs->model->ct;
     ct_scope scope = ct_scope_open(ct);
-    size_t room = inputs->count + (ct_kind_of(given) == CT_KIND_DICT ? ct_length(given) : 0) + 1;
-    call_inputs c = {ct, inputs, ct_alloc(ct, room, sizeof *c.keys),
-                     ct_alloc(ct, room, sizeof *c.items), inputs->count};
-    if (c.keys && c.items) {
-        for (size_t i = 0; i < inputs->count; i++) c.keys[i] = inputs->ports[i].name;
+    size_t room = inputs->count;
+    if (ct_kind_of(given) == CT_KIND_DICT) room += ct_length(given) + inputs->model->weight_count;
+    const char **keys = ct_alloc(ct, room, sizeof *keys);
+    ct_value *items = ct_alloc(ct, room, sizeof *items);
+    call_inputs c = {ct, inputs, {keys, items, inputs->count}};
+    if (keys && items) {
+        for (size_t i = 0; i < inputs->count; i++) keys[i] = inputs->ports[i].name;
         take(&c, given);
         complete(&c);
         conform_inputs(&c);
         conform_weights(&c);
     }
-    ct_value prepared = ct_dict(ct, c.keys, c.items, c.count);
-    ct_free(ct, c.keys);
-    ct_free(ct, c.items);
+    ct_value prepared = ct_dict(ct, keys, items, c.given.count);
+    ct_free(ct, keys);
+    ct_free(ct, items);
     return ct_scope_return(scope, prepared);
 }

@@ -4,6 +4,15 @@
 
 #include "onnx/model.h"
 
+enum { ONNX_LONGEST_TYPE = 96 };
+
+/* The inputs in their order, with CT_NONE for those that are left out, and then the weights. */
+typedef struct onnx_given {
+    const char **keys;
+    ct_value *items;
+    size_t count;
+} onnx_given;
+
 /* ports.c */
 
 /* What a sequence or an optional holds, or NULL. */
@@ -27,6 +36,13 @@ ct_tensor onnx_zero_cache(ct_context *ct, const ct_onnx_port *port, int64_t batc
 /* `x` in another element type, or itself if it has that. Outside a trace, an element that does not
  * fit is an error about the input of this name. */
 ct_tensor onnx_convert(ct_tensor x, ct_dtype dtype, const char *name);
+
+/* overrides.c */
+
+/* `x` in the type of the weight that it replaces. Another shape is an error. */
+ct_tensor onnx_conform_weight(const onnx_value *v, ct_tensor x);
+/* Adds the weights that are tied to those given. There must be room for all of the model's. */
+void onnx_tie_overrides(const onnx_model *m, onnx_given *given);
 
 /* listing.c: a list for an error message. What does not fit is only counted. */
 

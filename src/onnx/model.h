@@ -158,7 +158,9 @@ bool onnx_describe_inputs(onnx_inputs *inputs);
 /* As ct_onnx_prepare. Every key of the result names a value that onnx_find knows; inputs that the
  * function does not read are left out. It may be called while tracing, and on its own result. */
 ct_value onnx_prepare(const onnx_inputs *inputs, ct_value given);
-/* As ct_onnx_example. */
+/* axes.c: adds to the pending error, if there is one, that two inputs disagree on an axis. */
+void onnx_blame_axes(const onnx_inputs *inputs, ct_value prepared);
+/* example.c: as ct_onnx_example. */
 ct_value onnx_example(const onnx_inputs *inputs, ct_value sizes);
 
 #endif

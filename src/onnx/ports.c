@@ -39,8 +39,8 @@ static const char *type_text(onnx_model *m, const Onnx__Type *type) {
 }
 
 static bool describe_axes(onnx_model *m, const Onnx__Shape *shape, ct_onnx_port *out) {
-    int64_t *sizes = onnx_alloc(m, shape->n_dim + 1, sizeof *sizes);
-    const char **names = onnx_alloc(m, shape->n_dim + 1, sizeof *names);
+    int64_t *sizes = onnx_alloc(m, shape->n_dim, sizeof *sizes);
+    const char **names = onnx_alloc(m, shape->n_dim, sizeof *names);
     if (!sizes || !names) return false;
     for (size_t i = 0; i < shape->n_dim; i++) {
         sizes[i] = onnx_declared_size(shape->dim[i]);
@@ -59,7 +59,7 @@ bool onnx_describe(onnx_model *m, const onnx_value *v, ct_onnx_port *out) {
 }
 
 bool onnx_describe_inputs(onnx_inputs *inputs) {
-    inputs->ports = onnx_alloc(inputs->model, inputs->count + 1, sizeof *inputs->ports);
+    inputs->ports = onnx_alloc(inputs->model, inputs->count, sizeof *inputs->ports);
     if (!inputs->ports) return false;
     for (size_t i = 0; i < inputs->count; i++) {
         const Onnx__Type *type = inputs->values[i]->declared;

@@ -9,10 +9,19 @@ static ct_value blamed(const onnx_function *f, ct_value result) {
     return result;
 }
 
+/* `use` is onnx_function_call or onnx_function_compile. */
+static ct_value use_model(onnx_function *f, ct_value given,
+                          ct_value (*use)(onnx_function *, ct_value)) {
+    ct_value inputs = onnx_prepare(&f->inputs, given);
+    if (ct_failed(f->model->ct)) return blamed(f, inputs);
+    ct_value result = use(f, inputs);
+    onnx_blame_axes(&f->inputs, inputs);
+    return blamed(f, result);
+}
+
 /* (parameters, inputs). The first are bound only so that ct_variables finds them. */
 static ct_value call_model(const ct_value *args, void *user) {
-    onnx_function *f = user;
-    return blamed(f, onnx_function_call(f, onnx_prepare(&f->inputs, args[1])));
+    return use_model(user, args[1], onnx_function_call);
 }
 
 static ct_value parameters_of(const onnx_model *m) {
@@ -132,6 +141,5 @@ ct_function ct_onnx_compile(ct_function model, ct_value inputs) {
     onnx_function *f = function_of(model, "onnx_compile");
     if (!f) return poison(model.context);
     ct_scope scope = ct_scope_open(model.context);
-    return ct_scope_return(scope,
-                           blamed(f, onnx_function_compile(f, onnx_prepare(&f->inputs, inputs))));
+    return ct_scope_return(scope, use_model(f, inputs, onnx_function_compile));
 }

@@ -83,7 +83,7 @@ TEST(text_is_fit_for_a_terminal) {
     json_decref(valid);
     static const char *const present[] = {
         "f32[2,2] \"a<b && c>d\", assigned\n",
-        "\"line\\nfeed\\u0009tab\\u001b[31m\\u007f\\u009b",
+        "\"line\\nfeed\\u0009tab\\u001b[31m\\u007f\\u009b\\u2028",
         "  matmul: f32[2,2], f32[2,2] -> f32[2,2]\n",
         "  scan of procedure 1: ",
         "\nProcedure 1, \"scan\", in ",

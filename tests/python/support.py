@@ -15,10 +15,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
-
-import onnx
 
 COTAN = Path(os.environ.get("COTAN", Path(__file__).parents[2] / "build/cotan")).resolve()
 MODES = ([], ["--eager"])
@@ -114,7 +113,7 @@ def grad(graph, inputs, *flags, of=None, wrt=None, cotangents=None, **building):
     """The gradients of `cotan grad`: by default of the first output, for the trainable weights."""
     proto = model(graph, **building)
     with _files(proto, inputs) as (folder, paths):
-        flags += ("--of", of or proto.graph.output[0].name)
+        flags += (f"--of={of or proto.graph.output[0].name}",)
         if wrt:
             flags += ("--wrt", wrt if isinstance(wrt, str) else ",".join(wrt))
         if cotangents:

@@ -3,10 +3,9 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from support import check, cotan, model, random, refused, run, save
-
-import onnx
 
 
 @pytest.fixture

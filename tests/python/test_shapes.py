@@ -3,11 +3,10 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from graphs import graph, ints
 from support import check, cotan, model, random, reference, refused, run
-
-import onnx
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
