@@ -97,6 +97,10 @@ TEST(grids_and_roundings_follow_their_formulas) {
     o.scales[0] = 0.8;
     EXPECT_FIGURES(ct_resize(ct_cast(positions, CT_F64), CT_NO_DIMS, CT_RESIZE_LINEAR, &o),
                    "[1,2,1]", 0.375, 1.625);
+    o.positions[0] = (const double[]){1.25, -INFINITY, 7};
+    EXPECT(ct_resize(ct_cast(positions, CT_F64), CT_DIMS(3), CT_RESIZE_LINEAR, &o), 1.25, 0, 2);
+    ct_resize(positions, CT_NO_DIMS, CT_RESIZE_NEAREST, &o);
+    expect_error(CT_ERROR_ARGUMENT, "a size");
 }
 
 TEST(linear_and_cubic_resizing_match_pytorch) {

@@ -16,7 +16,14 @@ typedef struct resized_axis {
 
 static double scale_of(const resized_axis *r) { return r->new_units / r->old_units; }
 
+static const double *given_positions(const resized_axis *r) {
+    return r->options->positions[r->axis - 1];
+}
+
 static double position(const resized_axis *r, double pixel) {
+    /* Held near enough for a filter to reach the image, which takes care of a NaN too. */
+    if (given_positions(r))
+        return fmax(-0.5, fmin(given_positions(r)[(int64_t)pixel], r->from - 0.5));
     switch ((ct_resize_grid)r->options->grid) {
     case CT_GRID_ALIGN_CORNERS: return r->to > 1 ? pixel * (r->from - 1) / (r->to - 1) : 0;
     case CT_GRID_ASYMMETRIC: return pixel * r->old_units / r->new_units;
@@ -35,9 +42,10 @@ static double rounded(double x, ct_rounding rounding) {
     }
 }
 
-/* How much of a distance in old pixels a linear or cubic filter sees. */
+/* How much of a distance in old pixels a linear or cubic filter sees. No scale that leaves a pixel
+ * is as small as the bound. */
 static double narrowing(const resized_axis *r) {
-    return r->options->antialias ? fmin(scale_of(r), 1) : 1;
+    return r->options->antialias ? fmax(0.25 / r->from, fmin(scale_of(r), 1)) : 1;
 }
 
 static double radius(const resized_axis *r) {
@@ -100,7 +108,7 @@ static ct_tensor weigh_taps(ct_tensor x, int axis, const shape *table, const int
 }
 
 static ct_tensor resize_axis(ct_tensor x, const resized_axis *r) {
-    if (r->from == r->to && r->new_units == r->old_units) return x;
+    if (r->from == r->to && r->new_units == r->old_units && !given_positions(r)) return x;
     ct_context *ct = x.context;
     shape table = {2, {tap_count(r), (int64_t)r->to}};
     size_t entries = (size_t)shape_count(&table);
@@ -125,14 +133,16 @@ static bool check_options(ct_resize_filter filter, const ct_resize_options *o, e
 /* Completes `r`, which has its axis and options. */
 static bool read_axis_size(resized_axis *r, const ir_type *image, const shape *sizes, error *e) {
     double scale = r->options->scales[r->axis - 1];
-    if (sizes->rank ? sizes->rank != image->shape.rank - 2 || scale != 0 : !(scale > 0))
+    bool scaled = scale != 0, sized = sizes->rank;
+    if ((given_positions(r) ? !sized : sized == scaled) || !(scale >= 0) ||
+        (sized && sizes->rank != image->shape.rank - 2))
         return fail(e, CT_ERROR_ARGUMENT,
                     "resize: %s needs either a size or a scale above 0 for each spatial axis",
                     type_name(image).text);
     r->from = (double)image->shape.dims[r->axis];
-    r->to = sizes->rank ? (double)sizes->dims[r->axis - 1] : floor(r->from * scale);
-    r->new_units = sizes->rank ? r->to : scale;
-    r->old_units = sizes->rank ? r->from : 1;
+    r->to = sized ? (double)sizes->dims[r->axis - 1] : floor(r->from * scale);
+    r->new_units = scaled ? scale : r->to;
+    r->old_units = scaled ? 1 : r->from;
     return (r->to >= 0 && r->to <= (r->from > 0 ? (double)MAX_ELEMENTS : 0)) ||
            fail(e, CT_ERROR_ARGUMENT, "resize: axis %d of %s cannot get the size %.15g", r->axis,
                 type_name(image).text, r->to);

@@ -81,12 +81,18 @@ typedef struct ct_resize_options {
     /* Leaves out what a filter would read past the border, which is otherwise the border's pixel.
      */
     bool exclude_outside;
+    /* In place of the grid: where each new pixel of an axis lies among the old ones. That axis
+     * needs its size, and may have a scale as well, for antialiasing. A position that is over half
+     * a pixel outside the image is moved in to that distance. */
+    const double *positions[3];
 } ct_resize_options;
 
 #define CT_RESIZE_DEFAULTS                                                                         \
     {                                                                                              \
         sizeof(ct_resize_options), {0, 0, 0}, CT_GRID_HALF_PIXEL, CT_ROUND_HALF_DOWN, -0.75,       \
-            false, false                                                                           \
+            false, false, {                                                                        \
+            NULL, NULL, NULL                                                                       \
+        }                                                                                          \
     }
 
 /* `sizes` has an entry for each spatial axis, or is CT_NO_DIMS if the options give scales. */
