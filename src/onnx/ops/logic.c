@@ -27,8 +27,6 @@ static void run_cast(onnx_call *c) {
         c->out[0] = converted(c->in[0], dtype_attribute(c, "to", CT_NO_DTYPE));
 }
 
-static ct_tensor cast_like(ct_tensor x, ct_tensor like) { return converted(x, ct_dtype_of(like)); }
-
 static void run_bit_cast(onnx_call *c) {
     if (!require_attribute(c, "to")) return;
     ct_dtype from = ct_dtype_of(c->in[0]), to = dtype_attribute(c, "to", CT_NO_DTYPE);

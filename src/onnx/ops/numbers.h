@@ -11,6 +11,10 @@ static inline ct_tensor converted(ct_tensor x, ct_dtype dtype) {
     return !x.context || ct_dtype_of(x) == dtype ? x : ct_cast(x, dtype);
 }
 
+static inline ct_tensor cast_like(ct_tensor x, ct_tensor like) {
+    return converted(x, ct_dtype_of(like));
+}
+
 static inline ct_dtype unhalved_dtype(ct_tensor x) {
     return ct_dtype_of(x) == CT_F16 || ct_dtype_of(x) == CT_BF16 ? CT_F32 : ct_dtype_of(x);
 }

@@ -77,6 +77,8 @@ extern const onnx_op onnx_create_ops[], onnx_find_ops[], onnx_gather_ops[], onnx
     onnx_sequence_ops[], onnx_slice_ops[], onnx_suppress_ops[];
 
 /* Images. */
+extern const onnx_op onnx_conv_ops[], onnx_pool_ops[], onnx_image_norm_ops[], onnx_resize_ops[],
+    onnx_sample_ops[], onnx_roi_ops[];
 
 /* Neural networks. */
 extern const onnx_op onnx_softmax_ops[];

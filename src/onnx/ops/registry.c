@@ -30,6 +30,12 @@ static const struct family {
     {"", onnx_suppress_ops},
 
     /* Images. */
+    {"", onnx_conv_ops},
+    {"", onnx_pool_ops},
+    {"", onnx_image_norm_ops},
+    {"", onnx_resize_ops},
+    {"", onnx_sample_ops},
+    {"", onnx_roi_ops},
 
     /* Neural networks. */
     {"", onnx_softmax_ops},
