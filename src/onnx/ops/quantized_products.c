@@ -1,12 +1,13 @@
 /* Products and convolutions of 8-bit integers. They run on the tuned kernels, in floats that are
  * wide enough for every sum to be exact. */
 #include "onnx/ops/quantize.h"
+#include "onnx/ops/window.h"
 
 #include <float.h>
 
-/* Where an operator has the elements, scale and zero point of one operand. */
 static const size_t NO_INPUT = SIZE_MAX;
 
+/* From the inputs at these places. */
 static quantized operand(const onnx_call *c, size_t elements, size_t scale, size_t zero_point) {
     ct_tensor x = c->in[elements];
     char type[128];
@@ -110,9 +111,48 @@ static void run_dynamic_matmul(onnx_call *c) {
     c->out[0] = as_floats(multiply(c, a, b), input(c, 4));
 }
 
+/* ---- Convolutions ---- */
+
+/* A vector for all channels or for each, with `axes` more of size 1 so that it broadcasts. */
+static ct_tensor per_channel(const onnx_call *c, ct_tensor p, ct_tensor weights, int64_t axes) {
+    if (!p.context || ct_count(p) == 1) return only_number(c, p);
+    is_vector_of(c, p, ct_dim(weights, 0), "a scale, zero point or bias of the weights");
+    for (int64_t i = 0; i < axes; i++) p = ct_unsqueeze(p, -1);
+    return p;
+}
+
+/* The zero points go first, so that padding stands for a real 0. */
+static ct_tensor convolved_sums(const onnx_call *c, quantized x, quantized w) {
+    x.zero_point = only_number(c, x.zero_point);
+    w.zero_point = per_channel(c, w.zero_point, w.elements, rank_of(w.elements) - 1);
+    int64_t filters = ct_dim(w.elements, 0);
+    ct_dtype dtype = exact_floats(filters ? ct_count(w.elements) / filters : 0);
+    return as_i32(convolve(c, steps_of(x, dtype), steps_of(w, dtype), CT_NONE));
+}
+
+static void run_conv_integer(onnx_call *c) {
+    quantized x = operand(c, 0, NO_INPUT, 2), w = operand(c, 1, NO_INPUT, 3);
+    c->out[0] = convolved_sums(c, x, w);
+}
+
+static void run_qlinear_conv(onnx_call *c) {
+    quantized x = operand(c, 0, 1, 2), w = operand(c, 3, 4, 5);
+    ct_tensor sums = convolved_sums(c, x, w);
+    int64_t spatial = rank_of(sums) - 2;
+    if (has_input(c, 8)) sums = ct_add(sums, per_channel(c, c->in[8], w.elements, spatial));
+    ct_tensor scale = ct_mul(only_number(c, x.scale), per_channel(c, w.scale, w.elements, spatial));
+    c->out[0] = requantized(c, sums, scale);
+}
+
+#define CONV_ATTRIBUTES WINDOW_ATTRIBUTES " auto_pad group"
+
 const onnx_op onnx_quantized_product_ops[] = {
     {"MatMulInteger", "QQcc", "", run_matmul_integer, .since = 10},
     {"QLinearMatMul", "QCCQCCCC", "", run_qlinear_matmul, .since = 10},
+    {"ConvInteger", "QQcc", CONV_ATTRIBUTES, run_conv_integer, .since = 10,
+     .limits = WINDOW_LIMITS},
+    {"QLinearConv", "QCCQCCCCq", CONV_ATTRIBUTES, run_qlinear_conv, .since = 10,
+     .limits = WINDOW_LIMITS},
     {0},
 };
 
