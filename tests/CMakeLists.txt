@@ -30,6 +30,7 @@ if(COTAN_IO)
   foreach(file ${io_tests})
     cotan_test(${file} cotan_io_objects test_support)
   endforeach()
+  target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
 # cotan_example_test(NAME OUTPUT COMMAND...): the command must print something that matches OUTPUT.
