@@ -24,8 +24,8 @@ typedef struct onnx_value {
     /* An initializer's message, or a Constant node's. A sparse one has only the second. */
     Onnx__Tensor *stored;
     Onnx__SparseTensor *sparse;
-    bool
-        repeats; /* An earlier value has the same message, from another call of a local function. */
+    /* Unless NULL, the earlier value with that message, from another call of a local function. */
+    const struct onnx_value *repeats;
     /* A kept tensor or parameter, which a run takes in place of computing the value. */
     ct_value held;
     bool transposed;     /* The value is the transpose of the matrix in `held`. */

@@ -79,35 +79,32 @@ static int by_message(const void *first, const void *second) {
     return a->index < b->index ? -1 : a->index > b->index;
 }
 
-/* For each value, by its index: the first that has the same message. The calls of a local function
- * share its constants. */
-static onnx_value **find_firsts(const onnx_model *m) {
-    size_t count = m->value_count;
-    onnx_value **firsts = (onnx_value **)ct_alloc(m->ct, 2 * count, sizeof *firsts);
-    if (!firsts || !count) return firsts;
-    onnx_value **sorted = firsts + count, *first = NULL;
-    memcpy((void *)sorted, (void *)m->values, count * sizeof *sorted);
+static void find_repeats(const onnx_model *m) {
+    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof *sorted);
+    if (!sorted) return;
+    size_t count = 0;
+    for (size_t i = 0; i < m->value_count; i++)
+        if (message_of(m->values[i])) sorted[count++] = m->values[i];
     qsort((void *)sorted, count, sizeof *sorted, by_message);
-    for (size_t i = 0; i < count; i++) {
-        if (!first || message_of(first) != message_of(sorted[i])) first = sorted[i];
-        firsts[sorted[i]->index] = first;
+    for (size_t first = 0, i = 1; i < count; i++) {
+        if (message_of(sorted[i]) == message_of(sorted[first]))
+            sorted[i]->repeats = sorted[first];
+        else
+            first = i;
     }
-    return firsts;
+    ct_free(m->ct, (void *)sorted);
 }
 
 bool onnx_load_tensors(onnx_model *m) {
-    onnx_value **firsts = find_firsts(m);
-    for (size_t i = 0; firsts && i < m->value_count && !ct_failed(m->ct); i++) {
-        onnx_value *v = m->values[i], *first = firsts[v->index];
-        if (!message_of(v)) continue;
-        v->repeats = v != first;
-        if (!v->repeats)
+    find_repeats(m);
+    for (size_t i = 0; i < m->value_count && !ct_failed(m->ct); i++) {
+        onnx_value *v = m->values[i];
+        if (v->repeats && v->repeats->refusal)
+            v->refusal = v->repeats->refusal;
+        else if (v->repeats)
+            v->held = ct_keep(v->repeats->held);
+        else if (message_of(v))
             load_value(m, v);
-        else if (first->refusal)
-            v->refusal = first->refusal;
-        else
-            v->held = ct_keep(first->held);
     }
-    ct_free(m->ct, (void *)firsts);
     return !ct_failed(m->ct) && onnx_visit_tensors(&m->proto->base, bring_inside, m);
 }

@@ -69,11 +69,15 @@ bool onnx_bad_tensor(const onnx_model *m, const Onnx__Tensor *t, const char *for
 
 bool onnx_measure(const onnx_model *m, const Onnx__Tensor *t, uint64_t *length) {
     int64_t size = (int64_t)ct_dtype_size(onnx_exact_dtype(t->data_type)), bytes = size;
-    for (size_t i = 0; i < t->n_dims; i++)
-        if (t->dims[i] < 0 || __builtin_mul_overflow(bytes, t->dims[i], &bytes))
+    bool is_empty = false;
+    /* The other axes of an empty tensor must be possible too. */
+    for (size_t i = 0; i < t->n_dims; i++) {
+        is_empty |= !t->dims[i];
+        if (t->dims[i] < 0 || (t->dims[i] && __builtin_mul_overflow(bytes, t->dims[i], &bytes)))
             return onnx_bad_tensor(m, t, "has the impossible size %" PRId64 " on axis %zu",
                                    t->dims[i], i);
-    *length = size ? (uint64_t)bytes : ANY_LENGTH;
+    }
+    *length = !size ? ANY_LENGTH : is_empty ? 0 : (uint64_t)bytes;
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* Which stored tensors are trainable. Each rule gives a reason to keep one fixed, or NULL. */
 #include "onnx/weights.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Additive masks hide scores with -10,000 or less, and no trained bias comes near that. */
@@ -114,26 +113,13 @@ static const char *why_impossible(const survey *s, const onnx_value *v) {
     return ct_dtype_of(v->held) == CT_BOOL ? "mask or condition" : "integers";
 }
 
-static int by_message(const void *a, const void *b) {
-    uintptr_t x = (uintptr_t)(*(onnx_value *const *)a)->stored;
-    uintptr_t y = (uintptr_t)(*(onnx_value *const *)b)->stored;
-    return (x > y) - (x < y);
-}
-
 /* Each call of a local function has values of its own, but the file has room for only one. */
 static void fix_shared_messages(const survey *s) {
     const onnx_model *m = s->model;
-    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof *sorted);
-    if (!sorted) return;
-    size_t count = 0;
     for (size_t i = 0; i < m->value_count; i++)
-        if (m->values[i]->stored) sorted[count++] = m->values[i];
-    qsort((void *)sorted, count, sizeof *sorted, by_message);
-    for (size_t i = 1; i < count; i++)
-        if (sorted[i - 1]->stored == sorted[i]->stored)
-            facts_of(s, sorted[i - 1])->fixed_because = facts_of(s, sorted[i])->fixed_because =
+        if (m->values[i]->repeats)
+            s->facts[i].fixed_because = facts_of(s, m->values[i]->repeats)->fixed_because =
                 "constant of a local function";
-    ct_free(m->ct, (void *)sorted);
 }
 
 static bool has_float_initializers(const onnx_model *m) {

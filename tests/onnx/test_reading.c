@@ -55,7 +55,7 @@ TEST(a_damaged_file_is_refused_with_its_cause) {
         {ONE_TENSOR("2:1 100000:0 100001:4"), "has the wrong type"},
         {ONE_TENSOR("9#1"), "\"w\" has no element type"},
         {ONE_TENSOR("1:-1 2:1"), "impossible size -1 on axis 0"},
-        {ONE_TENSOR("1:4294967296 1:4294967296 2:1"), "impossible size 4294967296 on axis 1"},
+        {ONE_TENSOR("1:0 1:4294967296 1:4294967296 2:1"), "impossible size 4294967296 on axis 2"},
         {ONE_TENSOR("1:2000000000 2:1 9#1"), "has 4 bytes, but its type and shape need 8000000000"},
         {ONE_TENSOR("1:2000000000 2:1 9#256"), "has 1024 bytes, but"},
         {ONE_TENSOR("1:2 2:7 4#2"), "has 0 bytes, but"},
@@ -244,6 +244,7 @@ TEST(a_changed_model_runs_or_is_refused) {
         write_bytes(c.bytes, c.size);
         ct_scope scope = ct_scope_open(cx);
         ct_function model = ct_load_onnx(cx, path, NULL);
+        if (ct_failed(cx)) assert_memory_equal(ct_error_message(cx), path, strlen(path));
         run_example(model);
         if (i < 3 || ct_error_code(cx) == CT_ERROR_INTERNAL) expect_ok(cx);
         ran += !ct_failed(cx);
