@@ -76,8 +76,8 @@ onnx_model *onnx_model_load(ct_context *ct, const char *path, const ct_onnx_opti
 
     ct_scope scope = ct_scope_open(ct);
     m->draws = ct_keep(ct_variable_new("onnx.draws", ct_scalar(ct, CT_I64, 0)));
-    bool ok = read_options(m, options) && onnx_parse(m) && onnx_link(m) && onnx_load_tensors(m) &&
-              onnx_find_weights(m);
+    bool ok = read_options(m, options) && onnx_parse(m) && onnx_part_merged(m) && onnx_link(m) &&
+              onnx_load_tensors(m) && onnx_find_weights(m);
     ct_scope_close(scope);
     if (ok && !ct_failed(ct)) return m;
     onnx_model_release(m);

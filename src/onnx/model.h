@@ -106,6 +106,8 @@ onnx_value *onnx_find(const onnx_model *m, const char *name);
 
 /* parse.c: sets `proto`, which onnx_free_message takes. */
 bool onnx_parse(onnx_model *m);
+/* weights_part.c: puts Identity nodes before equal weights that the exporter had merged. */
+bool onnx_part_merged(onnx_model *m);
 /* link.c: sets the graphs, nodes and values. */
 bool onnx_link(onnx_model *m);
 /* stored.c: gives each stored value its `held` tensor, or its `refusal`. */

@@ -4,6 +4,7 @@
 #define COTAN_ONNX_WEIGHTS_H
 
 #include "onnx/ops/operator.h"
+#include "onnx/torch_notes.h"
 
 /* What becomes of a value's elements, wherever operators move them. */
 enum {
@@ -44,6 +45,7 @@ typedef struct value_facts {
     const onnx_value *merged_with;
     /* The value whose parameter it shares. */
     const onnx_value *tied_to;
+    torch_origin origin;
     const char *fixed_because;
     bool trainable, quantized;
 } value_facts;
@@ -91,11 +93,10 @@ bool is_made_up(const char *name);
 /* Sets `trainable`, or `fixed_because`, for each stored or untied value. */
 void judge_weights(const survey *s);
 
-/* weights_ties.c */
-
-/* Sets `reader` and `merged_with`. An untied value gets its source's tensor. */
+/* weights_untie.c: sets `reader` and `merged_with`. An untied value gets its source's tensor. */
 void untie_merged(const survey *s);
-/* Sets `tied_to` and `transposed` among the trainable values. */
+
+/* weights_tie.c: sets `tied_to` and `transposed` among the trainable values. */
 void tie_copies(const survey *s);
 
 #endif

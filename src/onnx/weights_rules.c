@@ -13,7 +13,7 @@ typedef struct candidate {
 } candidate;
 
 bool is_made_up(const char *name) {
-    return ct_name_matches("onnx::*|_v_*|val_*", name) && !strchr(name, '.');
+    return ct_name_matches("onnx::*|_v_*|val_*", name) && !strpbrk(name, ".@");
 }
 
 static const char *by_role(const candidate *c) {
@@ -85,8 +85,10 @@ static const char *why_fixed(const survey *s, const onnx_value *v, bool has_init
     if (reason) return reason;
     if (is_scalar_constant(s, &c)) return "scalar constant";
     c.contents = contents_of(v->held);
-    if (is_made_constant(&c, has_initializers)) return is_mask(&c) ? "mask" : "constant";
-    return by_contents(&c);
+    reason = by_contents(&c);
+    if (reason) return reason;
+    if (facts_of(s, v)->origin.is_constant) return "no parameter in PyTorch";
+    return is_made_constant(&c, has_initializers) ? "constant" : NULL;
 }
 
 static bool holds_floats(const onnx_value *v) {
@@ -128,11 +130,28 @@ static bool has_float_initializers(const onnx_model *m) {
     return false;
 }
 
+static void find_origins(const survey *s) {
+    const Onnx__Graph *g = s->model->graph->proto;
+    torch_notes notes = read_torch_notes(s->model);
+    for (size_t i = 0; notes.count && i < g->n_value_info; i++) {
+        const onnx_value *v = onnx_find(s->model, g->value_info[i]->name);
+        if (v) facts_of(s, v)->origin = torch_origin_of(&notes, g->value_info[i]);
+    }
+    for (size_t i = 0; notes.count && i < s->model->value_count; i++) {
+        /* What onnx_part_merged has named has no notes, in this file or in one saved from it. */
+        const char *name = s->model->values[i]->name, *mark = strrchr(name, '@');
+        if (!mark && !s->facts[i].merged_with) continue;
+        const torch_tensor *meant = torch_tensor_named(&notes, mark ? mark + 1 : name);
+        s->facts[i].origin.is_constant = meant ? !meant->is_parameter : mark != NULL;
+    }
+}
+
 void judge_weights(const survey *s) {
     const onnx_model *m = s->model;
     const char *pattern = m->options.trainable;
     bool has_initializers = has_float_initializers(m), matched = false;
     fix_shared_messages(s);
+    find_origins(s);
     for (size_t i = 0; i < m->value_count && !ct_failed(m->ct); i++) {
         const onnx_value *v = m->values[i];
         value_facts *f = facts_of(s, v);

@@ -1,6 +1,5 @@
-/* Undoes two things that PyTorch's older exporter does to parameters. It stores equal ones once,
- * and gives the others their names through Identity nodes. And it computes the transpose that a
- * linear layer takes of its weight, so that one weight may be stored in both forms. */
+/* PyTorch's older exporter stores equal parameters once, and gives the others their names through
+ * Identity nodes. Each of those is a weight of its own. */
 #include "onnx/weights.h"
 
 #include <stdlib.h>
@@ -73,58 +72,4 @@ void untie_merged(const survey *s) {
         node->outputs[0]->held = ct_keep(node->inputs[0]->held);
     }
     ct_free(m->ct, (void *)own);
-}
-
-typedef struct matrix {
-    onnx_value *value;
-    uint64_t rows, columns; /* The hashes of its edges. */
-} matrix;
-
-/* The same for a matrix and its transpose. */
-static uint64_t key_of(const matrix *x) { return x->rows + x->columns; }
-
-/* Within a key, the one with the best claim to be the original is first. */
-static int by_key(const void *a, const void *b) {
-    const matrix *x = a, *y = b;
-    if (key_of(x) != key_of(y)) return key_of(x) < key_of(y) ? -1 : 1;
-    int order = is_made_up(x->value->name) - is_made_up(y->value->name);
-    return order ? order
-                 : (x->value->index > y->value->index) - (x->value->index < y->value->index);
-}
-
-/* Zeros, identities and symmetric matrices equal transposes by accident. */
-static bool describe_matrix(const survey *s, onnx_value *v, matrix *out) {
-    if (!facts_of(s, v)->trainable || !v->stored || ct_shape(v->held).count != 2 ||
-        contents_of(v->held).levels < 3)
-        return false;
-    if (strcmp(v->stored->doc_string, ONNX_UNTIED) == 0) return false;
-    *out = (matrix){v, hash_of_edges(v->held, 0), hash_of_edges(v->held, 1)};
-    return out->rows != out->columns;
-}
-
-static void tie_if_transposed(const survey *s, const matrix *original, const matrix *copy) {
-    if (copy->rows != original->columns) return;
-    ct_scope scope = ct_scope_open(s->model->ct);
-    if (same_elements(ct_swap_axes(original->value->held, 0, 1), copy->value->held)) {
-        facts_of(s, copy->value)->tied_to = original->value;
-        copy->value->transposed = true;
-    }
-    ct_scope_close(scope);
-}
-
-void tie_copies(const survey *s) {
-    const onnx_model *m = s->model;
-    matrix *matrices = ct_alloc(m->ct, m->value_count, sizeof *matrices);
-    if (!matrices) return;
-    size_t count = 0;
-    for (size_t i = 0; i < m->value_count; i++)
-        count += describe_matrix(s, m->values[i], &matrices[count]);
-    qsort(matrices, count, sizeof *matrices, by_key);
-    for (size_t first = 0, i = 1; i < count; i++) {
-        if (key_of(&matrices[i]) == key_of(&matrices[first]))
-            tie_if_transposed(s, &matrices[first], &matrices[i]);
-        else
-            first = i;
-    }
-    ct_free(m->ct, matrices);
 }
