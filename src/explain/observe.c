@@ -2,6 +2,8 @@
 #include "base/clock.h"
 #include "explain/report.h"
 #include "ir/syntax.h"
+#include "ops/neural.h"
+#include "passes/pass.h"
 #include "rewrite/rule.h"
 
 #include <string.h>
@@ -45,6 +47,26 @@ static int count_nodes(const ir_region *r) {
     return count;
 }
 
+/* NULL unless the operator is one that pass_recognize could have made. A softmax is left out, since
+ * it is mostly a part of another. */
+static const char *fused_name(const ir_node *node) {
+    static const op_def *const others[] = {&op_attention, &op_cross_entropy, &op_gelu,
+                                           &op_gelu_tanh, &op_silu,          NULL};
+    if (node->op == &op_normalize)
+        return ((const normalize_attrs *)node->attrs)->centred ? "layer_norm" : "rms_norm";
+    for (const op_def *const *op = others; *op; op++)
+        if (node->op == *op) return node->op->name;
+    return NULL;
+}
+
+static void count_fused(report *r, const ir_region *region) {
+    IR_EACH_NODE (node, region) {
+        const char *name = fused_name(node);
+        if (name) count_rule(&r->arena, &r->fused, name, 1);
+        for (int i = 0; i < node->regions.count; i++) count_fused(r, ir_region_of(node, i));
+    }
+}
+
 static const char *keep(report *r, const char *chars) {
     return failed(&r->arena.env->error) ? NULL : arena_copy(&r->arena, chars, strlen(chars) + 1, 1);
 }
@@ -72,6 +94,10 @@ static void observe(void *user, const pass *which, const ir_module *m, bool chan
         (stage){which ? which->name : "trace", o->last_done - seconds, seconds, .changed = changed};
     for (int i = 0; i < ir_body_count(m); i++) s->node_count += count_nodes(ir_body(m, i));
     collect_rules(o, s);
+    if (!which || which == &pass_recognize) {
+        r->fused = (list){0};
+        for (int i = 0; i < ir_body_count(m); i++) count_fused(r, ir_body(m, i));
+    }
     if (changed && o->keeps_ir) keep_ir(r, s, m);
     o->origin = seconds_now() - o->last_done;
 }

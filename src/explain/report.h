@@ -31,7 +31,8 @@ typedef struct report {
     compilation how;   /* Only its settings. */
 
     list stages;
-    list rules;               /* Of rule_count, over all stages. */
+    list rules; /* Of rule_count, over all stages. */
+    list fused; /* Of rule_count: the fused operators, whether written or recognised. */
     const char *traced_graph; /* As JSON. NULL if the IR is not wanted. */
     double seconds, plan_seconds;
 

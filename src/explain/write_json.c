@@ -1,8 +1,8 @@
 /* The report as JSON. The page draws itself from this too. */
 #include "explain/report.h"
 
-static void write_rules(json *j, const list *counts) {
-    json_open(j, "rules", '{');
+static void write_counts(json *j, const char *key, const list *counts) {
+    json_open(j, key, '{');
     for (int i = 0; i < counts->count; i++) {
         const rule_count *each = counts->items[i];
         json_add_number(j, each->name, (double)each->count);
@@ -45,7 +45,7 @@ static void write_stages(json *j, const report *r) {
         json_add_number(j, "ms", 1e3 * s->seconds);
         json_add_bool(j, "changed", s->changed);
         json_add_number(j, "nodes", s->node_count);
-        write_rules(j, &s->rules);
+        write_counts(j, "rules", &s->rules);
         if (s->ir) json_add_string(j, "ir", s->ir);
         json_close(j, '}');
     }
@@ -124,7 +124,8 @@ void write_json(text *out, const report *r) {
     figure figures[MAX_FIGURES];
     int count = report_figures(r, figures);
     for (int i = 0; i < count; i++) json_add_number(&j, figures[i].name, figures[i].value);
-    write_rules(&j, &r->rules);
+    write_counts(&j, "rules", &r->rules);
+    write_counts(&j, "fused_operators", &r->fused);
     write_steps(&j, "kernel_list", r, false);
     write_steps(&j, "controls", r, true);
     write_procedures(&j, r);

@@ -18,10 +18,10 @@ static void write_summary(text *out, const report *r) {
     }
 }
 
-static void write_rules(text *out, const report *r) {
-    text_add(out, "\nRules that fired%s\n", r->rules.count ? "" : ": none");
-    for (int i = 0; i < r->rules.count; i++) {
-        const rule_count *each = r->rules.items[i];
+static void write_counts(text *out, const char *heading, const list *counts) {
+    text_add(out, "\n%s%s\n", heading, counts->count ? "" : ": none");
+    for (int i = 0; i < counts->count; i++) {
+        const rule_count *each = counts->items[i];
         text_add(out, "  %8" PRId64 "  %s\n", each->count, each->name);
     }
 }
@@ -98,7 +98,8 @@ static void write_known_names(text *out) {
 
 void write_text(text *out, const report *r) {
     write_summary(out, r);
-    write_rules(out, r);
+    if (r->fused.count) write_counts(out, "Fused operators, written or recognised", &r->fused);
+    write_counts(out, "Rules that fired", &r->rules);
     write_stages(out, r);
     for (int i = 0; i < r->plan->procedures.count; i++) write_procedure(out, r, i);
     write_variables(out, r);

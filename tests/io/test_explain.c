@@ -18,6 +18,14 @@ TEST(it_shows_rules_and_what_a_kernel_has_fused) {
     assert_null(json_object_get(only, "ms"));
 }
 
+BODY(two_silus) { return ct_silu(ct_mul(in[0], ct_sigmoid(in[0]))); }
+
+TEST(it_counts_fused_operators_whether_written_or_recognised) {
+    json_t *j = explained(FUNCTION(1, two_silus), VALUES(ones(2, 3)));
+    expect_json(field(j, "rules"), "{\"silu\":1}");
+    expect_json(field(j, "fused_operators"), "{\"silu\":2}");
+}
+
 TEST(it_keeps_the_ir_of_the_passes_that_change_it) {
     json_t *j = explained(FUNCTION(1, chain), VALUES(ones(2, 3))), *each;
     assert_true(json_is_false(field(j, "compiled")));
