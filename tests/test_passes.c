@@ -109,6 +109,31 @@ TEST(a_product_that_is_only_transposed_swaps_its_operands) {
                      "  %u: f32[3,4] = transpose(%q, order=[1,0])  return %t, %q, %u }");
 }
 
+TEST(matrices_are_transposed_without_being_flattened) {
+    expect_optimized("main(%x: f32[2,3,4,5]) { %f: f32[6,4,5] = reshape(%x, shape=[6,4,5])"
+                     "  %t: f32[6,5,4] = transpose(%f, order=[0,2,1])"
+                     "  %y: f32[2,3,5,4] = reshape(%t, shape=[2,3,5,4])  return %y }",
+                     "main(%x: f32[2,3,4,5]) {"
+                     "  %y: f32[2,3,5,4] = transpose(%x, order=[0,1,3,2])  return %y }");
+    const char *others = "main(%x: f32[2,3,4,5]) { %f: f32[6,5,4] = reshape(%x, shape=[6,5,4])"
+                         "  %t: f32[6,4,5] = transpose(%f, order=[0,2,1])"
+                         "  %y: f32[2,3,5,4] = reshape(%t, shape=[2,3,5,4])  return %y }";
+    expect_optimized(others, others);
+}
+
+#define HEADS_OF(range)                                                                            \
+    "main(%x: f32[5,18]) { %c: f32[5,6] = slice(%x, axis=1, " range ")"                            \
+    "  %r: f32[5,2,3] = reshape(%c, shape=[5,2,3])"                                                \
+    "  %y: f32[2,5,3] = transpose(%r, order=[1,0,2])  return %y }"
+
+TEST(heads_are_split_before_a_slice_of_whole_ones) {
+    expect_optimized(HEADS_OF("start=6, stop=12"),
+                     "main(%x: f32[5,18]) { %r: f32[5,6,3] = reshape(%x, shape=[5,6,3])"
+                     "  %c: f32[5,2,3] = slice(%r, axis=1, start=2, stop=4)"
+                     "  %y: f32[2,5,3] = transpose(%c, order=[1,0,2])  return %y }");
+    expect_optimized(HEADS_OF("start=4, stop=10"), HEADS_OF("start=4, stop=10"));
+}
+
 TEST(variables_are_read_once_and_assigned_last) {
     expect_pass(&pass_promote_variables,
                 "main(%t0: token, %v: var f32[], %w: var f32[]) {"
@@ -364,6 +389,8 @@ int main(void) {
         CASE(broadcasts_sink_and_views_merge),
         CASE(constant_indices_are_a_slice_only_if_they_count_up_within_the_axis),
         CASE(a_product_that_is_only_transposed_swaps_its_operands),
+        CASE(matrices_are_transposed_without_being_flattened),
+        CASE(heads_are_split_before_a_slice_of_whole_ones),
         CASE(variables_are_read_once_and_assigned_last),
         CASE(a_gradient_expands_to_its_rules),
         CASE(an_operator_with_no_rule_is_an_error_only_where_a_gradient_flows),

@@ -81,7 +81,15 @@ static bool is_causal_attention(const match *m) {
     return is_attention(m) && find_diagonal(m, &(int64_t){0});
 }
 
+/* A swap goes under a scale, where it meets the transpose that the keys mostly have. */
 static ir_value *swap_last_axes(const match *m, ir_value *x) {
+    const ir_node *scaled = ir_made_by(x, &op_mul);
+    for (int i = 0; scaled && i < 2; i++) {
+        ir_value *turned = scaled->inputs[i], *scale = scaled->inputs[1 - i];
+        if (ir_made_by(turned, &op_transpose) && type_count(&scale->type) == 1 &&
+            type_equal(&turned->type, &x->type))
+            return ir_emit2(m->at, &op_mul, swap_last_axes(m, turned), scale);
+    }
     transpose_attrs attrs = {{x->type.shape.rank, {0}}};
     int last = attrs.order.rank - 1;
     for (int i = 0; i <= last; i++) attrs.order.dims[i] = i < last - 1 ? i : 2 * last - 1 - i;

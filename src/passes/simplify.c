@@ -128,6 +128,48 @@ static ir_value *take_as_slice(match *m) {
     return ir_emit(m->at, &op_reshape, &part, &(shape_attrs){m->root->outputs[0]->type.shape});
 }
 
+/* Exporters flatten a stack of matrices to transpose them, which hides that from the rules above.
+ */
+static ir_value *transpose_in_place(match *m) {
+    ir_value *x = bound(m, "x");
+    const ir_node *t = bound_node(m, "t");
+    const shape *from = &x->type.shape, *flat = &t->inputs[0]->type.shape;
+    int last = from->rank - 1, rank = flat->rank;
+    if (last < 1 || !keeps_axes(t, rank - 2) || keeps_axes(t, rank) ||
+        flat->dims[rank - 1] != from->dims[last] || flat->dims[rank - 2] != from->dims[last - 1])
+        return NULL;
+    transpose_attrs swap = {{from->rank, {0}}};
+    shape to = *from;
+    for (int i = 0; i <= last; i++) {
+        swap.order.dims[i] = i < last - 1 ? i : 2 * last - 1 - i;
+        to.dims[i] = from->dims[swap.order.dims[i]];
+    }
+    if (!shape_equal(&to, &m->root->outputs[0]->type.shape)) return NULL;
+    return ir_emit(m->at, &op_transpose, &x, &swap);
+}
+
+/* A loop fuses a slice with a transpose, but not across a reshape. So attention's heads are split
+ * before its queries, keys and values are cut apart, and each is copied once. */
+static ir_value *reshape_before_slice(match *m) {
+    ir_value *x = bound(m, "x");
+    slice_attrs cut = *(const slice_attrs *)bound_node(m, "cut")->attrs;
+    const shape *whole = &x->type.shape;
+    shape_attrs split = {bound(m, "split")->type.shape};
+    shape *s = &split.shape;
+    if (cut.axis != whole->rank - 1 || s->rank <= whole->rank ||
+        !type_count(&bound(m, "cut")->type))
+        return NULL;
+    for (int i = 0; i < cut.axis; i++)
+        if (s->dims[i] != whole->dims[i]) return NULL;
+    int64_t depth = (cut.stop - cut.start) / s->dims[cut.axis];
+    if (cut.start % depth || whole->dims[cut.axis] % depth) return NULL;
+    s->dims[cut.axis] = whole->dims[cut.axis] / depth;
+    x = ir_emit(m->at, &op_reshape, &x, &split);
+    x = ir_emit(m->at, &op_slice, &x,
+                &(slice_attrs){cut.axis, cut.start / depth, cut.stop / depth});
+    return ir_emit(m->at, &op_transpose, &x, m->root->attrs);
+}
+
 static const rule view_rules[] = {
     {"same-dtype", "(cast x)", "x", .guard = keeps_type},
     {"half-round-trip", "(cast wide:(cast x))", "x", .guard = is_half_round_trip},
@@ -143,6 +185,9 @@ static const rule view_rules[] = {
     {"merge-transposes", "(transpose inner:(transpose x))", .build = merge_transposes},
     {"transpose-into-matmul", "(| (matmul t:(transpose x) b) (matmul a t:(transpose x)))",
      .build = transpose_into_matmul},
+    {"flattened-transpose", "(reshape t:(transpose (reshape x)))", .build = transpose_in_place},
+    {"reshape-before-slice", "(transpose split:(reshape cut:(slice x)))",
+     .build = reshape_before_slice},
     {0},
 };
 
