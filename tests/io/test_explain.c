@@ -172,6 +172,7 @@ TEST(bad_requests_are_errors) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(it_shows_rules_and_what_a_kernel_has_fused),
+        CASE(it_counts_fused_operators_whether_written_or_recognised),
         CASE(it_keeps_the_ir_of_the_passes_that_change_it),
         CASE(every_name_that_it_lists_can_be_switched_off),
         CASE(it_takes_the_functions_own_options_but_dumps_nothing),
