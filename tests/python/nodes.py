@@ -8,8 +8,10 @@ import support
 def model_of(nodes, inputs, opset):
     """A node is "Add(a, b)", or else names its outputs: "v, i = TopK(x, k)".
 
-    Each output is the model's. Where the test gives it no name, it is named for its node.
+    Each output is the model's. Where the test gives it no name, it is named for its node. Nodes
+    that all name their outputs may be one text, and not a list.
     """
+    nodes = [nodes] if isinstance(nodes, str) else nodes
     body = "\n".join(
         node if "=" in node.split("<")[0] else f"y{i} = {node}" for i, node in enumerate(nodes)
     )
@@ -21,12 +23,16 @@ def model_of(nodes, inputs, opset):
     for i, node in enumerate(graph.node):
         if node.output == [f"y{i}"]:
             node.output[0] = "_".join([node.op_type, *node.input, str(i)])
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output)
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name)
     return proto
 
 
 def check_nodes(nodes, inputs, opset=18, **how):
     return support.check(model_of(nodes, inputs, opset), inputs, **how)
+
+
+def run_nodes(nodes, inputs, *flags, opset=18):
+    return support.run(model_of(nodes, inputs, opset), inputs, *flags)
 
 
 def expect_nodes(expected, inputs, opset=18, **how):
@@ -37,6 +43,18 @@ def expect_nodes(expected, inputs, opset=18, **how):
 
 def refuse_node(node, inputs, phrase, opset=18):
     support.refused(model_of([node], inputs, opset), inputs, phrase)
+
+
+def randoms(dtype=np.float32, **shapes):
+    """A different array of normal numbers for each name."""
+    return {
+        name: support.random(*shape, seed=seed, dtype=dtype)
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+
+
+def arrays(dtype, **lists):
+    return {name: np.array(values, dtype) for name, values in lists.items()}
 
 
 def integers(dtype, *shape, seed=0):

@@ -47,6 +47,9 @@ static void hide_padding(const onnx_call *c, attention *a, ct_tensor mask) {
 static ct_tensor attend_fused(const onnx_call *c, attention *a, ct_tensor mask, ct_tensor bias) {
     a->scale = scale_for_depth(c, ct_dim(a->q, DEPTH_AXIS));
     a->causal = int_attribute(c, "unidirectional", 0) && ct_dim(a->q, TOKEN_AXIS) > 1;
+    /* The schema leaves this open, and ONNX Runtime lets the last query see all the surplus. */
+    if (a->causal && ct_dim(a->k, TOKEN_AXIS) > a->past + ct_dim(a->q, TOKEN_AXIS))
+        unsupported(c, "unidirectional is not implemented for more new keys than queries");
     if (mask.context) hide_padding(c, a, mask);
     join_mask(a, bias);
     return merge_heads(attend(a));
@@ -141,6 +144,8 @@ const onnx_op onnx_microsoft_attention_ops[] = {
      "rotary_embedding_dim scale unidirectional",
      .run = projected_attention, .limits = "No do_rotary or past_present_share_buffer"},
     {"MultiHeadAttention", "Xxxwmmxxss", "mask_filter_value num_heads scale unidirectional",
-     .run = multi_head_attention, .limits = "No past_sequence_length or cache_indirection"},
+     .run = multi_head_attention,
+     .limits = "No past_sequence_length or cache_indirection, nor unidirectional with more new "
+               "keys than queries"},
     {0},
 };

@@ -48,7 +48,7 @@ static attention read_heads(const onnx_call *c) {
 typedef struct layout {
     bool is_prompt; /* Nothing is cached yet, and the new tokens may end in padding. */
     int64_t capacity;
-    ct_tensor first_new, end;
+    ct_tensor first_new, last;
 } layout;
 
 static layout layout_of(const onnx_call *c, const attention *a) {
@@ -61,22 +61,26 @@ static layout layout_of(const onnx_call *c, const attention *a) {
                 " in the cache",
                 total, tokens, cached);
     layout l = {.is_prompt = total == tokens, .capacity = total > cached ? total : cached};
-    l.end = ct_shift(per_sample(c, a, input(c, LAST_KEYS), "seqlens_k"), 1);
-    l.first_new = l.is_prompt ? ct_zeros_like(l.end) : ct_shift(l.end, (double)-tokens);
+    l.last = per_sample(c, a, input(c, LAST_KEYS), "seqlens_k");
+    l.first_new = l.is_prompt ? ct_zeros_like(l.last) : ct_shift(l.last, (double)(1 - tokens));
     return l;
 }
 
-/* [batch, tokens] */
-static ct_tensor new_positions(const attention *a, const layout *l) {
-    return ct_reshape(ct_add(l->first_new, query_numbers(a)),
-                      CT_DIMS(ct_dim(a->q, BATCH_AXIS), ct_dim(a->q, TOKEN_AXIS)));
+/* [batch or 1, tokens]. Of a prompt's position_ids, only the very first counts. */
+static ct_tensor new_positions(const onnx_call *c, const attention *a, const layout *l) {
+    ct_tensor first = l->first_new;
+    if (has_input(c, POSITIONS)) {
+        if (!l->is_prompt) return input(c, POSITIONS);
+        first = converted(ct_slice(ct_reshape(input(c, POSITIONS), CT_DIMS(-1)), 0, 0, 1), CT_I64);
+    }
+    return ct_reshape(ct_add(first, query_numbers(a)),
+                      CT_DIMS(ct_count(first), ct_dim(a->q, TOKEN_AXIS)));
 }
 
 static void rotate(const onnx_call *c, attention *a, const layout *l) {
     if (!has_input(c, COS) || !has_input(c, SIN))
         invalid(c, "do_rotary needs cos_cache and sin_cache");
-    ct_tensor positions = has_input(c, POSITIONS) ? input(c, POSITIONS) : new_positions(a, l);
-    rotation r = rotation_at(c, input(c, COS), input(c, SIN), positions,
+    rotation r = rotation_at(c, input(c, COS), input(c, SIN), new_positions(c, a, l),
                              int_attribute(c, "rotary_interleaved", 0));
     a->q = rotate_heads(c, a->q, HEAD_AXIS, &r);
     a->k = rotate_heads(c, a->k, HEAD_AXIS, &r);
@@ -97,12 +101,13 @@ static ct_tensor compacted(ct_tensor joined, int64_t cached, const layout *l) {
 }
 
 static void hide_keys(const onnx_call *c, attention *a, const layout *l) {
-    ct_tensor keys = key_numbers(a), own = ct_add(l->first_new, query_numbers(a));
-    join_mask(a, ct_less(keys, l->end));
-    if (int_attribute(c, "causal", 1)) join_mask(a, ct_less_equal(keys, own));
+    ct_tensor keys = key_numbers(a), newest = l->last;
+    if (int_attribute(c, "causal", 1))
+        newest = ct_minimum(newest, ct_add(l->first_new, query_numbers(a)));
+    join_mask(a, ct_less_equal(keys, newest));
     int64_t window = int_attribute(c, "local_window_size", -1);
     if (window >= 0 && window < l->capacity)
-        join_mask(a, ct_greater(keys, ct_shift(own, (double)-window)));
+        join_mask(a, ct_greater(keys, ct_shift(newest, (double)-window)));
     ct_tensor bias = input(c, SCORE_BIAS);
     if (bias.context && has_rank(c, bias, 4, "attention_bias"))
         join_mask(a, ct_pad(bias, -1, 0, l->capacity - ct_dim(bias, -1)));

@@ -58,6 +58,15 @@ static void read_tokens(const onnx_call *c, int64_t key_heads, ct_tensor *parts)
     parts[RATE_NUMBER] = by_token(c, RATE, rates, 1, "beta");
 }
 
+/* The pair of the last state and every token's output. */
+static ct_value over_tokens(ct_tensor state, const ct_tensor *parts) {
+    ct_context *ct = state.context;
+    /* With an empty state, there may be any number of tokens. */
+    if (!ct_count(state)) return ct_pair(state, ct_matmul(parts[QUERY_ROWS], state));
+    return ct_scan(ct_function_new(ct, 2, step, NULL, NULL), state,
+                   ct_tuple(ct, parts, TOKEN_PARTS), NULL);
+}
+
 static void linear_attention(onnx_call *c) {
     ct_tensor parts[TOKEN_PARTS] = {0}, query = input(c, QUERY), past = input(c, PAST_STATE);
     int64_t key_heads = head_count(c, "kv_num_heads");
@@ -69,8 +78,7 @@ static void linear_attention(onnx_call *c) {
 
     ct_dtype wide = unhalved_dtype(query);
     ct_tensor state = past.context ? converted(past, wide) : ct_full(c->ct, wide, shape, 0);
-    ct_function body = ct_function_new(c->ct, 2, step, NULL, NULL);
-    ct_value both = ct_scan(body, state, ct_tuple(c->ct, parts, TOKEN_PARTS), NULL);
+    ct_value both = over_tokens(state, parts);
     ct_tensor y = ct_scale(ct_swap_axes(ct_at(both, 1), 0, 1), scale_for_depth(c, depth));
     y = ct_reshape(y, CT_DIMS(batch, ct_dim(y, 1), key_heads * ct_dim(y, 3) * ct_dim(y, 4)));
     c->out[0] = converted(y, ct_dtype_of(query));

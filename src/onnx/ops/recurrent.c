@@ -110,11 +110,13 @@ static ct_value run_direction(const layer *l, int64_t direction) {
         state[i] = l->first[i].context
                        ? part_for(l->first[i], direction)
                        : ct_full(c->ct, ct_dtype_of(l->x), CT_DIMS(ct_dim(l->x, 1), l->hidden), 0);
+    ct_value first = ct_tuple(c->ct, state, l->cell->states);
+    /* With no samples, there may be any number of steps. */
+    if (!ct_count(from_input)) return ct_pair(first, ct_slice(from_input, -1, 0, l->hidden));
     ct_scan_options order = CT_SCAN_DEFAULTS;
     order.reverse = direction == 1 || l->direction == REVERSE;
-    return ct_scan(ct_function_new(c->ct, 2, cell_step, &s, NULL),
-                   ct_tuple(c->ct, state, l->cell->states), ct_pair(from_input, l->running),
-                   &order);
+    return ct_scan(ct_function_new(c->ct, 2, cell_step, &s, NULL), first,
+                   ct_pair(from_input, l->running), &order);
 }
 
 /* An output, from each direction's part, [..., batch, hidden]. It is 0 where `valid` is false. */
