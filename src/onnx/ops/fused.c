@@ -54,9 +54,7 @@ static void fused_conv(onnx_call *c) {
     size_t count = given ? given->proto->n_floats : 0;
     if (count > 0) f.alpha = given->proto->floats[0];
     if (count > 1) f.beta = given->proto->floats[1];
-    /* The channels go last, where the convolution has them, so that the two fuse. */
-    int64_t last = rank_of(c->out[0]) - 1;
-    c->out[0] = move_axis(activated(move_axis(c->out[0], 1, last), &f), last, 1);
+    c->out[0] = activated(c->out[0], &f);
 }
 
 const onnx_op onnx_microsoft_fused_ops[] = {
