@@ -8,8 +8,8 @@
 
 #define INPUTS_OPTION(is_required)                                                                 \
     {                                                                                              \
-        .name = "inputs", .kind = OPTION_READ, .placeholder = "FILE.npz", .required = is_required, \
-        .help = "The inputs, under the model's names for them"                                     \
+        .name = "inputs", .kind = OPTION_READ, .placeholder = "FILE.npz",                          \
+        .required = (is_required), .help = "The inputs, under the model's names for them"          \
     }
 #define SIZE_OPTION                                                                                \
     {                                                                                              \
