@@ -22,12 +22,16 @@ static const char *by_position(const job *j, const char *word) {
     return named ? first->axis_names[axis] : word;
 }
 
-/* A word may be only the start of a name, as batch is of batch_size. */
+/* The shortest name that starts with the word: "past" means "past_length" and not the mask's
+ * "past_length + 1". */
 static const char *whole_name(const job *j, const entries *axes, const char *word) {
-    if (has_name(axes, word)) return word;
-    for (size_t i = 0; i < axes->count; i++)
-        if (strncmp(axes->names[i], word, strlen(word)) == 0) return axes->names[i];
-    return by_position(j, word);
+    const char *best = NULL;
+    for (size_t i = 0; i < axes->count; i++) {
+        const char *name = axes->names[i];
+        if (strncmp(name, word, strlen(word)) == 0 && (!best || strlen(name) < strlen(best)))
+            best = name;
+    }
+    return best ? best : by_position(j, word);
 }
 
 ct_value chosen_sizes(job *j) {

@@ -212,7 +212,7 @@ def check_gradients(graph, inputs, wrt=None, outputs=None, **building):
     """Checks the gradient of all float outputs at once, each element with a random weight.
 
     In f64 it must match central differences, so keep the inputs away from kinks and ties. The tape
-    and the model's own types must then match that. `wrt` names inputs or initializers, by default
+    and the model's own types must then match that. `wrt` names inputs or weights, by default
     all inputs of floats.
     """
     proto = model(graph, **building)
@@ -231,9 +231,8 @@ def check_gradients(graph, inputs, wrt=None, outputs=None, **building):
     exact = grad(proto, inputs, *F64, **asked)
 
     arrays = _flat(inputs)
-    for each in proto.graph.initializer:
-        if each.name in exact:
-            arrays.setdefault(each.name, onnx.numpy_helper.to_array(each))
+    if weights := sorted(exact.keys() - arrays.keys()):
+        arrays |= run(proto, inputs, "--outputs", ",".join(weights))
     try:
         _assert_slope(proto, arrays, cotangents, exact, seed=200)
     except AssertionError:

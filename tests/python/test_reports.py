@@ -155,7 +155,7 @@ def test_wrong_sizes(report, command):
         ("--size sequence=5,past=7", ["i64[1,5]", "i64[1,12]", "f32[1,2,7,4]"]),
     ],
 )
-@pytest.mark.parametrize("mask_axis", ["total", "sequence", "?"])
+@pytest.mark.parametrize("mask_axis", ["past_length_and_more", "sequence", "?"])
 def test_made_up_inputs_of_a_decoder_agree(report, sizes, expected, mask_axis):
     graph = f"""(int64[batch,sequence] ids, int64[batch,{mask_axis}] attention_mask,
         float[batch,2,past_length,4] past_key_0) => (int64[batch,sequence] y) {{ y = Neg(ids) }}"""
