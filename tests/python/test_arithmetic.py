@@ -105,8 +105,9 @@ def test_reductions_over_no_axes_and_repeated_ones():
     expected = {f"Reduce{k}<noop_with_empty_axes = 1>(p, none)": y for k, y in unreduced.items()}
     expected["ReduceSum(p, none)"] = p.sum(keepdims=True)
     expected["ReduceSum(p, twice)"] = p.sum(1, keepdims=True)
-    expected["ReduceMax(scalar)"] = f32(2)
-    expect_nodes(expected, {"p": p, "none": i64([]), "twice": i64([1, -1]), "scalar": f32(2)})
+    expected["ReduceMax(scalar, last)"] = f32(2)
+    axes = {"none": i64([]), "twice": i64([1, -1]), "last": i64([-1])}
+    expect_nodes(expected, {"p": p, "scalar": f32(2)} | axes)
 
 
 def test_reductions_of_nothing():

@@ -10,10 +10,10 @@ static void reduce(onnx_call *c, reducer how) {
     ct_tensor x = c->in[0];
     ct_dims listed = moved_ints(c, "axes", 1);
     bool reduces_all = !listed.count && !int_attribute(c, "noop_with_empty_axes", 0);
-    /* An axis may be listed twice. */
+    /* As in ONNX Runtime, an axis may be listed twice, and a scalar has an axis 0. */
     bool is_listed[ONNX_MAX_RANK] = {0};
     for (int64_t i = 0; i < listed.count; i++)
-        is_listed[checked_axis(c, listed.values[i], rank_of(x))] = true;
+        is_listed[checked_axis(c, listed.values[i], rank_of(x) ? rank_of(x) : 1)] = true;
     int64_t axes[ONNX_MAX_RANK], count = 0;
     for (int64_t i = 0; i < rank_of(x); i++)
         if (reduces_all || is_listed[i]) axes[count++] = i;
@@ -143,7 +143,7 @@ static void run_cum_prod(onnx_call *c) {
 const onnx_op onnx_reduce_ops[] = {
     {"ReduceSum", REDUCTION, .run = run_sum},
     {"ReduceProd", REDUCTION, .run = run_prod},
-    {"ReduceMean", REDUCTION, .run = run_mean},
+    {"ReduceMean", REDUCTION, run_mean, .limits = "The mean of no floats is NaN"},
     {"ReduceMax", REDUCTION, .run = run_max},
     {"ReduceMin", REDUCTION, .run = run_min},
     {"ReduceL1", REDUCTION, .run = run_l1},
