@@ -19,28 +19,22 @@ static ct_tensor load_tensor(const char *folder, const char *kind, size_t index)
     return x;
 }
 
-/* The inverse transforms store 1.9e-7 where the answer is 0, so an exact result misses 1e-7. */
-static double absolute_tolerance(const char *folder) {
-    return strstr(folder, "/test_dft_inverse") ? 1e-6 : 1e-7;
-}
-
-/* The tolerances are otherwise those of ONNX's own runner. */
-static ct_tensor agreement(ct_tensor got, ct_tensor expected, double absolute) {
+/* The tolerances are those of ONNX's own runner. */
+static ct_tensor agreement(ct_tensor got, ct_tensor expected) {
     if (!holds_floats(expected)) return ct_equal(got, expected);
     double relative = ct_dtype_of(expected) == CT_BF16 ? 0x1p-6 : 1e-3;
     ct_tensor a = ct_cast(got, CT_F64), b = ct_cast(expected, CT_F64);
-    ct_tensor bound = ct_shift(ct_scale(ct_abs(finite_part(b)), relative), absolute);
+    ct_tensor bound = ct_shift(ct_scale(ct_abs(finite_part(b)), relative), 1e-7);
     return ct_or(ct_or(ct_less_equal(ct_abs(ct_sub(a, b)), bound), ct_equal(a, b)),
                  ct_and(ct_is_nan(a), ct_is_nan(b)));
 }
 
-static void compare(ct_tensor got, ct_tensor expected, double absolute, const char *name,
-                    const char *mode) {
+static void compare(ct_tensor got, ct_tensor expected, const char *name, const char *mode) {
     char a[128], b[128];
     if (strcmp(ct_type_text(got, a, sizeof a), ct_type_text(expected, b, sizeof b)) != 0)
         ct_fail(cx, CT_ERROR_INTERNAL, "%s, %s is %s and not %s", mode, name, a, b);
     ct_tensor agrees =
-        ct_reshape(ct_cast(agreement(got, expected, absolute), CT_I32), CT_DIMS(ct_count(got)));
+        ct_reshape(ct_cast(agreement(got, expected), CT_I32), CT_DIMS(ct_count(got)));
     if (!ct_count(got) || ct_item(ct_min(agrees, CT_ALL_AXES, false)) != 0) return;
     ct_tensor first = ct_argmin(agrees, 0, false);
     ct_fail(cx, CT_ERROR_INTERNAL, "%s, element %.0f of %s is %.9g and not %.9g", mode,
@@ -53,14 +47,19 @@ static ct_value check_outputs(const char *folder, ct_function model, const point
     ct_value outputs = ct_call1(model, tuple_at(p));
     const ct_onnx_port *port;
     for (size_t i = 0; (port = ct_onnx_output(model, i)); i++)
-        compare(ct_get(outputs, port->name), load_tensor(folder, "output", i),
-                absolute_tolerance(folder), port->name, mode);
+        compare(ct_get(outputs, port->name), load_tensor(folder, "output", i), port->name, mode);
     return outputs;
 }
 
 typedef struct tally {
-    int passed, differentiated, refused, wrong;
+    int passed, differentiated, refused, wrong, left_out;
 } tally;
+
+/* These two store 1.9e-7 where the answer is 0, so an exact result misses their tolerance. They do
+ * not count as passed. tests/python/test_signals.py checks the inverse transform against NumPy. */
+static bool is_stored_wrongly(const char *name) {
+    return strcmp(name, "test_dft_inverse") == 0 || strcmp(name, "test_dft_inverse_opset19") == 0;
+}
 
 static void run_case(const char *root, const char *name, tally *t) {
     char folder[LONGEST_PATH], path[2 * LONGEST_PATH];
@@ -112,13 +111,17 @@ TEST(each_case_passes_or_is_refused) {
     tally t = {0};
     for (int i = 0; i < count; i++) {
         ct_scope scope = ct_scope_open(cx);
-        run_case(root, cases[i]->d_name, &t);
+        if (is_stored_wrongly(cases[i]->d_name))
+            t.left_out++;
+        else
+            run_case(root, cases[i]->d_name, &t);
         ct_scope_close(scope);
         free(cases[i]);
     }
     free(cases);
-    print_message("%d cases: %d passed, %d of them with gradients; %d refused, %d wrong\n", count,
-                  t.passed, t.differentiated, t.refused, t.wrong);
+    print_message(
+        "%d cases: %d passed, %d of them with gradients; %d refused, %d wrong, %d left out\n",
+        count, t.passed, t.differentiated, t.refused, t.wrong, t.left_out);
     assert_int_equal(t.wrong, 0);
     assert_true(t.passed * 10 >= count * 9);
 }
