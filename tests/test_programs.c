@@ -94,6 +94,43 @@ static ct_tensor rearrangement(builder *b, ct_tensor x) {
     }
 }
 
+/* One step that a transpose can be moved through. It keeps the shape. */
+static ct_tensor movable_step(builder *b, ct_tensor x) {
+    shape s = shape_of(x);
+    int axis = pick(b, s.rank);
+    int64_t size = s.dims[axis];
+    ct_tensor twice[] = {x, ct_sin(x)};
+    switch (pick(b, 8)) {
+    case 0: return ct_add(x, ct_mean(x, CT_DIMS(axis), true));
+    case 1: return ct_softmax(x, axis);
+    case 2: return ct_slice_step(ct_concat(twice, 2, axis), axis, 0, 2 * size, 2);
+    case 3: return ct_slice(ct_pad_border(x, axis, 2, 0, CT_BORDER_REFLECT), axis, 0, size);
+    case 4: return ct_reshape(ct_tanh(ct_unsqueeze(x, axis)), dims_of(&s));
+    case 5:
+        return ct_reshape(ct_tanh(ct_reshape(x, CT_DIMS(shape_product(&s, 0, axis), -1))),
+                          dims_of(&s));
+    default: return elementwise(b, x);
+    }
+}
+
+/* Work in a random order of axes. What it makes on the way is there for later readers too. */
+static ct_tensor between_transposes(builder *b, ct_tensor x) {
+    shape order = shape_of(x), back = order;
+    if (!order.rank) return x;
+    for (int i = 0; i < order.rank; i++) {
+        int other = pick(b, i + 1);
+        order.dims[i] = order.dims[other];
+        order.dims[other] = i;
+    }
+    for (int i = 0; i < order.rank; i++) back.dims[order.dims[i]] = i;
+    x = ct_transpose(x, dims_of(&order));
+    for (int steps = 1 + pick(b, 3); steps; steps--) {
+        if (!pick(b, 3)) b->values[INPUTS + pick(b, b->count - INPUTS + 1)] = x;
+        x = movable_step(b, x);
+    }
+    return ct_transpose(x, dims_of(&back));
+}
+
 static ct_tensor product(builder *b, ct_tensor x) {
     if (shape_of(x).rank != 2 || ct_dim(x, 0) > 100) return x;
     ct_tensor other = ct_div(ct_tanh(x), ct_scalar_like(x, (double)ct_dim(x, 1)));
@@ -114,12 +151,13 @@ static ct_tensor access(builder *b) {
 }
 
 static ct_tensor next_value(builder *b) {
-    int kind = pick(b, 20);
+    int kind = pick(b, 23);
     ct_tensor x = any_value(b);
     if (kind < 11) return elementwise(b, x);
     if (kind < 14) return reduction(b, x);
     if (kind < 17) return rearrangement(b, x);
-    return kind < 18 ? product(b, x) : access(b);
+    if (kind < 20) return between_transposes(b, x);
+    return kind < 21 ? product(b, x) : access(b);
 }
 
 static ct_value run_recipe(const ct_value *args, void *user) {

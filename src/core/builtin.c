@@ -59,7 +59,7 @@ bool infer_unchanged(const infer_args *a, ir_type *out) {
 const op_def op_stop_gradient = {
     .name = "stop_gradient",
     .inputs = 1,
-    .flags = OP_ALIAS | OP_NO_GRADIENT,
+    .flags = OP_ALIAS | OP_NO_GRADIENT | OP_ALONG_AXES,
     .infer = infer_unchanged,
 };
 

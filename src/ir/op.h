@@ -39,7 +39,10 @@ typedef enum op_flag {
     /* Its attributes are call_attrs. */
     OP_CALL = 1 << 8,
     /* Its plain kernel may write its result over its first input. */
-    OP_IN_PLACE = 1 << 9
+    OP_IN_PLACE = 1 << 9,
+    /* Its inputs and results have one rank, and it treats all axes alike but those in its attribute
+     * `axis` or `axes`. So it can take transposed inputs, if that attribute follows them. */
+    OP_ALONG_AXES = 1 << 10
 } op_flag;
 
 /* What a gradient rule may read besides types. It gets nothing else. */

@@ -83,6 +83,7 @@ static void cumsum_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_cumsum = {
     .name = "cumsum",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &cumsum_schema,
     .infer = infer_cumsum,
     .reference = cumsum_reference,

@@ -96,7 +96,7 @@ static void take_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = untake(g->dout[0], g->in[1], at->axis, at->size);
 }
 
-static const op_def op_take = {
+const op_def op_take = {
     .name = "take",
     .inputs = 2,
     .flags = OP_FALLIBLE | OP_TAKES_HALVES,

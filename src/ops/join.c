@@ -46,7 +46,7 @@ static void pad_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_pad = {
     .name = "pad",
     .inputs = 1,
-    .flags = OP_TAKES_HALVES,
+    .flags = OP_TAKES_HALVES | OP_ALONG_AXES,
     .attrs = &pad_schema,
     .infer = infer_pad,
     .reference = pad_reference,
@@ -132,7 +132,7 @@ static void concat_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_concat = {
     .name = "concat",
     .inputs = 2,
-    .flags = OP_TAKES_HALVES,
+    .flags = OP_TAKES_HALVES | OP_ALONG_AXES,
     .attrs = &concat_schema,
     .infer = infer_concat,
     .reference = concat_reference,

@@ -85,6 +85,7 @@ const op_def op_normalize = {
     .name = "normalize",
     .inputs = 1,
     .outputs = RESULTS,
+    .flags = OP_ALONG_AXES,
     .attrs = &normalize_schema,
     .infer = infer_normalize,
     .decompose = normalize_decompose,

@@ -120,7 +120,7 @@ static void arg_extremum_reference(const kernel_args *k) {
 static const op_def op_argmax = {
     .name = "argmax",
     .inputs = 1,
-    .flags = OP_NO_GRADIENT,
+    .flags = OP_NO_GRADIENT | OP_ALONG_AXES,
     .attrs = &reduce_schema,
     .infer = infer_arg_extremum,
     .reference = arg_extremum_reference,
@@ -130,7 +130,7 @@ static const op_def op_argmax = {
 static const op_def op_argmin = {
     .name = "argmin",
     .inputs = 1,
-    .flags = OP_NO_GRADIENT,
+    .flags = OP_NO_GRADIENT | OP_ALONG_AXES,
     .attrs = &reduce_schema,
     .infer = infer_arg_extremum,
     .reference = arg_extremum_reference,

@@ -35,6 +35,7 @@ static void slice_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_slice = {
     .name = "slice",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &slice_schema,
     .infer = infer_slice,
     .view = slice_view,
@@ -87,6 +88,7 @@ static void step_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_step = {
     .name = "step",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &step_schema,
     .infer = infer_step,
     .view = step_view,

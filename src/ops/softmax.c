@@ -58,6 +58,7 @@ static void softmax_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_softmax = {
     .name = "softmax",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &softmax_schema,
     .infer = infer_softmax,
     .decompose = softmax_decompose,
@@ -82,6 +83,7 @@ static void log_softmax_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_log_softmax = {
     .name = "log_softmax",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &softmax_schema,
     .infer = infer_softmax,
     .decompose = log_softmax_decompose,

@@ -174,6 +174,7 @@ static void norm_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_norm = {
     .name = "norm",
     .inputs = 1,
+    .flags = OP_ALONG_AXES,
     .attrs = &norm_schema,
     .infer = infer_norm,
     .decompose = norm_decompose,

@@ -16,6 +16,7 @@ const pass *const optimizing_passes[] = {
     &pass_simplify,
     &pass_common_subexpressions,
     &pass_recognize,
+    &pass_cancel_transposes,
 
     /* From here on nothing is differentiated again. */
     &pass_expand_vjp,
@@ -59,8 +60,13 @@ const pass *const light_passes[] = {
 };
 
 const pass *const expanding_passes[] = {
-    &pass_simplify,   &pass_common_subexpressions, &pass_recognize,
-    &pass_expand_vjp, &pass_promote_variables,     NULL,
+    &pass_simplify,
+    &pass_common_subexpressions,
+    &pass_recognize,
+    &pass_cancel_transposes,
+    &pass_expand_vjp,
+    &pass_promote_variables,
+    NULL,
 };
 
 static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {

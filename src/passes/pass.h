@@ -60,6 +60,7 @@ extern const pass pass_inline;
 extern const pass pass_specialize;
 extern const pass pass_simplify_control;
 extern const pass pass_loop_products;
+extern const pass pass_cancel_transposes;
 extern const pass pass_transpose_products;
 extern const pass pass_fuse_adam;
 /* Constant folding and algebra. */

@@ -1,5 +1,6 @@
 /* Turns (a b)' into b' a', which the kernel reads at no cost. A product with a transposed weight,
  * such as a tied embedding, would otherwise have its whole gradient transposed at every step. */
+#include "passes/axis_order.h"
 #include "passes/pass.h"
 
 typedef struct state {
@@ -7,17 +8,12 @@ typedef struct state {
     const int *uses; /* For the values from before the pass. */
 } state;
 
-static bool swaps_last_axes(const ir_node *node) {
-    if (node->op != &op_transpose) return false;
-    const shape *order = &((const transpose_attrs *)node->attrs)->order;
-    for (int i = 0; i < order->rank - 2; i++)
-        if (order->dims[i] != i) return false;
-    return order->rank >= 2 && order->dims[order->rank - 1] == order->rank - 2;
-}
-
 static bool rewrite(ir_node *node, void *user) {
     state *s = user;
-    ir_node *product = swaps_last_axes(node) ? ir_made_by(node->inputs[0], &op_matmul) : NULL;
+    if (node->op != &op_transpose ||
+        !swaps_last_axes(&((const transpose_attrs *)node->attrs)->order))
+        return true;
+    ir_node *product = ir_made_by(node->inputs[0], &op_matmul);
     if (!product || product->parent != node->parent || s->uses[node->inputs[0]->id] != 1)
         return true;
     const matmul_attrs *old = product->attrs;

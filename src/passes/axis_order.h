@@ -1,0 +1,28 @@
+/* Computing with a tensor's axes in another order. A value is stored in an `order` if axis i of
+ * what is stored is axis order[i] of the value. */
+#ifndef COTAN_PASSES_AXIS_ORDER_H
+#define COTAN_PASSES_AXIS_ORDER_H
+
+#include "ops/ops.h"
+
+shape natural_order(int rank);
+bool is_natural(const shape *order);
+bool swaps_last_axes(const shape *order);
+/* The transpose that turns what is stored in one order into the other. `to` may have more axes, as
+ * the result of a broadcast has, and those are left out. */
+shape transpose_between(const shape *from, const shape *to);
+/* Whether two orders of a shape differ in more than the places of its axes of size 1. */
+bool moves_elements(const shape *s, const shape *from, const shape *to);
+/* `stored` in the order `to`, by a transpose or a reshape if it needs one. */
+ir_value *emit_reordered(ir_builder b, ir_value *stored, const shape *from, const shape *to);
+
+/* How many of a node's first inputs can come in another order. The rest stay as they are. */
+int reorderable_inputs(const ir_node *node);
+/* The order of its results if those inputs come in the order `in`. False if that needs a copy. */
+bool order_after(const ir_node *node, const shape *in, shape *out);
+/* Whether it works on whole rows, which that order would take apart. */
+bool breaks_rows(const ir_node *node, const shape *in);
+/* The node again, for such inputs. Not for a transpose, which only changes the order. */
+ir_node *emit_in_order(ir_node *node, ir_value *const *inputs, const shape *in, const shape *out);
+
+#endif
