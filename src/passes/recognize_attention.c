@@ -59,21 +59,46 @@ static bool is_attention(const match *m) {
            row_count(bound(m, "weights")) == row_count(bound(m, "x")) && heads_per_matrix(m);
 }
 
+/* A condition that is a part of one constant matrix. Models slice a triangle of their greatest
+ * length, which is too large to be folded. */
+typedef struct excerpt {
+    const literal *matrix; /* NULL if it is none. */
+    int64_t width, first;
+} excerpt;
+
+static excerpt excerpt_of(const ir_value *condition) {
+    int64_t starts[2] = {0, 0};
+    for (const ir_node *node; (node = condition->node); condition = node->inputs[0]) {
+        if (node->op == &op_cast && condition->type.dtype == CT_BOOL) continue;
+        const slice_attrs *cut = node->op == &op_slice ? node->attrs : NULL;
+        if (!cut || cut->axis < condition->type.shape.rank - 2) break;
+        starts[cut->axis == condition->type.shape.rank - 1] += cut->start;
+    }
+    int64_t width = last_size(condition);
+    bool is_matrix = type_count(&condition->type) == row_count(condition) * width;
+    return (excerpt){is_matrix ? literal_of(condition) : NULL, width,
+                     starts[0] * width + starts[1]};
+}
+
+static bool holds_at(excerpt e, int64_t row, int64_t column) {
+    return load_real(e.matrix->type.dtype, e.matrix->data, e.first + row * e.width + column) != 0;
+}
+
 /* Whether a constant lets query i see just the keys up to i + *offset. */
 static bool find_diagonal(const match *m, int64_t *offset) {
     bool seen = bound(m, "visible") != NULL;
     const ir_value *condition = bound(m, seen ? "visible" : "hidden"), *masked = bound(m, "masked");
-    const literal *l = literal_of(condition);
     int64_t queries = row_count(masked), keys = last_size(masked);
-    if (!l || l->type.shape.rank < 2 || row_count(condition) != queries ||
-        last_size(condition) != keys || type_count(&l->type) != queries * keys)
+    if (condition->type.shape.rank < 2 || row_count(condition) != queries ||
+        last_size(condition) != keys)
         return false;
-    const bool *elements = l->data;
+    excerpt e = excerpt_of(condition);
+    if (!e.matrix) return false;
     *offset = -1;
-    while (*offset + 1 < keys && elements[*offset + 1] == seen) ++*offset;
+    while (*offset + 1 < keys && holds_at(e, 0, *offset + 1) == seen) ++*offset;
     for (int64_t i = 0; i < queries; i++)
         for (int64_t j = 0; j < keys; j++)
-            if ((elements[i * keys + j] == seen) != (j <= i + *offset)) return false;
+            if ((holds_at(e, i, j) == seen) != (j <= i + *offset)) return false;
     return true;
 }
 
