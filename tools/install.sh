@@ -92,7 +92,7 @@ need_venv() {
 }
 
 # need_peers FOLDER REQUIREMENTS
-# The benchmark's peers. PyTorch's CPU build is on conda-forge; PyPI's wheel for x86-64 brings
+# For requirements with PyTorch. Its CPU build is on conda-forge; PyPI's wheel for x86-64 brings
 # gigabytes of CUDA, so it is only the fallback.
 need_peers() {
     local folder=$1 requirements=$2 torch
@@ -105,7 +105,7 @@ need_peers() {
             --channel conda-forge python=3.12 pip numpy "pytorch-cpu=$torch" &&
             pip_install "$folder" "$requirements" && return 0
     fi
-    say "PyTorch comes from PyPI, with several GB of CUDA libraries that the benchmark does not use."
+    say "PyTorch comes from PyPI, with several GB of CUDA libraries that nothing here uses."
     say "With micromamba on the PATH, it would be the much smaller CPU build from conda-forge."
     need_packages python3-venv python3-dev
     need_venv "$folder" "$requirements"

@@ -1,7 +1,5 @@
 """More architectures, small and with random weights, for their ways of spelling things."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import torch
 import transformers
@@ -15,17 +13,14 @@ SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT_SIZES = SIZES | {"intermediate_size": 48, "vocab_size": VOCABULARY, "pad_token_id": 0}
 
 
-@dataclass(frozen=True)
 class Small(Model):
-    # How many of each the plan should hold.
-    fused: dict = field(default_factory=dict)
-
     def module(self):
         """No two weights are equal, as after training."""
         module = super().module()
         with torch.no_grad():
             for parameter in module.parameters():
-                parameter += 0.05 * torch.randn_like(parameter)
+                if parameter.requires_grad:
+                    parameter.add_(0.05 * torch.randn_like(parameter))
         return module
 
 
@@ -43,7 +38,8 @@ def decoded(inputs):
 
 def speech(batch):
     features = np.random.default_rng(0).standard_normal((batch, 10, 24), np.float32)
-    return {"input_features": features, "decoder_input_ids": texts(batch, 9, 90)["input_ids"]}
+    words = texts(batch, 9, VOCABULARY)
+    return {"input_features": features} | {f"decoder_{name}": words[name] for name in words}
 
 
 class Recurrent(nn.Module):
@@ -81,7 +77,7 @@ def transformers_with(attention):
             "BertConfig",
             "logits",
             TEXTS,
-            {"attention": 2, "norm": 6, "gelu": 3},
+            {"attention": 2, "layer_norm": 6, "gelu": 3},
             attention,
             **TEXT_SIZES,
         ),
@@ -90,7 +86,7 @@ def transformers_with(attention):
             "AlbertConfig",
             "pooler_output",
             TEXTS,
-            {"attention": 2, "norm": 5, "gelu": 2},
+            {"attention": 2, "layer_norm": 5, "gelu_tanh": 2},
             attention,
             embedding_size=16,
             **TEXT_SIZES,
@@ -100,7 +96,7 @@ def transformers_with(attention):
             "GPT2Config",
             "logits",
             TEXTS,
-            {"attention": 2, "norm": 5, "gelu": 2},
+            {"attention": 2, "layer_norm": 5, "gelu_tanh": 2},
             attention,
             no_cache,
             **TEXT_SIZES,
@@ -110,7 +106,7 @@ def transformers_with(attention):
             "LlamaConfig",
             "logits",
             TEXTS,
-            {"attention": 2, "norm": 5, "silu": 2},
+            {"attention": 2, "rms_norm": 5, "silu": 2},
             attention,
             no_cache,
             num_key_value_heads=2,
@@ -121,7 +117,8 @@ def transformers_with(attention):
             "T5Config",
             "logits",
             (decoded(TEXTS[0]), decoded(TEXTS[1]), TEXT_AXES),
-            {"attention": 6, "norm": 12, "gelu": 4},
+            # Its eager form adds two masks to the scores, so only the softmax is recognised.
+            {"rms_norm": 12, "gelu_tanh": 4} | ({"attention": 6} if attention == "sdpa" else {}),
             attention,
             no_cache,
             vocab_size=VOCABULARY,
@@ -137,7 +134,7 @@ def transformers_with(attention):
             "WhisperConfig",
             "logits",
             (speech(2), speech(3), {0: "batch"}),
-            {"attention": 3, "norm": 7, "gelu": 4},
+            {"attention": 3, "layer_norm": 7, "gelu": 4},
             attention,
             no_cache,
             vocab_size=VOCABULARY,
@@ -154,7 +151,7 @@ def transformers_with(attention):
             "SwinConfig",
             "logits",
             IMAGES,
-            {"attention": 3, "norm": 9, "gelu": 3},
+            {"attention": 3, "layer_norm": 9, "gelu": 3},
             attention,
             image_size=32,
             embed_dim=16,
@@ -175,7 +172,7 @@ ARCHITECTURES = {
         "ConvNextConfig",
         "logits",
         IMAGES,
-        {"norm": 5, "gelu": 2},
+        {"layer_norm": 5, "gelu": 2},
         num_stages=2,
         hidden_sizes=[8, 16],
         depths=[1, 1],
@@ -189,5 +186,13 @@ ARCHITECTURES = {
         depth_multiplier=0.25,
     ),
     "lstm": Small(Recurrent, "y", *TEXTS),
-    "encoder": Small(Encoder, "y", *TEXTS, {"attention": 2, "norm": 4, "gelu": 2}),
+    # The older exporter fixes its number of tokens.
+    "encoder": Small(
+        Encoder,
+        "y",
+        TEXTS[0],
+        texts(3, 8, VOCABULARY),
+        {0: "batch"},
+        {"attention": 2, "layer_norm": 4, "gelu": 2},
+    ),
 }

@@ -46,7 +46,8 @@ def write_export(model, exporter, path, opset=None):
 
 
 def exported(name, model, exporter, opset=None):
-    return cached(f"{name}-{exporter}", lambda path: write_export(model, exporter, path, opset))
+    folder = f"{name}-{exporter}" + (f"-{opset}" if opset else "")
+    return cached(folder, lambda path: write_export(model, exporter, path, opset))
 
 
 def published(file="model.onnx"):

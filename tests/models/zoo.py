@@ -93,18 +93,25 @@ class Model:
     example: dict = field(repr=False)
     inputs: dict = field(repr=False)
     axes: dict = field(repr=False)
+    # How many of each fused operator its plan should have.
+    fused: dict = field(default_factory=dict)
 
     def module(self):
         torch.manual_seed(0)
-        return self.build().eval()
+        module = self.build().eval()
+        # PyTorch withholds the gradient of the row for padding, which a file does not mark.
+        for layer in module.modules():
+            if isinstance(layer, nn.Embedding):
+                layer.padding_idx = None
+        return module
 
 
-def pretrained(kind, name, output, example, inputs, axes, **fixed):
+def pretrained(kind, name, output, example, inputs, axes, fused, **fixed):
     def build():
         model = getattr(transformers, kind).from_pretrained(name)
         return Named(model, list(example), output, **fixed)
 
-    return Model(build, output, example, inputs, axes)
+    return Model(build, output, example, inputs, axes, fused)
 
 
 MODELS = {
@@ -115,8 +122,8 @@ MODELS = {
         typed_texts(2, 8),
         typed_texts(3, 13),
         TEXT_AXES,
+        {"attention": 6, "layer_norm": 13, "gelu": 6},
     ),
-    # It has no trained head, so it also has the equal weights of a fresh model.
     "distilbert": pretrained(
         "AutoModelForSequenceClassification",
         "distilbert/distilbert-base-uncased",
@@ -124,6 +131,7 @@ MODELS = {
         texts(2, 8),
         texts(3, 13),
         TEXT_AXES,
+        {"attention": 6, "layer_norm": 13, "gelu": 6},
     ),
     "distilgpt2": pretrained(
         "AutoModelForCausalLM",
@@ -132,6 +140,7 @@ MODELS = {
         texts(2, 8),
         texts(3, 13),
         TEXT_AXES,
+        {"attention": 6, "layer_norm": 13, "gelu_tanh": 6},
         use_cache=False,
     ),
     "resnet18": Model(
@@ -148,5 +157,6 @@ MODELS = {
         images(2, 224, 224),
         images(1, 224, 224),
         {0: "batch"},
+        {"attention": 12, "layer_norm": 25, "gelu": 12},
     ),
 }
