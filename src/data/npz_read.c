@@ -57,8 +57,10 @@ static char *key_of(const input_file *file, zip_t *archive, size_t index) {
         fail_on_file(file->ct, file->path, CT_ERROR_FILE,
                      "not an .npz file: it is a zip archive with \"%s\", which is no .npy file%s",
                      name, ends_with(name, ".pkl") ? "; it seems to be PyTorch's" : "");
-    char *key = ct_alloc(file->ct, strlen(name), 1);
-    return key ? memcpy(key, name, strlen(name) - strlen(NPY_SUFFIX)) : NULL;
+    size_t size = strlen(name) - strlen(NPY_SUFFIX) + 1;
+    char *key = ct_alloc(file->ct, size, 1);
+    if (key) snprintf(key, size, "%s", name);
+    return key;
 }
 
 static ct_value read_arrays(const input_file *file, zip_t *archive) {

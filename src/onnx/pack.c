@@ -157,7 +157,7 @@ static void put_swapped(packer *p, const onnx_swap *swap) {
     Onnx__Tensor t = onnx_with_elements(swap->message, (onnx_bytes){swap->length, NULL});
     t.has_raw_data = !swap->location;
     if (swap->location) {
-        t.external_data = entries, t.n_external_data = sizeof entries / sizeof *entries;
+        t.external_data = entries, t.n_external_data = sizeof entries / sizeof(Onnx__Entry *);
         t.has_data_location = true, t.data_location = LOCATION_EXTERNAL;
     }
     put_fields(p, &t.base, swap);

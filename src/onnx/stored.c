@@ -80,12 +80,12 @@ static int by_message(const void *first, const void *second) {
 }
 
 static void find_repeats(const onnx_model *m) {
-    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof *sorted);
+    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof(onnx_value *));
     if (!sorted) return;
     size_t count = 0;
     for (size_t i = 0; i < m->value_count; i++)
         if (message_of(m->values[i])) sorted[count++] = m->values[i];
-    qsort((void *)sorted, count, sizeof *sorted, by_message);
+    qsort((void *)sorted, count, sizeof(onnx_value *), by_message);
     for (size_t first = 0, i = 1; i < count; i++) {
         if (message_of(sorted[i]) == message_of(sorted[first]))
             sorted[i]->repeats = sorted[first];

@@ -245,6 +245,11 @@ TEST(a_changed_model_runs_or_is_refused) {
         ct_scope scope = ct_scope_open(cx);
         ct_function model = ct_load_onnx(cx, path, NULL);
         if (ct_failed(cx)) assert_memory_equal(ct_error_message(cx), path, strlen(path));
+        if (!ct_failed(cx) && i % 5 == 0) {
+            ct_save_onnx(path, model);
+            ct_load_onnx(cx, path, NULL);
+            expect_ok(cx);
+        }
         run_example(model);
         if (i < 3 || ct_error_code(cx) == CT_ERROR_INTERNAL) expect_ok(cx);
         ran += !ct_failed(cx);
