@@ -25,7 +25,7 @@ foreach(file ${library_tests})
 endforeach()
 
 if(COTAN_IO)
-  file(GLOB io_tests CONFIGURE_DEPENDS io/test_*.c onnx/test_*.c)
+  file(GLOB io_tests CONFIGURE_DEPENDS io/test_*.c onnx/test_*.c tune/test_*.c)
   find_package(ZLIB REQUIRED)
   foreach(file ${io_tests})
     cotan_test(${file} cotan_io_objects test_support)

@@ -26,7 +26,9 @@ LAYERS = (
     "driver",
     "explain",
 )
-CLIENTS = ("src/nn", "src/onnx", "src/data", "src/cli", "examples", "bench", "include")
+# These share a library, so each may include those before it.
+IO_LAYERS = ("src/data", "src/onnx", "src/tune")
+CLIENTS = (*IO_LAYERS, "src/nn", "src/cli", "examples", "bench", "include")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
@@ -42,8 +44,8 @@ def visible_from(folder: str) -> list[str] | None:
     layers = [f"src/{layer}" for layer in LAYERS]
     if folder in layers:
         return ["include", *layers[: layers.index(folder) + 1]]
-    if folder == "src/onnx":  # The two share a library, and its ways of reading and writing files.
-        return ["include", "src/data", folder]
+    if folder in IO_LAYERS:
+        return ["include", *IO_LAYERS[: IO_LAYERS.index(folder) + 1]]
     return ["include", folder] if folder in CLIENTS else None
 
 

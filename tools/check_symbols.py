@@ -26,7 +26,7 @@ OPENMP = frozenset({"libgomp", "libomp"})
 FORMATS = frozenset({"libz", "libzip", "libjansson", "libprotobuf-c"})
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
-    Library("libcotan-io", ("io.h", "onnx.h"), SYSTEM | FORMATS | {"libcotan"}),
+    Library("libcotan-io", ("io.h", "onnx.h", "tune.h"), SYSTEM | FORMATS | {"libcotan"}),
 )
 
 # The libraries never end the process and never print.

@@ -81,6 +81,8 @@ typedef struct ct_onnx_note {
 } ct_onnx_note;
 
 CT_API const ct_onnx_info *ct_onnx_about(ct_function model);
+/* An entry of the file's metadata, or NULL. */
+CT_API const char *ct_onnx_metadata(ct_function model, const char *key);
 CT_API const ct_onnx_port *ct_onnx_input(ct_function model, size_t index);
 CT_API const ct_onnx_port *ct_onnx_output(ct_function model, size_t index);
 CT_API const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index);

@@ -35,7 +35,8 @@ typedef enum ct_status {
     CT_ERROR_FILE,        /* A file that is missing, truncated or of another format. */
     CT_ERROR_UNSUPPORTED, /* A request that has a meaning but no implementation. */
     CT_ERROR_NAN,         /* An operator gave a NaN, under ct_check_nans. */
-    CT_ERROR_INTERNAL     /* A fault in Cotan. */
+    CT_ERROR_INTERNAL,    /* A fault in Cotan. */
+    CT_ERROR_STOPPED      /* A callback of yours asked for it. */
 } ct_status;
 
 /* Element types. A bool takes one byte and holds 0 or 1. The halves, IEEE's f16 and bfloat16, go in

@@ -28,6 +28,13 @@ typedef struct onnx_function {
     const char *blocked_because;
 } onnx_function;
 
+/* public.c */
+
+/* NULL and an error if the handle is no model. */
+onnx_function *onnx_function_of(ct_function model, const char *who);
+/* Takes over the reference. Takes NULL as an earlier failure. */
+ct_function onnx_handle_for(ct_context *ct, onnx_function *f);
+
 /* select.c */
 
 /* With one reference, and one to the model. With no `outputs`, it is the whole model. */

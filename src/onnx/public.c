@@ -1,7 +1,9 @@
 /* The functions of cotan/onnx.h. */
 #include "data/errors.h"
 #include "onnx/function.h"
+
 #include "onnx/link.h"
+#include <string.h>
 
 /* Gives `result`, with the file's path before an error. */
 static ct_value blamed(const onnx_function *f, ct_value result) {
@@ -37,8 +39,7 @@ static ct_value parameters_of(const onnx_model *m) {
 
 static ct_value poison(ct_context *ct) { return ct_fail(ct, CT_ERROR_INTERNAL, "onnx: it failed"); }
 
-/* Takes over the reference. Takes NULL as an earlier failure. */
-static ct_function handle_for(ct_context *ct, onnx_function *f) {
+ct_function onnx_handle_for(ct_context *ct, onnx_function *f) {
     if (!f) return poison(ct);
     ct_scope scope = ct_scope_open(ct);
     ct_value parameters = parameters_of(f->model);
@@ -49,7 +50,7 @@ static ct_function handle_for(ct_context *ct, onnx_function *f) {
     return ct_scope_return(scope, ct_bind(unbound, &parameters, 1));
 }
 
-static onnx_function *function_of(ct_function model, const char *who) {
+onnx_function *onnx_function_of(ct_function model, const char *who) {
     onnx_function *f = ct_user_data(model, call_model);
     if (!f)
         ct_fail(model.context, CT_ERROR_ARGUMENT, "%s: this is no model from ct_load_onnx", who);
@@ -60,18 +61,18 @@ ct_function ct_load_onnx(ct_context *ct, const char *path, const ct_onnx_options
     onnx_model *m = onnx_model_load(ct, path, options);
     onnx_function *f = m ? onnx_function_new(m, NULL, 0) : NULL;
     onnx_model_release(m);
-    return handle_for(ct, f);
+    return onnx_handle_for(ct, f);
 }
 
 bool ct_save_onnx(const char *path, ct_function model) {
-    const onnx_function *f = function_of(model, "save_onnx");
+    const onnx_function *f = onnx_function_of(model, "save_onnx");
     if (!path) ct_fail(model.context, CT_ERROR_ARGUMENT, "save_onnx: the path is NULL");
     return f && path && onnx_save(f->model, path);
 }
 
 ct_function ct_onnx_select(ct_function model, const char *const *names, size_t count) {
     ct_context *ct = model.context;
-    const onnx_function *f = function_of(model, "onnx_select");
+    const onnx_function *f = onnx_function_of(model, "onnx_select");
     if (!names || !count) return ct_fail(ct, CT_ERROR_ARGUMENT, "onnx_select: there are no names");
     onnx_value **values = f ? ct_alloc(ct, count, sizeof(onnx_value *)) : NULL;
     for (size_t i = 0; values && i < count; i++) {
@@ -83,47 +84,56 @@ ct_function ct_onnx_select(ct_function model, const char *const *names, size_t c
     onnx_function *part =
         values && !ct_failed(ct) ? onnx_function_new(f->model, values, count) : NULL;
     ct_free(ct, values);
-    return handle_for(ct, part);
+    return onnx_handle_for(ct, part);
 }
 
 const ct_onnx_info *ct_onnx_about(ct_function model) {
-    const onnx_function *f = function_of(model, "onnx_about");
+    const onnx_function *f = onnx_function_of(model, "onnx_about");
     return f ? &f->model->info : NULL;
 }
 
+const char *ct_onnx_metadata(ct_function model, const char *key) {
+    const onnx_function *f = onnx_function_of(model, "onnx_metadata");
+    for (size_t i = 0; f && key && i < f->model->proto->n_metadata_props; i++) {
+        const Onnx__Entry *entry = f->model->proto->metadata_props[i];
+        if (strcmp(entry->key, key) == 0) return entry->value;
+    }
+    return NULL;
+}
+
 const ct_onnx_port *ct_onnx_input(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_input");
+    const onnx_function *f = onnx_function_of(model, "onnx_input");
     return f && index < f->inputs.count ? &f->inputs.ports[index] : NULL;
 }
 
 const ct_onnx_port *ct_onnx_output(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_output");
+    const onnx_function *f = onnx_function_of(model, "onnx_output");
     return f && index < f->output_count ? &f->ports[index] : NULL;
 }
 
 const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_weight_at");
+    const onnx_function *f = onnx_function_of(model, "onnx_weight_at");
     return f && index < f->model->weight_count ? &f->model->weights[index] : NULL;
 }
 
 const char *ct_onnx_value_name(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_value_name");
+    const onnx_function *f = onnx_function_of(model, "onnx_value_name");
     return f && index < f->model->name_count ? f->model->names[index].text : NULL;
 }
 
 const ct_onnx_note *ct_onnx_unsupported(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_unsupported");
+    const onnx_function *f = onnx_function_of(model, "onnx_unsupported");
     return f && index < f->unsupported.count ? &f->unsupported.items[index] : NULL;
 }
 
 const ct_onnx_note *ct_onnx_eager(ct_function model, size_t index) {
-    const onnx_function *f = function_of(model, "onnx_eager");
+    const onnx_function *f = onnx_function_of(model, "onnx_eager");
     return f && index < f->eager.count ? &f->eager.items[index] : NULL;
 }
 
 static ct_value with_inputs(ct_function model, const char *who, ct_value argument,
                             ct_value (*make)(const onnx_inputs *, ct_value)) {
-    const onnx_function *f = function_of(model, who);
+    const onnx_function *f = onnx_function_of(model, who);
     if (!f) return poison(model.context);
     ct_scope scope = ct_scope_open(model.context);
     return ct_scope_return(scope, blamed(f, make(&f->inputs, argument)));
@@ -138,7 +148,7 @@ ct_value ct_onnx_prepare(ct_function model, ct_value inputs) {
 }
 
 ct_function ct_onnx_compile(ct_function model, ct_value inputs) {
-    onnx_function *f = function_of(model, "onnx_compile");
+    onnx_function *f = onnx_function_of(model, "onnx_compile");
     if (!f) return poison(model.context);
     ct_scope scope = ct_scope_open(model.context);
     return ct_scope_return(scope, use_model(f, inputs, onnx_function_compile));

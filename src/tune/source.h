@@ -1,0 +1,107 @@
+/* A source is data of one kind, as rows that can be fetched in any order.
+ *
+ * Opening checks all of it that can be checked at a reasonable cost, so that a fault shows before
+ * training starts. It holds no more than a few bytes a row in memory: the rest is mapped or read
+ * when it is needed. */
+#ifndef COTAN_TUNE_SOURCE_H
+#define COTAN_TUNE_SOURCE_H
+
+#include "tune/task.h"
+
+enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100, FAULT_SIZE = 1024 };
+
+/* One array of a batch. */
+typedef struct field {
+    const char
+        *name;      /* Of the model's input, or NULL for the target. It lives as the source does. */
+    ct_dtype dtype; /* Any that ct_onnx_prepare can convert. */
+    int64_t rank, shape[MAX_FIELD_RANK];
+    void *data;
+} field;
+
+/* The target is the last field, unless the source has none:
+ *
+ * - Cross entropy: i64 [rows, ...] class numbers or IGNORED_LABEL, or floats [rows, classes].
+ * - MSE and BCE: floats [rows, ...]. For BCE, two classes with names become 0 and 1.
+ * - Causal LM: i64 [rows, tokens], in step with the inputs, and IGNORED_LABEL for padding. */
+typedef struct batch {
+    const int64_t *rows;
+    int64_t count;
+    /* For random crops and flips, which depend only on this and the row's number. */
+    uint64_t seed;
+    bool random_crops, random_flips;
+    field fields[MAX_FIELDS];
+    int field_count;
+} batch;
+
+typedef struct source source;
+
+typedef struct source_kind {
+    /* Sets the fields of a batch that has its rows, but for their data. */
+    void (*describe)(const source *s, batch *b);
+    /* Writes all the data. It runs on another thread, one call at a time, and must not use the
+     * context. On failure it writes the message to `fault`, which has FAULT_SIZE bytes. */
+    bool (*fill)(const source *s, const batch *b, char *fault);
+    /* May be NULL. A row's length in tokens, so that like rows can be put together. */
+    int64_t (*length)(const source *s, int64_t row);
+    /* May be NULL. What tells a row in the predictions, such as an image's path. */
+    const char *(*name)(const source *s, int64_t row);
+    void (*close)(source *s);
+} source_kind;
+
+/* Each kind's own struct starts with this one. */
+struct source {
+    const source_kind *kind;
+    int64_t rows; /* At least 1. */
+    /* A hash of the rows, or of the files' names and sizes, to tell other data when resuming. */
+    uint64_t fingerprint;
+    /* When predicting: the rows that could not be read and were passed over, by their positions in
+     * the input, in rising order. The output keeps an empty row for each. */
+    const int64_t *skipped;
+    int64_t skipped_count;
+};
+
+/* Each of these returns NULL on failure. With `deciding`, the source makes its choices and records
+ * them in the recipe. Otherwise, as for validation data, it follows the recipe, and falls back on
+ * the same choices where that is silent. When predicting, there is no target. */
+
+/* source.c: chooses among the others, by what is at the path. */
+source *source_open(const task *t, const char *path, bool deciding);
+source *open_arrays(const task *t, const char *path, bool deciding);
+source *open_table(const task *t, const char *path, bool deciding);
+source *open_images(const task *t, const char *path, bool deciding);
+/* Takes NULL. */
+void source_close(source *s);
+
+/* classes.c: labels, as texts. The recipe's "classes" is the list of their names, by number. If all
+ * are whole numbers from 0 up they are their own numbers, and otherwise they go in sorted order. A
+ * tuned model's classes stay as they are while they cover the labels. */
+
+typedef struct classes classes;
+
+classes *classes_new(const task *t, bool deciding);
+/* Takes NULL. */
+void classes_free(classes *c);
+/* A provisional number for the label, or -1 on failure. Unless deciding, one that the recipe lacks
+ * is an error, which the caller puts the place before. */
+int64_t classes_add(classes *c, const char *label, size_t length);
+/* Settles the numbers once all labels are in, and records the names. */
+bool classes_settle(classes *c);
+/* The class for a provisional number. Any thread may call it. */
+int64_t classes_number(const classes *c, int64_t provisional);
+
+/* feed.c: makes batches, each on a second thread while the one before it is in use. */
+
+typedef struct feed feed;
+
+feed *feed_new(ct_context *ct, const source *s);
+/* Takes NULL. */
+void feed_free(feed *f);
+/* Starts on a batch, of which only the rows and the random settings are read. They are copied. One
+ * batch can be under way at a time. */
+bool feed_request(feed *f, const batch *wanted);
+/* Waits for it. Gives the pair of a dictionary of the inputs and the target, which may be CT_NONE.
+ */
+ct_value feed_take(feed *f);
+
+#endif

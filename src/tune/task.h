@@ -1,0 +1,41 @@
+/* What training, scoring and predicting share: a model, the options, and the recipe.
+ *
+ * The recipe is a JSON object of all that turns raw data into a model's inputs, and its outputs
+ * into labels. It starts as what the model's metadata holds. While training, each part adds what it
+ * has decided, under a key of its own, and the whole goes into the tuned model. */
+#ifndef COTAN_TUNE_TASK_H
+#define COTAN_TUNE_TASK_H
+
+#include "data/errors.h"
+
+#include <cotan/cotan.h>
+#include <cotan/onnx.h>
+#include <cotan/tune.h>
+#include <jansson.h>
+
+/* In a model's metadata. */
+#define RECIPE_KEY "cotan"
+
+typedef enum task_purpose { TO_TRAIN, TO_SCORE, TO_PREDICT } task_purpose;
+
+typedef struct task {
+    ct_context *ct;
+    ct_function model; /* As it was loaded. */
+    const char *model_path;
+    task_purpose purpose;
+    /* With the loss, the target and the text columns filled in from the recipe where not given. The
+     * loss stays CT_LOSS_STORED only to predict with a model that has no recipe. */
+    ct_task_options options;
+    json_t *recipe;
+    json_t *stored; /* The recipe as it was loaded. The two share their values, so replace those
+                       whole. */
+} task;
+
+/* Call task_close afterwards, even on failure. */
+bool task_open(task *t, ct_function model, const ct_task_options *options, task_purpose purpose);
+void task_close(task *t);
+void task_note(const task *t, const char *format, ...) CT_PRINTF(2, 3);
+/* Takes over `value`, and NULL as a failed allocation. */
+bool recipe_set(const task *t, const char *key, json_t *value);
+
+#endif
