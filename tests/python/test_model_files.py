@@ -2,13 +2,12 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import support
 from onnx.numpy_helper import from_array, to_array
 from support import cotan, random
-
-import onnx
 
 TYPES = [*"?BHILbhilefd", ml_dtypes.bfloat16]
 

@@ -4,11 +4,10 @@ import zipfile
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 import support
 from support import cotan
-
-import onnx
 
 TYPES = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8"]
 
