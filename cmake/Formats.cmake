@@ -1,8 +1,9 @@
 # The libraries that libcotan-io reads files with, together in `cotan_formats`.
 
+find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 add_library(cotan_formats INTERFACE)
-target_link_libraries(cotan_formats INTERFACE ZLIB::ZLIB)
+target_link_libraries(cotan_formats INTERFACE Threads::Threads ZLIB::ZLIB)
 
 function(add_format library header)
   find_library(${library}_LIBRARY ${library} REQUIRED)

@@ -74,8 +74,8 @@ source *open_images(const task *t, const char *path, bool deciding);
 void source_close(source *s);
 
 /* classes.c: labels, as texts. The recipe's "classes" is the list of their names, by number. If all
- * are whole numbers from 0 up they are their own numbers, and otherwise they go in sorted order. A
- * tuned model's classes stay as they are while they cover the labels. */
+ * are whole numbers from 0 up, with no wide gaps, they are their own numbers, and otherwise they go
+ * in sorted order. A tuned model's classes stay as they are while they cover the labels. */
 
 typedef struct classes classes;
 
@@ -83,12 +83,23 @@ classes *classes_new(const task *t, bool deciding);
 /* Takes NULL. */
 void classes_free(classes *c);
 /* A provisional number for the label, or -1 on failure. Unless deciding, one that the recipe lacks
- * is an error, which the caller puts the place before. */
+ * is an error, which the caller puts the place before. Call it once for each row. */
 int64_t classes_add(classes *c, const char *label, size_t length);
+/* What classes_add gave for this spelling, or -1. Once all are in, any thread may call it. */
+int64_t classes_find(const classes *c, const char *label, size_t length);
 /* Settles the numbers once all labels are in, and records the names. */
 bool classes_settle(classes *c);
 /* The class for a provisional number. Any thread may call it. */
 int64_t classes_number(const classes *c, int64_t provisional);
+
+/* class_names.c */
+
+/* How many classes the model's output declares, or 0. */
+int64_t model_class_count(const task *t);
+/* A new list of their names from the config.json beside or above the model, or NULL. */
+json_t *configured_classes(const task *t);
+/* Records classes that are named by their numbers. */
+bool record_numbered_classes(const task *t, int64_t count);
 
 /* feed.c: makes batches, each on a second thread while the one before it is in use. */
 
@@ -98,7 +109,7 @@ feed *feed_new(ct_context *ct, const source *s);
 /* Takes NULL. */
 void feed_free(feed *f);
 /* Starts on a batch, of which only the rows and the random settings are read. They are copied. One
- * batch can be under way at a time. */
+ * batch can be under way at a time, and one that was not taken is dropped. */
 bool feed_request(feed *f, const batch *wanted);
 /* Waits for it. Gives the pair of a dictionary of the inputs and the target, which may be CT_NONE.
  */

@@ -1,0 +1,58 @@
+/* What a model with no recipe tells of its classes. */
+#include "tune/source.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+int64_t model_class_count(const task *t) {
+    const char *wanted = t->options.output;
+    const ct_onnx_port *port;
+    for (size_t i = 0; (port = ct_onnx_output(t->model, i)); i++) {
+        if (wanted && strcmp(port->name, wanted) != 0) continue;
+        /* Any other vector for each token is more likely an encoder's. */
+        ct_dims shape = port->shape;
+        if (shape.count == 2 || (shape.count > 2 && strcmp(port->name, "logits") == 0))
+            return shape.values[shape.count - 1] > 0 ? shape.values[shape.count - 1] : 0;
+    }
+    return 0;
+}
+
+static json_t *read_config(const task *t, const char *relative) {
+    const char *slash = strrchr(t->model_path, '/');
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - t->model_path) : 0,
+             t->model_path, relative);
+    return json_load_file(path, 0, NULL);
+}
+
+json_t *configured_classes(const task *t) {
+    json_t *config = read_config(t, "config.json"), *names = json_array();
+    if (!config) config = read_config(t, "../config.json");
+    const json_t *by_number = json_object_get(config, "id2label");
+    size_t count = json_object_size(by_number);
+    for (size_t i = 0; i < count; i++) {
+        char key[32];
+        snprintf(key, sizeof key, "%zu", i);
+        json_t *name = json_object_get(by_number, key);
+        /* These stand in where nobody gave names. */
+        snprintf(key, sizeof key, "LABEL_%zu", i);
+        if (json_is_string(name) && strcmp(json_string_value(name), key) != 0)
+            json_array_append(names, name);
+    }
+    json_decref(config);
+    if (count > 1 && json_array_size(names) == count && (int64_t)count == model_class_count(t))
+        return names;
+    json_decref(names);
+    return NULL;
+}
+
+bool record_numbered_classes(const task *t, int64_t count) {
+    json_t *names = json_array();
+    for (int64_t i = 0; names && i < count; i++) {
+        if (json_array_append_new(names, json_sprintf("%" PRId64, i)) == 0) continue;
+        json_decref(names);
+        names = NULL;
+    }
+    return recipe_set(t, "classes", names);
+}
