@@ -1,5 +1,6 @@
 /* From a loop to a tile program: the tiles, a step for each instruction, and registers. */
 #include "backends/cpu/tile.h"
+#include "backends/cpu/transpose.h"
 #include "base/util.h"
 #include "ops/ops.h"
 
@@ -307,7 +308,10 @@ static bool lower_loop(const cpu_device *cpu, const ir_node *node, const loop *l
 bool tile_lower(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out) {
     arena scratch = {.env = a->env};
     loop l;
-    bool ok = loop_build(node, &scratch, &l) && lower_loop(cpu, node, &l, a, out);
+    transposition t;
+    bool ok = loop_build(node, &scratch, &l) &&
+              (find_transposition(&l, cpu->threads, &t) ? transposition_kernel(&t, a, out)
+                                                        : lower_loop(cpu, node, &l, a, out));
     arena_free(&scratch);
     return ok;
 }
