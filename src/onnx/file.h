@@ -10,6 +10,8 @@
 enum { LARGE_TENSOR = 1024 };
 /* A Tensor's `data_location`. */
 enum { LOCATION_EXTERNAL = 1 };
+/* Before this version of the format, each initializer had to be an input too. */
+enum { IR_WITH_FREE_INITIALIZERS = 4 };
 
 /* From ct_alloc. `data` is NULL on failure. */
 typedef ProtobufCBinaryData onnx_bytes;

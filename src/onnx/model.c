@@ -59,6 +59,7 @@ char *onnx_text(onnx_model *m, const char *format, ...) {
 static bool read_options(onnx_model *m, const ct_onnx_options *options) {
     m->options = (ct_onnx_options)CT_ONNX_DEFAULTS;
     if (!ct_read_options(m->ct, "load_onnx", options, &m->options)) return false;
+    if (m->options.trainable) m->options.trainable = onnx_text(m, "%s", m->options.trainable);
     int64_t floats = m->options.floats;
     if (floats != CT_NO_DTYPE && (floats < CT_F16 || floats > CT_F64))
         ct_fail(m->ct, CT_ERROR_ARGUMENT, "load_onnx: `floats` is no float type");
@@ -88,7 +89,8 @@ void onnx_model_release(onnx_model *m) {
     if (!m || --m->references) return;
     for (size_t i = 0; i < m->value_count; i++) ct_drop(m->values[i]->held);
     ct_drop(m->draws);
-    onnx_free_message(m->ct, m->proto);
+    if (!m->base) onnx_free_message(m->ct, m->proto);
+    onnx_model_release(m->base);
     onnx_arena_free(m->ct, m->blocks);
     ct_free(m->ct, m);
 }

@@ -72,6 +72,8 @@ typedef struct onnx_model {
     const char *path;
     ct_onnx_options options;
     Onnx__Model *proto;
+    /* Unless NULL, this is an edit of that model, and shares its weights and most messages. */
+    struct onnx_model *base;
     uint64_t stamp; /* Of the file, as it was parsed. */
     bool had_external_data;
     ct_onnx_info info;

@@ -3,9 +3,6 @@
 
 #include <string.h>
 
-/* Before this version of the format, each initializer had to be an input too. */
-enum { IR_WITH_FREE_INITIALIZERS = 4 };
-
 /* What takes the place of an untied weight's Identity node. */
 typedef struct untied {
     const onnx_value *value;

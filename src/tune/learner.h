@@ -15,6 +15,10 @@ typedef struct learner {
     bool needs_tape;
     /* A pattern for the names of the new head's parameters, or NULL if there is none. */
     const char *new_head;
+    /* The task's, or else the one that the model's ending implies, or else CT_LOSS_STORED. */
+    int64_t loss;
+    /* The size of the prediction's last axis, or 1 if it has only that of the rows. */
+    int64_t width;
     struct learner_state *state;
 } learner;
 
@@ -24,7 +28,8 @@ typedef struct learner {
 bool learner_open(learner *l, const task *t, const ct_tune_options *options, ct_value sample);
 void learner_close(learner *l);
 
-/* The tuned model, with the recipe in its metadata, and LoRA's updates merged or saved. */
+/* The tuned model, with the recipe in its metadata. LoRA's updates are merged into the weights, and
+ * saved too if the options ask. `forward` is of no use afterwards. */
 ct_function learner_finish(learner *l, const task *t, const ct_tune_options *options);
 
 #endif

@@ -1,0 +1,83 @@
+/* Runs a learner's model node by node, eagerly or under the tracer. */
+#include "tune/learner_state.h"
+
+static ct_tensor cycle(ct_tensor x, int64_t first, int64_t count) {
+    int64_t rows = ct_dim(x, 0);
+    if (rows && first + count > rows) x = ct_tile(x, 0, (first + count + rows - 1) / rows);
+    return ct_slice(x, 0, first, first + count);
+}
+
+ct_value take_rows(ct_value inputs, int64_t first, int64_t count) {
+    const char *names[MAX_FIELDS];
+    ct_tensor items[MAX_FIELDS];
+    size_t length = ct_length(inputs);
+    for (size_t i = 0; i < length; i++) {
+        names[i] = ct_key_at(inputs, i);
+        items[i] = cycle(ct_at(inputs, i), first, count);
+    }
+    return ct_dict(inputs.context, names, items, length);
+}
+
+ct_tensor by_rows(ct_tensor y, int64_t rows) {
+    ct_dims shape = ct_shape(y);
+    if (!shape.count) return ct_unsqueeze(y, 0);
+    if (shape.values[0] == rows || shape.values[0] % rows) return y;
+    int64_t sizes[ONNX_MAX_RANK + 1] = {rows, shape.values[0] / rows};
+    for (int64_t i = 1; i < shape.count; i++) sizes[i + 1] = shape.values[i];
+    return ct_reshape(y, (ct_dims){sizes, shape.count + 1});
+}
+
+bool start_run(const onnx_function *f, onnx_run *r, ct_value inputs) {
+    if (!run_begin(r, f->model, f->stays)) return false;
+    ct_value prepared = onnx_prepare(&f->inputs, inputs);
+    for (size_t i = 0; i < ct_length(prepared); i++)
+        run_set(r, onnx_find(f->model, ct_key_at(prepared, i)), ct_at(prepared, i));
+    return !ct_failed(f->model->ct);
+}
+
+/* Whether a row's result depends on chance or on the other rows, and is meant to. */
+static bool is_noisy(const onnx_node *node) {
+    if (is_op(node, "BatchNormalization"))
+        return node->output_count > 1 || integer_attribute(node, "training_mode");
+    return is_op(node, "Dropout RandomNormalLike RandomUniformLike Bernoulli");
+}
+
+static bool pass_through(onnx_run *r, const onnx_node *node) {
+    ct_tensor x = run_get(r, node->inputs[0]);
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            run_set(r, node->outputs[i], i && is_op(node, "Dropout") ? ct_equal(x, x) : x);
+    return !ct_failed(r->model->ct);
+}
+
+bool run_step(learner_state *s, onnx_run *r, const onnx_node *node) {
+    if (node->op && (node == s->ending || (s->checking && is_noisy(node))))
+        return pass_through(r, node);
+    bool ok = run_node(r, node);
+    s->needs_data |= r->needs_data != NULL;
+    return ok;
+}
+
+ct_tensor run_plainly(learner_state *s, const onnx_function *f, ct_value inputs) {
+    const onnx_graph *g = f->model->graph;
+    ct_scope scope = ct_scope_open(s->ct);
+    onnx_run r;
+    bool ok = start_run(f, &r, inputs);
+    for (size_t i = 0; ok && i < g->node_count; i++)
+        ok = !f->stages[g->nodes[i]->index] || run_step(s, &r, g->nodes[i]);
+    ct_tensor y = ct_scope_return(scope, ok ? run_get(&r, f->outputs[0]) : CT_NONE);
+    run_end(&r);
+    return y;
+}
+
+ct_tensor probe(learner_state *s, onnx_value *v) {
+    onnx_function *f = onnx_function_new(s->model, &v, 1);
+    if (!f) return CT_NONE;
+    ct_tensor y = run_plainly(s, f, take_rows(s->inputs, 0, s->group));
+    onnx_function_release(f);
+    if (ct_failed(s->ct))
+        blame_file(s->ct, s->task->model_path);
+    else if (ct_kind_of(y) != CT_KIND_TENSOR)
+        refuse(s, "\"%s\" is no tensor; choose another value with --output", v->name);
+    return y;
+}

@@ -1,0 +1,70 @@
+/* Brings an output into the target's shape. Only axes of size 1 come and go, so nothing is
+ * broadcast or mixed up. */
+#include "tune/learner_state.h"
+
+/* The first axis of both is the rows', and its size does not count. */
+static bool match_axes(shaping *how, ct_dims have, ct_dims wanted) {
+    int64_t next = 1;
+    how->rank = wanted.count;
+    how->from[0] = 0;
+    for (int64_t i = 1; i < wanted.count; i++) {
+        int64_t size = wanted.values[i];
+        while (size != 1 && next < have.count && have.values[next] == 1) next++;
+        bool found = next < have.count && have.values[next] == size;
+        if (!found && size != 1) return false;
+        how->from[i] = found ? next++ : -1;
+    }
+    while (next < have.count && have.values[next] == 1) next++;
+    return next == have.count;
+}
+
+static bool has_class_axis(int64_t loss) {
+    return loss == CT_LOSS_CROSS_ENTROPY || loss == CT_LOSS_CAUSAL_LM;
+}
+
+static bool match_target(shaping *how, int64_t loss, ct_tensor y, ct_tensor target) {
+    if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
+    ct_dims have = ct_shape(y), wanted = ct_shape(target);
+    if (!has_class_axis(loss) || ct_dtype_is_float(ct_dtype_of(target)))
+        return match_axes(how, have, wanted);
+    if (have.count < 2 || wanted.count == ONNX_MAX_RANK) return false;
+    have.count--;
+    if (!match_axes(how, have, wanted)) return false;
+    how->from[how->rank++] = have.count;
+    return true;
+}
+
+/* With no target to go by, a row that has one axis longer than 1, or none, becomes a vector. */
+static void match_nothing(shaping *how, ct_tensor y) {
+    ct_dims have = ct_shape(y);
+    shaping vector = {0};
+    if (have.count && match_axes(&vector, have, CT_DIMS(-1, ct_count(y) / have.values[0])))
+        *how = vector;
+}
+
+bool find_shaping(learner_state *s, ct_tensor y) {
+    ct_tensor target = s->target;
+    shaping *how = &s->shaping;
+    bool may_move = s->loss == CT_LOSS_CROSS_ENTROPY && rank_of(y) > 2;
+    const json_t *stored = json_object_get(s->task->stored, "classes_first");
+    bool first = stored && !s->options ? json_is_true(stored)
+                                       : is_channels_first(s->function->outputs[0], rank_of(y));
+    *how = (shaping){.moves_classes = may_move && first};
+    if (ct_failed(s->ct) || ct_dim(y, 0) != s->group) return false;
+    if (!target.context) {
+        if (s->loss != CT_LOSS_CAUSAL_LM) match_nothing(how, y);
+        return true;
+    }
+    if (match_target(how, s->loss, y, target)) return true;
+    how->moves_classes = may_move && !first;
+    return match_target(how, s->loss, y, target);
+}
+
+ct_tensor shaped(const shaping *how, ct_tensor y) {
+    if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
+    int64_t sizes[ONNX_MAX_RANK];
+    for (int64_t i = 0; i < how->rank; i++)
+        sizes[i] = how->from[i] < 0 ? 1 : ct_dim(y, how->from[i]);
+    if (how->rank) y = ct_reshape(y, (ct_dims){sizes, how->rank});
+    return ct_dtype_of(y) == CT_F16 || ct_dtype_of(y) == CT_BF16 ? ct_cast(y, CT_F32) : y;
+}
