@@ -90,6 +90,8 @@ torch_notes read_torch_notes(onnx_model *m) {
 
 /* One call may become several nodes, so its operands are told by PyTorch's names for them. */
 typedef enum part { PART_WEIGHT, PART_BIAS, PART_MEAN, PART_VARIANCE, PART_ANY } part;
+/* The position of the variance among a batch norm's inputs. */
+enum { LAST_PART = 4 };
 
 static part part_named(const char *name) {
     if (ct_name_matches("*running_mean", name)) return PART_MEAN;
@@ -99,13 +101,14 @@ static part part_named(const char *name) {
 
 static part part_taken(const Onnx__Node *node, size_t index, const char *call) {
     bool is_layer = ct_name_matches("*Normalization|Conv|ConvTranspose|Gemm", node->op_type);
-    if (is_layer) return index >= 1 && index <= 4 ? (part)(index - 1) : PART_ANY;
+    if (is_layer) return index ? (part)(index - 1) : PART_ANY;
     if (!ct_name_matches("*aten.linear.*|*_norm.*|*aten.addmm.*", call)) return PART_ANY;
     return strcmp(node->op_type, "Add") == 0 ? PART_BIAS : PART_WEIGHT;
 }
 
 /* The call reads like "%y : ...[target=torch.ops.aten.linear.default](args = (%x, %p_w), ...)". */
 const torch_tensor *torch_operand(const torch_notes *notes, const Onnx__Node *node, size_t index) {
+    if (index > LAST_PART) return NULL;
     const char *call = note(node->metadata_props, node->n_metadata_props, "pkg.torch.onnx.fx_node");
     /* A group norm is an instance norm with ones and zeros, and then its own scale and bias. */
     if (strcmp(node->op_type, "InstanceNormalization") == 0 && strstr(call, "group_norm."))
