@@ -45,8 +45,8 @@ static const torch_tensor *find_placeholder(const torch_notes *n, span s) {
 
 static const torch_tensor *find_name(const torch_notes *n, span s) {
     if (!n->count) return NULL;
-    torch_tensor **found =
-        (torch_tensor **)bsearch(&s, (void *)n->by_name, n->count, sizeof *n->by_name, has_name);
+    torch_tensor **found = (torch_tensor **)bsearch(&s, (void *)n->by_name, n->count,
+                                                    sizeof(torch_tensor *), has_name);
     return found ? *found : NULL;
 }
 
@@ -75,7 +75,7 @@ torch_notes read_torch_notes(onnx_model *m) {
     size_t lines = 1;
     for (const char *c = text; *c; c++) lines += *c == '\n';
     torch_notes n = {onnx_alloc(m, lines, sizeof *n.by_placeholder),
-                     (torch_tensor **)onnx_alloc(m, lines, sizeof *n.by_name), 0};
+                     (torch_tensor **)onnx_alloc(m, lines, sizeof(torch_tensor *)), 0};
     if (!n.by_placeholder || !n.by_name) return n;
     while (*text) {
         span line = {text, strcspn(text, "\n")};
@@ -84,7 +84,7 @@ torch_notes read_torch_notes(onnx_model *m) {
     }
     qsort(n.by_placeholder, n.count, sizeof *n.by_placeholder, by_placeholder);
     for (size_t i = 0; i < n.count; i++) n.by_name[i] = &n.by_placeholder[i];
-    qsort((void *)n.by_name, n.count, sizeof *n.by_name, by_name);
+    qsort((void *)n.by_name, n.count, sizeof(torch_tensor *), by_name);
     return n;
 }
 

@@ -34,7 +34,7 @@ static void choose_names(const survey *s, onnx_value **sorted, size_t count, con
             repeat = 1;
         else
             do name = onnx_text(s->model, "%s#%zu", own, ++repeat);
-            while (name && bsearch(name, (void *)sorted, count, sizeof *sorted, find_name));
+            while (name && bsearch(name, (void *)sorted, count, sizeof(onnx_value *), find_name));
         names[sorted[i]->index] = name;
     }
 }
@@ -73,13 +73,13 @@ static ct_onnx_weight describe(const survey *s, const onnx_value *v, const char 
 
 static void list_weights(const survey *s) {
     onnx_model *m = s->model;
-    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof *sorted);
+    onnx_value **sorted = (onnx_value **)ct_alloc(m->ct, m->value_count, sizeof(onnx_value *));
     const char **names = (const char **)ct_alloc(m->ct, m->value_count, sizeof *names);
     if (sorted && names) {
         size_t count = 0;
         for (size_t i = 0; i < m->value_count; i++)
             if (is_listed(s, m->values[i])) sorted[count++] = m->values[i];
-        qsort((void *)sorted, count, sizeof *sorted, by_name);
+        qsort((void *)sorted, count, sizeof(onnx_value *), by_name);
         choose_names(s, sorted, count, names);
         make_parameters(s, names);
         m->weights = onnx_alloc(m, count, sizeof *m->weights);

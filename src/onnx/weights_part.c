@@ -150,7 +150,7 @@ static void part_source(const parting *p, const reading *r, size_t count) {
 static void part_readers(const parting *p, Onnx__Graph *g) {
     size_t old = g->n_node;
     Onnx__Node **nodes =
-        (Onnx__Node **)ct_alloc(p->model->ct, old + p->reading_count, sizeof *nodes);
+        (Onnx__Node **)ct_alloc(p->model->ct, old + p->reading_count, sizeof(Onnx__Node *));
     if (!nodes) return;
     Onnx__Node **old_nodes = g->node;
     /* The Identity nodes go first, since a file's nodes must be in order. */

@@ -57,7 +57,8 @@ static bool is_lone_bias(const survey *s, const onnx_value *v) {
     const onnx_node *add = facts_of(s, v)->reader;
     if (!is_op(add, "Add") || add->input_count != 2) return false;
     const onnx_value *other = add->inputs[add->inputs[0] == v];
-    const onnx_node *product = other ? other->producer : NULL;
+    if (!other) return false;
+    const onnx_node *product = other->producer;
     if (!is_op(product, "MatMul") || product->input_count != 2 || !product->inputs[1]) return false;
     ct_tensor weight = product->inputs[1]->held;
     if (!weight.context) return ct_shape(v->held).count == 1;

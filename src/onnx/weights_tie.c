@@ -78,14 +78,14 @@ static void tie_if_equal(const survey *s, const value_facts *original, value_fac
 /* Layers that were cloned are equal too, so only the exporter's notes can tell these. */
 static void tie_repeats(const survey *s) {
     const onnx_model *m = s->model;
-    value_facts **made = (value_facts **)ct_alloc(m->ct, m->value_count, sizeof *made);
+    value_facts **made = (value_facts **)ct_alloc(m->ct, m->value_count, sizeof(value_facts *));
     if (!made) return;
     size_t count = 0;
     for (size_t i = 0; i < m->value_count; i++)
         if (s->facts[i].trainable && s->facts[i].origin.parameter &&
             contents_of(m->values[i]->held).levels == 3)
             made[count++] = &s->facts[i];
-    qsort((void *)made, count, sizeof *made, by_parameter);
+    qsort((void *)made, count, sizeof(value_facts *), by_parameter);
     for (size_t first = 0, i = 1; i < count; i++) {
         if (made[i]->origin.parameter != made[first]->origin.parameter) first = i;
         for (size_t k = first; k < i && k < first + MOST_PARTS; k++)

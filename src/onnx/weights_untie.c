@@ -59,14 +59,14 @@ void untie_merged(const survey *s) {
     find_readers(s);
     /* Those of the main graph itself: an Identity in a local function merges nothing. */
     size_t count = g->proto->n_node;
-    Onnx__Node **own = (Onnx__Node **)ct_alloc(m->ct, count, sizeof *own);
+    Onnx__Node **own = (Onnx__Node **)ct_alloc(m->ct, count, sizeof(Onnx__Node *));
     if (!own) return;
     for (size_t i = 0; i < count; i++) own[i] = g->proto->node[i];
-    qsort((void *)own, count, sizeof *own, by_address);
+    qsort((void *)own, count, sizeof(Onnx__Node *), by_address);
     for (size_t i = 0; i < g->node_count; i++) {
         const onnx_node *node = g->nodes[i];
-        if (!is_merged(s, node) ||
-            !bsearch((const void *)&node->proto, (void *)own, count, sizeof *own, by_address))
+        if (!is_merged(s, node) || !bsearch((const void *)&node->proto, (void *)own, count,
+                                            sizeof(Onnx__Node *), by_address))
             continue;
         facts_of(s, node->outputs[0])->merged_with = node->inputs[0];
         node->outputs[0]->held = ct_keep(node->inputs[0]->held);
