@@ -13,8 +13,11 @@ function(add_format library header)
 endfunction()
 
 add_format(jansson jansson.h)
+add_format(utf8proc utf8proc.h)
 add_format(zip zip.h)
 add_format(protobuf-c protobuf-c/protobuf-c.h)
+add_format(png png.h)
+add_format(jpeg jpeglib.h)
 
 # compile_schema(TARGET FILE): a static library of the C that protobuf-c writes for a .proto file.
 function(compile_schema target file)

@@ -23,7 +23,9 @@ class Library:
 
 SYSTEM = frozenset({"libc", "libm", "libpthread"})
 OPENMP = frozenset({"libgomp", "libomp"})
-FORMATS = frozenset({"libz", "libzip", "libjansson", "libprotobuf-c"})
+FORMATS = frozenset(
+    {"libz", "libzip", "libjansson", "libprotobuf-c", "libpng16", "libjpeg", "libutf8proc"}
+)
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
     Library("libcotan-io", ("io.h", "onnx.h", "tune.h"), SYSTEM | FORMATS | {"libcotan"}),

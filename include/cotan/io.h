@@ -17,6 +17,11 @@ CT_API ct_value ct_load_npz(ct_context *ct, const char *path);
 /* Writes a dictionary of tensors, whole or not at all. NumPy has no bf16, so that becomes f32. */
 CT_API bool ct_save_npz(const char *path, ct_value tensors);
 
+/* Reads a PNG or JPEG file as u8 [height, width, 3]: RGB, turned upright by its EXIF orientation,
+ * and white where it is transparent. Errors are as for ct_load_idx. Another known format of images
+ * is CT_ERROR_UNSUPPORTED, and over 250 million pixels are CT_ERROR_LIMIT. */
+CT_API ct_tensor ct_load_image(ct_context *ct, const char *path);
+
 /* Reads a safetensors file as a dictionary of tensors. Unless `metadata` is NULL, it gets a
  * dictionary of the file's texts, each a u8 vector of UTF-8 with no final zero. Errors are as for
  * ct_load_idx, and an element type that Cotan lacks is CT_ERROR_UNSUPPORTED. */

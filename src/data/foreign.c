@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define MAGIC(offset, bytes) (offset), (bytes), sizeof(bytes) - 1
-
 static const struct signature {
     size_t offset;
     const char *bytes;

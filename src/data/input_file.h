@@ -21,6 +21,8 @@ input_file input_open(ct_context *ct, const char *path);
 void input_close(const input_file *f);
 bool input_read(const input_file *f, uint64_t offset, void *buffer, size_t size);
 
+/* A signature's offset, bytes and length. */
+#define MAGIC(offset, bytes) (offset), (bytes), sizeof(bytes) - 1
 #define LFS_POINTER "version https://git-lfs"
 
 /* foreign.c: for a file that is not `wanted`, such as "an ONNX model". If it is empty, or its start

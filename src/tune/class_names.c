@@ -2,7 +2,6 @@
 #include "tune/source.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 
 int64_t model_class_count(const task *t) {
@@ -18,17 +17,10 @@ int64_t model_class_count(const task *t) {
     return 0;
 }
 
-static json_t *read_config(const task *t, const char *relative) {
-    const char *slash = strrchr(t->model_path, '/');
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - t->model_path) : 0,
-             t->model_path, relative);
-    return json_load_file(path, 0, NULL);
-}
-
 json_t *configured_classes(const task *t) {
-    json_t *config = read_config(t, "config.json"), *names = json_array();
-    if (!config) config = read_config(t, "../config.json");
+    char path[PATH_MAX];
+    if (!task_find_file(t, "config.json", path)) return NULL;
+    json_t *config = json_load_file(path, 0, NULL), *names = json_array();
     const json_t *by_number = json_object_get(config, "id2label");
     size_t count = json_object_size(by_number);
     for (size_t i = 0; i < count; i++) {

@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { RECIPE_VERSION = 1 };
 
@@ -17,6 +18,17 @@ void task_note(const task *t, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     t->options.note(text, t->options.user);
+}
+
+bool task_find_file(const task *t, const char *name, char path[PATH_MAX]) {
+    const char *slash = strrchr(t->model_path, '/');
+    int folder = slash ? (int)(slash + 1 - t->model_path) : 0;
+    for (int up = 0; up < 2; up++) {
+        struct stat status;
+        snprintf(path, PATH_MAX, "%.*s%s%s", folder, t->model_path, up ? "../" : "", name);
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) return true;
+    }
+    return false;
 }
 
 bool recipe_set(const task *t, const char *key, json_t *value) {
