@@ -14,6 +14,7 @@ endfunction()
 
 add_format(jansson jansson.h)
 add_format(utf8proc utf8proc.h)
+add_format(pcre2-8 pcre2.h)
 add_format(zip zip.h)
 add_format(protobuf-c protobuf-c/protobuf-c.h)
 add_format(png png.h)

@@ -31,7 +31,8 @@ if(COTAN_IO)
   include(${PROJECT_SOURCE_DIR}/cmake/Formats.cmake)
   compile_schema(onnx_schema ${CMAKE_CURRENT_SOURCE_DIR}/onnx/onnx.proto)
 
-  file(GLOB io_sources CONFIGURE_DEPENDS data/*.c onnx/*.c onnx/ops/*.c tune/*.c)
+  file(GLOB io_sources CONFIGURE_DEPENDS data/*.c data/tokenizer/*.c
+    onnx/*.c onnx/ops/*.c tune/*.c)
   add_library(cotan_io_objects OBJECT ${io_sources})
   target_include_directories(cotan_io_objects PRIVATE
     ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})

@@ -25,6 +25,7 @@ SYSTEM = frozenset({"libc", "libm", "libpthread"})
 OPENMP = frozenset({"libgomp", "libomp"})
 FORMATS = frozenset(
     {"libz", "libzip", "libjansson", "libprotobuf-c", "libpng16", "libjpeg", "libutf8proc"}
+    | {"libpcre2-8"}
 )
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),

@@ -36,6 +36,12 @@ CT_API bool ct_save_checkpoint(const char *path, ct_value model);
 /* ct_restore from a checkpoint, or from any safetensors file of weights. */
 CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
 
+/* Reads a tokenizer.json of the WordPiece or the byte-level BPE kind; another is
+ * CT_ERROR_UNSUPPORTED. The function takes a u8 vector of UTF-8, or a pair of them, and gives the
+ * pair of the ids and the type ids as i64 vectors. They include the special tokens, are not padded,
+ * and are cut to `max_length` unless that is 0. */
+CT_API ct_function ct_load_tokenizer(ct_context *ct, const char *path, int64_t max_length);
+
 /* Writes ct_report_text to a file, which is replaced whole or not at all. */
 CT_API bool ct_save_report(const char *path, ct_report report, ct_report_format format);
 

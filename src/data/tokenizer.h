@@ -27,7 +27,8 @@ tokenizer *tokenizer_new(ct_context *ct, json_t *json, const char *where);
 void tokenizer_free(tokenizer *t);
 
 /* With its special tokens, and at most `max_length` tokens in all. `pair.bytes` may be NULL. The
- * file's own padding and truncation are not applied. */
+ * file's own padding and truncation are not applied. An error, such as for bytes that are not
+ * UTF-8, goes to the tokenizer's context and names no file. */
 bool tokenizer_encode(tokenizer *t, text_span text, text_span pair, size_t max_length,
                       encoding *out);
 

@@ -1,0 +1,29 @@
+#include "json_file.h"
+
+#include "errors.h"
+#include "input_file.h"
+
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static json_t *parse(const input_file *f, const char *text) {
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t start = strncmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    json_error_t error = {0};
+    json_t *json = json_loadb(text + start, f->size - start, JSON_ALLOW_NUL, &error);
+    if (json) return json;
+    if (text[start + strspn(text + start, " \t\r\n")] == '{' || check_not_foreign(f, "JSON"))
+        ct_fail(f->ct, CT_ERROR_FILE, "%s:%d: the JSON is damaged: %s", f->path, error.line,
+                error.text);
+    return NULL;
+}
+
+json_t *read_json_file(ct_context *ct, const char *path) {
+    input_file f = input_open(ct, path);
+    char *text = ct_failed(ct) ? NULL : ct_alloc(ct, f.size + 1, 1);
+    json_t *json = text && input_read(&f, 0, text, f.size) ? parse(&f, text) : NULL;
+    ct_free(ct, text);
+    input_close(&f);
+    return json;
+}
