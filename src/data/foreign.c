@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define GZIP_MAGIC "\x1f\x8b"
+
 static const struct signature {
     size_t offset;
     const char *bytes;
@@ -14,10 +16,17 @@ static const struct signature {
     {MAGIC(0, "PK\3\4"), "a zip archive", ", as PyTorch's checkpoints and .npz files are"},
     {MAGIC(0, "\x80\2"), "a Python pickle", ", as PyTorch's older checkpoints are"},
     {MAGIC(0, "\x80\4\x95"), "a Python pickle", ""},
-    {MAGIC(0, "\x1f\x8b"), "gzipped", "; unpack it first"},
+    {MAGIC(0, GZIP_MAGIC), "gzipped", "; unpack it first"},
     {MAGIC(0, "\3757zXZ"), "packed with xz", "; unpack it first"},
     {MAGIC(257, "ustar"), "a tar archive", "; unpack it first"},
     {MAGIC(0, "\x93NUMPY"), "a NumPy array", ", in the .npy format"},
+    {MAGIC(0, "PAR1\x15"), "a Parquet file", "; convert it to CSV or JSON Lines"},
+    {MAGIC(0, "ARROW1\0"), "an Arrow or Feather file", "; convert it to CSV or JSON Lines"},
+    {MAGIC(0, "SQLite format 3\0"), "an SQLite database", "; export the table as CSV"},
+    {MAGIC(0, "\xd0\xcf\x11\xe0"), "an Excel or other Office file", "; save it as CSV"},
+    {MAGIC(0, "\x28\xb5\x2f\xfd"), "packed with zstd", "; unpack it first"},
+    {MAGIC(0, "BZh91AY"), "packed with bzip2", "; unpack it first"},
+    {MAGIC(0, "\x80\5\x95"), "a Python pickle", ""},
     {MAGIC(0, "GGUF"), "a GGUF file", ""},
     {MAGIC(0, "\x89HDF"), "an HDF5 file", ""},
     {MAGIC(4, "\0\0\0\0{"), "a safetensors file", ", which holds only weights"},
@@ -41,11 +50,12 @@ static bool refuse(const input_file *f, const char *wanted, const char *what, co
                         more);
 }
 
-bool check_not_foreign(const input_file *f, const char *wanted) {
+static bool check(const input_file *f, const char *wanted, bool takes_text) {
     char start[512] = "";
     size_t size = f->size < sizeof start ? (size_t)f->size : sizeof start - 1;
     if (!input_read(f, 0, start, size)) return false;
     if (!size) return fail_on_file(f->ct, f->path, CT_ERROR_FILE, "the file is empty");
+    if (takes_text && memcmp(start, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0) return true;
 
     for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
         const struct signature *s = &signatures[i];
@@ -56,5 +66,9 @@ bool check_not_foreign(const input_file *f, const char *wanted) {
     const char *first = start + strspn(start, " \t\r\n");
     if (first[0] == '<' && first[1] && strchr("!?hH", first[1]))
         return refuse(f, wanted, "a web page", ", perhaps from a download that failed");
-    return refuse(f, wanted, "text", "");
+    return takes_text || refuse(f, wanted, "text", "");
 }
+
+bool check_not_foreign(const input_file *f, const char *wanted) { return check(f, wanted, false); }
+
+bool check_may_be_text(const input_file *f, const char *wanted) { return check(f, wanted, true); }

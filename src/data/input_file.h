@@ -28,5 +28,7 @@ bool input_read(const input_file *f, uint64_t offset, void *buffer, size_t size)
 /* foreign.c: for a file that is not `wanted`, such as "an ONNX model". If it is empty, or its start
  * shows what else it is, this fails and says so. Otherwise it returns true. */
 bool check_not_foreign(const input_file *f, const char *wanted);
+/* The same, but text passes, unless it is a web page or a Git LFS pointer. So do gzipped files. */
+bool check_may_be_text(const input_file *f, const char *wanted);
 
 #endif

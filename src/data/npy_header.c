@@ -17,7 +17,7 @@ static const char *const codes[] = {
 typedef struct parser {
     ct_context *ct;
     const char *label, *at;
-    npy_header *out;
+    array_header *out;
 } parser;
 
 static bool take(parser *p, const char *token) {
@@ -38,15 +38,13 @@ static bool take_word(parser *p, char word[LONGEST_WORD]) {
 
 static bool refuse_type(const parser *p, const char *what, const char *descr) {
     return fail_on_file(p->ct, p->label, CT_ERROR_UNSUPPORTED,
-                        "it holds %s (%s), which Cotan lacks; save it as an array of numbers", what,
-                        descr);
+                        "it holds %s (%s), which Cotan lacks; convert it with astype before saving",
+                        what, descr);
 }
 
 static const char *describe_kind(char kind) {
     switch (kind) {
     case 'O': return "Python objects";
-    case 'S':
-    case 'U': return "strings";
     case 'c': return "complex numbers";
     case 'm':
     case 'M': return "dates or times";
@@ -59,6 +57,11 @@ static bool parse_type(parser *p) {
     if (take(p, "[")) return refuse_type(p, "records", "a structured type");
     if (!take_word(p, descr) || !descr[0] || !strchr("<>|=", descr[0])) return false;
     p->out->big_endian = descr[0] == '>';
+    if (descr[1] == 'S' || descr[1] == 'U') {
+        p->out->dtype = descr[1] == 'S' ? CT_U8 : CT_U32;
+        p->out->characters = strtoll(descr + 2, NULL, 10);
+        return p->out->characters > 0 && p->out->characters <= INT32_MAX;
+    }
     /* The bfloat16 of ml_dtypes differs from two opaque bytes only in having a byte order. */
     bool is_opaque = strcmp(descr, "|V2") == 0;
     for (p->out->dtype = CT_BOOL; !is_opaque && p->out->dtype <= CT_F64; p->out->dtype++)
@@ -75,9 +78,9 @@ static bool parse_shape(parser *p) {
     if (!take(p, "(")) return false;
     for (p->out->rank = 0; !take(p, ")");) {
         if (*p->at < '0' || *p->at > '9') return false;
-        if (p->out->rank == NPY_MAX_RANK)
+        if (p->out->rank == ARRAY_MAX_RANK)
             return fail_on_file(p->ct, p->label, CT_ERROR_LIMIT,
-                                "it has more axes than the %d that a tensor can", NPY_MAX_RANK);
+                                "it has more axes than the %d that a tensor can", ARRAY_MAX_RANK);
         char *end;
         p->out->shape[p->out->rank++] = strtoll(p->at, &end, 10);
         p->at = end;
@@ -106,12 +109,13 @@ static bool parse_dictionary(parser *p) {
     return take(p, "}") && take(p, "") && !*p->at;
 }
 
-bool npy_parse_header(ct_context *ct, const char *label, const char *text, npy_header *out) {
+bool npy_parse_header(ct_context *ct, const char *label, const char *text, array_header *out) {
+    *out = (array_header){0};
     parser p = {ct, label, text, out};
     if (!parse_dictionary(&p))
         return fail_on_file(ct, label, CT_ERROR_FILE,
                             "damaged: its header is malformed at byte %td", p.at - text);
-    out->bytes = ct_dtype_size(out->dtype);
+    out->bytes = ct_dtype_size(out->dtype) * (size_t)(out->characters ? out->characters : 1);
     for (int64_t i = 0; i < out->rank; i++)
         if (__builtin_mul_overflow(out->bytes, out->shape[i], &out->bytes))
             return fail_on_file(ct, label, CT_ERROR_FILE, "damaged: its shape is impossibly large");

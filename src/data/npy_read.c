@@ -7,7 +7,7 @@ enum { NEWEST_VERSION = 3, GROWTH = 8 };
 #define REFUSE(s, ...) fail_on_file((s)->ct, (s)->label, CT_ERROR_FILE, __VA_ARGS__)
 
 /* `size` bytes and a zero, for ct_free, or NULL. A header's claim is not trusted with memory. */
-static char *read_block(const npy_source *s, size_t size, const char *what) {
+static char *read_block(const byte_source *s, size_t size, const char *what) {
     char *block = NULL;
     size_t done = 0;
     for (size_t room = s->file_size + 1;; room *= GROWTH) {
@@ -26,7 +26,7 @@ static char *read_block(const npy_source *s, size_t size, const char *what) {
     return NULL;
 }
 
-static bool read_header(const npy_source *s, npy_header *header) {
+bool npy_read_header(const byte_source *s, array_header *out) {
     struct {
         char magic[sizeof NPY_MAGIC - 1];
         uint8_t major, minor;
@@ -43,8 +43,9 @@ static bool read_header(const npy_source *s, npy_header *header) {
                             "it has version %d.%d of NumPy's format, but Cotan reads 1 to %d",
                             start.major, start.minor, NEWEST_VERSION);
     char *text = read_block(s, length, "header");
-    bool ok = text && npy_parse_header(s->ct, s->label, text, header);
+    bool ok = text && npy_parse_header(s->ct, s->label, text, out);
     ct_free(s->ct, text);
+    out->start = sizeof start + width + length;
     return ok;
 }
 
@@ -58,10 +59,10 @@ static void swap_bytes(char *elements, size_t bytes, size_t size) {
 }
 
 /* Takes over the elements. In Fortran order, they are those of the transpose. */
-static ct_tensor make_tensor(ct_context *ct, const npy_header *h, char *elements) {
+static ct_tensor make_tensor(ct_context *ct, const array_header *h, char *elements) {
     if (h->big_endian) swap_bytes(elements, h->bytes, ct_dtype_size(h->dtype));
     for (size_t i = 0; h->dtype == CT_BOOL && i < h->bytes; i++) elements[i] = (char)!!elements[i];
-    int64_t order[NPY_MAX_RANK], shape[NPY_MAX_RANK];
+    int64_t order[ARRAY_MAX_RANK], shape[ARRAY_MAX_RANK];
     for (int64_t i = 0; i < h->rank; i++) {
         order[i] = h->fortran_order ? h->rank - 1 - i : i;
         shape[i] = h->shape[order[i]];
@@ -73,9 +74,12 @@ static ct_tensor make_tensor(ct_context *ct, const npy_header *h, char *elements
                            h->fortran_order ? ct_transpose(x, (ct_dims){order, h->rank}) : x);
 }
 
-ct_tensor npy_read(const npy_source *s) {
-    npy_header header = {0};
-    char *elements = read_header(s, &header) ? read_block(s, header.bytes, "elements") : NULL;
+ct_tensor npy_read(const byte_source *s) {
+    array_header header = {0};
+    if (npy_read_header(s, &header) && header.characters)
+        fail_on_file(s->ct, s->label, CT_ERROR_UNSUPPORTED,
+                     "it holds strings, which Cotan lacks; save it as an array of numbers");
+    char *elements = ct_failed(s->ct) ? NULL : read_block(s, header.bytes, "elements");
     /* An archive's checksum is verified only at the end. */
     if (elements && s->read(s, &(char){0}, 1))
         REFUSE(s, "there are trailing bytes after its elements");
@@ -93,7 +97,7 @@ typedef struct cursor {
     uint64_t at;
 } cursor;
 
-static size_t read_file(const npy_source *s, void *buffer, size_t size) {
+static size_t read_file(const byte_source *s, void *buffer, size_t size) {
     cursor *c = s->user;
     if (size > c->file.size - c->at) size = (size_t)(c->file.size - c->at);
     if (!input_read(&c->file, c->at, buffer, size)) return 0;
@@ -105,7 +109,7 @@ ct_tensor ct_load_npy(ct_context *ct, const char *path) {
     if (!path) return ct_fail(ct, CT_ERROR_ARGUMENT, "load_npy: the path is NULL");
     cursor c = {.file = input_open(ct, path)};
     check_not_foreign(&c.file, "a NumPy array");
-    ct_tensor x = npy_read(&(npy_source){ct, path, read_file, &c, c.file.size});
+    ct_tensor x = npy_read(&(byte_source){ct, path, read_file, &c, c.file.size});
     input_close(&c.file);
     return x;
 }

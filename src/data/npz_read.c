@@ -4,8 +4,6 @@
 #include <string.h>
 #include <zip.h>
 
-enum { LONGEST_LABEL = 512 };
-
 static bool fail_from_zip(ct_context *ct, const char *label, zip_error_t *error) {
     switch (zip_error_code_zip(error)) {
     case ZIP_ER_MEMORY: return fail_on_file(ct, label, CT_ERROR_MEMORY, "out of memory");
@@ -17,7 +15,7 @@ static bool fail_from_zip(ct_context *ct, const char *label, zip_error_t *error)
     }
 }
 
-static size_t read_member(const npy_source *s, void *buffer, size_t size) {
+static size_t read_member(const byte_source *s, void *buffer, size_t size) {
     enum { LARGEST_READ = 1 << 30 }; /* libzip passes the size to zlib, which counts in 32 bits. */
     size_t done = 0;
     for (zip_int64_t got = 1; got > 0 && done < size;) {
@@ -31,21 +29,33 @@ static size_t read_member(const npy_source *s, void *buffer, size_t size) {
     return done;
 }
 
-static ct_tensor read_array(const input_file *file, zip_t *archive, size_t index, const char *key) {
-    char label[LONGEST_LABEL];
-    snprintf(label, sizeof label, "%s: \"%s\"", file->path, key);
+/* Its `user` is for zip_fclose, or NULL on failure. */
+static byte_source open_member(ct_context *ct, const char *label, zip_t *archive, size_t index,
+                               uint64_t file_size) {
     zip_file_t *member = zip_fopen_index(archive, index, 0);
-    if (!member) {
-        fail_from_zip(file->ct, label, zip_get_error(archive));
-        return CT_NONE;
-    }
-    ct_tensor x = npy_read(&(npy_source){file->ct, label, read_member, member, file->size});
-    zip_fclose(member);
+    if (!member) fail_from_zip(ct, label, zip_get_error(archive));
+    return (byte_source){ct, label, read_member, member, file_size};
+}
+
+static ct_tensor read_array(const input_file *file, zip_t *archive, size_t index, const char *key) {
+    char label[LONGEST_ARRAY_LABEL];
+    byte_source s =
+        open_member(file->ct, array_label(file->path, key, label), archive, index, file->size);
+    if (!s.user) return CT_NONE;
+    ct_tensor x = npy_read(&s);
+    zip_fclose(s.user);
     return x;
 }
 
 static bool ends_with(const char *name, const char *end) {
     return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
+}
+
+static const char *guess_from(const char *member) {
+    if (ends_with(member, ".pkl")) return "; it seems to be PyTorch's";
+    if (ends_with(member, ".xml") || ends_with(member, ".rels") || !strcmp(member, "mimetype"))
+        return "; if it is a spreadsheet, save it as CSV";
+    return "; unpack it first";
 }
 
 /* For ct_free. NULL on failure, and for a folder, which zip programs list too. */
@@ -56,7 +66,7 @@ static char *key_of(const input_file *file, zip_t *archive, size_t index) {
     if (!ends_with(name, NPY_SUFFIX))
         fail_on_file(file->ct, file->path, CT_ERROR_FILE,
                      "not an .npz file: it is a zip archive with \"%s\", which is no .npy file%s",
-                     name, ends_with(name, ".pkl") ? "; it seems to be PyTorch's" : "");
+                     name, guess_from(name));
     size_t size = strlen(name) - strlen(NPY_SUFFIX) + 1;
     char *key = ct_alloc(file->ct, size, 1);
     if (key) snprintf(key, size, "%s", name);
@@ -122,4 +132,71 @@ ct_value ct_load_npz(ct_context *ct, const char *path) {
     else
         input_close(&file);
     return arrays;
+}
+
+/* Arrays that stay in the file. */
+
+/* A type that Cotan lacks is an error only once the array is asked for. */
+static void list_member(const array_file *f, stored_array *a) {
+    char label[LONGEST_ARRAY_LABEL];
+    byte_source s = open_member(f->ct, array_label(f->path, a->name, label), f->archive, a->member,
+                                f->whole.size);
+    if (!s.user) return;
+    if (!npy_read_header(&s, &a->header) && ct_error_code(f->ct) == CT_ERROR_UNSUPPORTED) {
+        ct_clear_error(f->ct);
+        a->header = (array_header){0};
+    }
+    zip_fclose(s.user);
+}
+
+bool npz_list(array_file *f) {
+    input_file file = input_open(f->ct, f->path);
+    f->archive = open_archive(&file);
+    if (!f->archive) {
+        input_close(&file);
+        return false;
+    }
+    size_t members = (size_t)zip_get_num_entries(f->archive, 0);
+    f->arrays = ct_alloc(f->ct, members, sizeof *f->arrays);
+    for (size_t i = 0; f->arrays && i < members && !ct_failed(f->ct); i++) {
+        stored_array *a = &f->arrays[f->count];
+        *a = (stored_array){key_of(&file, f->archive, i), .member = i};
+        if (a->name) f->count++, list_member(f, a);
+    }
+    return !ct_failed(f->ct);
+}
+
+/* The bytes of a member that is not compressed, or none. libzip does not tell where they lie, so
+ * this walks the members' own headers, and gives up on any that is not where it should be. */
+static mapping find_stored(const array_file *f, size_t member) {
+    enum { NAME_SIZE_AT = 26, HEADER_SIZE = 30 };
+    size_t at = 0;
+    for (size_t i = 0; f->whole.size - at >= HEADER_SIZE; i++) {
+        zip_stat_t about;
+        uint16_t sizes[2]; /* Of the name, and of the extra fields. */
+        const char *header = f->whole.bytes + at;
+        memcpy(sizes, header + NAME_SIZE_AT, sizeof sizes);
+        at += (size_t)HEADER_SIZE + sizes[0] + sizes[1];
+        if (memcmp(header, "PK\3\4", 4) != 0 || at > f->whole.size ||
+            zip_stat_index(f->archive, i, ZIP_FL_ENC_RAW, &about) != 0 ||
+            about.comp_size > f->whole.size - at || strlen(about.name) != sizes[0] ||
+            memcmp(header + HEADER_SIZE, about.name, sizes[0]) != 0)
+            break;
+        if (i == member && about.comp_method != ZIP_CM_STORE) break;
+        if (i == member) return (mapping){f->whole.bytes + at, about.comp_size};
+        at += about.comp_size;
+    }
+    return (mapping){0};
+}
+
+bool npz_locate(const array_file *f, stored_array *a) {
+    char label[LONGEST_ARRAY_LABEL];
+    byte_source s = open_member(f->ct, array_label(f->path, a->name, label), f->archive, a->member,
+                                f->whole.size);
+    if (!s.user) return false;
+    mapping stored = find_stored(f, a->member);
+    bool ok = npy_read_header(&s, &a->header) &&
+              (stored.bytes ? array_place(a, f->ct, label, stored) : array_unpack(a, &s));
+    zip_fclose(s.user);
+    return ok;
 }

@@ -1,16 +1,15 @@
 /* Every size in the header is checked against the file's before anything is allocated for it. */
+#include "array_file.h"
 #include "safetensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RANK = 8 };
-
 typedef struct entry {
     const char *name;
     ct_dtype dtype;
-    int64_t rank, shape[MAX_RANK];
+    int64_t rank, shape[ARRAY_MAX_RANK];
     uint64_t begin, end; /* From the end of the header. */
 } entry;
 
@@ -72,10 +71,10 @@ static bool read_dtype(const reader *r, entry *e, const char *name) {
 /* The shape must fill the entry's bytes exactly. */
 static bool read_shape(const reader *r, entry *e, const json_t *shape) {
     e->rank = (int64_t)json_array_size(shape);
-    if (e->rank > MAX_RANK)
+    if (e->rank > ARRAY_MAX_RANK)
         return fail_on_file(r->ct, r->path, CT_ERROR_LIMIT,
                             "\"%s\" has %" PRId64 " axes, but a tensor has at most %d", e->name,
-                            e->rank, MAX_RANK);
+                            e->rank, ARRAY_MAX_RANK);
     uint64_t bytes = ct_dtype_size(e->dtype);
     for (int64_t i = 0; i < e->rank; i++) {
         const json_t *size = json_array_get(shape, (size_t)i);
@@ -193,6 +192,29 @@ static ct_value read_tensors(reader *r) {
     return finish_items(r->ct, all);
 }
 
+static void close_reader(const reader *r) {
+    input_close(&r->file);
+    json_decref(r->header);
+    ct_free(r->ct, r->entries);
+}
+
+bool safetensors_list(array_file *f) {
+    reader r = {f->ct, f->path, .file = input_open(f->ct, f->path), f->whole.size};
+    if (!ct_failed(f->ct) && read_header(&r) && read_entries(&r))
+        f->arrays = ct_alloc(f->ct, r.count, sizeof *f->arrays);
+    for (; f->arrays && f->count < r.count; f->count++) {
+        const entry *e = &r.entries[f->count];
+        stored_array *a = &f->arrays[f->count];
+        a->name = ct_alloc(f->ct, strlen(e->name) + 1, 1);
+        if (a->name) memcpy(a->name, e->name, strlen(e->name) + 1);
+        a->header = (array_header){e->dtype, .rank = e->rank, .bytes = e->end - e->begin};
+        memcpy(a->header.shape, e->shape, sizeof e->shape);
+        a->elements = f->whole.bytes + (f->whole.size - r.unread) + e->begin;
+    }
+    close_reader(&r);
+    return !ct_failed(f->ct);
+}
+
 ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {
     if (!path) ct_fail(ct, CT_ERROR_ARGUMENT, "load_safetensors: the path is NULL");
     reader r = {ct, path, .file = input_open(ct, path)};
@@ -203,9 +225,7 @@ ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadat
         ct_value texts = read_metadata(&r);
         both = ct_pair(read_tensors(&r), texts);
     }
-    input_close(&r.file);
-    json_decref(r.header);
-    ct_free(ct, r.entries);
+    close_reader(&r);
 
     both = ct_scope_return(scope, both);
     if (metadata) *metadata = ct_at(both, 1);

@@ -118,3 +118,11 @@ size_t stream_read(stream *s, void *buffer, size_t size) {
     }
     return done;
 }
+
+size_t stream_peek(ct_context *ct, const char *path, void *buffer, size_t size) {
+    stream *s = ct_failed(ct) ? NULL : stream_open(ct, path);
+    if (!s) return 0;
+    size_t got = stream_read(s, buffer, size);
+    stream_close(s);
+    return got;
+}

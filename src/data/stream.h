@@ -15,4 +15,7 @@ void stream_close(stream *s);
  * file's checksum has been verified only once the end is reached. */
 size_t stream_read(stream *s, void *buffer, size_t size);
 
+/* Reads the start of a file, as a stream would give it. */
+size_t stream_peek(ct_context *ct, const char *path, void *buffer, size_t size);
+
 #endif
