@@ -200,6 +200,7 @@ static int64_t numbered_count(const classes *c, const entry *sorted, size_t coun
     if (!last->is_number || sorted->number < 0) return 0;
     int64_t width = model_class_count(c->t);
     if (!c->deciding) return last->number < width ? width : last->number + 1;
+    if (c->t->options.loss == CT_LOSS_BCE) return last->number == 1 ? 2 : 0;
     if (last->number < 2 * (int64_t)count + 8) return last->number + 1;
     return last->number < width ? width : 0;
 }
