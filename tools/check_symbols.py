@@ -25,7 +25,7 @@ SYSTEM = frozenset({"libc", "libm", "libpthread"})
 OPENMP = frozenset({"libgomp", "libomp"})
 FORMATS = frozenset(
     {"libz", "libzip", "libjansson", "libprotobuf-c", "libpng16", "libjpeg", "libutf8proc"}
-    | {"libpcre2-8"}
+    | {"libpcre2-8", "libcsv"}
 )
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),

@@ -32,7 +32,7 @@ static opener *opener_for_file(ct_context *ct, const char *path) {
     input_file file = input_open(ct, path);
     check_may_be_text(&file, WANTED);
     input_close(&file);
-    return NULL;
+    return open_table;
 }
 
 static opener *opener_for(ct_context *ct, const char *path) {
@@ -43,12 +43,11 @@ static opener *opener_for(ct_context *ct, const char *path) {
     }
     if (S_ISDIR(status.st_mode)) return open_images;
     /* A pipe can be read only once, and only a table is read that way. */
-    return S_ISREG(status.st_mode) ? opener_for_file(ct, path) : NULL;
+    return S_ISREG(status.st_mode) ? opener_for_file(ct, path) : open_table;
 }
 
 source *source_open(const task *t, const char *path, bool deciding) {
     opener *open_it = opener_for(t->ct, path);
-    if (!open_it) fail_on_file(t->ct, path, CT_ERROR_UNSUPPORTED, "not " WANTED);
     if (!open_it || ct_failed(t->ct)) return NULL;
     if (t->purpose == TO_PREDICT && !json_object_get(t->recipe, "classes")) {
         json_t *names = configured_classes(t);

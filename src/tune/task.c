@@ -20,15 +20,19 @@ void task_note(const task *t, const char *format, ...) {
     t->options.note(text, t->options.user);
 }
 
-bool task_find_file(const task *t, const char *name, char path[PATH_MAX]) {
-    const char *slash = strrchr(t->model_path, '/');
-    int folder = slash ? (int)(slash + 1 - t->model_path) : 0;
+bool find_file_near(const char *other, const char *name, char path[PATH_MAX]) {
+    const char *slash = strrchr(other, '/');
+    int folder = slash ? (int)(slash + 1 - other) : 0;
     for (int up = 0; up < 2; up++) {
         struct stat status;
-        snprintf(path, PATH_MAX, "%.*s%s%s", folder, t->model_path, up ? "../" : "", name);
+        snprintf(path, PATH_MAX, "%.*s%s%s", folder, other, up ? "../" : "", name);
         if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) return true;
     }
     return false;
+}
+
+bool task_find_file(const task *t, const char *name, char path[PATH_MAX]) {
+    return find_file_near(t->model_path, name, path);
 }
 
 bool recipe_set(const task *t, const char *key, json_t *value) {
