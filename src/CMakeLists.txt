@@ -47,6 +47,6 @@ if(COTAN_IO)
     add_executable(cotan_cli ${cli_sources})
     set_target_properties(cotan_cli PROPERTIES
       OUTPUT_NAME cotan RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-    target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats)
+    target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats m)
   endif()
 endif()

@@ -65,7 +65,8 @@ typedef enum ct_head_choice { CT_HEAD_IF_NEEDED, CT_HEAD_NEW, CT_HEAD_KEEP } ct_
 typedef struct ct_tune_options {
     size_t size;
     const char *optimizer; /* "adamw" or "sgd". */
-    /* If it is given, there is no schedule, clipping or other rate for a new head unless asked. */
+    /* Negative for the default. If it is given, there is no schedule, clipping or other rate for a
+     * new head unless asked. */
     double learning_rate;
     double momentum;
     double weight_decay;  /* Negative for the default. */
@@ -94,6 +95,8 @@ typedef struct ct_tune_options {
     const char *checkpoint; /* A folder. */
     int64_t checkpoint_every;
     bool resume;
+    /* With no such folder, a run that is stopped saves its checkpoint in this one. */
+    const char *checkpoint_if_stopped;
     const char *report; /* The path of a page with the curves. */
 
     /* Unless NULL, it is called after each step with the task's `user`. If it returns false, the
@@ -103,21 +106,24 @@ typedef struct ct_tune_options {
 
 #define CT_TUNE_DEFAULTS                                                                           \
     {                                                                                              \
-        sizeof(ct_tune_options), NULL, 0, 0, -1, NULL, -1, -1, 0, 0, 0, 0, true, false, false,     \
-            CT_HEAD_IF_NEEDED, NULL, 0, 0, NULL, NULL, NULL, 0, false, NULL, 0, false, NULL, NULL  \
+        sizeof(ct_tune_options), NULL, -1, 0, -1, NULL, -1, -1, 0, 0, 0, 0, true, false, false,    \
+            CT_HEAD_IF_NEEDED, NULL, 0, 0, NULL, NULL, NULL, 0, false, NULL, 0, false, NULL, NULL, \
+            NULL                                                                                   \
     }
 
 /* The tuned model, for ct_save_onnx. It takes over the weights of `model`, so load that again if
  * you need it as it was. A loss that is not finite is CT_ERROR_NAN. */
-CT_API ct_function ct_tune(ct_function model, const ct_task_options *task,
+CT_API ct_function ct_tune(ct_function model, const ct_task_options *task_options,
                            const ct_tune_options *options);
-/* ct_explain of the step that ct_tune would run on its first batch. */
-CT_API ct_report ct_tune_explain(ct_function model, const ct_task_options *task,
-                                 const ct_tune_options *options, const ct_explain_options *how);
+/* ct_explain of the step that ct_tune would run. If the task has no data, it is for `inputs`, with
+ * a target that fits the model as it is. Otherwise `inputs` is not read. */
+CT_API ct_report ct_tune_explain(ct_function model, const ct_task_options *task_options,
+                                 const ct_tune_options *options, ct_value inputs,
+                                 const ct_explain_options *how);
 
 /* A dictionary of figures on labelled data, which docs/fine-tuning.md lists. */
-CT_API ct_value ct_score(ct_function model, const ct_task_options *task);
+CT_API ct_value ct_score(ct_function model, const ct_task_options *options);
 /* Writes a CSV file with a prediction for each row, in their order, whole or not at all. */
-CT_API bool ct_predict(ct_function model, const ct_task_options *task, const char *path);
+CT_API bool ct_predict(ct_function model, const ct_task_options *options, const char *path);
 
 #endif

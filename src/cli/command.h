@@ -16,6 +16,11 @@ typedef enum option_kind {
     OPTION_TEXT,
     OPTION_CHOICE, /* One of the words in its placeholder, which | parts. */
     OPTION_COUNT,  /* A whole number from 1 up. */
+    OPTION_WHOLE,  /* One from 0 up. */
+    OPTION_NUMBER, /* Any from 0 up. */
+    OPTION_SHARE,  /* One between 0 and 1. */
+    OPTION_TRIPLE, /* One number, or three parted by commas. */
+    OPTION_EXTENT, /* Such as "224" or "240x320". */
     OPTION_SIZES,  /* Such as "batch=8,sequence=128". */
     OPTION_READ,   /* A file to read. */
     OPTION_WRITE   /* A file to write, which must be none of the call's others. */
@@ -37,7 +42,8 @@ typedef struct command {
     const option *options; /* Closed by one with no name. */
 } command;
 
-extern const command inspect_command, run_command, grad_command, explain_command, write_command;
+extern const command inspect_command, run_command, grad_command, explain_command, write_command,
+    train_command, eval_command, predict_command;
 
 /* Options that several commands take. */
 #define EAGER_OPTION                                                                               \
@@ -79,6 +85,11 @@ parse_result parse_options(job *j, char **words);
 const char *option_text(const job *j, const char *name);
 bool has_option(const job *j, const char *name);
 int64_t option_count(const job *j, const char *name, int64_t otherwise);
+double option_number(const job *j, const char *name, double otherwise);
+/* The value's position among the choices, or -1 if it is not given. */
+int option_choice(const job *j, const char *name);
+/* Reads finite numbers with a separator between them. Returns how many, or 0 at a fault. */
+int read_numbers(const char *text, char separator, double *values, int most);
 /* Reads one "name=size" of an OPTION_SIZES, and moves past it. False at the end, or at a fault. */
 bool next_size(job *j, const char **text, const char **name, int64_t *size);
 

@@ -1,5 +1,5 @@
 #include "gradient.h"
-#include "print.h"
+#include "task.h"
 
 enum { PROFILE_RUNS = 10 };
 
@@ -36,10 +36,18 @@ static subject explain_gradient(job *j) {
                      ct_explain(ct_grad(g->objective, NULL), g->args, OBJECTIVE_ARITY, &options)};
 }
 
+static subject explain_training(job *j) {
+    ct_explain_options how = report_options(j);
+    ct_task_options task = task_options(j);
+    ct_tune_options options = tune_options(j);
+    ct_value inputs = task.data ? CT_NONE : ct_onnx_prepare(j->model, load_inputs(j, j->model));
+    return (subject){j->model, inputs, ct_tune_explain(j->model, &task, &options, inputs, &how)};
+}
+
 static void print_as_json(job *j, const subject *s) {
     json_t *all = json_loads(ct_report_text(s->report, CT_REPORT_JSON), 0, NULL);
     if (!all) ct_fail(j->ct, CT_ERROR_INTERNAL, "the report is not JSON");
-    json_object_set_new(all, "inputs", inputs_json(j, s->model, s->inputs));
+    if (s->inputs.context) json_object_set_new(all, "inputs", inputs_json(j, s->model, s->inputs));
     json_object_set_new(all, "eager", notes_json(s->model, ct_onnx_eager));
     print_json(j, all);
 }
@@ -50,7 +58,8 @@ static void print_as_text(job *j, const subject *s) {
     const char *page = option_text(j, "html");
     const char *text = page ? "" : ct_report_text(s->report, CT_REPORT_TEXT);
     if (ct_failed(j->ct)) return;
-    print_line("%s, for %s", j->path, inputs_text(j, s->model, s->inputs));
+    print_line("%s, for %s", j->path,
+               s->inputs.context ? inputs_text(j, s->model, s->inputs) : option_text(j, "data"));
     if (ct_onnx_eager(s->model, 0)) {
         print_line("These nodes run eagerly, with all that follows from them, and the plan leaves "
                    "them out:");
@@ -63,8 +72,9 @@ static void print_as_text(job *j, const subject *s) {
 }
 
 static void explain(job *j) {
-    subject s = has_option(j, "of") ? explain_gradient(j)
-                                    : explain_forward(j, j->model, load_inputs(j, j->model));
+    subject s = has_option(j, "loss") ? explain_training(j)
+                : has_option(j, "of") ? explain_gradient(j)
+                                      : explain_forward(j, j->model, load_inputs(j, j->model));
     if (has_option(j, "html")) ct_save_report(option_text(j, "html"), s.report, CT_REPORT_HTML);
     if (has_option(j, "trace")) ct_save_report(option_text(j, "trace"), s.report, CT_REPORT_TRACE);
     (has_option(j, "json") ? print_as_json : print_as_text)(j, &s);
@@ -75,6 +85,16 @@ static const option options[] = {
     SIZE_OPTION,
     {"of", OPTION_TEXT, "VALUE", .help = "Explain the gradient of this value, as grad takes it"},
     WRT_OPTION,
+    {"loss", OPTION_CHOICE, LOSSES, "Explain the training step with this loss", .excludes = "of"},
+    {"data", OPTION_READ, "FILE", "On a batch of this data, as train would run it", .needs = "loss",
+     .excludes = "inputs"},
+    TARGET_OPTION,
+    {"text", OPTION_TEXT, "COLUMN", "As for train", .needs = "data"},
+    {"batch", OPTION_COUNT, "N", .help = "The size of that batch"},
+    {"optimizer", OPTION_CHOICE, "adamw|sgd", "As for train", .needs = "loss"},
+    {"lr", OPTION_NUMBER, "X", "As for train", .needs = "loss"},
+    {"lora", OPTION_COUNT, "RANK", "As for train", .needs = "data"},
+    {"freeze", OPTION_TEXT, "PATTERN", "As for train", .needs = "data"},
     JSON_OPTION,
     {"html", OPTION_WRITE, "FILE", .help = "Write a page with the graphs, in place of the text"},
     {"trace", OPTION_WRITE, "FILE", .help = "Write the times as a trace for Perfetto"},

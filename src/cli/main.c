@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const command *const commands[] = {&inspect_command, &run_command,   &grad_command,
+static const command *const commands[] = {&train_command,   &eval_command,  &predict_command,
+                                          &inspect_command, &run_command,   &grad_command,
                                           &explain_command, &write_command, NULL};
 
 static void print_overview(FILE *stream) {

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -47,13 +48,50 @@ bool next_size(job *j, const char **text, const char **name, int64_t *size) {
     return true;
 }
 
-static bool is_choice(const char *choices, const char *word) {
-    for (;; choices++) {
-        size_t length = strcspn(choices, "|");
-        if (length == strlen(word) && strncmp(choices, word, length) == 0) return true;
-        choices += length;
-        if (!*choices) return false;
+int read_numbers(const char *text, char separator, double *values, int most) {
+    for (int count = 1; count <= most; count++) {
+        char part[64], *end = NULL;
+        size_t length = strcspn(text, (char[]){separator, 0});
+        snprintf(part, sizeof part, "%.*s", (int)length, text);
+        *values = strtod(part, &end);
+        if (!length || end != part + length || !isfinite(*values++)) return 0;
+        if (!text[length]) return count;
+        text += length + 1;
     }
+    return 0;
+}
+
+double option_number(const job *j, const char *name, double otherwise) {
+    const char *text = option_text(j, name);
+    return text ? strtod(text, NULL) : otherwise;
+}
+
+static int position_among(const char *choices, const char *word) {
+    for (int position = 0;; choices++, position++) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncmp(choices, word, length) == 0) return position;
+        choices += length;
+        if (!*choices) return -1;
+    }
+}
+
+static bool is_choice(const char *choices, const char *word) {
+    return position_among(choices, word) >= 0;
+}
+
+int option_choice(const job *j, const char *name) {
+    const char *text = option_text(j, name);
+    return text ? position_among(j->command->options[place_of(j->command, name)].placeholder, text)
+                : -1;
+}
+
+static bool is_extent(const char *text) {
+    int64_t height = read_number(&text), width = height;
+    if (*text == 'x') {
+        text++;
+        width = read_number(&text);
+    }
+    return !*text && height > 0 && width > 0 && height < INT32_MAX && width < INT32_MAX;
 }
 
 static bool is_list_of_sizes(job *j, const char *text) {
@@ -66,7 +104,17 @@ static bool is_list_of_sizes(job *j, const char *text) {
 
 /* What the option takes, if that is not this value. Otherwise NULL. */
 static const char *wanted_instead(job *j, const option *o, const char *value) {
+    double x[3];
     switch (o->kind) {
+    case OPTION_WHOLE: return read_number(&value) >= 0 && !*value ? NULL : "a whole number";
+    case OPTION_NUMBER:
+        return read_numbers(value, ',', x, 1) && *x >= 0 ? NULL : "a number from 0 up";
+    case OPTION_SHARE:
+        return read_numbers(value, ',', x, 1) && *x > 0 && *x < 1 ? NULL
+                                                                  : "a number between 0 and 1";
+    case OPTION_TRIPLE:
+        return read_numbers(value, ',', x, 3) % 2 ? NULL : "one number, or three like 0.5,0.4,0.4";
+    case OPTION_EXTENT: return is_extent(value) ? NULL : "a size like 224 or 240x320";
     case OPTION_CHOICE: return is_choice(o->placeholder, value) ? NULL : o->placeholder;
     case OPTION_COUNT: return read_number(&value) > 0 && !*value ? NULL : "a number from 1 up";
     case OPTION_SIZES: return is_list_of_sizes(j, value) ? NULL : "sizes like batch=8,sequence=128";

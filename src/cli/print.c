@@ -1,5 +1,6 @@
 #include "print.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,8 @@ json_t *json_text(const char *text) {
     free(valid);
     return string;
 }
+
+json_t *json_figure(double x) { return isfinite(x) ? json_real(x) : json_null(); }
 
 void print_json(const job *j, json_t *value) {
     if (!ct_failed(j->ct)) {

@@ -13,6 +13,8 @@ void tell(const char *format, ...) CT_PRINTF(1, 2);
 
 /* A JSON string, with U+FFFD for each byte that is not UTF-8. NULL gives null. */
 json_t *json_text(const char *text);
+/* A number, or null if it is not finite. */
+json_t *json_figure(double x);
 /* Prints the value unless the job has failed, and releases it. */
 void print_json(const job *j, json_t *value);
 

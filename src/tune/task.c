@@ -86,8 +86,7 @@ bool task_open(task *t, ct_function model, const ct_task_options *options, task_
     ct_task_options *o = &t->options;
     if (!f || !ct_read_options(t->ct, names[purpose], options, o)) return false;
     t->model_path = f->model->path;
-    if (!o->data) ct_fail(t->ct, CT_ERROR_ARGUMENT, "%s: no data is given", names[purpose]);
-    return o->data && read_recipe(t) && settle_loss(t) && settle_text(t, "target", &o->target) &&
+    return read_recipe(t) && settle_loss(t) && settle_text(t, "target", &o->target) &&
            settle_text(t, "text", &o->text) && settle_text(t, "text_pair", &o->text_pair);
 }
 

@@ -1,0 +1,169 @@
+/* A run's checkpoint is one safetensors file: the variables, with the history in its metadata. */
+#include "tune/run.h"
+#include "tune/text_buffer.h"
+
+#include <cotan/io.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { RUN_VERSION = 1 };
+static const char *const run_key = "cotan.run";
+
+/* The caller frees it. */
+static char *file_in(ct_context *ct, const char *folder) {
+    text_buffer path = {.ct = ct};
+    append_text(&path, folder);
+    append_bytes(&path, "/checkpoint.safetensors", sizeof "/checkpoint.safetensors");
+    return path.bytes;
+}
+
+/* Makes each folder on the way to the file. */
+static bool make_folders(ct_context *ct, char *path) {
+    for (char *slash = path; !ct_failed(ct) && (slash = strchr(slash + 1, '/'));) {
+        *slash = 0;
+        bool is_last = !strchr(slash + 1, '/');
+        if (mkdir(path, 0777) != 0 && errno != EEXIST) fail_from_errno(ct, path, "make the folder");
+        *slash = '/';
+        char after = slash[1];
+        slash[1] = 0;
+        if (is_last && access(path, W_OK | X_OK) != 0) fail_from_errno(ct, path, "write there");
+        slash[1] = after;
+    }
+    return !ct_failed(ct);
+}
+
+static ct_value state_of(const run *r) {
+    ct_value parts[] = {r->setup.learner.forward, r->stepper.optimizer, r->stepper.head_optimizer,
+                        r->best};
+    return ct_tuple(r->setup.ct, parts, sizeof parts / sizeof *parts);
+}
+
+bool is_finite_model(ct_value model) {
+    ct_scope outer = ct_scope_open(model.context);
+    ct_value variables = ct_variables(model);
+    bool finite = true;
+    for (size_t i = 0; finite && i < ct_length(variables); i++) {
+        ct_scope scope = ct_scope_open(model.context);
+        ct_variable v = ct_at(variables, i);
+        finite = !ct_dtype_is_float(ct_dtype_of(v)) ||
+                 ct_item(ct_all(ct_is_finite(v), CT_ALL_AXES, false)) != 0;
+        ct_scope_close(scope);
+    }
+    ct_scope_close(outer);
+    return finite;
+}
+
+static int append_json(const char *bytes, size_t length, void *buffer) {
+    append_bytes(buffer, bytes, length);
+    return 0;
+}
+
+static ct_tensor history_text(const run *r) {
+    text_buffer text = {.ct = r->setup.ct};
+    json_t *all = json_pack("{si sI sO}", "version", RUN_VERSION, "step", (json_int_t)r->step,
+                            "history", r->history);
+    if (!all || json_dump_callback(all, append_json, &text, JSON_COMPACT) != 0)
+        ct_fail(text.ct, CT_ERROR_MEMORY, "out of memory for the run's history");
+    json_decref(all);
+    ct_tensor bytes = ct_tensor_new(text.ct, CT_U8, CT_DIMS((int64_t)text.length), text.bytes);
+    ct_free(text.ct, text.bytes);
+    return bytes;
+}
+
+bool save_checkpoint(const run *r, const char *folder) {
+    ct_context *ct = r->setup.ct;
+    ct_scope scope = ct_scope_open(ct);
+    char *path = file_in(ct, folder);
+    ct_tensor history = history_text(r);
+    if (path && make_folders(ct, path))
+        ct_save_safetensors(path, ct_snapshot(state_of(r)), ct_dict(ct, &run_key, &history, 1));
+    ct_free(ct, path);
+    ct_scope_close(scope);
+    return !ct_failed(ct);
+}
+
+/* NULL if it has none, or that is damaged. */
+static json_t *read_json(ct_context *ct, ct_value metadata) {
+    json_t *all = NULL;
+    for (size_t i = 0; !all && i < ct_length(metadata); i++) {
+        if (strcmp(ct_key_at(metadata, i), run_key) != 0) continue;
+        size_t length = (size_t)ct_count(ct_at(metadata, i));
+        char *text = ct_alloc(ct, length, 1);
+        if (ct_copy_to(ct_at(metadata, i), text, length)) all = json_loadb(text, length, 0, NULL);
+        ct_free(ct, text);
+    }
+    return all;
+}
+
+static bool check_settings(const run *r, const char *path, json_t *saved) {
+    const char *key;
+    json_t *now;
+    json_object_foreach(json_object_get(r->history, "settings"), key, now) {
+        json_t *then = json_object_get(saved, key);
+        if (json_equal(then, now)) continue;
+        char a[64] = "", b[64] = "";
+        json_dumpb(then, a, sizeof a - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+        json_dumpb(now, b, sizeof b - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+        return fail_on_file(r->setup.ct, path, CT_ERROR_ARGUMENT,
+                            "it is of another run, whose %s was %s and not %s; resume with the "
+                            "same model, data and settings, or choose another folder",
+                            key, a, b);
+    }
+    return true;
+}
+
+static bool take_history(run *r, const char *path, json_t *all) {
+    ct_context *ct = r->setup.ct;
+    json_int_t version = json_integer_value(json_object_get(all, "version")), step = 0, stride = 0;
+    json_t *history = json_object_get(all, "history"), *saved = NULL;
+    if (version > RUN_VERSION)
+        return fail_on_file(ct, path, CT_ERROR_UNSUPPORTED,
+                            "it is of version %lld, and this Cotan reads up to %d", version,
+                            RUN_VERSION);
+    if (json_unpack(all, "{sI s{so sI s[] s[]}}", "step", &step, "history", "settings", &saved,
+                    "stride", &stride, "loss", "validation") != 0 ||
+        step < 1 || stride < 1 || stride > step)
+        return fail_on_file(ct, path, CT_ERROR_FILE, "it is no checkpoint of a fine-tuning run");
+    if (!check_settings(r, path, saved)) return false;
+    if (step > r->settings.o.steps)
+        return fail_on_file(ct, path, CT_ERROR_ARGUMENT,
+                            "it is at step %lld, past this run's %" PRId64 " steps", step,
+                            r->settings.o.steps);
+    json_decref(r->history);
+    r->history = json_incref(history);
+    r->step = step;
+    return true;
+}
+
+static void resume_from(run *r, const char *path) {
+    ct_context *ct = r->setup.ct;
+    ct_scope scope = ct_scope_open(ct);
+    ct_value metadata, tensors = ct_load_safetensors(ct, path, &metadata);
+    json_t *all = read_json(ct, metadata);
+    if (!ct_failed(ct) && take_history(r, path, all) && !ct_restore(state_of(r), tensors, NULL))
+        blame_file(ct, path);
+    json_decref(all);
+    ct_scope_close(scope);
+    task_note(&r->setup.task, "Resuming after step %" PRId64 ", from %s.", r->step, path);
+}
+
+bool open_checkpoints(run *r) {
+    const ct_tune_options *o = &r->settings.o;
+    ct_context *ct = r->setup.ct;
+    char *path = o->checkpoint ? file_in(ct, o->checkpoint) : NULL;
+    bool exists = path && make_folders(ct, path) && access(path, F_OK) == 0;
+    if (exists && o->resume)
+        resume_from(r, path);
+    else if (exists)
+        fail_on_file(ct, path, CT_ERROR_FILE,
+                     "an earlier run left this checkpoint; go on from it with --resume, or choose "
+                     "another folder");
+    else if (o->resume)
+        task_note(&r->setup.task, "There is no checkpoint in %s yet, so this run starts afresh.",
+                  o->checkpoint);
+    ct_free(ct, path);
+    return !ct_failed(ct);
+}
