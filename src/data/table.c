@@ -25,7 +25,7 @@ static int64_t number_of(const json_t *entry) {
     return entry ? json_integer_value(entry) : NO_COLUMN;
 }
 
-int64_t table_find(const table *t, const char *name, size_t length) {
+int64_t table_find_column(const table *t, const char *name, size_t length) {
     const json_t *entry = json_object_getn(t->by_name, name, length);
     if (entry) return number_of(entry);
     char *folded = cell_folded((table_cell){name, length, NULL});

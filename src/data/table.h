@@ -80,7 +80,7 @@ bool table_fail(const table *t, const char *format, ...) CT_PRINTF(2, 3);
 /* Clears the error of a bad row. Returns false if another one is pending. */
 bool table_forgive(table *t);
 /* The column of this name, or else the only one that differs just in case and outer spaces. */
-int64_t table_find(const table *t, const char *name, size_t length);
+int64_t table_find_column(const table *t, const char *name, size_t length);
 
 /* table_cells.c */
 

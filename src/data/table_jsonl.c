@@ -29,7 +29,7 @@ static void add_keys(table *t) {
     size_t length;
     json_t *value;
     json_object_keylen_foreach(t->object, key, length, value) {
-        if (is_first || table_find(t, key, length) == NO_COLUMN)
+        if (is_first || table_find_column(t, key, length) == NO_COLUMN)
             table_add_column(t, (table_cell){key, length, NULL});
     }
 }
@@ -49,7 +49,7 @@ bool jsonl_next(table *t) {
     size_t length;
     json_t *value;
     json_object_keylen_foreach(t->object, key, length, value) {
-        int64_t column = table_find(t, key, length);
+        int64_t column = table_find_column(t, key, length);
         if (column == NO_COLUMN) continue;
         if (!cell_is_empty(t->columns[column].cell))
             return table_refuse(t, NO_COLUMN, "two keys stand for \"%s\"; remove one",

@@ -10,7 +10,7 @@ column_list new_columns(const table_source *s) {
 }
 
 int64_t find_column(const table_source *s, const char *name) {
-    return name ? table_find(&s->table, name, strlen(name)) : NO_COLUMN;
+    return name ? table_find_column(&s->table, name, strlen(name)) : NO_COLUMN;
 }
 
 const char *list_columns(const table_source *s, column_list columns, onnx_listing *list) {
@@ -30,10 +30,10 @@ bool lacks_column(const table_source *s, const char *name, size_t length, const 
 /* A name may hold commas, so the longest that the table has is taken. */
 static int64_t first_named(const table_source *s, const char *names, size_t *length) {
     *length = strcspn(names, ",");
-    int64_t column = table_find(&s->table, names, *length);
+    int64_t column = table_find_column(&s->table, names, *length);
     for (size_t end = *length; names[end] && end < LONGEST_NAME_WITH_COMMAS;) {
         end += 1 + strcspn(names + end + 1, ",");
-        int64_t longer = table_find(&s->table, names, end);
+        int64_t longer = table_find_column(&s->table, names, end);
         if (longer != NO_COLUMN) column = longer, *length = end;
     }
     return column;
