@@ -97,6 +97,14 @@ def test_a_loop_of_no_steps(inputs, stacks):
     check(loop("n, go", ROW, ALWAYS, stacks=stacks), inputs, gradients=False)
 
 
+def test_a_body_that_declares_its_counters_as_vectors():
+    graph = """(float[4,2] x, int64[1] n, bool[1] go) => (float[] rows, bool[] flags) {
+      rows, flags = Loop(n, go) <body = b (int64[1] i, bool[1] c)
+                                    => (bool[1] c2, float[1,2] row, bool[1] flag) {
+        c2 = Identity(c)  row = Gather(x, i)  flag = Not(c) }> }"""
+    assert check(graph, {"x": random(4, 2), "n": [3], "go": [True]})["rows"].shape == (3, 1, 2)
+
+
 def test_an_index_past_the_end_inside_a_loop():
     for flags in ([], ["--eager"]):
         refused(loop("n, go", ROW, ALWAYS, stacks=True), loop_inputs(n=5), "4", flags=flags)

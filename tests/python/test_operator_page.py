@@ -10,8 +10,8 @@ OLDEST, NEWEST = 7, 27
 PAGE = (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## "))
 ROW = re.compile(r"^\| (\w+) \| (\d+) to \d+ \| `?(.*?)`? \| (.*?) \|", re.M)
-# ONNX Runtime adds these to the standard's domain.
-UNOFFICIAL = {"SimplifiedLayerNormalization"}
+# PyTorch and ONNX Runtime add these to the standard's domain.
+UNOFFICIAL = {"ConstantFill", "SimplifiedLayerNormalization"}
 ROWS = [row for row in ROW.findall(SECTIONS["The standard's domain"]) if row[0] not in UNOFFICIAL]
 SCHEMAS = [
     schema

@@ -31,6 +31,16 @@ def test_opset_7_has_its_lists_in_attributes():
     check(text, {"x": random(1, 4, 1, 6)}, opset=7)
 
 
+def test_constant_fill_as_pytorch_writes_it_before_opset_9():
+    text = """(float[2,3] x) => (float[] sized, int64[] alike, float[] listed) {
+      sizes = Shape(x)
+      sized = ConstantFill<dtype = 1, input_as_shape = 1, value = 1.5>(sizes)
+      alike = ConstantFill<dtype = 7, value = 4.0>(x)
+      listed = ConstantFill<shape = [4]>() }"""
+    expected = [np.full((2, 3), 1.5, np.float32), np.full((2, 3), 4), np.zeros(4, np.float32)]
+    check(text, {"x": random(2, 3)}, judge=lambda *_: expected, gradients=False, opset=7)
+
+
 def test_shapes_with_scalars_and_empty_tensors():
     text = graph(
         "float s, float[2,0,3] e, float[2,1,3] x",

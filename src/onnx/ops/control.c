@@ -73,7 +73,8 @@ static void run_if(onnx_call *c) {
                c->out);
         if (!recover(c)) return;
     }
-    double chosen = ct_item(decided(c, condition, "data chooses between branches of other shapes"));
+    double chosen =
+        ct_item(decided(c, condition, "data chooses between branches whose shapes may differ"));
     if (!ct_failed(c->ct)) unpack(run_branch(NULL, chosen != 0 ? &then : &otherwise), c->out);
 }
 

@@ -42,6 +42,14 @@ static void constant_of_shape(onnx_call *c) {
     c->out[0] = ct_broadcast(value, known_ints(c, input(c, 0)));
 }
 
+static void constant_fill(onnx_call *c) {
+    ct_dims sizes = int_attribute(c, "input_as_shape", 0) ? known_ints(c, input(c, 0))
+                    : has_input(c, 0)                     ? ct_shape(input(c, 0))
+                                                          : ints_attribute(c, "shape");
+    c->out[0] = ct_full(c->ct, dtype_attribute(c, "dtype", default_floats(c)), sizes,
+                        float_attribute(c, "value", 0));
+}
+
 static void identity(onnx_call *c) { c->out[0] = input(c, 0); }
 
 static int64_t clamped_axis(int64_t axis, int64_t rank) {
@@ -122,6 +130,8 @@ const onnx_op onnx_create_ops[] = {
     {"Constant", "",
      "value sparse_value value_int value_ints value_float value_floats value_string value_strings",
      .run = constant, .since = 1, .limits = "No strings"},
+    {"ConstantFill", "s", "dtype input_as_shape shape value", .run = constant_fill,
+     .limits = "PyTorch writes it in opsets 7 and 8, and the standard has dropped it"},
     {"ConstantOfShape", "S", "value", .run = constant_of_shape, .since = 9},
     {"EyeLike", "S", "dtype k", .run = eye_like, .since = 9},
     {"Identity", "V", "", .run = identity, .since = 1},

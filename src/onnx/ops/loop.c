@@ -25,9 +25,20 @@ typedef struct step {
     ct_value carries, stacked;
 } step;
 
+static const Onnx__TensorType *declared_type(const onnx_value *v) {
+    return v->declared ? v->declared->tensor_type : NULL;
+}
+
+/* A body may declare the step's number and the condition as vectors of one element. */
+static ct_tensor as_declared(ct_tensor scalar, const onnx_value *input) {
+    const Onnx__TensorType *type = declared_type(input);
+    return type && type->shape && type->shape->n_dim ? ct_unsqueeze(scalar, 0) : scalar;
+}
+
 static step run_step(const loop *l, ct_tensor number, ct_value carries) {
     const onnx_call *c = l->call;
-    ct_value counters = ct_pair(number, ct_scalar(c->ct, CT_BOOL, true));
+    ct_value counters = ct_pair(as_declared(number, l->body->inputs[0]),
+                                as_declared(ct_scalar(c->ct, CT_BOOL, true), l->body->inputs[1]));
     ct_value results = call_graph(c, l->body, counters, carries, 1 + l->carry_count);
     ct_value *first = ct_alloc(c->ct, 1 + l->carry_count, sizeof *first);
     if (!first) return (step){results, results, results};
@@ -124,7 +135,7 @@ static void remember(const onnx_call *c, history *h, ct_value stacked) {
 
 /* With no step to look at, only the body's declaration tells the type. */
 static ct_tensor no_steps(const onnx_call *c, const onnx_value *output) {
-    const Onnx__TensorType *type = output->declared ? output->declared->tensor_type : NULL;
+    const Onnx__TensorType *type = declared_type(output);
     size_t rank =
         type && type->shape && type->shape->n_dim < ONNX_MAX_RANK ? type->shape->n_dim : 0;
     int64_t shape[ONNX_MAX_RANK] = {0};
