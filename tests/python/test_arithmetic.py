@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from nodes import check_nodes, expect_nodes, f32, i64, integers, model_of, refuse_node
-from support import cotan, grad, random, run
+from support import MODES, cotan, grad, random, run
 
 REDUCTIONS = ["Sum", "Prod", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
 
@@ -226,3 +226,17 @@ def test_random_numbers_follow_their_distributions():
 )
 def test_a_damaged_node_is_explained(node, phrase):
     refuse_node(node, {"x": random(2, 3), "far": i64([2**63 - 1])}, phrase, opset=26)
+
+
+def test_a_norm_that_is_spelled_out_has_the_gradient_0_at_0():
+    text = """(float[2,2] x) => (float[2] y) <int64[1] last = {1}, float two = {2},
+                                             float one = {1}, float half = {0.5}> {
+      p = Pow(x, two)  sum = ReduceSum<keepdims = 0>(p, last)  distance = Pow(sum, half)
+      m = Mul(x, x)  mean = ReduceMean<keepdims = 0>(m, last)  scaled = Mul(mean, two)
+      variance = Div(scaled, one)  deviation = Sqrt(variance)
+      squares = ReduceSumSquare<keepdims = 0>(x, last)  length = Sqrt(squares)
+      firsts = Pow(x, one)  total = ReduceSum<keepdims = 0>(firsts, last)  plain = Pow(total, one)
+      y = Sum(distance, deviation, length, plain) }"""
+    for mode in MODES:
+        slopes = grad(text, {"x": [[0, 0], [3, 4]]}, *mode, wrt="x")["x"]
+        np.testing.assert_allclose(slopes, [[1, 1], [2.8, 3.4]], 1e-6)

@@ -2,6 +2,7 @@
 #include "onnx/ops/numbers.h"
 
 #include <float.h>
+#include <string.h>
 
 /* A float base keeps its type, so that a constant exponent of 2 or 3 is still recognised. */
 static ct_tensor power(ct_tensor base, ct_tensor exponent) {
@@ -10,6 +11,42 @@ static ct_tensor power(ct_tensor base, ct_tensor exponent) {
     bool is_real = holds_floats(base) || holds_floats(exponent);
     base = is_real ? as_reals(base) : converted(base, CT_I64);
     return converted(ct_pow(base, converted(exponent, ct_dtype_of(base))), dtype);
+}
+
+static bool is_made_by(const onnx_value *v, const char *op) {
+    return v->producer && v->producer->op && strcmp(v->producer->op->name, op) == 0;
+}
+
+static bool holds_powers(const onnx_value *v) {
+    return is_made_by(v, "Pow") ||
+           (is_made_by(v, "Mul") && v->producer->inputs[0] == v->producer->inputs[1]);
+}
+
+/* It may be scaled twice, as a variance is by n and n - 1. */
+static bool is_sum_of_powers(const onnx_value *v) {
+    for (int i = 0; i < 2 && (is_made_by(v, "Mul") || is_made_by(v, "Div")); i++)
+        v = v->producer->inputs[0];
+    if (is_made_by(v, "ReduceSumSquare")) return true;
+    return (is_made_by(v, "ReduceSum") || is_made_by(v, "ReduceMean")) &&
+           holds_powers(v->producer->inputs[0]);
+}
+
+/* Exporters spell out distances and deviations. As norms they have the gradient 0 at 0, where the
+ * chain rule gives NaN: on the whole diagonal of cdist(x, x), for one. */
+static ct_tensor flat_at_zero(const onnx_call *c, ct_tensor root, ct_tensor exponent) {
+    ct_tensor sum = c->in[0];
+    if (!holds_floats(sum) || !is_sum_of_powers(c->node->inputs[0])) return root;
+    ct_tensor is_steep = ct_and(ct_equal(sum, ct_scalar_like(sum, 0)),
+                                ct_less(exponent, ct_scalar_like(exponent, 1)));
+    return ct_where(is_steep, ct_stop_gradient(root), root);
+}
+
+static void run_pow(onnx_call *c) {
+    c->out[0] = flat_at_zero(c, power(c->in[0], c->in[1]), c->in[1]);
+}
+
+static void run_sqrt(onnx_call *c) {
+    c->out[0] = flat_at_zero(c, ct_sqrt(c->in[0]), ct_scalar(c->ct, CT_F32, 0.5));
 }
 
 static void run_mod(onnx_call *c) {
@@ -74,7 +111,7 @@ const onnx_op onnx_arithmetic_ops[] = {
     {"Mul", "XX", "", .binary = ct_mul},
     {"Div", "XX", "", .binary = ct_div, .limits = "An integer divided by 0 gives 0"},
     {"Mod", "XX", "fmod", run_mod, .since = 10, .limits = "An integer modulo 0 gives 0"},
-    {"Pow", "XX", "", .binary = power},
+    {"Pow", "XX", "", .run = run_pow},
     {"Sum", "X*", "", .run = run_sum},
     {"Mean", "X*", "", .run = run_mean},
     {"Max", "X*", "", .run = run_max},
@@ -88,7 +125,7 @@ const onnx_op onnx_arithmetic_ops[] = {
     {"Floor", "X", "", .unary = ct_floor},
     {"Round", "X", "", .unary = ct_round, .since = 11},
     {"Reciprocal", "X", "", .unary = ct_reciprocal},
-    {"Sqrt", "X", "", .unary = ct_sqrt},
+    {"Sqrt", "X", "", .run = run_sqrt},
     {"Exp", "X", "", .unary = ct_exp},
     {"Log", "X", "", .unary = ct_log},
     {"Erf", "X", "", .unary = error_function, .since = 9},
