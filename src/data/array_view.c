@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <utf8proc.h>
 
 array_view view_of(const stored_array *a) {
@@ -112,6 +114,16 @@ size_t view_text(const array_view *v, const char *element, char *text, size_t si
             length += (size_t)utf8proc_encode_char((int32_t)code, (uint8_t *)text + length);
     }
     return length;
+}
+
+/* A page fault would read megabytes around the row, which shuffled batches have no use for. Rows in
+ * Fortran order do not lie in one piece. */
+void view_prefetch(const array_view *v, int64_t row) {
+    enum { LARGE = 1 << 28 };
+    if (v->rank < 2 || v->strides[0] < v->strides[1] || v->shape[0] * v->strides[0] < LARGE) return;
+    const char *start = view_at(v, row, 0);
+    size_t before = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    posix_madvise((void *)(start - before), before + (size_t)v->strides[0], POSIX_MADV_WILLNEED);
 }
 
 /* Goes along the last axis. */

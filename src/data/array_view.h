@@ -27,6 +27,8 @@ const char *view_at(const array_view *v, int64_t row, int64_t index);
 double view_number(const array_view *v, const char *element);
 /* A string as UTF-8, or a whole number's digits, cut to fit. Returns the length. */
 size_t view_text(const array_view *v, const char *element, char *text, size_t size);
+/* Starts reading a row from the disk, if the array is large. */
+void view_prefetch(const array_view *v, int64_t row);
 /* Writes a row densely, as the view's own type, CT_F32 or CT_F64. */
 void view_read(const array_view *v, int64_t row, ct_dtype as, void *out);
 

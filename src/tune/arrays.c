@@ -152,6 +152,7 @@ static bool fill(const source *base, const batch *b, char *fault) {
         const feed_array *x = part_at(s, i);
         size_t size = (size_t)view_row_size(&x->view) * ct_dtype_size(x->field.dtype);
         char *out = b->fields[i].data;
+        for (int64_t k = 0; k < b->count; k++) view_prefetch(&x->view, b->rows[k]);
         for (int64_t k = 0; k < b->count; k++, out += size)
             if (x == &s->target)
                 read_target(s, b->rows[k], out);

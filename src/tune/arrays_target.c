@@ -179,7 +179,7 @@ static bool settle_tokens(arrays *s) {
            check_row(s, first.fractional, "holds a fraction, which is no token");
 }
 
-bool settle_target(arrays *s) {
+static bool settle_for_loss(arrays *s) {
     const array_view *v = &s->target.view;
     int64_t loss = s->t->options.loss;
     if (loss == CT_LOSS_CAUSAL_LM) return settle_tokens(s);
@@ -190,6 +190,14 @@ bool settle_target(arrays *s) {
     return v->characters ? fail_on_file(s->t->ct, s->target.label, CT_ERROR_FILE,
                                         "it holds strings, and --loss mse needs numbers")
                          : as_floats(s);
+}
+
+bool settle_target(arrays *s) {
+    if (!settle_for_loss(s)) return false;
+    /* Those of an earlier training no longer apply. */
+    if (s->deciding && !s->classes && s->t->options.loss != CT_LOSS_CROSS_ENTROPY)
+        json_object_del(s->t->recipe, "classes");
+    return true;
 }
 
 static void read_tokens(const arrays *s, int64_t row, int64_t *out) {
