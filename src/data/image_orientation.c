@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HEADER_SIZE = 8, ENTRY_SIZE = 12, ORIENTATION_TAG = 0x112, TYPE_LONG = 4 };
+enum { HEADER_SIZE = 8, ENTRY_SIZE = 12, ORIENTATION_TAG = 0x112, TYPE_LONG = 4, STRIP = 128 };
 
 /* What makes an image upright: the mirrors apply after the transpose. */
 static const struct turn {
@@ -46,6 +46,17 @@ static image transposed_sizes(const image *im) {
                    .covered = {b->top, b->left, b->height, b->width}};
 }
 
+/* In upright strips, so that a transpose reads each line of the cache once. */
+static void gather(const uint8_t *first, int64_t right, int64_t down, const image *to) {
+    for (int64_t left = 0; left < to->width; left += STRIP) {
+        int64_t end = left + STRIP < to->width ? left + STRIP : to->width;
+        for (int64_t y = 0; y < to->height; y++)
+            for (int64_t x = left; x < end; x++)
+                memcpy(to->pixels + (y * to->width + x) * RGB, first + (y * down + x * right) * RGB,
+                       RGB);
+    }
+}
+
 bool turn_upright(image *im, int orientation) {
     if (orientation <= 1) return true;
     struct turn turn = turns[orientation];
@@ -63,10 +74,7 @@ bool turn_upright(image *im, int orientation) {
         first += (up.height - 1) * down, down = -down;
         up.covered.top = (double)up.height - up.covered.height;
     }
-    uint8_t *to = up.pixels;
-    for (int64_t y = 0; y < up.height; y++)
-        for (int64_t x = 0; x < up.width; x++, to += RGB)
-            memcpy(to, im->pixels + (first + y * down + x * right) * RGB, RGB);
+    gather(im->pixels + first * RGB, right, down, &up);
     free(im->pixels);
     *im = up;
     return true;

@@ -2,6 +2,8 @@
  * "pretrained_cfg" of timm's config.json. A key that is null counts as absent. */
 #include "tune/image_plan.h"
 
+#include "data/json_file.h"
+
 #include <string.h>
 
 /* Pillow's numbers for its two sharper filters. */
@@ -135,13 +137,8 @@ static bool read_timm(const config *c, image_plan *p) {
 }
 
 static bool read_preprocessor(const task *t, image_plan *plan, const char *path) {
-    json_error_t error = {0};
-    json_t *json = json_load_file(path, 0, &error);
-    if (json_is_object(json))
-        read_transformers(&(config){t, path, json}, plan);
-    else
-        fail_on_file(t->ct, path, CT_ERROR_FILE, "it is no JSON object%s%s", json ? "" : ": ",
-                     error.text);
+    json_t *json = read_json_file(t->ct, path);
+    if (json) read_transformers(&(config){t, path, json}, plan);
     json_decref(json);
     return !ct_failed(t->ct);
 }

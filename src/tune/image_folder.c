@@ -17,29 +17,19 @@ typedef struct walk {
     const task *t;
     const char *root;
     image_folder *f;
-    entry_list folders;
-    json_t *entered; /* A set of folders, by device and inode. */
+    buffer folders, files; /* Of paths that follow each other, and of folder_entry. */
+    json_t *entered;       /* A set of folders, by device and inode. */
     onnx_listing unread, stray;
 } walk;
 
-static bool append(ct_context *ct, entry_list *list, const char *path, uint64_t size) {
-    if (list->count == list->capacity) {
-        size_t capacity = 2 * list->capacity + 16;
-        folder_entry *items = ct_alloc(ct, capacity, sizeof *items);
-        if (!items) return false;
-        if (list->count) memcpy(items, list->items, list->count * sizeof *items);
-        ct_free(ct, list->items);
-        *list = (entry_list){items, list->count, capacity};
-    }
-    size_t bytes = strlen(path) + 1;
-    char *copy = ct_alloc(ct, bytes, 1);
-    if (copy) list->items[list->count++] = (folder_entry){memcpy(copy, path, bytes), size, 0};
-    return copy;
+static void add_folder(walk *w, const char *path) {
+    buffer_append(w->t->ct, &w->folders, path, strlen(path) + 1);
 }
 
-static void free_list(ct_context *ct, const entry_list *list) {
-    for (size_t i = 0; i < list->count; i++) ct_free(ct, list->items[i].path);
-    ct_free(ct, list->items);
+static void add_file(walk *w, const char *path, const struct stat *status) {
+    folder_entry entry = {.size = (uint64_t)status->st_size};
+    buffer_append(w->t->ct, &w->f->paths, path, strlen(path) + 1);
+    buffer_append(w->t->ct, &w->files, &entry, sizeof entry);
 }
 
 static bool is_new(const walk *w, const struct stat *folder) {
@@ -77,9 +67,9 @@ static void visit(walk *w, const char *folder, const char *name) {
     if (is_hidden(name))
         onnx_list(&w->stray, "%s", relative);
     else if (!is_folder)
-        append(w->t->ct, &w->f->images, path, (uint64_t)status.st_size);
+        add_file(w, path, &status);
     else if (is_new(w, &status))
-        append(w->t->ct, &w->folders, path, 0);
+        add_folder(w, path);
     else
         onnx_list(&w->stray, "%s (a folder that was met before)", relative);
 }
@@ -109,17 +99,30 @@ static int by_path(const void *first, const void *second) {
     return (*a == '/' ? 1 : (unsigned char)*a) - (*b == '/' ? 1 : (unsigned char)*b);
 }
 
+/* The paths have stopped moving, so the entries can point to them. */
+static bool sort_files(const walk *w) {
+    image_folder *f = w->f;
+    f->images = w->files.data;
+    if (ct_failed(f->ct)) return false;
+    f->count = w->files.size / sizeof *f->images;
+    const char *path = f->paths.data;
+    for (size_t i = 0; i < f->count; i++, path += strlen(path) + 1) f->images[i].path = path;
+    if (f->count) qsort(f->images, f->count, sizeof *f->images, by_path);
+    return true;
+}
+
 static bool list_files(walk *w) {
-    char root[PATH_MAX + 1];
-    snprintf(root, sizeof root, "%s%s", w->root, w->root[strlen(w->root) - 1] == '/' ? "" : "/");
-    w->f->name_start = strlen(root);
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%s%s", w->root,
+             w->root[strlen(w->root) - 1] == '/' ? "" : "/");
+    w->f->name_start = strlen(folder);
     bar_root_and_above(w);
-    append(w->t->ct, &w->folders, root, 0);
-    for (size_t i = 0; i < w->folders.count && !ct_failed(w->t->ct); i++)
-        read_folder(w, w->folders.items[i].path);
-    const entry_list *files = &w->f->images;
-    if (files->count) qsort(files->items, files->count, sizeof *files->items, by_path);
-    return !ct_failed(w->t->ct);
+    add_folder(w, folder);
+    for (size_t at = 0; at < w->folders.size && !ct_failed(w->t->ct); at += strlen(folder) + 1) {
+        snprintf(folder, sizeof folder, "%s", (const char *)w->folders.data + at);
+        read_folder(w, folder);
+    }
+    return sort_files(w);
 }
 
 static bool starts_with_split(const char *name) {
@@ -135,7 +138,7 @@ static bool starts_with_split(const char *name) {
 
 static bool check_not_split(const walk *w) {
     bool split = false;
-    for (size_t i = 0; w->t->purpose != TO_PREDICT && i < w->f->images.count; i++) {
+    for (size_t i = 0; w->t->purpose != TO_PREDICT && i < w->f->count; i++) {
         const char *name = image_name(w->f, i);
         if (starts_with_split(name))
             split = true;
@@ -166,19 +169,16 @@ static bool is_usable(walk *w, const char *path) {
 
 /* Only decoding finds damage inside a JPEG, and it costs less than one epoch's reading. */
 static bool keep_usable(walk *w) {
-    entry_list *files = &w->f->images;
+    image_folder *f = w->f;
     uint64_t bytes = 0;
-    for (size_t i = 0; i < files->count; i++) bytes += files->items[i].size;
+    for (size_t i = 0; i < f->count; i++) bytes += f->images[i].size;
     if (bytes > SLOW_TO_CHECK)
-        task_note(w->t, "Checking the %zu files in %s takes a while.", files->count, w->root);
+        task_note(w->t, "Checking the %zu files in %s takes a while.", f->count, w->root);
     size_t kept = 0;
-    for (size_t i = 0; i < files->count; i++)
-        if (!ct_failed(w->t->ct) && is_usable(w, files->items[i].path))
-            files->items[kept++] = files->items[i];
-        else
-            ct_free(w->t->ct, files->items[i].path);
-    files->count = kept;
-    return !ct_failed(w->t->ct);
+    for (size_t i = 0; i < f->count && !ct_failed(f->ct); i++)
+        if (is_usable(w, f->images[i].path)) f->images[kept++] = f->images[i];
+    f->count = kept;
+    return !ct_failed(f->ct);
 }
 
 static bool report(walk *w) {
@@ -191,7 +191,7 @@ static bool report(walk *w) {
     if (stray)
         snprintf(lists + length, sizeof lists - (size_t)length, "; %zu stray: %s", stray,
                  onnx_listing_text(&w->stray));
-    if (!w->f->images.count)
+    if (!w->f->count)
         return fail_on_file(w->t->ct, w->root, CT_ERROR_FILE, "it has no PNG or JPEG images%s%s",
                             w->t->purpose == TO_PREDICT ? "" : " in a folder for each class",
                             lists);
@@ -200,29 +200,36 @@ static bool report(walk *w) {
     return true;
 }
 
-static bool open_one(image_folder *f, const task *t, const char *path, uint64_t size) {
+static bool open_one(walk *w, const struct stat *status) {
+    const char *path = w->root, *slash = strrchr(path, '/');
     image_fault fault;
-    if (!image_check(path, &fault)) return fail_on_file(t->ct, path, fault.code, "%s", fault.cause);
-    if (t->purpose != TO_PREDICT)
-        return fail_on_file(t->ct, path, CT_ERROR_FILE,
+    if (!image_check(path, &fault))
+        return fail_on_file(w->t->ct, path, fault.code, "%s", fault.cause);
+    if (w->t->purpose != TO_PREDICT)
+        return fail_on_file(w->t->ct, path, CT_ERROR_FILE,
                             "one image has no label; give a folder with a folder for each class");
-    const char *slash = strrchr(path, '/');
-    f->name_start = slash ? (size_t)(slash + 1 - path) : 0;
-    return append(t->ct, &f->images, path, size);
+    w->f->name_start = slash ? (size_t)(slash + 1 - path) : 0;
+    add_file(w, path, status);
+    return sort_files(w);
+}
+
+/* The first look for splits spares a long wait, and the second is not misled by stray files. */
+static bool open_all(walk *w) {
+    return list_files(w) && check_not_split(w) && keep_usable(w) && check_not_split(w) && report(w);
 }
 
 bool image_folder_open(image_folder *f, const task *t, const char *path) {
     *f = (image_folder){.ct = t->ct};
     struct stat status;
     if (stat(path, &status) != 0) return fail_from_errno(t->ct, path, "open");
-    if (!S_ISDIR(status.st_mode)) return open_one(f, t, path, (uint64_t)status.st_size);
     walk w = {t, path, f, .entered = json_object()};
-    /* The first look for splits spares a long wait, and the second is not misled by strays. */
-    bool ok = list_files(&w) && check_not_split(&w) && keep_usable(&w) && check_not_split(&w) &&
-              report(&w);
-    free_list(t->ct, &w.folders);
+    bool ok = S_ISDIR(status.st_mode) ? open_all(&w) : open_one(&w, &status);
+    ct_free(t->ct, w.folders.data);
     json_decref(w.entered);
     return ok;
 }
 
-void image_folder_close(const image_folder *f) { free_list(f->ct, &f->images); }
+void image_folder_close(const image_folder *f) {
+    ct_free(f->ct, f->images);
+    ct_free(f->ct, f->paths.data);
+}

@@ -2,22 +2,20 @@
 #ifndef COTAN_TUNE_IMAGE_FOLDER_H
 #define COTAN_TUNE_IMAGE_FOLDER_H
 
+#include "data/buffer.h"
 #include "tune/task.h"
 
 typedef struct folder_entry {
-    char *path;
+    const char *path;
     uint64_t size;
     int64_t label; /* For the caller to set. */
 } folder_entry;
 
-typedef struct entry_list {
-    folder_entry *items;
-    size_t count, capacity;
-} entry_list;
-
 typedef struct image_folder {
     ct_context *ct;
-    entry_list images; /* Sorted by their bytes, and a folder at a time. */
+    folder_entry *images; /* Sorted by their bytes, and a folder at a time. */
+    size_t count;
+    buffer paths;
     size_t name_start; /* Where the part of a path below the folder starts. */
 } image_folder;
 
@@ -28,7 +26,7 @@ bool image_folder_open(image_folder *f, const task *t, const char *path);
 void image_folder_close(const image_folder *f);
 
 static inline const char *image_name(const image_folder *f, size_t index) {
-    return f->images.items[index].path + f->name_start;
+    return f->images[index].path + f->name_start;
 }
 
 #endif

@@ -81,15 +81,14 @@ static void announce(const task *t, const image_input *in, const image_plan *p,
     else if (!in->bytes)
         snprintf(figures, sizeof figures, "mean %g,%g,%g and deviation %g,%g,%g", m[0], m[1], m[2],
                  d[0], d[1], d[2]);
+    bool asked = o->image_height || o->image_width || o->mean || o->deviation;
     task_note(t,
-              "Images become %" PRId64 "x%" PRId64 " in %s: those of another size are %s %" PRId64
-              "x%" PRId64 " (%s) and cut to the middle, with %s, by %s%s.",
-              p->size.height, p->size.width, in->channels == 1 ? "grey" : "RGB",
+              "Following %s%s, images become %" PRId64 "x%" PRId64 " %s, with %s. Those of another "
+              "size are %s %" PRId64 "x%" PRId64 " (%s) and cut to the middle.",
+              asked ? "the options and " : "", origin, p->size.height, p->size.width,
+              in->channels == 1 ? "grey" : "RGB", figures,
               p->stretch ? "stretched to" : "resized to cover", p->resized.height, p->resized.width,
-              filter_name(p->filter), figures,
-              o->image_height || o->image_width || o->mean || o->deviation ? "the options and "
-                                                                           : "",
-              origin);
+              filter_name(p->filter));
 }
 
 bool plan_images(const task *t, bool deciding, image_input *input, image_plan *out) {

@@ -111,7 +111,7 @@ static bool fill_row(const image_source *s, const batch *b, int64_t index, image
     double side = fmax((double)p->resized.height, (double)p->resized.width);
     int64_t shortest = (int64_t)fmax(SMALLEST_DECODED, DECODED_OVER_RESIZED * side);
     image whole, cut = {.width = p->size.width, .height = p->size.height};
-    if (!image_read(s->folder.images.items[row].path, shortest, &whole, fault)) return false;
+    if (!image_read(s->folder.images[row].path, shortest, &whole, fault)) return false;
 
     uint64_t random = b->seed ^ ((uint64_t)row + 1) * 0xd6e8feb86659fd93u;
     bool flip = next_uniform(&random) < 0.5 && b->random_flips;
@@ -131,7 +131,7 @@ static bool fill_row(const image_source *s, const batch *b, int64_t index, image
 static bool fill(const source *base, const batch *b, char *fault) {
     const image_source *s = (const image_source *)base;
     for (int64_t i = 0; i < b->count; i++) {
-        const folder_entry *entry = &s->folder.images.items[b->rows[i]];
+        const folder_entry *entry = &s->folder.images[b->rows[i]];
         image_fault why;
         if (!fill_row(s, b, i, &why)) {
             snprintf(fault, FAULT_SIZE, "%s: %s", entry->path, why.cause);
@@ -171,14 +171,14 @@ static int64_t add_class(classes *c, const char *name) {
 }
 
 static bool label_images(const image_source *s, const task *t, classes *c, const char *path) {
-    const entry_list *images = &s->folder.images;
-    for (size_t i = 0; i < images->count; i++) {
-        images->items[i].label = add_class(c, image_name(&s->folder, i));
-        if (images->items[i].label < 0) return blame_file(t->ct, path);
+    folder_entry *images = s->folder.images;
+    for (size_t i = 0; i < s->folder.count; i++) {
+        images[i].label = add_class(c, image_name(&s->folder, i));
+        if (images[i].label < 0) return blame_file(t->ct, path);
     }
     if (!classes_settle(c)) return false;
-    for (size_t i = 0; i < images->count; i++)
-        images->items[i].label = classes_number(c, images->items[i].label);
+    for (size_t i = 0; i < s->folder.count; i++)
+        images[i].label = classes_number(c, images[i].label);
     size_t count = json_array_size(json_object_get(t->recipe, "classes"));
     return t->options.loss != CT_LOSS_BCE || count <= 2 ||
            fail_on_file(t->ct, path, CT_ERROR_ARGUMENT,
@@ -196,9 +196,9 @@ static bool choose_target(image_source *s, const task *t, const char *path) {
 
 static uint64_t fingerprint_of(const image_folder *f) {
     uLong sum = 0;
-    for (size_t i = 0; i < f->images.count; i++) {
+    for (size_t i = 0; i < f->count; i++) {
         sum = crc32_z(sum, (const Bytef *)image_name(f, i), strlen(image_name(f, i)) + 1);
-        sum = crc32_z(sum, (const Bytef *)&f->images.items[i].size, sizeof(uint64_t));
+        sum = crc32_z(sum, (const Bytef *)&f->images[i].size, sizeof(uint64_t));
     }
     return sum;
 }
@@ -219,7 +219,6 @@ source *open_images(const task *t, const char *path, bool deciding) {
         close_images(&s->base);
         return NULL;
     }
-    s->base =
-        (source){&kind, (int64_t)s->folder.images.count, .fingerprint = fingerprint_of(&s->folder)};
+    s->base = (source){&kind, (int64_t)s->folder.count, .fingerprint = fingerprint_of(&s->folder)};
     return &s->base;
 }

@@ -9,7 +9,7 @@ enum { WIDTH = 19, HEIGHT = 11, MUTATIONS = 400, PNG_KINDS = 4, JPEG_KINDS = 4 }
 
 /* Orientation 6: the top is at the left. */
 static uint8_t exif[] = "Exif\0\0MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0\6\0\0\0\0\0";
-enum { EXIF_PREFIX = 6 };
+enum { EXIF_PREFIX = 6, MANY_SCANS = JPEG_KINDS };
 
 static void fill_randomly(uint8_t *bytes, size_t size, uint64_t *seed) {
     for (size_t i = 0; i < size; i++) bytes[i] = (uint8_t)next_random(seed);
@@ -37,9 +37,18 @@ static void write_png(FILE *file, int kind, uint64_t *seed) {
     png_destroy_write_struct(&png, &info);
 }
 
+/* Grey, with one bit of one coefficient in each scan. */
+static void use_many_scans(j_compress_ptr jpeg) {
+    static jpeg_scan_info scans[DCTSIZE2 * 8];
+    for (int i = 0; i < DCTSIZE2 * 8; i++)
+        scans[i] = (jpeg_scan_info){1, {0}, i / 8, i / 8, i % 8 ? 8 - i % 8 : 0, 7 - i % 8};
+    jpeg->scan_info = scans, jpeg->num_scans = DCTSIZE2 * 8;
+}
+
 static void write_jpeg(FILE *file, int kind, uint64_t *seed) {
-    static const J_COLOR_SPACE colours[] = {JCS_RGB, JCS_RGB, JCS_GRAYSCALE, JCS_CMYK};
-    static const int channels[] = {3, 3, 1, 4};
+    static const J_COLOR_SPACE colours[] = {JCS_RGB, JCS_RGB, JCS_GRAYSCALE, JCS_CMYK,
+                                            JCS_GRAYSCALE};
+    static const int channels[] = {3, 3, 1, 4, 1};
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
     jpeg_create_compress(&jpeg);
@@ -48,6 +57,7 @@ static void write_jpeg(FILE *file, int kind, uint64_t *seed) {
     jpeg.in_color_space = colours[kind], jpeg.input_components = channels[kind];
     jpeg_set_defaults(&jpeg);
     if (kind % 2) jpeg_simple_progression(&jpeg);
+    if (kind == MANY_SCANS) use_many_scans(&jpeg);
     jpeg_start_compress(&jpeg, TRUE);
     jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
     for (int y = 0; y < HEIGHT; y++) {
@@ -59,12 +69,19 @@ static void write_jpeg(FILE *file, int kind, uint64_t *seed) {
     jpeg_destroy_compress(&jpeg);
 }
 
-static contents sample(int kind) {
+static void write_sample(int kind) {
     uint64_t seed = (uint64_t)kind + 1;
     FILE *file = fopen(path, "wb");
     if (!file) fail_test("cannot write %s", path);
-    (kind < PNG_KINDS ? write_png : write_jpeg)(file, kind % PNG_KINDS, &seed);
+    if (kind < PNG_KINDS)
+        write_png(file, kind, &seed);
+    else
+        write_jpeg(file, kind - PNG_KINDS, &seed);
     fclose(file);
+}
+
+static contents sample(int kind) {
+    write_sample(kind);
     return read_file();
 }
 
@@ -94,7 +111,7 @@ static void expect_refusal(const void *bytes, size_t size, ct_status code, const
 
 TEST(every_kind_loads_upright) {
     for (int kind = 0; kind < PNG_KINDS + JPEG_KINDS; kind++) {
-        sample(kind);
+        write_sample(kind);
         expect_type(ct_load_image(cx, path), "u8[19,11,3]");
     }
 }
@@ -131,6 +148,12 @@ TEST(too_many_pixels_are_refused) {
     c = sample(PNG_KINDS);
     memset(frame_header(&c) + 5, 0x7f, 4);
     expect_refusal(c.bytes, c.size, CT_ERROR_LIMIT, "32639x32639 pixels");
+}
+
+TEST(too_many_scans_are_refused) {
+    write_sample(PNG_KINDS + MANY_SCANS);
+    ct_load_image(cx, path);
+    expect_error(CT_ERROR_LIMIT, "500 scans");
 }
 
 TEST(other_files_are_named) {
@@ -178,6 +201,7 @@ int main(void) {
         FOLDER_CASE(a_cut_jpeg_with_an_end_mark_is_an_error),
         FOLDER_CASE(bytes_after_the_end_are_ignored),
         FOLDER_CASE(too_many_pixels_are_refused),
+        FOLDER_CASE(too_many_scans_are_refused),
         FOLDER_CASE(other_files_are_named),
         FOLDER_CASE(a_mutated_file_loads_or_is_an_error),
     };

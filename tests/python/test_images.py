@@ -1,215 +1,220 @@
-"""The operators on images, in the versions and corners that ONNX's node tests leave out."""
+"""Decoding, resizing and normalising, against Pillow."""
 
-import itertools
+import json
+import struct
+import zlib
 
 import numpy as np
-import onnx
 import pytest
-from support import check, model, random, reference, refused
+from pictures import cropped, inputs, noise, passing, write
+from PIL import Image, ImageOps
+from support import cotan
+
+IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+ADAM7 = [
+    (0, 0, 8, 8),
+    (0, 4, 8, 8),
+    (4, 0, 8, 4),
+    (0, 2, 4, 4),
+    (2, 0, 4, 2),
+    (0, 1, 2, 2),
+    (1, 0, 2, 1),
+]
 
 
-def graph(inputs, nodes, opset, constants=None):
-    """A model whose outputs are the results of these nodes. "i, j = ..." names further ones."""
-    lines = [n if " = " in n else f"y{i} = {n}" for i, n in enumerate(nodes)]
-    proto = model("() => () {" + "\n".join(lines) + "}", opset, constants)
-    for name, x in inputs.items():
-        element = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
-        proto.graph.input.append(onnx.helper.make_tensor_value_info(name, element, x.shape))
-    for node in proto.graph.node:
-        proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, node.output))
-    return proto
+def upright(path):
+    image = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
-def check_nodes(inputs, nodes, opset=22, constants=None, **how):
-    check(graph(inputs, nodes, opset, constants), inputs, **how)
+def assert_levels(got, expected, levels=0):
+    np.testing.assert_allclose(np.ravel(got), np.ravel(expected), rtol=0, atol=levels + 1e-3)
 
 
-def floats(*values):
-    return np.array(values, np.float32)
+def write_interlaced(path, pixels, colour, before=(), after=()):
+    """Pillow writes neither interlacing, nor colour in 16 bits, nor eXIf after the pixels."""
+    rows = [row for y, x, dy, dx in ADAM7 for row in pixels[y::dy, x::dx]]
+    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 8 * pixels.itemsize, colour, 0, 0, 1)
+    data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    chunks = [b"IHDR" + header, *before, b"IDAT" + data, *after, b"IEND"]
+    framed = [struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks]
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
 
 
-def test_convolutions():
-    inputs = {"x": random(2, 4, 7, 6), "w": random(4, 2, 3, 2), "b": random(4)}
-    inputs |= {"line": random(1, 4, 9), "v": random(4, 4, 1)}
-    nodes = [
-        "Conv<group=2, pads=[2,0,1,3], dilations=[2,1], strides=[1,2]>(x, w, b)",
-        'Conv<group=2, auto_pad="SAME_UPPER", strides=[3,3]>(x, w)',
-        'Conv<group=2, auto_pad="SAME_LOWER">(x, w)',
-        'Conv<auto_pad="VALID", strides=[4]>(line, v, b)',
-        "ConvTranspose<group=2, strides=[2,3], pads=[1,0,1,1], output_padding=[1,2]>(x, w, b)",
-        'ConvTranspose<group=2, strides=[2,1], auto_pad="SAME_UPPER">(x, w)',
-        'ConvTranspose<group=2, strides=[2,1], auto_pad="SAME_LOWER">(x, w)',
-        "ConvTranspose<group=2, strides=[2,2], output_shape=[12,11]>(x, w)",
-        "ConvTranspose<strides=[2], output_padding=[1]>(line, v, b)",
-    ]
-    check_nodes(inputs, nodes, opset=11)
+def test_every_kind_of_file_decodes_as_in_pillow(tmp_path):
+    data, rgba = tmp_path / "data", noise(13, 21, 4)
+    rgb = rgba.convert("RGB")
+    for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
+        write(data / f"{mode}.png", rgba.convert(mode))
+    write(data / "few colours.png", rgb.quantize(4), bits=2, transparency=1)
+    write(data / "colour key.png", rgb, transparency=rgb.getpixel((3, 2)))
+    for mode in ("L", "RGB", "CMYK"):
+        image = Image.frombytes("CMYK", rgba.size, rgba.tobytes()).convert(mode)
+        write(data / f"{mode}.jpg", image, subsampling=0)
+        write(data / f"progressive {mode}.jpg", image, progressive=True)
+    write(data / "jpeg.png", rgb, format="JPEG")
+    write(data / "no extension", rgb, format="PNG")
+    for orientation in range(1, 10):
+        for suffix in ("jpg", "png"):
+            stored = noise(21, 13) if 5 <= orientation <= 8 else rgb
+            write(data / f"turned {orientation}.{suffix}", stored, orientation)
+    wide = np.random.default_rng(0).integers(0, 1 << 16, (13, 21, 3)).astype(">u2")
+    write_interlaced(data / "wide.png", wide, 2, before=[b"gAMA" + struct.pack(">I", 100000)])
+    exif = b"eXIfII*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 3, 0)
+    write_interlaced(data / "late exif.png", np.array(rgb), 2, after=[exif])
+    expected = {path.name: upright(path) for path in data.iterdir()}
+    # Pillow clips these at 255.
+    write_interlaced(data / "wide grey.png", wide[..., 0], 0)
+    expected["wide grey.png"] = np.repeat(wide[..., 0] >> 8, 3)
+
+    got, notes = inputs(passing(tmp_path / "m.onnx", "uint8[n,13,21,3]"), data)
+    assert "skipped" not in notes
+    assert list(got) == sorted(expected)
+    for name, pixels in expected.items():
+        np.testing.assert_array_equal(got[name], np.ravel(pixels), err_msg=name)
 
 
-def test_pools():
-    window = "kernel_shape=[3,2], strides=[2,3], pads=[1,0,2,1]"
-    nodes = [
-        f"a, i = MaxPool<{window}, dilations=[2,2]>(x)",
-        f"b, j = MaxPool<{window}, ceil_mode=1, storage_order=1>(x)",
-        f"AveragePool<{window}, ceil_mode=1>(x)",
-        f"AveragePool<{window}, ceil_mode=1, count_include_pad=1>(x)",
-        f"LpPool<{window}, p=3, ceil_mode=1>(x)",
-        'LpPool<kernel_shape=[2,2], auto_pad="SAME_LOWER", p=1>(x)',
-        "GlobalLpPool<p=3>(x)",
-        "GlobalMaxPool(x)",
-        "c, k = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)",
-        "MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(c, k)",
-        f"d, m = MaxPool<{window}>(bytes)",
-    ]
-    ties = np.random.default_rng(0).integers(-3, 1, (2, 2, 6, 7), np.int8)
-    check_nodes({"x": random(2, 3, 8, 6), "bytes": ties}, nodes, opset=19)
+def test_twins_give_the_same_input(tmp_path):
+    data, rgb, grey = tmp_path / "data", noise(30, 41), noise(30, 41, 1)
+    for name, image in {
+        "a": rgb,
+        "b": rgb.convert("RGBA"),
+        "c": grey,
+        "d": grey.convert("RGB"),
+    }.items():
+        write(data / f"{name}.png", image)
+    for channels in (1, 3):
+        got, _ = inputs(passing(tmp_path / "m.onnx", f"float[n,{channels},8,8]"), data)
+        np.testing.assert_array_equal(got["a.png"], got["b.png"])
+        np.testing.assert_array_equal(got["c.png"], got["d.png"])
 
 
-def test_lp_pool_has_gradient_zero_at_zero():
-    x = random(1, 1, 4) * floats(0, 0, 1, 1)
-    check_nodes({"x": x}, ["LpPool<kernel_shape=[2], strides=[2]>(x)"], opset=18)
+@pytest.mark.parametrize("filter", [Image.BILINEAR, Image.BICUBIC])
+def test_resizing_agrees_with_pillow(tmp_path, filter):
+    sizes = [(1, 1), (2, 90), (7, 5), (20, 20), (20, 33), (21, 20), (47, 131), (333, 250)]
+    for size in sizes:
+        write(tmp_path / f"data/{size}.png", noise(*size))
+    config = {"size": {"shortest_edge": 20}, "crop_size": 16, "resample": filter}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
+    got, _ = inputs(passing(tmp_path / "m.onnx", "uint8[n,h,w,3]"), tmp_path / "data")
+    for size in sizes:
+        assert_levels(got[f"{size}.png"], cropped(noise(*size), 20, (16, 16), filter), 1)
 
 
-def test_norms():
-    inputs = {"x": random(3, 4, 2, 5), "s": random(4), "b": random(4), "m": random(4, seed=1)}
-    inputs |= {"v": floats(1, 2, 0.5, 3), "row": random(5, 4), "g": random(2), "h": floats(1, -2)}
-    nodes = [
-        "BatchNormalization<epsilon=0.1>(x, s, b, m, v)",
-        "BatchNormalization(row, s, b, m, v)",
-        "y, mean, var = BatchNormalization<training_mode=1, momentum=0.7>(x, s, b, m, v)",
-        "InstanceNormalization(x, s, b)",
-        "GroupNormalization<num_groups=2>(x, g, h)",
-        "MeanVarianceNormalization<axes=[1,3]>(x)",
-        "LpNormalization<p=1, axis=-3>(x)",
-        "LRN<size=3, alpha=0.5>(x)",
-        "LRN<size=11, alpha=0.5, beta=0.4, bias=2.0>(x)",
-    ]
-    check_nodes(inputs, nodes, opset=18)
+@pytest.mark.parametrize("orientation", [1, 7])
+def test_a_large_jpeg_is_shrunk_in_decoding_with_little_harm(tmp_path, orientation):
+    photo = noise(120, 150).resize((1803, 1441), Image.BICUBIC)
+    path = write(tmp_path / "large.jpg", photo, orientation, quality=90)
+    got, _ = inputs(passing(tmp_path / "m.onnx", "uint8[n,100,100,3]"), path)
+    error = got["large.jpg"].reshape(100, 100, 3) - cropped(upright(path), 100, (100, 100))
+    assert np.abs(error[1:-1, 1:-1]).max() <= 2
+    # The sides are odd, so the shrunk image ends with half a pixel, which counts as a whole one.
+    assert np.abs(error).max() <= 3
 
 
-def test_batch_norm_of_each_position():
-    inputs = {"x": random(3, 2, 4), "s": random(2, 4), "v": np.abs(random(2, 4, seed=1))}
-    check_nodes(inputs, ["BatchNormalization<spatial=0>(x, s, s, s, v)"], opset=7)
+def assert_normalised(got, pixels, mean, deviation):
+    """`got` has its channels first."""
+    planes = got.reshape(3, *pixels.shape[:2]).transpose(1, 2, 0)
+    assert_levels((planes * deviation + mean) * 255, pixels, 1)
 
 
-GRIDS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"]
+HALVES = {"image_mean": [0.5] * 3, "image_std": 0.5}
+TIMM = {"input_size": [3, 12, 12], "crop_pct": 0.75, "mean": [0.1, 0.2, 0.3], "std": [1, 2, 3]}
+CONFIGS = {
+    "old ViT": ({"size": 12, **HALVES}, (12, 12), (12, 12), (0.5, 0.5)),
+    "ViT": ({"size": {"height": 12, "width": 9}, "crop_size": None}, (12, 9), (12, 9), IMAGENET),
+    "old CLIP": ({"size": 14, "crop_size": 12, "do_center_crop": True}, 14, (12, 12), IMAGENET),
+    "old DeiT": (
+        {"size": 14, "crop_size": 12, "feature_extractor_type": "DeiTFeatureExtractor"},
+        (14, 14),
+        (12, 12),
+        IMAGENET,
+    ),
+    "BEiT": (
+        {"size": [12, 10], "crop_size": 8, "do_center_crop": False},
+        (12, 10),
+        (12, 10),
+        IMAGENET,
+    ),
+    "ResNet": ({"size": {"shortest_edge": 12}, "crop_pct": 0.875}, 13, (12, 12), IMAGENET),
+    "unnormalised": ({"size": 12, "do_normalize": False, **HALVES}, (12, 12), (12, 12), (0, 1)),
+    "unscaled": (
+        {"size": 12, "do_rescale": False, "image_mean": 51, "image_std": 25.5},
+        (12, 12),
+        (12, 12),
+        (0.2, 0.1),
+    ),
+    "timm": ({"pretrained_cfg": TIMM}, 16, (12, 12), (TIMM["mean"], TIMM["std"])),
+}
 
 
-def test_resize_with_each_filter_and_grid():
-    constants = {"roi": floats(0, 0, -0.2, 0.1, 1, 1, 0.9, 1.3), "sizes": np.array([2, 2, 9, 4])}
-    nodes = [
-        f'Resize<mode="{mode}", coordinate_transformation_mode="{grid}">(x, roi, , sizes)'
-        for mode, grid in itertools.product(["nearest", "linear", "cubic"], GRIDS)
-    ]
-    check_nodes({"x": random(2, 2, 5, 7)}, nodes, 19, constants)
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_a_configuration_above_the_model_is_followed(tmp_path, kind):
+    config, resize, size, figures = CONFIGS[kind]
+    name = "config.json" if kind == "timm" else "preprocessor_config.json"
+    (tmp_path / name).write_text(json.dumps(config))
+    path = write(tmp_path / "a.png", noise(30, 47))
+    got, notes = inputs(passing(tmp_path / "onnx/m.onnx", "float[n,c,h,w]"), path)
+    assert_normalised(got["a.png"], cropped(noise(30, 47), resize, size), *figures)
+    assert name in notes
 
 
-def test_resize_along_any_axis():
-    constants = {"scales": floats(1.5, 0.5, 2), "sizes": np.array([3, 5]), "one": floats(2.5)}
-    nodes = [
-        'Resize<mode="linear">(x, , scales)',
-        'Resize<mode="cubic", antialias=1, exclude_outside=1>(x, , scales)',
-        'Resize<mode="linear", axes=[1,0], keep_aspect_ratio_policy="not_larger">(x, , , sizes)',
-        'Resize<mode="linear">(line, , one)',
-        'Resize<mode="linear">(bytes, , one)',
-    ]
-    inputs = {"x": random(3, 7, 2), "line": random(3), "bytes": np.array([0, 77, 250], np.uint8)}
-    check_nodes(inputs, nodes, 19, constants, judge=reference)
+def test_options_go_before_the_configuration(tmp_path):
+    (tmp_path / "preprocessor_config.json").write_text(
+        json.dumps({"size": 30, "crop_size": 24, **HALVES})
+    )
+    path = write(tmp_path / "a.png", noise(47, 30))
+    flags = ["--image-size", "8", "--mean", "0.1,0.2,0.3"]
+    got, _ = inputs(passing(tmp_path / "m.onnx", "float[n,3,h,w]"), path, *flags)
+    assert_normalised(got["a.png"], cropped(noise(47, 30), 10, (8, 8)), [0.1, 0.2, 0.3], 0.5)
 
 
-@pytest.mark.parametrize(
-    ("opset", "node"),
-    [
-        (7, "Upsample<MODE, scales=[1.0,1.0,1.7,2.0]>(x)"),
-        (9, "Upsample<MODE>(x, up)"),
-        (10, "Resize<MODE>(x, mixed)"),
-        (11, 'Resize<MODE, coordinate_transformation_mode="tf_half_pixel_for_nn">(x, no, mixed)'),
-    ],
-)
-def test_older_resizing(opset, node):
-    constants = {"up": floats(1, 1, 2.5, 3), "mixed": floats(1, 1, 0.7, 1.6), "no": floats()}
-    nodes = [node.replace("MODE", f'mode="{mode}"') for mode in ("nearest", "linear")]
-    check_nodes({"x": random(1, 2, 10, 4)}, nodes, opset, constants, gradients=False)
-
-
-def test_grid_sample():
-    nodes = [
-        f'GridSample<mode="{mode}", padding_mode="{border}", align_corners={corners}>(x, grid)'
-        for mode in ["bilinear", "nearest", "bicubic"]
-        for border in ["zeros", "border", "reflection"]
-        for corners in [0, 1]
-    ]
-    check_nodes({"x": random(2, 2, 4, 5), "grid": 1.5 * random(2, 3, 4, 2)}, nodes, opset=16)
-
-
-def test_sampling_in_other_ranks_and_groups():
-    inputs = {"line": random(2, 2, 5), "at": random(2, 4, 1), "theta": random(2, 2, 3)}
-    inputs |= {"x": random(2, 4, 4, 3), "w": random(2, 2, 2, 2), "b": random(2)}
-    inputs |= {"offsets": random(2, 16, 2, 2), "mask": random(2, 8, 2, 2), "cols": random(2, 8, 6)}
-    constants = {"size": np.array([2, 1, 3, 2]), "image": np.array([4, 3]), "block": [2, 2]}
-    nodes = [
-        'GridSample<mode="cubic">(line, at)',
-        "AffineGrid(theta, size)",
-        "DeformConv<group=2, offset_group=2, strides=[2,1]>(x, w, offsets, b, mask)",
-        "Col2Im<pads=[1,0,1,1], strides=[2,2], dilations=[1,1]>(cols, image, block)",
-    ]
-    check_nodes(inputs, nodes, 22, constants, judge=reference)
-
-
-@pytest.mark.parametrize("opset", [10, 16])
-def test_regions(opset):
-    rois = floats([0.3, 1.1, 9.2, 7.9], [-5.2, 3.3, 4.7, 15.4], [2.2, 2.3, 2.6, 2.9])
-    constants = {"images": np.array([1, 0, 1]), "boxes": np.c_[floats(1, 0, 1), rois]}
-    bins = "output_height=2, output_width=3, spatial_scale=0.7"
-    nodes = [
-        f"RoiAlign<{bins}>(x, rois, images)",
-        f"RoiAlign<{bins}, sampling_ratio=2>(x, rois, images)",
-        f'RoiAlign<{bins}, sampling_ratio=1, mode="max">(x, rois, images)',
-        "MaxRoiPool<pooled_shape=[3,4], spatial_scale=0.7>(x, boxes)",
-    ]
-    check_nodes({"x": random(2, 2, 6, 7), "rois": rois}, nodes, opset, constants)
-
-
-def test_halves_and_empty_batches():
-    inputs = {"h": random(1, 2, 4, 4, dtype=np.float16), "k": random(2, 2, 3, 3, dtype=np.float16)}
-    inputs |= {"none": random(0, 2, 4, 4), "w": random(2, 2, 3, 3)}
-    nodes = [
-        "Conv(h, k)",
-        "AveragePool<kernel_shape=[2,2]>(h)",
-        "LRN<size=3>(h)",
-        'Resize<mode="linear">(h, , scales)',
-        "Conv(none, w)",
-        "y, i = MaxPool<kernel_shape=[2,2]>(none)",
-        "Resize(none, , scales)",
-    ]
-    check_nodes(inputs, nodes, 19, {"scales": floats(1, 1, 2, 2)}, gradients=False)
+def test_the_default_is_imagenets_but_for_an_image_that_fits(tmp_path):
+    write(tmp_path / "data/photo.png", noise(300, 401))
+    write(tmp_path / "data/fits.png", noise(224, 224))
+    got, notes = inputs(passing(tmp_path / "m.onnx", "float[n,3,h,w]"), tmp_path / "data")
+    assert_normalised(got["photo.png"], cropped(noise(300, 401), 256, (224, 224)), *IMAGENET)
+    assert_normalised(got["fits.png"], np.array(noise(224, 224)), *IMAGENET)
+    assert all(part in notes for part in ("224x224", "256x256", "0.485", "0.229", "ImageNet"))
 
 
 @pytest.mark.parametrize(
-    ("node", "phrase"),
+    ("type", "mode", "axes"),
     [
-        ("Conv<group=0>(x, x)", "0 groups"),
-        ("Conv<strides=[0,1]>(x, x)", "strides holds 0"),
-        ("Conv<pads=[1,1]>(x, x)", "pads must have length 4"),
-        ("Conv<kernel_shape=[2,2]>(x, x)", "kernel_shape differs"),
-        ("Conv(x, x, four)", "the bias has 4 elements"),
-        ("Conv(four, four)", "a spatial axis"),
-        ("ConvTranspose<output_shape=[-1,2]>(x, x)", "out of range"),
-        ("MaxPool<kernel_shape=[9,1]>(x)", "spans 9 pixels"),
-        ("MaxPool<kernel_shape=[1,1,1,1]>(deep)", "4 spatial axes"),
-        ("LpPool<kernel_shape=[1,1], p=0>(x)", "p is 0"),
-        ("MaxUnpool<kernel_shape=[2,2]>(x, x, sizes)", "output_shape differs"),
-        ("BatchNormalization(x, four, four, four, four)", "the scale has 4 elements"),
-        ("GroupNormalization<num_groups=0>(x, four, four)", "into 0 groups"),
-        ("Resize(x, , four)", "cannot get the size"),
-        ("Resize<axes=[1,-3]>(x, , , sizes)", "an axis twice"),
-        ("GridSample(x, x)", "the grid is not"),
-        ("DeformConv(x, x, x)", "the offsets"),
-        ("RoiAlign(x, x, sizes)", "rois"),
-        ("MaxRoiPool<pooled_shape=[1,1]>(x, box)", "image 3"),
+        ("float[n,3,6,8]", "RGB", (2, 0, 1)),
+        ("double[n,6,8,3]", "RGB", (0, 1, 2)),
+        ("float[1,1,6,8]", "L", (0, 1)),
+        ("float[n,6,8,1]", "L", (0, 1)),
+        ("float[n,6,8]", "L", (0, 1)),
+        ("float[n,48]", "L", (0, 1)),
+        ("float[n,144]", "RGB", (2, 0, 1)),
     ],
 )
-def test_bad_nodes_are_refused(node, phrase):
-    inputs = {"x": random(2, 2, 3, 3)}
-    constants = {"four": floats(1, 1, 1, 1e30), "sizes": np.array([2, 2, 5, 5])}
-    constants |= {"deep": random(1, 1, 1, 1, 1, 1), "box": floats([3, 0, 0, 1, 1])}
-    refused(graph(inputs, [node], 22, constants), inputs, phrase)
+def test_layouts(tmp_path, type, mode, axes):
+    path = write(tmp_path / "a.png", noise(6, 8))
+    flags = ["--image-size", "6x8", "--mean", "0,0,0", "--std", "1,1,1"]
+    got, _ = inputs(passing(tmp_path / "m.onnx", type), path, *flags)
+    assert_levels(got["a.png"] * 255, np.array(noise(6, 8).convert(mode)).transpose(axes))
+
+
+@pytest.mark.parametrize(
+    ("type", "flags", "config", "phrase"),
+    [
+        ("float[n,5,8,8]", [], "{}", "no batch of images"),
+        ("float[n,50]", [], "{}", "--image-size"),
+        ("float[n,3,8,8]", ["--image-size", "9"], "{}", "takes no images of 9x9"),
+        ("uint8[n,3,8,8]", ["--mean", "1,1,1"], "{}", "takes pixels as they are"),
+        ("float[n,3,8,8]", [], '{"image_std": [1, 0, 1]}', "the deviation 0"),
+        ("float[n,3,8,8]", [], '{"image_mean": [1, 2]}', '"image_mean" is not one number or three'),
+        ("float[n,3,8,8]", [], '{"size": 1e30}', '"size" is not the size'),
+        ("float[n,3,8,8]", [], '{"size": 8, "crop_pct": 0}', '"crop_pct"'),
+        ("float[n,3,8,8]", [], '{"size":', "preprocessor_config.json"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(tmp_path, type, flags, config, phrase):
+    (tmp_path / "preprocessor_config.json").write_text(config)
+    files = ["--data", write(tmp_path / "a.png", noise(8, 8)), "--out", tmp_path / "out.csv"]
+    assert (
+        phrase
+        in cotan("predict", passing(tmp_path / "m.onnx", type), *files, *flags, status=1).stderr
+    )
