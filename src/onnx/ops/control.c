@@ -65,7 +65,7 @@ static void run_if(onnx_call *c) {
     branch then = {c, subgraph(c, "then_branch", 0, c->output_count)};
     branch otherwise = {c, subgraph(c, "else_branch", 0, c->output_count)};
     ct_tensor condition = ct_reshape(c->in[0], CT_NO_DIMS);
-    if (ct_failed(c->ct)) return;
+    if (!then.graph || !otherwise.graph || ct_failed(c->ct)) return;
 
     if (!ct_evaluate(condition, 0).context) {
         unpack(ct_if(condition, ct_function_new(c->ct, 1, run_branch, &then, NULL),
