@@ -74,7 +74,8 @@ int reorderable_inputs(const ir_node *node) {
 /* Axes that a reshape merges or splits must lie side by side in what is stored. They stay so in the
  * result, where an axis of size 1 goes with the axis before it. */
 static bool order_after_reshape(const shape *from, const shape *to, const shape *in, shape *out) {
-    int places[MAX_RANK], sources[MAX_RANK], count = 0; /* Among the axes not of size 1. */
+    /* Places are counted among the stored axes that are not of size 1. */
+    int places[MAX_RANK] = {0}, sources[MAX_RANK], count = 0;
     for (int i = 0; i < in->rank; i++)
         if (from->dims[in->dims[i]] > 1) places[in->dims[i]] = count++;
     int64_t consumed = 1, produced = 1;

@@ -194,7 +194,7 @@ static void join_sources(const state *s, const ir_node *node, move *m) {
 }
 
 static bool rewrite(state *s, ir_node *node, const move *m) {
-    ir_value *inputs[OP_MAX_INPUTS];
+    ir_value *inputs[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = node->inputs[i];
         if (i >= reorderable_inputs(node)) continue;
