@@ -64,6 +64,7 @@ static census count_weights(const setup *s) {
 /* Adam moves every weight by about its rate, so the more weights, the smaller the rate. */
 static double default_rate(const ct_tune_options *o, census c) {
     if (strcmp(o->optimizer, "sgd") == 0) return c.all < SMALL_MODEL ? 5e-2 : 3e-3;
+    if (c.all < SMALL_MODEL / 100) return 1e-2;
     if (c.all < SMALL_MODEL || c.tuned == 0) return 3e-3;
     if (o->lora_rank) return 1e-3;
     double rate = fmin(1e-3, 1e-4 * sqrt(2e7 / c.all));
