@@ -84,7 +84,8 @@ typedef struct ct_tune_options {
     int64_t lora_rank;
     double lora_alpha;
     const char *lora_targets;
-    /* Unless NULL, a folder for the updates under PEFT's names, and they are not merged. */
+    /* Unless NULL, a folder for the updates under PEFT's names. The model has them merged anyway.
+     */
     const char *lora_out;
 
     /* More data of the same form, or else a share of the data to hold out. */

@@ -1,83 +1,11 @@
-/* Which value of a model is its prediction, and what the graph does on the way there. */
+/* Which value of a model is its prediction, and in what shape. */
 #include "tune/learner_state.h"
 
 #include "onnx/inputs.h"
 
-/* These change at most the shape and the type of their first input. */
-#define RESHAPING "Identity Cast Reshape Flatten Squeeze Unsqueeze"
-#define ENDINGS "Softmax LogSoftmax Sigmoid"
-
-int64_t integer_attribute(const onnx_node *node, const char *name) {
-    const onnx_attribute *a = find_attribute(node, name);
-    return a ? a->proto->i : 0;
-}
-
-/* A node that was refused may lack its inputs. */
-static const onnx_node *producer_among(const onnx_value *v, const char *ops) {
-    return v->producer && v->producer->op && is_op(v->producer, ops) ? v->producer : NULL;
-}
-
-static const onnx_value *before(const onnx_value *v, const char *ops) {
-    while (producer_among(v, ops) && !is_held(v)) v = v->producer->inputs[0];
-    return v;
-}
-
-const onnx_value *weight_behind(const onnx_value *v, bool *transposed) {
-    *transposed = false;
-    for (; !is_held(v) && producer_among(v, "Identity Cast Transpose");
-         v = v->producer->inputs[0]) {
-        const onnx_attribute *order = find_attribute(v->producer, "perm");
-        if (is_op(v->producer, "Transpose"))
-            *transposed ^= !order || (order->proto->n_ints && order->proto->ints[0]);
-    }
-    *transposed ^= v->transposed;
-    return v->held.context ? v : NULL;
-}
-
-static bool is_weight(const onnx_value *v) {
-    bool transposed;
-    return weight_behind(producer_among(v, "DequantizeLinear") ? v->producer->inputs[0] : v,
-                         &transposed);
-}
-
-linear_layer last_layer(const onnx_value *v) {
-    v = before(v, RESHAPING " " ENDINGS);
-    const onnx_value *bias = NULL;
-    const onnx_node *sum = producer_among(v, "Add");
-    if (sum) {
-        bool bias_first = is_weight(sum->inputs[0]);
-        bias = sum->inputs[!bias_first];
-        v = sum->inputs[bias_first];
-    }
-    const onnx_node *product = producer_among(v, "MatMul Gemm Conv");
-    if (!product || !is_weight(product->inputs[1]) || (bias && !is_weight(bias)))
-        return (linear_layer){0};
-    return (linear_layer){product, product->input_count > 2 ? product->inputs[2] : bias};
-}
-
-bool is_channels_first(const onnx_value *v, int64_t rank) {
-    while (rank > 2 && v && v->producer && v->producer->input_count) {
-        const onnx_node *node = v->producer;
-        if (ct_name_matches("*Conv*|*Pool|BatchNormalization|InstanceNormalization",
-                            node->proto->op_type))
-            return true;
-        if (ct_name_matches("*MatMul*|*LayerNormalization|Gather", node->proto->op_type))
-            return false;
-        if (is_op(node, "Softmax LogSoftmax") && node->version >= 13)
-            return integer_attribute(node, "axis") == 1;
-        const onnx_attribute *order = find_attribute(node, "perm");
-        if (order && order->proto->n_ints == (size_t)rank && order->proto->ints[1] == rank - 1)
-            return rank > 3;
-        if (order) return false;
-        if (is_op(node, "Reshape")) break;
-        v = node->inputs[node->input_count > 1 && node->inputs[0] && is_weight(node->inputs[0])];
-    }
-    return rank > 3;
-}
-
 /* How likely an output is to be the prediction. 0 if it cannot be. */
 static int likelihood(const ct_onnx_port *port) {
-    bool is_tensor = port->dtype || ct_name_matches("?*", port->type);
+    bool is_tensor = port->dtype || ct_name_matches("?*", port->type); /* Or it does not say. */
     if (!is_tensor || ct_name_matches("present*|past*|*cache*", port->name)) return 0;
     if (port->dtype && !ct_dtype_is_float(port->dtype)) return 1;
     if (ct_name_matches("logits", port->name)) return 5;
@@ -109,13 +37,17 @@ onnx_value *choose_output(const learner_state *s) {
     if (!name) name = json_string_value(json_object_get(s->task->stored, "output"));
     if (!name) return likeliest_output(s);
     onnx_value *v = onnx_find(s->model, name);
-    if (!v)
-        refuse(s, "it has no value \"%s\" for --output; `cotan inspect --values` lists them", name);
-    return v;
+    if (v) return v;
+    onnx_listing all = {0};
+    for (size_t i = 0; i < s->model->graph->output_count; i++)
+        onnx_list(&all, "\"%s\"", s->model->graph->outputs[i]->name);
+    refuse(s, "it has no value \"%s\"; --output takes that of any node, or one of the outputs %s",
+           name, onnx_listing_text(&all));
+    return NULL;
 }
 
 bool use_output(learner_state *s, onnx_value *output) {
-    const onnx_node *last = producer_among(before(output, RESHAPING), ENDINGS);
+    const onnx_node *last = ending_of(output);
     int64_t implied = is_op(last, "Sigmoid") ? CT_LOSS_BCE : CT_LOSS_CROSS_ENTROPY;
     if (last && s->loss == CT_LOSS_STORED) s->loss = implied;
     int64_t own = s->loss == CT_LOSS_CAUSAL_LM ? CT_LOSS_CROSS_ENTROPY : s->loss;
@@ -123,4 +55,73 @@ bool use_output(learner_state *s, onnx_value *output) {
     if (s->function) onnx_function_release(s->function);
     s->function = onnx_function_new(s->model, &output, 1);
     return s->function;
+}
+
+/* Shaping. Only axes of size 1 come and go, so nothing is broadcast or mixed up. */
+
+/* The first axis of both is the rows', and its size does not count. */
+static bool match_axes(shaping *how, ct_dims have, ct_dims wanted) {
+    int64_t next = 1;
+    how->rank = wanted.count;
+    how->from[0] = 0;
+    for (int64_t i = 1; i < wanted.count; i++) {
+        int64_t size = wanted.values[i];
+        while (size != 1 && next < have.count && have.values[next] == 1) next++;
+        bool found = next < have.count && have.values[next] == size;
+        if (!found && size != 1) return false;
+        how->from[i] = found ? next++ : -1;
+    }
+    while (next < have.count && have.values[next] == 1) next++;
+    return next == have.count;
+}
+
+static bool has_class_axis(int64_t loss) {
+    return loss == CT_LOSS_CROSS_ENTROPY || loss == CT_LOSS_CAUSAL_LM;
+}
+
+static bool match_target(shaping *how, int64_t loss, ct_tensor y, ct_tensor target) {
+    if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
+    ct_dims have = ct_shape(y), wanted = ct_shape(target);
+    if (!has_class_axis(loss) || ct_dtype_is_float(ct_dtype_of(target)))
+        return match_axes(how, have, wanted);
+    if (have.count < 2 || wanted.count == ONNX_MAX_RANK) return false;
+    have.count--;
+    if (!match_axes(how, have, wanted)) return false;
+    how->from[how->rank++] = have.count;
+    return true;
+}
+
+/* With no target to go by, a row that has one axis longer than 1, or none, becomes a vector. */
+static void match_nothing(shaping *how, ct_tensor y) {
+    ct_dims have = ct_shape(y);
+    shaping vector = {0};
+    if (have.count && match_axes(&vector, have, CT_DIMS(-1, ct_count(y) / have.values[0])))
+        *how = vector;
+}
+
+bool find_shaping(learner_state *s, ct_tensor y) {
+    ct_tensor target = s->target;
+    shaping *how = &s->shaping;
+    bool may_move = s->loss == CT_LOSS_CROSS_ENTROPY && rank_of(y) > 2;
+    const json_t *stored = json_object_get(s->task->stored, "classes_first");
+    bool first = stored && !s->options ? json_is_true(stored)
+                                       : is_channels_first(s->function->outputs[0], rank_of(y));
+    *how = (shaping){.moves_classes = may_move && first};
+    if (ct_failed(s->ct) || ct_dim(y, 0) != s->group) return false;
+    if (!target.context) {
+        if (s->loss != CT_LOSS_CAUSAL_LM) match_nothing(how, y);
+        return true;
+    }
+    if (match_target(how, s->loss, y, target)) return true;
+    how->moves_classes = may_move && !first;
+    return match_target(how, s->loss, y, target);
+}
+
+ct_tensor shaped(const shaping *how, ct_tensor y) {
+    if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
+    int64_t sizes[ONNX_MAX_RANK];
+    for (int64_t i = 0; i < how->rank; i++)
+        sizes[i] = how->from[i] < 0 ? 1 : ct_dim(y, how->from[i]);
+    if (how->rank) y = ct_reshape(y, (ct_dims){sizes, how->rank});
+    return is_half(y) ? ct_cast(y, CT_F32) : y;
 }

@@ -1,21 +1,16 @@
 /* Runs a learner's model node by node, eagerly or under the tracer. */
 #include "tune/learner_state.h"
 
-static ct_tensor cycle(ct_tensor x, int64_t first, int64_t count) {
+#include "onnx/inputs.h"
+
+ct_tensor rows_of(ct_tensor x, int64_t first, int64_t count) {
     int64_t rows = ct_dim(x, 0);
     if (rows && first + count > rows) x = ct_tile(x, 0, (first + count + rows - 1) / rows);
     return ct_slice(x, 0, first, first + count);
 }
 
 ct_value take_rows(ct_value inputs, int64_t first, int64_t count) {
-    const char *names[MAX_FIELDS];
-    ct_tensor items[MAX_FIELDS];
-    size_t length = ct_length(inputs);
-    for (size_t i = 0; i < length; i++) {
-        names[i] = ct_key_at(inputs, i);
-        items[i] = cycle(ct_at(inputs, i), first, count);
-    }
-    return ct_dict(inputs.context, names, items, length);
+    return map_dict(inputs, rows_of, first, count);
 }
 
 ct_tensor by_rows(ct_tensor y, int64_t rows) {
@@ -50,12 +45,30 @@ static bool pass_through(onnx_run *r, const onnx_node *node) {
     return !ct_failed(r->model->ct);
 }
 
+static bool run_adapted(const learner_state *s, onnx_run *r, const onnx_node *node) {
+    ct_scope scope = ct_scope_open(s->ct);
+    ct_tensor term = adapter_term(s, node, run_get(r, node->inputs[0]));
+    if (run_node(r, node)) {
+        ct_tensor y = run_get(r, node->outputs[0]);
+        run_set(r, node->outputs[0], ct_add(y, onnx_convert(term, ct_dtype_of(y), node->name)));
+    }
+    ct_scope_close(scope);
+    return !ct_failed(s->ct);
+}
+
 bool run_step(learner_state *s, onnx_run *r, const onnx_node *node) {
     if (node->op && (node == s->ending || (s->checking && is_noisy(node))))
         return pass_through(r, node);
+    if (s->adapter_of && s->adapter_of[node->index]) return run_adapted(s, r, node);
     bool ok = run_node(r, node);
     s->needs_data |= r->needs_data != NULL;
     return ok;
+}
+
+ct_tensor end_run(const onnx_function *f, onnx_run *r, ct_scope scope) {
+    ct_tensor y = ct_scope_return(scope, r->values ? run_get(r, f->outputs[0]) : CT_NONE);
+    run_end(r);
+    return y;
 }
 
 ct_tensor run_plainly(learner_state *s, const onnx_function *f, ct_value inputs) {
@@ -65,9 +78,7 @@ ct_tensor run_plainly(learner_state *s, const onnx_function *f, ct_value inputs)
     bool ok = start_run(f, &r, inputs);
     for (size_t i = 0; ok && i < g->node_count; i++)
         ok = !f->stages[g->nodes[i]->index] || run_step(s, &r, g->nodes[i]);
-    ct_tensor y = ct_scope_return(scope, ok ? run_get(&r, f->outputs[0]) : CT_NONE);
-    run_end(&r);
-    return y;
+    return end_run(f, &r, scope);
 }
 
 ct_tensor probe(learner_state *s, onnx_value *v) {

@@ -94,3 +94,18 @@ void task_close(task *t) {
     json_decref(t->recipe);
     json_decref(t->stored);
 }
+
+ct_value map_dict(ct_value dict, ct_tensor (*change)(ct_tensor, int64_t, int64_t), int64_t a,
+                  int64_t b) {
+    size_t count = ct_length(dict);
+    const char **keys = ct_alloc(dict.context, count, sizeof *keys);
+    ct_value *items = ct_alloc(dict.context, count, sizeof *items);
+    for (size_t i = 0; keys && items && i < count; i++) {
+        keys[i] = ct_key_at(dict, i);
+        items[i] = change(ct_at(dict, i), a, b);
+    }
+    ct_value changed = ct_dict(dict.context, keys, items, count);
+    ct_free(dict.context, (void *)keys);
+    ct_free(dict.context, items);
+    return changed;
+}

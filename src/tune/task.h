@@ -43,4 +43,8 @@ bool task_find_file(const task *t, const char *name, char path[PATH_MAX]);
 /* Takes over `value`, and NULL as a failed allocation. */
 bool recipe_set(const task *t, const char *key, json_t *value);
 
+/* A dictionary of change(x, a, b) for each tensor x of another. */
+ct_value map_dict(ct_value dict, ct_tensor (*change)(ct_tensor, int64_t, int64_t), int64_t a,
+                  int64_t b);
+
 #endif
