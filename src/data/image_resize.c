@@ -87,6 +87,7 @@ static void resample(const taps *t, lines from, lines to, int64_t line_count) {
 static bool apply_taps(const image *in, const taps *x, const taps *y, const image *out) {
     span last = y->spans[y->outputs - 1];
     int64_t top = y->spans[0].first, rows = last.first + last.count - top, pitch = out->width * RGB;
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): no span is empty. */
     uint8_t *narrow = malloc((size_t)(rows * pitch));
     if (!narrow) return false;
     uint8_t *corner = in->pixels + (top * in->width + x->spans[0].first) * RGB;

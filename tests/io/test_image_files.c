@@ -102,9 +102,14 @@ static char *frame_header(contents *c) {
     fail_test("the JPEG has no baseline frame");
 }
 
-static void expect_refusal(const void *bytes, size_t size, ct_status code, const char *part) {
+static ct_tensor load_bytes(const void *bytes, size_t size) {
+    remove(path); /* Writing over a file makes ext4 wait for the disk. */
     write_bytes(bytes, size);
-    ct_load_image(cx, path);
+    return ct_load_image(cx, path);
+}
+
+static void expect_refusal(const void *bytes, size_t size, ct_status code, const char *part) {
+    load_bytes(bytes, size);
     assert_non_null(strstr(ct_error_message(cx), path));
     expect_error(code, part);
 }
@@ -134,8 +139,7 @@ TEST(bytes_after_the_end_are_ignored) {
     for (int kind = 0; kind <= PNG_KINDS; kind += PNG_KINDS) {
         contents c = sample(kind);
         ct_tensor whole = ct_load_image(cx, path);
-        write_bytes(c.bytes, c.size + 100);
-        expect_close(ct_load_image(cx, path), whole, 0, "the image");
+        expect_close(load_bytes(c.bytes, c.size + 100), whole, 0, "the image");
     }
 }
 
@@ -180,8 +184,7 @@ TEST(a_mutated_file_loads_or_is_an_error) {
             for (int k = 0; k <= i % 3; k++)
                 c.bytes[random_below(&seed, (int)c.size)] = (char)next_random(&seed);
             if (kind < PNG_KINDS) mend_chunks(&c);
-            write_bytes(c.bytes, c.size);
-            ct_tensor x = ct_load_image(cx, path);
+            ct_tensor x = load_bytes(c.bytes, c.size);
             if (ct_failed(cx)) {
                 expect_error(ct_error_code(cx), path);
                 continue;
