@@ -96,12 +96,23 @@ static bool survey(table *t) {
     return table_forgive(t);
 }
 
-static bool start(table *t, const char *expected) {
+static bool is_comment(table_cell line) {
+    return line.bytes[0] == '#' || line.bytes[0] == '/' || line.bytes[0] == '`';
+}
+
+/* Empty if there is none. A comment would not tell the format. */
+static table_cell first_telling_line(table *t) {
     table_cell first = {"", 0, NULL};
-    for (text_line line = {0}; !first.length && lines_next(t->lines, &line);) {
+    for (text_line line = {0}; lines_next(t->lines, &line);) {
         first = cell_trimmed((table_cell){line.bytes, line.length, NULL});
         t->row_line = line.number;
+        if (first.length && (!is_comment(first) || line.number >= SAMPLE_ROWS)) break;
     }
+    return first;
+}
+
+static bool start(table *t, const char *expected) {
+    table_cell first = first_telling_line(t);
     if (!first.length) return fail_on_file(t->ct, t->path, CT_ERROR_FILE, "the file is empty");
     if (memchr(first.bytes, 0, first.length))
         return table_fail(t, "this is not text in UTF-8, or in UTF-16 with a byte-order mark; "

@@ -36,15 +36,17 @@ static int by_size(const void *a, const void *b) {
     return (*(const size_t *)a > *(const size_t *)b) - (*(const size_t *)a < *(const size_t *)b);
 }
 
-/* The first record with the expected name, or else the first as wide as most are. */
+/* The first record that has the expected name and is as wide as most, or else the first that has
+ * the name, or else the first that is so wide. */
 static size_t find_header(const sampled_record *records, size_t count) {
     size_t extents[SAMPLE_ROWS], header = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (records[i].has_expected) return i;
-        extents[i] = records[i].extent;
-    }
+    for (size_t i = 0; i < count; i++) extents[i] = records[i].extent;
     qsort(extents, count, sizeof *extents, by_size);
-    while (header + 1 < count && records[header].extent < extents[count / 2]) header++;
+    int best = 0;
+    for (size_t i = 0; i < count; i++) {
+        int score = 2 * records[i].has_expected + (records[i].extent >= extents[count / 2]);
+        if (score > best) best = score, header = i;
+    }
     return header;
 }
 

@@ -17,10 +17,11 @@ static bool next_object(table *t) {
     t->object = json_loadb(t->line.bytes, t->line.length,
                            JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
     if (!t->object)
-        return table_refuse(t, NO_COLUMN, "at character %d: %s; make each line one JSON object",
+        return table_refuse(t, NO_COLUMN,
+                            "the line is no JSON object: at character %d, %s; correct it",
                             error.column, error.text);
     return json_is_object(t->object) ||
-           table_refuse(t, NO_COLUMN, "this is no object; make each line one JSON object");
+           table_refuse(t, NO_COLUMN, "the line is no JSON object; correct it");
 }
 
 static void add_keys(table *t) {

@@ -66,7 +66,8 @@ static bool take_apart(table_cell cell, spelling *s) {
 
     int first = take_digits(s);
     bool may_group = first >= 1 && first <= 3 && s->digits[1] != '0';
-    for (size_t i = 0; may_group && i < sizeof separators / sizeof *separators; i++) {
+    for (size_t i = 0; may_group && s->at < s->end && i < sizeof separators / sizeof *separators;
+         i++) {
         take_groups(s, separators[i]);
         may_group = s->length == 1 + first;
     }
@@ -160,7 +161,7 @@ bool table_numbers(table *t, int64_t column, table_number *out) {
     if (json_is_array(c->cell.json))
         return table_refuse(t, column, "is not all finite numbers; correct it");
     return table_refuse(t, column, "is not a finite number; %s",
-                        c->has_words ? "leave the column out with --ignore, put numbers in it"
+                        c->has_words ? "make the column numbers, use --ignore if it is not needed"
                                      : "correct it");
 }
 

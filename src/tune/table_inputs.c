@@ -84,7 +84,8 @@ static bool feed_by_name(table_source *s, const ct_onnx_port **ports, int count)
                                 "for the model's input of that name (a model with several inputs "
                                 "needs a column for each, or --text)");
         column_list one = new_columns(s);
-        if (one.items) one.items[one.count++] = column;
+        if (!one.items) return false;
+        one.items[one.count++] = column;
         if (!fit_shape(s, add_number_field(s, ports[i], one))) return false;
     }
     return true;
@@ -126,7 +127,7 @@ bool plan_number_inputs(table_source *s) {
         ct_free(s->ct, columns.items);
         columns = spare_columns(s);
     }
-    return fit_shape(s, add_number_field(s, ports[0], columns)) &&
+    return columns.items && fit_shape(s, add_number_field(s, ports[0], columns)) &&
            (!s->deciding || record_columns(s, COLUMNS_KEY, columns));
 }
 
@@ -140,9 +141,9 @@ static bool fits_integer(table_number x, ct_dtype dtype) {
 static bool check_number(table_source *s, const number_field *f, int64_t column, table_number x) {
     if (!f->port && s->t->options.loss != CT_LOSS_MSE && (x.value < 0 || x.value > 1))
         return table_refuse(&s->table, column, "is no probability; make it 0 to 1, change --loss");
-    ct_dtype dtype = f->form.dtype == CT_I64 ? f->port->dtype : f->form.dtype;
-    bool fits = f->form.dtype == CT_I64 ? fits_integer(x, dtype)
-                                        : dtype == CT_F64 || fabs(x.value) <= FLT_MAX;
+    bool is_integer = f->port && f->form.dtype == CT_I64;
+    ct_dtype dtype = is_integer ? f->port->dtype : f->form.dtype;
+    bool fits = is_integer ? fits_integer(x, dtype) : dtype == CT_F64 || fabs(x.value) <= FLT_MAX;
     return fits || table_refuse(&s->table, column, "does not fit the model's type %s; correct it",
                                 ct_dtype_name(dtype));
 }
