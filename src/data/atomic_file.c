@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* NOLINT(cert-dcl37-c): O_TMPFILE is not in POSIX. */
 #include "atomic_file.h"
 
 #include "errors.h"
@@ -25,14 +26,30 @@ static bool open_folder(atomic_file *f) {
     return f->folder >= 0;
 }
 
-/* Not mkstemp, whose files only their owner can read, whatever the umask. */
+/* Creates the file under a free name, or gives that to one which has none. Not mkstemp, whose files
+ * only their owner can read, whatever the umask. */
+static bool take_temporary_name(atomic_file *f) {
+    char unnamed[32];
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", f->file);
+    bool is_open = f->file >= 0;
+    for (unsigned attempt = 0;; attempt++) {
+        snprintf(f->temporary, sizeof f->temporary, ".cotan-%ld-%u.tmp", (long)getpid(), attempt);
+        if (!is_open)
+            f->file =
+                openat(f->folder, f->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (is_open ? linkat(AT_FDCWD, unnamed, f->folder, f->temporary, AT_SYMLINK_FOLLOW) == 0
+                    : f->file >= 0)
+            return true;
+        *f->temporary = 0;
+        if (errno != EEXIST) return check(f, false, "create a file in its folder");
+    }
+}
+
+/* A file with no name goes away with a process that is killed. Not every file system has them. */
 static bool create_temporary(atomic_file *f) {
-    unsigned attempt = 0;
-    do {
-        snprintf(f->temporary, sizeof f->temporary, ".cotan-%ld-%u.tmp", (long)getpid(), attempt++);
-        f->file = openat(f->folder, f->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (f->file < 0 && errno == EEXIST);
-    return check(f, f->file >= 0, "create a file in its folder");
+    if (access("/proc/self/fd", X_OK) == 0)
+        f->file = openat(f->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    return f->file >= 0 || take_temporary_name(f);
 }
 
 atomic_file atomic_open(ct_context *ct, const char *path) {
@@ -55,18 +72,19 @@ void atomic_write(const atomic_file *f, const void *data, size_t size) {
     }
 }
 
-static void put_in_place(const atomic_file *f) {
+static void put_in_place(atomic_file *f) {
     if (!ct_failed(f->ct)) check(f, fsync(f->file) == 0, "write");
+    if (!ct_failed(f->ct) && !*f->temporary) take_temporary_name(f);
     check(f, close(f->file) == 0, "write");
     if (!ct_failed(f->ct))
         check(f, renameat(f->folder, f->temporary, f->folder, f->name) == 0, "put it in place");
-    if (ct_failed(f->ct))
-        unlinkat(f->folder, f->temporary, 0);
-    else /* Some file systems cannot sync a folder. */
+    if (!ct_failed(f->ct)) /* Some file systems cannot sync a folder. */
         check(f, fsync(f->folder) == 0 || errno == EINVAL, "sync its folder");
+    else if (*f->temporary)
+        unlinkat(f->folder, f->temporary, 0);
 }
 
-bool atomic_finish(const atomic_file *f) {
+bool atomic_finish(atomic_file *f) {
     if (f->file >= 0) put_in_place(f);
     if (f->folder >= 0) close(f->folder);
     return !ct_failed(f->ct);

@@ -9,13 +9,13 @@ typedef struct atomic_file {
     ct_context *ct;
     const char *path, *name; /* Borrowed. The name starts as the path's last part. */
     int folder, file;        /* Or -1. */
-    char temporary[48];
+    char temporary[48];      /* Or "" while it has no name. */
 } atomic_file;
 
 /* Call atomic_finish afterwards, even on failure. */
 atomic_file atomic_open(ct_context *ct, const char *path);
 void atomic_write(const atomic_file *f, const void *data, size_t size);
 /* Puts the file in place or, if an error is pending, removes it. */
-bool atomic_finish(const atomic_file *f);
+bool atomic_finish(atomic_file *f);
 
 #endif

@@ -26,7 +26,7 @@ static onnx_value *likeliest_output(const learner_state *s) {
     }
     if (!name)
         refuse(s, "none of its outputs holds scores or values; name an inner one with --output");
-    if (all.count > 1)
+    if (name && all.count > 1)
         task_note(s->task, "Of the outputs %s, \"%s\" is used; --output chooses another.",
                   onnx_listing_text(&all), name);
     return name ? onnx_find(s->model, name) : NULL;
