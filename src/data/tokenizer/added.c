@@ -7,11 +7,10 @@ typedef struct added_token {
 
 /* As in the `tokenizers` package, the id that the file gives does not count: a token that the model
  * lacks gets the next number. */
-static int32_t id_for(const added_tokens *a, const token_model *m, text_span content) {
+static int32_t id_for(added_tokens *a, const token_model *m, text_span content) {
     int32_t id = trie_find(&a->contents, TRIE_ROOT, content);
     if (id == NO_ID) id = trie_find(&m->vocabulary, TRIE_ROOT, content);
-    if (id == NO_ID) id = a->size > m->count ? a->size : m->count;
-    return id;
+    return id == NO_ID ? a->next_id++ : id;
 }
 
 static bool read_token(ct_context *ct, added_tokens *a, const json_t *json, const token_model *m,
@@ -22,7 +21,6 @@ static bool read_token(ct_context *ct, added_tokens *a, const json_t *json, cons
     if (!key.length) return true;
     added_token token = {id_for(a, m, key), flag_of(json, "single_word", false),
                          flag_of(json, "lstrip", false), flag_of(json, "rstrip", false)};
-    if (token.id >= a->size) a->size = token.id + 1;
     bool normalized = flag_of(json, "normalized", !flag_of(json, "special", false));
     int32_t position = (int32_t)(a->list.size / sizeof token);
     return trie_set(ct, &a->contents, key, token.id) &&
@@ -35,6 +33,7 @@ bool read_added_tokens(ct_context *ct, added_tokens *a, json_t *json, const toke
                        steps *normalizer) {
     if (!is_absent(json) && !json_is_array(json))
         return refuse_damage(ct, "\"added_tokens\" is no list");
+    a->next_id = m->count;
     for (size_t i = 0; i < json_array_size(json); i++)
         if (!read_token(ct, a, json_array_get(json, i), m, normalizer)) return false;
     return true;
@@ -73,6 +72,7 @@ int32_t next_added_token(added_search *s, text_span *before) {
         if (!length) continue;
         const added_token *token = (const added_token *)s->tokens->list.data + position;
         if (token->single_word && !stands_alone(text, start, s->at)) continue;
+        if (token->strips_left && s->at <= s->done) continue;
 
         *before = slice(text, s->done, start > s->done ? start : s->done);
         if (token->strips_left) *before = without_last_spaces(*before);

@@ -176,7 +176,7 @@ void token_model_free(ct_context *ct, token_model *m);
 typedef struct added_tokens {
     trie contents, raw, normalized; /* The first gives ids, and the others positions in `list`. */
     buffer list;
-    int32_t size; /* One more than the largest id. */
+    int32_t next_id;
 } added_tokens;
 
 /* A search starts with its first three fields. */

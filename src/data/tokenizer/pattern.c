@@ -1,8 +1,10 @@
-/* PCRE2 runs patterns that were written for Oniguruma. What the two would read differently is
- * rewritten or refused, so that it never gives other ids unnoticed. */
+/* PCRE2 runs patterns that were written for Oniguruma. What the two are known to read differently
+ * is rewritten or refused. */
 #include "parts.h"
 
 #define WORD "\\p{Alphabetic}\\p{M}\\p{Nd}\\p{Pc}"
+/* Outside a class, Latin-1's superscripts and fractions count too. */
+#define BARE_WORD WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
 
 typedef struct translation {
     ct_context *ct;
@@ -14,6 +16,11 @@ typedef struct translation {
 
 static bool looking_at(const translation *t, const char *text) {
     return strncmp(t->source.bytes + t->at, text, strlen(text)) == 0;
+}
+
+static bool looking_at_any(const translation *t, const char *const *texts) {
+    while (*texts && !looking_at(t, *texts)) texts++;
+    return *texts;
 }
 
 static bool refuse(const translation *t) {
@@ -44,8 +51,8 @@ static bool translate_escape(translation *t) {
     if (looking_at(t, "\\p{") || looking_at(t, "\\P{")) return translate_property(t);
     if (c == 's') return replace(t, 2, "\\p{White_Space}");
     if (c == 'S') return replace(t, 2, "\\P{White_Space}");
-    if (c == 'w') return replace(t, 2, t->depth ? WORD : "[" WORD "]");
-    if (c == 'W' && !t->depth) return replace(t, 2, "[^" WORD "]");
+    if (c == 'w') return replace(t, 2, t->depth ? WORD : "[" BARE_WORD "]");
+    if (c == 'W' && !t->depth) return replace(t, 2, "[^" BARE_WORD "]");
     if (c == 'v') return replace(t, 2, "\\x0b");
     if (c == 'u' && strspn(t->source.bytes + t->at + 2, "0123456789abcdefABCDEF") >= 4)
         return replace(t, 2, "\\x{") && copy(t, 4) && replace(t, 0, "}");
@@ -56,11 +63,11 @@ static bool translate_escape(translation *t) {
 static bool translate_next(translation *t) {
     if (looking_at(t, "\\")) return translate_escape(t);
     if (!t->depth) {
-        if (looking_at(t, "}+") || looking_at(t, "{,") || looking_at(t, "(?m")) return refuse(t);
+        if (looking_at_any(t, (const char *[]){"}+", "}?", "{,", "(?m", NULL})) return refuse(t);
         t->depth = looking_at(t, "[");
         return copy(t, looking_at(t, "[^]") ? 3 : looking_at(t, "[]") ? 2 : 1);
     }
-    if (looking_at(t, "&&") || looking_at(t, "[^") || looking_at(t, "[:")) return refuse(t);
+    if (looking_at_any(t, (const char *[]){"&&", "[^", "[:", NULL})) return refuse(t);
     if (looking_at(t, "[")) return t->depth++, replace(t, 1, "");
     if (looking_at(t, "]") && --t->depth) return replace(t, 1, "");
     return copy(t, 1);

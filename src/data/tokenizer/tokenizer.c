@@ -169,7 +169,7 @@ static int32_t size_with(const layout *l, int32_t size) {
 }
 
 int32_t tokenizer_size(const tokenizer *t) {
-    int32_t size = t->added.size > t->model.size ? t->added.size : t->model.size;
+    int32_t size = t->added.next_id > t->model.size ? t->added.next_id : t->model.size;
     return size_with(&t->single, size_with(&t->pair, size));
 }
 
