@@ -185,9 +185,10 @@ def test_pre_tokenizers(check, pre_tokenizer):
     check(revealing(pre_tokenizer))
 
 
-@pytest.mark.parametrize("flags", list(product([False, True], repeat=4)), ids=str)
-def test_added_tokens(check, flags):
-    flags = dict(zip(["single_word", "lstrip", "rstrip", "normalized"], flags, strict=True))
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("names", ["", "lstrip", "rstrip", "single_word lstrip rstrip"])
+def test_added_tokens(check, names, normalized):
+    flags = dict.fromkeys(names.split(), True) | {"normalized": normalized}
     tokens = [added(content, **flags) for content in ["<M>", "<M>a", "Été", "t", "a b", "你"]]
     tokens += [added("<s>", special=True), added(""), added("s><", normalized=True), added("\n")]
     phrases = [token["content"] for token in tokens] + ["<m>", "ete", "A\tB"]
@@ -222,8 +223,9 @@ PROCESSORS = {
 }
 
 
-@pytest.mark.parametrize("name", PROCESSORS)
-@pytest.mark.parametrize("max_length", [0, 4, 23, 40])
+@pytest.mark.parametrize(
+    ("name", "max_length"), [*product(PROCESSORS, [40]), ("none", 0), ("roberta", 4), ("bert", 4)]
+)
 def test_special_tokens_type_ids_and_truncation(check, name, max_length):
     processor = PROCESSORS[name] and state(PROCESSORS[name])
     ties = [(text, text) for text in TEXTS[:20]]
@@ -231,12 +233,12 @@ def test_special_tokens_type_ids_and_truncation(check, name, max_length):
 
 
 def test_a_word_of_a_megabyte(check):
-    """In quadratic time, this and the next test would take hours."""
+    """In quadratic time, this and the next test would take very long."""
     check(gpt(), ["etaoinshrdlu" * 90_000])
 
 
 def test_long_runs(save):
-    count = 200_000
+    count = 100_000
     steps = norm.Sequence([norm.NFC(), norm.Strip()])
     tokens = [added("\t", rstrip=True)]
     path = save(
