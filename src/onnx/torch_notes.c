@@ -126,6 +126,24 @@ const torch_tensor *torch_operand(const torch_notes *notes, const Onnx__Node *no
     return !found && lacks_scale ? &torch_no_scale : found;
 }
 
+/* The scopes read like "['', 'decoder', 'decoder.attention', 'linear_6']". */
+const torch_tensor *torch_namesake(const torch_notes *notes, const Onnx__Node *node,
+                                   const char *name) {
+    const char *c =
+        note(node->metadata_props, node->n_metadata_props, "pkg.torch.onnx.name_scopes");
+    const char *last = strrchr(name, '.');
+    span module = {"", 0}, call = module;
+    while ((c = strchr(c, '\''))) {
+        module = call;
+        call = (span){c + 1, strcspn(c + 1, "'")};
+        c = call.start + call.length + (call.start[call.length] != 0);
+    }
+    char wanted[512];
+    if (!last || module.length + strlen(last) >= sizeof wanted) return NULL;
+    snprintf(wanted, sizeof wanted, "%.*s%s", (int)module.length, module.start, last);
+    return torch_tensor_named(notes, wanted);
+}
+
 torch_origin torch_origin_of(const torch_notes *notes, const Onnx__ValueInfo *info) {
     const torch_tensor *own = torch_tensor_named(notes, info->name);
     if (own) return (torch_origin){own->is_parameter ? own : NULL, !own->is_parameter};

@@ -27,6 +27,11 @@ extern const torch_tensor torch_no_scale;
 /* What the program had where the node has this input. NULL if that is not known. */
 const torch_tensor *torch_operand(const torch_notes *notes, const Onnx__Node *node, size_t index);
 
+/* The parameter of the node's module that has the same name there as `name` has in its own, or
+ * NULL. */
+const torch_tensor *torch_namesake(const torch_notes *notes, const Onnx__Node *node,
+                                   const char *name);
+
 typedef struct torch_origin {
     const torch_tensor *parameter; /* The first that it is computed from, if that is known. */
     bool is_constant;              /* It is known to depend on none. */

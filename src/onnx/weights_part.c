@@ -70,6 +70,20 @@ static int by_source(const void *a, const void *b) {
     return strcmp(x->meant ? x->meant->placeholder : "?", y->meant ? y->meant->placeholder : "?");
 }
 
+/* A Split, such as cross-attention makes of its bias, has lost its notes. Its readers have not. */
+static const torch_tensor *meant_by(const parting *p, const Onnx__Graph *g, size_t at,
+                                    size_t input) {
+    enum { FURTHEST_READER = 256 };
+    const Onnx__Node *node = g->node[at];
+    const torch_tensor *meant = torch_operand(&p->notes, node, input);
+    if (meant || strcmp(node->op_type, "Split") != 0 || !node->n_output) return meant;
+    for (size_t i = at + 1; i < g->n_node && i <= at + FURTHEST_READER; i++)
+        for (size_t k = 0; k < g->node[i]->n_input; k++)
+            if (strcmp(g->node[i]->input[k], node->output[0]) == 0)
+                return torch_namesake(&p->notes, g->node[i], node->input[input]);
+    return NULL;
+}
+
 static bool list_readings(parting *p, const Onnx__Graph *g) {
     size_t count = 0;
     for (size_t i = 0; i < g->n_node; i++) count += g->node[i]->n_input;
@@ -79,8 +93,8 @@ static bool list_readings(parting *p, const Onnx__Graph *g) {
         for (size_t k = 0; k < g->node[i]->n_input; k++) {
             const definition *source = find_definition(p, g->node[i]->input[k]);
             if (source && may_be_merged(p->model, source->stored))
-                p->readings[p->reading_count++] = (reading){
-                    source, torch_operand(&p->notes, g->node[i], k), &g->node[i]->input[k]};
+                p->readings[p->reading_count++] =
+                    (reading){source, meant_by(p, g, i, k), &g->node[i]->input[k]};
         }
     qsort(p->readings, p->reading_count, sizeof *p->readings, by_source);
     return true;

@@ -8,7 +8,15 @@ import pytest
 import torch
 import transformers
 from architectures import ARCHITECTURES
-from checks import assert_close, call, check_fused, check_gradients, check_outputs, onnx_runtime
+from checks import (
+    assert_close,
+    call,
+    check_fused,
+    check_gradients,
+    check_outputs,
+    gradients_of_both,
+    onnx_runtime,
+)
 from correspondence import stored_values
 from exports import EXPORTERS, cached, exported, published
 from onnxruntime.transformers.optimizer import optimize_model
@@ -98,6 +106,17 @@ def fresh(name):
 @pytest.mark.parametrize("name", ["bert-sdpa", "llama-sdpa"])
 def test_a_fresh_models_equal_weights_each_get_their_own_gradient(name, exporter, tmp_path):
     check_gradients(fresh(name), exported(f"{name}-fresh", fresh(name), exporter), tmp_path)
+
+
+def test_a_merged_bias_that_cross_attention_splits(tmp_path):
+    inputs = {"source": random(2, 3, 8), "target": random(2, 4, 8)}
+    sizes = {"d_model": 8, "nhead": 2, "num_encoder_layers": 1, "num_decoder_layers": 1}
+    model = Model(lambda: torch.nn.Transformer(**sizes, batch_first=True), "y", inputs, inputs, {})
+    path = exported("transformer-fresh", model, "dynamo")
+    got, expected = gradients_of_both(model, model.module(), path, tmp_path)
+    for layer in ("encoder.layers.0.self_attn", "decoder.layers.0.multihead_attn"):
+        name = f"{layer}.in_proj_bias"
+        assert_close(name, got[name], expected[name].numpy(), 1e-4)
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)

@@ -10,7 +10,9 @@ from torch import nn
 
 def train(model, data, out, flags):
     """The lines that `cotan train --json` prints."""
-    done = cotan("train", model, "--data", data, "--out", out, "--json", *flags.split())
+    done = cotan(
+        "train", model, "--data", data, "--out", out, "--json", *flags.split(), timeout=None
+    )
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

@@ -33,7 +33,7 @@ ENVIRONMENT = {
 def cotan(*arguments, status=0, **how):
     """Runs the command, which must exit with `status`. Keywords go to subprocess.run."""
     how = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | how
-    done = subprocess.run([COTAN, *arguments], env=ENVIRONMENT, timeout=600, check=False, **how)
+    done = subprocess.run([COTAN, *arguments], env=ENVIRONMENT, check=False, **({"timeout": 600} | how))
     assert done.returncode == status, f"exit status {done.returncode}: {done.stderr}"
     return done
 
