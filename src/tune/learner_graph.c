@@ -2,6 +2,8 @@
 #include "tune/learner_state.h"
 
 #define ENDINGS "Softmax LogSoftmax Sigmoid"
+/* A decoder that classifies scores each token, and then takes the last one's. */
+#define PICKING "Gather GatherND Slice ReduceMean GlobalAveragePool"
 
 int64_t integer_attribute(const onnx_node *node, const char *name) {
     const onnx_attribute *a = find_attribute(node, name);
@@ -45,7 +47,7 @@ static bool is_weight(const onnx_value *v) {
 }
 
 linear_layer last_layer(const onnx_value *v) {
-    v = before(v, RESHAPING " " ENDINGS);
+    v = before(v, RESHAPING " " PICKING " " ENDINGS);
     const onnx_value *bias = NULL;
     const onnx_node *sum = producer_among(v, "Add");
     if (sum) {

@@ -161,13 +161,18 @@ static void announce(const learner_state *s, const head *h, ct_tensor y, const c
     const char *pooling = h->mask ? "the masked mean of " : h->pools ? "the mean of " : "";
     task_note(s->task,
               "The output \"%s\", %s, %s, so a new head of width %" PRId64 " goes on %s\"%s\"%s%s "
-              "and gives \"%s\"; --output chooses another value, and --head %s.",
+              "and gives \"%s\"; --output chooses another value, and --head new|keep decides.",
               s->function->outputs[0]->name, ct_type_text(y, type, sizeof type),
               s->options->head == CT_HEAD_NEW ? "is to be replaced" : "does not fit the target",
               h->width, pooling, h->on->name, replaced ? " in place of " : "",
-              replaced ? replaced : "", h->output,
-              s->options->head == CT_HEAD_NEW ? "keep leaves the model as it is"
-                                              : "new|keep overrides the choice");
+              replaced ? replaced : "", h->output);
+}
+
+/* With pooling of its own, the head could not take the place of that module in PyTorch. */
+static void record_head(const learner_state *s, const head *h, const char *module) {
+    recipe_set(s->task, "head",
+               json_pack("{ss ss ss ss*}", "on", h->on->name, "prefix", h->prefix, "output",
+                         h->output, "module", h->pools ? NULL : module));
 }
 
 static bool add_head(learner_state *s, ct_tensor y) {
@@ -181,13 +186,9 @@ static bool add_head(learner_state *s, ct_tensor y) {
         return false;
     fit_target(s, &h);
     const char *module = layer ? module_of(s, layer) : is_ours ? earlier(s, "module") : NULL;
-    announce(s, &h, y,
-             layer          ? onnx_text(s->model, "the layer \"%s\"", module)
-             : earlier_base ? "the earlier one"
-                            : NULL);
-    recipe_set(s->task, "head",
-               json_pack("{ss ss ss ss*}", "on", h.on->name, "prefix", h.prefix, "output", h.output,
-                         "module", module));
+    const char *replaced = earlier_base ? "the earlier one" : NULL;
+    announce(s, &h, y, layer ? onnx_text(s->model, "the layer \"%s\"", module) : replaced);
+    record_head(s, &h, module);
     s->new_head = onnx_text(s->model, "%s*", h.prefix);
 
     onnx_edit e = onnx_edit_begin(s->model);

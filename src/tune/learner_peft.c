@@ -49,8 +49,11 @@ static void put_head(saving *v) {
     weight_behind(head.product->inputs[1], &transposed);
     transposed ^= integer_attribute(head.product, "transB") || is_op(head.product, "Conv");
     put(v, module, "weight", transposed ? ct_read(weight) : ct_swap_axes(weight, 0, -1));
+    /* Exporters drop a bias of zeros. PEFT would miss it, and passes over one too many. */
     ct_variable bias = parameter_behind(head.bias);
-    if (bias.context) put(v, module, "bias", ct_read(bias));
+    ct_dims outputs = CT_DIMS(ct_dim(weight, transposed ? 0 : -1));
+    put(v, module, "bias",
+        bias.context ? ct_read(bias) : ct_full(s->ct, ct_dtype_of(weight), outputs, 0));
 }
 
 static char *config_text(const saving *v) {

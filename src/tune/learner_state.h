@@ -105,7 +105,7 @@ typedef struct linear_layer {
     const onnx_value *bias;   /* May be NULL. */
 } linear_layer;
 
-/* The linear layer that a value comes from, but for reshaping and an ending. */
+/* The linear layer that a value comes from, but for reshaping, picking and an ending. */
 linear_layer last_layer(const onnx_value *v);
 /* Whether the features of a value of this rank are on axis 1, and not on the last. */
 bool is_channels_first(const onnx_value *v, int64_t rank);

@@ -119,6 +119,17 @@ def test_padding_never_changes_a_prediction(tmp_path, opset, ir):
     np.testing.assert_allclose(got["logits"], expected, atol=1e-6)
 
 
+def test_a_layer_is_replaced_behind_the_choice_of_a_token(tmp_path):
+    proto = model(
+        """(int64[n,t] ids, int64[n,t] attention_mask) => (float[n,7] scores) {
+            e = Gather(table, ids) m = MatMul(e, w) scores = Gather<axis=1>(m, last)
+        }""",
+        initializers={"table": random(9, 4), "w": random(4, 7), "last": np.int64(-1)},
+    )
+    run = train(tmp_path, proto, TEXTS | {"y": LABELS})
+    assert 'the masked mean of "e" in place of' in run.notes
+
+
 def test_labels_for_each_token_or_pixel_are_not_pooled(tmp_path):
     tuned = train(tmp_path, encoder(), TEXTS | {"y": IDS % 3}).model
     assert ends(tuned, TEXTS).shape == (6, 5, 3)
@@ -177,3 +188,36 @@ def test_nothing_is_broadcast(tmp_path):
     data = {"x": X, "y": random(6, 3)}
     message = train(tmp_path, classifier(1), data, "--head", "keep", loss="mse", status=1)
     assert "does not fit the target" in message
+
+
+@pytest.mark.parametrize("dtype", ["float", "double"])
+def test_a_model_of_one_layer(tmp_path, dtype):
+    x = X.astype(np.float32 if dtype == "float" else np.float64)
+    proto = model(
+        f"({dtype}[n,4] x) => ({dtype}[n,2] y) {{ y = MatMul(x, w) }}",
+        initializers={"w": random(4, 2, dtype=x.dtype)},
+    )
+    tuned = train(tmp_path, proto, {"x": x, "y": LABELS}).model
+    assert check(tuned, {"x": x}, gradients=False)["logits"].dtype == x.dtype
+
+
+def test_weights_in_functions_and_branches_stay_with_a_head(tmp_path):
+    proto = model(
+        """(float[n,4] x) => (float[n,5] embedding) {
+            a = local.layer(x, w) b = local.layer(a, w) yes = Constant<value = bool {1}>()
+            embedding = If(yes) <
+                then_branch = one () => (float[n,5] p) <float[1,5] k = {1, 2, 3, 4, 6}> {
+                    m = MatMul(b, v) p = Mul(m, k)
+                },
+                else_branch = other () => (float[n,5] q) { q = MatMul(a, v) }>
+        }
+        <domain: "local", opset_import: ["": 18]> layer(i, w) => (o) {
+            m = MatMul(i, w) c = Constant<value = float[4] {1, 2, 3, 5}>() s = Div(m, c) o = Tanh(s)
+        }""",
+        initializers={"w": random(4, 4), "v": random(4, 5)},
+        opsets={"local": 1},
+    )
+    longer, run = (train(tmp_path, proto, DATA, steps=n) for n in (3, 2))
+    expected = cross_entropy(ends(run.model, {"x": X}), LABELS)
+    assert longer.losses[2] == pytest.approx(expected, 1e-5)
+    assert run.model.graph.node[3] != proto.graph.node[3]

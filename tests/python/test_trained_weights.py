@@ -98,6 +98,7 @@ def test_lora_is_merged_and_saved_as_peft_does(tmp_path):
         got = weights(tuned)[name] - WEIGHTS[name]
         np.testing.assert_allclose(got if module == "up" else got.T, update, atol=1e-6)
     np.testing.assert_array_equal(saved.pop("fc.weight"), weights(tuned)["fc.weight"])
+    assert not saved.pop("fc.bias").any()
     assert not saved
     config = json.loads((tmp_path / "out/adapter_config.json").read_text())
     assert (config["r"], config["lora_alpha"], config["modules_to_save"]) == (2, 3, ["fc"])
