@@ -24,7 +24,7 @@ static char *copy_text(onnx_edit *e, const char *text) {
     return ct_failed(e->ct) ? NULL : copy(e, text, strlen(text) + 1);
 }
 
-#define NEW(e, type, initial) ((type *)copy(e, &(type)initial, sizeof(type)))
+#define NEW(e, type, ...) ((type *)copy(e, &(type)__VA_ARGS__, sizeof(type)))
 
 /* Lists of messages. One may be the base's, so each change makes another. */
 
@@ -102,7 +102,7 @@ static Onnx__ValueInfo *declare(onnx_edit *e, const ct_onnx_port *port, int32_t 
         if (!axis) return NULL;
         axis->dim_value = port->shape.values[i];
         axis->has_dim_value = axis->dim_value >= 0;
-        if (!axis->has_dim_value && *port->axis_names[i])
+        if (!axis->has_dim_value && port->axis_names && *port->axis_names[i])
             axis->dim_param = copy_text(e, port->axis_names[i]);
         APPEND(e, shape, dim, axis);
     }

@@ -100,9 +100,12 @@ static void try_spreading(learner_state *s, const trial *t) {
 }
 
 bool takes_any_batch(learner_state *s) {
+    bool seems_dynamic = s->group == 1 && !declared_rows(s);
+    /* With no data the rows are made up, and the plan is only explained. */
+    if (seems_dynamic && !s->task->options.data) return true;
     if (ct_dim(ct_at(s->inputs, 0), 0) < 2) return false;
     trial t = make_trial(s);
-    if (!ct_failed(s->ct) && s->group == 1 && !declared_rows(s) && t.outputs_differ) {
+    if (!ct_failed(s->ct) && seems_dynamic && t.outputs_differ) {
         if (passes(s, &t)) return true;
         shrug_off(s->ct);
     }

@@ -19,7 +19,7 @@ static const char *from_notes(const learner_state *s, const onnx_node *node) {
 static const char *from_bias(onnx_model *m, const onnx_node *node) {
     const onnx_value *product = node->output_count ? node->outputs[0] : NULL;
     const onnx_node *sum = product ? product->last_reader : NULL;
-    if (!is_op(node, "MatMul") || !is_op(sum, "Add") || !sum->op) return NULL;
+    if (!is_op(node, "MatMul") || !sum || !sum->op || !is_op(sum, "Add")) return NULL;
     return without_suffix(m, sum->inputs[sum->inputs[0] == product]->name, ".bias");
 }
 

@@ -44,7 +44,13 @@ static void put_head(saving *v) {
     const char *module =
         added ? json_string_value(json_object_get(added, "module")) : module_of(s, head.product);
     if (module) list_module(v, v->whole, module);
-    if (!module) module = module_of(s, head.product);
+    if (!module) {
+        module = module_of(s, head.product);
+        task_note(s->task,
+                  "The PyTorch model has no layer for the head, so PEFT will pass over it; it is "
+                  "in the adapter as \"%s\".",
+                  module);
+    }
     bool transposed;
     weight_behind(head.product->inputs[1], &transposed);
     transposed ^= integer_attribute(head.product, "transB") || is_op(head.product, "Conv");
@@ -92,6 +98,7 @@ static void write_files(const saving *v, const char *folder) {
 }
 
 bool save_adapters(const learner_state *s, const char *folder) {
+    if (!s->adapters) return refuse(s, "--lora-out needs --lora RANK");
     size_t most = 2 * s->model->weight_count;
     ct_scope scope = ct_scope_open(s->ct);
     saving v = {s,

@@ -121,8 +121,8 @@ static void settle_for_each(const spread_call *c, ct_value expected) {
     size_t count = 0;
     for (size_t i = 0; i < c->s->model->node_count; i++) count += plan->ways[i].kind == WAY_EACH;
     if (count == MOST_RUN_ON_EACH || reads_matrix(c->node))
-        ct_fail(c->s->ct, CT_ERROR_UNSUPPORTED, "the node \"%s\" (%s) takes no more", c->node->name,
-                c->node->proto->op_type);
+        ct_fail(c->s->ct, CT_ERROR_UNSUPPORTED, "the node \"%s\" (%s) cannot take more",
+                c->node->name, c->node->proto->op_type);
     plan->ways[c->node->index].kind = WAY_EACH;
     for (size_t i = 0; i < c->node->output_count; i++)
         if (is_kept(ct_at(expected, i)))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from learning import cross_entropy, ends, train, weights
+from learning import cross_entropy, ends, softmax, train, weights
 from safetensors.numpy import load_file
 from support import check, model, random
 
@@ -63,6 +63,16 @@ def test_halves_train_in_f32(tmp_path, flags):
         got, want = weights(run.model)[name], weights(expected.model)[name]
         np.testing.assert_array_equal(got, want.astype(np.float16), strict=True)
     check(run.model, {"ids": IDS}, gradients=False, rtol=2e-2, atol=2e-2)
+
+
+def test_bfloat16_is_written_back(tmp_path):
+    kind = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    before = {"table": random(6, 3).astype(kind)}
+    graph = "(int64[n] ids) => (bfloat16[n,3] scores) { scores = Gather(table, ids) }"
+    tuned = train(tmp_path, model(graph, initializers=before), DATA, lr=6).model
+    table = before["table"].astype(np.float32)
+    expected = table - softmax(table) + np.eye(3)[LABELS]
+    np.testing.assert_array_equal(weights(tuned)["table"], expected.astype(kind), strict=True)
 
 
 def test_a_new_head_trains_on_quantised_weights(tmp_path):
