@@ -15,7 +15,7 @@ from tuning import Pooled, descend, fold_norms, train
 from zoo import MODELS
 
 RATE = 1e-5
-LABELS = {"minilm": [2, 0, 1], "distilbert": [1, 0, 1], "resnet18": [3, 500, 999], "vit": [7]}
+LABELS = {"minilm": [2, 0, 1], "distilbert": [1, 0, 1], "resnet18": [3, 500, 999], "vit": [7, 300]}
 
 
 def new_head(original, tuned):
@@ -32,7 +32,8 @@ def new_head(original, tuned):
 def test_ten_steps_give_the_losses_of_pytorch(name, exporter, tmp_path):
     model, out = MODELS[name], tmp_path / "tuned.onnx"
     path = exported(name, model, exporter) if exporter else published()
-    inputs, body, head = model.inputs, fold_norms(model.module()), nn.Identity()
+    inputs = model.example if name == "vit" else model.inputs
+    body, head = fold_norms(model.module()), nn.Identity()
     for lost in LOST.get(path.parent.name, ()):
         body.get_parameter(lost).requires_grad_(False)
 
