@@ -2,7 +2,16 @@
 
 #include "print.h"
 
+static void list_values(const job *j) {
+    const char *name;
+    for (size_t i = 0; (name = ct_onnx_value_name(j->model, i)); i++) print_line("%s", name);
+}
+
 static void inspect(job *j) {
+    if (has_option(j, "values")) {
+        list_values(j);
+        return;
+    }
     training_memory memory = plan_training(j);
     if (ct_failed(j->ct)) return;
     if (has_option(j, "json"))
@@ -12,10 +21,17 @@ static void inspect(job *j) {
 }
 
 static const option options[] = {
-    JSON_OPTION,          {.name = "all", .help = "List each weight that is not trainable"},
-    INPUTS_OPTION(false), SIZE_OPTION,
-    TRAINABLE_OPTION,     FLOATS_OPTION,
-    THREADS_OPTION,       {0},
+    JSON_OPTION,
+    {.name = "all", .help = "List each weight that is not trainable"},
+    {.name = "values",
+     .help = "Only list the names of all values, inner ones too",
+     .excludes = "json"},
+    INPUTS_OPTION(false),
+    SIZE_OPTION,
+    TRAINABLE_OPTION,
+    FLOATS_OPTION,
+    THREADS_OPTION,
+    {0},
 };
 
 const command inspect_command = {

@@ -1,8 +1,9 @@
 """Names, the order of nodes, local functions, and what is refused before anything runs."""
 
 import numpy as np
+import onnx
 import pytest
-from support import check, random, refused, run
+from support import check, cotan, model, random, refused, run
 
 OWN = {"own": 1}
 HEAD = '<domain: "own", opset_import: ["": 18, "own": 1]>'
@@ -99,3 +100,9 @@ def test_malformed_graphs(text, phrase):
 @pytest.mark.parametrize("opset", [6, 28])
 def test_an_opset_out_of_range(opset):
     refused(graph("y = Add(x, x)"), X, f"is of opset {opset}", "7 to 27", opset=opset)
+
+
+def test_inspect_lists_the_values_but_those_inside_functions(tmp_path):
+    text = graph("a = Neg(x)  y = own.f(a)", "f(x) => (y) { inner = Exp(x)  y = Neg(inner) }")
+    onnx.save(model(text, opsets=OWN), tmp_path / "m.onnx")
+    assert cotan("inspect", tmp_path / "m.onnx", "--values").stdout == "a\nx\ny\n"
