@@ -9,7 +9,7 @@ typedef enum onnx_stage { STAGE_NEVER, STAGE_COMPILED, STAGE_EAGER } onnx_stage;
 
 typedef struct onnx_notes {
     ct_onnx_note *items;
-    size_t count, capacity;
+    size_t count;
 } onnx_notes;
 
 typedef struct onnx_function {

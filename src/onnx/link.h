@@ -29,7 +29,7 @@ typedef struct name_scope {
 
 typedef struct pointers {
     void **items;
-    size_t count, capacity;
+    size_t count;
 } pointers;
 
 typedef struct linker {

@@ -7,13 +7,9 @@
 enum { MAX_DEPTH = 48, MAX_ENTRIES = 1 << 23 };
 
 bool link_push(onnx_model *m, pointers *list, void *item) {
-    if (!item) return false;
-    if (list->count == list->capacity) {
-        void **items = onnx_alloc(m, 2 * list->count + 4, sizeof *items);
-        if (!items) return false;
-        if (list->count) memcpy(items, list->items, list->count * sizeof *items);
-        *list = (pointers){items, list->count, 2 * list->count + 4};
-    }
+    void **items = onnx_arena_grow(m->ct, &m->blocks, list->items, list->count, sizeof *items);
+    if (!item || !items) return false;
+    list->items = items;
     list->items[list->count++] = item;
     return true;
 }

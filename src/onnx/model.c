@@ -33,6 +33,13 @@ void *onnx_arena_alloc(ct_context *ct, onnx_block **arena, size_t count, size_t 
     return b->bytes + b->used - bytes;
 }
 
+/* The room doubles at each power of two, so the count tells how much there is. */
+void *onnx_arena_grow(ct_context *ct, onnx_block **arena, void *items, size_t count, size_t size) {
+    if (count & (count - 1)) return items;
+    void *larger = onnx_arena_alloc(ct, arena, count ? 2 * count : 1, size);
+    return larger && count ? memcpy(larger, items, count * size) : larger;
+}
+
 void onnx_arena_free(ct_context *ct, onnx_block *arena) {
     for (onnx_block *next; arena; arena = next) {
         next = arena->next;

@@ -97,6 +97,10 @@ onnx_model *onnx_model_load(ct_context *ct, const char *path, const ct_onnx_opti
 void onnx_model_release(onnx_model *m);
 /* Zeroed memory from an arena, which starts as NULL and is freed whole. NULL on failure. */
 void *onnx_arena_alloc(ct_context *ct, struct onnx_block **arena, size_t count, size_t size);
+/* An array that only this has made, with room for one more than its `count` items. NULL on failure.
+ */
+void *onnx_arena_grow(ct_context *ct, struct onnx_block **arena, void *items, size_t count,
+                      size_t size);
 void onnx_arena_free(ct_context *ct, struct onnx_block *arena);
 /* Zeroed memory, and formatted text, that live as long as the model. NULL on failure. */
 void *onnx_alloc(onnx_model *m, size_t count, size_t size);

@@ -10,12 +10,10 @@ bool onnx_add_note(onnx_model *m, onnx_notes *notes, ct_onnx_note note) {
         ct_onnx_note *n = &notes->items[i];
         if (strcmp(n->op, note.op) == 0 && strcmp(n->reason, note.reason) == 0) return ++n->count;
     }
-    if (notes->count == notes->capacity) {
-        ct_onnx_note *items = onnx_alloc(m, 2 * notes->count + 4, sizeof *items);
-        if (!items) return false;
-        if (notes->count) memcpy(items, notes->items, notes->count * sizeof *items);
-        *notes = (onnx_notes){items, notes->count, 2 * notes->count + 4};
-    }
+    ct_onnx_note *items =
+        onnx_arena_grow(m->ct, &m->blocks, notes->items, notes->count, sizeof note);
+    if (!items) return false;
+    notes->items = items;
     notes->items[notes->count++] = note;
     return true;
 }

@@ -7,7 +7,6 @@
 #include "onnx/ops/control.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { MOST_STEPS = 1 << 24, MOST_UNROLLED_NODES = 1 << 16 };
 
@@ -120,16 +119,13 @@ static bool goes_on(const loop *l, ct_tensor go, int64_t count) {
 
 typedef struct history {
     ct_value *steps; /* Each a tuple of that step's stacked outputs. */
-    size_t count, capacity;
+    size_t count;
 } history;
 
 static void remember(const onnx_call *c, history *h, ct_value stacked) {
-    if (h->count == h->capacity) {
-        ct_value *steps = call_alloc(c, 2 * h->count + 8, sizeof *steps);
-        if (!steps) return;
-        if (h->count) memcpy(steps, h->steps, h->count * sizeof *steps);
-        *h = (history){steps, h->count, 2 * h->count + 8};
-    }
+    ct_value *steps = onnx_arena_grow(c->ct, &c->run->scratch, h->steps, h->count, sizeof *steps);
+    if (!steps) return;
+    h->steps = steps;
     h->steps[h->count++] = stacked;
 }
 
