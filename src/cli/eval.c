@@ -20,7 +20,8 @@ static double figure(json_t *all, const char *name) {
 static void print_recall(json_t *all) {
     const char *name;
     json_t *recall;
-    print_line("\n recall     rows  class");
+    putchar('\n');
+    print_line(" recall     rows  class");
     json_object_foreach(json_object_get(all, "recall"), name, recall)
         print_line("%6.1f%% %8.0f  %s", 100 * json_number_value(recall),
                    figure(json_object_get(all, "counts"), name), name);

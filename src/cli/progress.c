@@ -16,12 +16,16 @@ static void interrupt(int signal_number) {
     interrupted = true;
 }
 
-/* Until the first step is done there is nothing to save, and a second signal ends the program. */
+/* Until the first step is done there is nothing to save. A second Ctrl-C ends the program, but the
+ * other signals often come twice, from a parent and to the whole group. nohup is respected. */
 static void catch_signals(void) {
-    struct sigaction action = {.sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+    struct sigaction action = {.sa_flags = SA_RESTART}, hangup;
     action.sa_handler = interrupt;
-    sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
+    action.sa_flags |= (int)SA_RESETHAND;
+    sigaction(SIGINT, &action, NULL);
 }
 
 display display_new(bool json) {

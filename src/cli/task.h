@@ -10,8 +10,9 @@
 
 /* clang-format off */
 #define DATA_OPTION(is_required) \
-    {"data", OPTION_READ, "FILE", "Arrays, a table, or a folder of images", .required = is_required}
-#define LOSS_OPTION(is_required, what) {"loss", OPTION_CHOICE, LOSSES, what, .required = is_required}
+    {"data", OPTION_READ, "FILE", "Arrays, a table, or a folder of images", .required = (is_required)}
+#define LOSS_OPTION(is_required, what) \
+    {"loss", OPTION_CHOICE, LOSSES, what, .required = (is_required)}
 #define TARGET_OPTION \
     {"target", OPTION_TEXT, "NAME", .help = "The array or column of labels, or a file of them"}
 #define TASK_OPTIONS \

@@ -47,9 +47,9 @@ static bool same_shape(const array_view *a, const array_view *b) {
     return a->rank == b->rank && !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape);
 }
 
-static const feed_array *input_named(const arrays *s, const char *name) {
+static const feed_array *input_named(const arrays *s, const char *pattern) {
     for (int i = 0; i < s->input_count; i++)
-        if (strcmp(s->inputs[i].field.name, name) == 0) return &s->inputs[i];
+        if (ct_name_matches(pattern, s->inputs[i].field.name)) return &s->inputs[i];
     return NULL;
 }
 
@@ -162,7 +162,7 @@ static bool settle_bce(arrays *s, survey first) {
 }
 
 static bool settle_tokens(arrays *s) {
-    const feed_array *ids = token_ids(s), *mask = input_named(s, "attention_mask");
+    const feed_array *ids = token_ids(s), *mask = input_named(s, MASK_NAMES);
     if (!s->target.field.dtype) s->target = *ids;
     const array_view *v = &s->target.view;
     char text[SHAPE_TEXT_SIZE];

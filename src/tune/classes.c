@@ -208,7 +208,13 @@ static int64_t numbered_count(const classes *c, const entry *sorted, size_t coun
 static bool record_sorted(const classes *c, const entry *sorted, size_t count) {
     json_t *names = json_array();
     for (size_t i = 0; i < count; i++) have_memory(c, !json_array_append(names, sorted[i].label));
-    if (!c->deciding)
+    int64_t width = model_class_count(c->t), own = width == 1 ? 2 : width;
+    if (!c->deciding && own && own != (int64_t)count)
+        fail_on_file(c->t->ct, c->t->model_path, CT_ERROR_ARGUMENT,
+                     "it has %" PRId64 " classes with no names, and the data has %zu (%s); give "
+                     "class numbers as labels, or train it first",
+                     own, count, listed(names, &(onnx_listing){0}));
+    else if (!c->deciding)
         task_note(c->t,
                   "The model does not name its classes, so they are taken to be in sorted order: "
                   "%s. If that is wrong, give class numbers as labels.",

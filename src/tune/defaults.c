@@ -16,12 +16,14 @@ static const char *fault_in(const ct_tune_options *o) {
     if (!is_one_of(o->optimizer, "adamw", "sgd", NULL)) return "the optimizer is adamw or sgd";
     if (!is_one_of(o->schedule, "constant", "linear", "cosine"))
         return "the schedule is constant, linear or cosine";
-    if (!isfinite(o->learning_rate + o->weight_decay + o->max_norm))
+    if (!isfinite(o->learning_rate + o->momentum + o->weight_decay + o->max_norm))
         return "a setting is not finite";
     if (o->momentum != 0 && (!o->optimizer || strcmp(o->optimizer, "sgd") != 0))
         return "--momentum needs --optimizer sgd";
     if (o->epochs < 0 || o->steps < 0 || o->accumulate < 0 || o->checkpoint_every < 0)
         return "a count is negative";
+    if (o->head < CT_HEAD_IF_NEEDED || o->head > CT_HEAD_KEEP)
+        return "there is no such head choice";
     if (o->epochs && o->steps) return "give epochs or steps, not both";
     if (!(o->validation_share >= 0 && o->validation_share < 1))
         return "the share for validation must be from 0 to below 1";
@@ -29,7 +31,8 @@ static const char *fault_in(const ct_tune_options *o) {
         return "give validation data or a share, not both";
     if (o->keep_best && !o->validation && o->validation_share == 0)
         return "--keep-best needs --validation or --validation-split";
-    if ((o->resume || o->checkpoint_every) && !o->checkpoint)
+    const char *folder = o->checkpoint ? o->checkpoint : o->checkpoint_if_stopped;
+    if ((folder && !*folder) || ((o->resume || o->checkpoint_every) && !o->checkpoint))
         return "there is no checkpoint folder";
     return NULL;
 }
@@ -93,19 +96,24 @@ static bool choose_length(const setup *s, int64_t rows, census c, settings *set)
     return !ct_failed(s->ct);
 }
 
+static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
+
 static void announce(const setup *s, int64_t rows, const settings *set) {
     const ct_tune_options *o = &set->o;
     char head[64] = "", warmup[64] = "", clipping[64] = "";
     if (set->head_rate != o->learning_rate)
         snprintf(head, sizeof head, " (%g for the new head)", set->head_rate);
     if (o->warmup)
-        snprintf(warmup, sizeof warmup, " after %" PRId64 " steps of warm-up", o->warmup);
+        snprintf(warmup, sizeof warmup, " after %" PRId64 " step%s of warm-up", o->warmup,
+                 plural(o->warmup));
     if (o->max_norm > 0) snprintf(clipping, sizeof clipping, ", clipped at %g", o->max_norm);
+    double epochs = (double)o->steps / (double)set->epoch_steps;
     task_note(&s->task,
-              "Training on %" PRId64 " rows, %" PRId64 " at a time, for %" PRId64
-              " steps (%.3g epochs): %s at a rate of %g%s, %s%s%s.",
-              rows, set->step_rows, o->steps, (double)o->steps / (double)set->epoch_steps,
-              o->optimizer, o->learning_rate, head, o->schedule, warmup, clipping);
+              "Training on %" PRId64 " row%s, %" PRId64 " at a time, for %" PRId64
+              " step%s (%.*g epoch%s): %s at a rate of %g%s, %s%s%s.",
+              rows, plural(rows), set->step_rows, o->steps, plural(o->steps), epochs < 100 ? 3 : 17,
+              epochs < 100 ? epochs : round(epochs), epochs == 1 ? "" : "s", o->optimizer,
+              o->learning_rate, head, o->schedule, warmup, clipping);
 }
 
 bool choose_defaults(const setup *s, int64_t rows, settings *set) {
@@ -118,6 +126,7 @@ bool choose_defaults(const setup *s, int64_t rows, settings *set) {
     if (!plain) o->learning_rate = default_rate(o, c);
     if (o->weight_decay < 0) o->weight_decay = adamw ? 0.01 : 0;
     if (!o->schedule) o->schedule = plain ? "constant" : "linear";
+    set->given_warmup = o->warmup;
     if (o->warmup < 0) o->warmup = plain ? 0 : o->steps < 5000 ? o->steps / 10 : 500;
     if (o->max_norm < 0) o->max_norm = plain || !adamw ? 0 : 1;
     set->head_rate =

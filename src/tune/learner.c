@@ -54,6 +54,7 @@ static bool find_prediction(learner *l, learner_state *s) {
     if (!output || !use_output(s, output)) return false;
     ct_tensor y = find_group(s);
     if (s->options && !ct_failed(s->ct) && fit_head(s, y)) y = probe(s, s->function->outputs[0]);
+    if (ct_failed(s->ct)) return false;
     if (!find_shaping(s, y)) return refuse_shape(s, y);
     y = shaped(&s->shaping, y);
     l->width = rank_of(y) > 1 ? ct_dim(y, -1) : 1;

@@ -118,7 +118,7 @@ static const char *find_mask(const learner_state *s, int64_t tokens) {
     for (size_t i = 0; i < ct_length(s->inputs); i++) {
         const char *name = ct_key_at(s->inputs, i);
         ct_tensor x = ct_at(s->inputs, i);
-        if (ct_name_matches("*mask*|*Mask*", name) && rank_of(x) == 2 && ct_dim(x, 1) == tokens &&
+        if (ct_name_matches(MASK_NAMES, name) && rank_of(x) == 2 && ct_dim(x, 1) == tokens &&
             !ct_name_matches("*padding*|*special*|*global*", name))
             return name;
     }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The plot's area, within a picture of 720 by 300. */
-enum { LEFT = 70, TOP = 15, WIDTH = 620, HEIGHT = 240, TICKS = 4 };
+enum { LEFT = 70, TOP = 15, WIDTH = 620, HEIGHT = 240, TICKS = 6 };
 
 static const char head[] =
     "<!doctype html>\n<html lang=en><meta charset=utf-8>"
@@ -30,7 +30,7 @@ static void append_escaped(text_buffer *b, const char *text) {
 static void append_filled(text_buffer *b, const char *pattern, const double *numbers) {
     for (; *pattern; pattern++)
         if (*pattern == '#')
-            append_number(b, *numbers, fabs(*numbers) < 1000 ? 4 : 10), numbers++;
+            append_number(b, *numbers, *numbers >= 1e3 && *numbers < 1e8 ? 8 : 4), numbers++;
         else
             append_bytes(b, pattern, 1);
 }
@@ -42,7 +42,7 @@ typedef struct series {
 
 typedef struct chart {
     text_buffer *page;
-    double steps, stride, low, high;
+    double steps, stride, high;
 } chart;
 
 static double value_at(series s, size_t i) {
@@ -60,7 +60,7 @@ static void draw_series(const chart *c, series s) {
                               ? json_number_value(json_array_get(json_array_get(s.points, i), 0))
                               : fmin((double)(i + 1) * c->stride, c->steps);
             double at[] = {LEFT + WIDTH * step / c->steps,
-                           TOP + HEIGHT * (c->high - value_at(s, i)) / (c->high - c->low)};
+                           TOP + HEIGHT * (1 - value_at(s, i) / c->high)};
             append_filled(c->page, dots ? "<circle class=validation r=2 cx=# cy='#'/>" : "#,# ",
                           at);
         }
@@ -68,17 +68,24 @@ static void draw_series(const chart *c, series s) {
     }
 }
 
-static void draw_axes(const chart *c) {
-    for (int i = 0; i <= TICKS; i++) {
-        double share = (double)i / TICKS, y = TOP + HEIGHT * (1 - share),
-               step = round(c->steps * share);
+/* The least of 1, 2 and 5 times a power of ten that parts the range into at most TICKS. */
+static double tick_for(double range) {
+    double least = range / TICKS, unit = pow(10, floor(log10(least)));
+    return unit * (least <= unit ? 1 : least <= 2 * unit ? 2 : least <= 5 * unit ? 5 : 10);
+}
+
+static void draw_axes(const chart *c, double tick) {
+    for (int i = 0; i <= TICKS && i <= round(c->high / tick); i++) {
+        double y = TOP + HEIGHT * (1 - i * tick / c->high);
         append_filled(c->page,
                       "<line x1=# x2=# y1=# y2='#'/><text x=# y=# text-anchor=end>#</text>",
-                      (double[]){LEFT, LEFT + WIDTH, y, y, LEFT - 8, y + 4,
-                                 c->low + (c->high - c->low) * share});
-        append_filled(c->page, "<text x=# y=# text-anchor=middle>#</text>",
-                      (double[]){LEFT + WIDTH * step / c->steps, TOP + HEIGHT + 18, step});
+                      (double[]){LEFT, LEFT + WIDTH, y, y, LEFT - 8, y + 4, i * tick});
     }
+    double period = fmax(1, tick_for(c->steps));
+    for (int i = 0; i * period <= c->steps; i++)
+        append_filled(
+            c->page, "<text x=# y=# text-anchor=middle>#</text>",
+            (double[]){LEFT + WIDTH * i * period / c->steps, TOP + HEIGHT + 18, i * period});
     append_filled(c->page, "<text x=# y=# text-anchor=middle>step</text>",
                   (double[]){LEFT + WIDTH / 2.0, TOP + HEIGHT + 38});
 }
@@ -87,10 +94,12 @@ static void draw_chart(chart c, const char *heading, const series *all, size_t c
     for (size_t k = 0; k < count; k++)
         for (size_t i = 0; i < json_array_size(all[k].points); i++)
             c.high = fmax(c.high, value_at(all[k], i));
-    if (c.high == c.low) c.high = 1;
+    if (c.high == 0) c.high = 1;
+    double tick = tick_for(c.high);
+    c.high = tick * ceil(c.high / tick);
     append_text(c.page, heading);
     append_text(c.page, "<svg viewBox='0 0 720 300' role=img>");
-    draw_axes(&c);
+    draw_axes(&c, tick);
     for (size_t k = 0; k < count; k++) draw_series(&c, all[k]);
     append_text(c.page, "</svg>\n");
 }
@@ -118,16 +127,16 @@ static void append_table(text_buffer *b, const run *r) {
         if (json_is_number(json_array_get(best, i)))
             append_row(b, names[i], NULL, json_array_get(best, i));
     const char *key;
-    json_object_foreach(json_object_get(r->history, "settings"), key,
-                        value) if (strcmp(key, "data") != 0) append_row(b, key, NULL, value);
+    json_object_foreach(json_object_get(r->history, "settings"), key, value) {
+        append_row(b, key, NULL, value);
+    }
     append_text(b, "</table></html>\n");
 }
 
 bool write_page(const run *r, const char *path) {
     text_buffer page = {.ct = r->setup.ct};
     json_t *validation = json_object_get(r->history, "validation");
-    chart c = {&page, (double)r->step, json_number_value(json_object_get(r->history, "stride")), 0,
-               0};
+    chart c = {&page, (double)r->step, json_number_value(json_object_get(r->history, "stride")), 0};
     append_text(&page, head);
     draw_chart(c,
                json_array_size(validation) ? "<h2>Loss in <span class=training>training</span> and "

@@ -31,6 +31,19 @@ static ct_tensor flat_rows(ct_tensor x, ct_dtype dtype) {
     return ct_reshape(ct_cast(x, dtype), CT_DIMS(ct_dim(x, 0), -1));
 }
 
+/* Of a language model's [rows, tokens], each row's last token that is not masked as padding. */
+static ct_tensor at_last_token(ct_tensor x, ct_value inputs) {
+    for (size_t i = 0; i < ct_length(inputs); i++) {
+        ct_tensor mask = ct_at(inputs, i);
+        if (!ct_name_matches(MASK_NAMES, ct_key_at(inputs, i)) || ct_shape(mask).count != 2 ||
+            ct_dim(mask, 1) != ct_dim(x, 1))
+            continue;
+        ct_tensor seen = ct_cumsum(ct_cast(mask, CT_I64), 1, false, false);
+        return ct_gather(x, ct_argmax(seen, 1, true), 1);
+    }
+    return x;
+}
+
 /* The pair of f64 values and, if those are probabilities of labels, the i64 labels. */
 static ct_value infer(const ct_value *args, void *user) {
     writer *w = user;
@@ -46,7 +59,9 @@ static ct_value infer(const ct_value *args, void *user) {
         labels = flat_rows(ct_argmax(y, -1, false), CT_I64);
         y = ct_max(ct_softmax(y, -1), CT_DIMS(-1), false);
     }
-    return ct_pair(flat_rows(y, CT_F64), labels);
+    y = flat_rows(y, CT_F64);
+    if (kind != CT_LOSS_CAUSAL_LM) return ct_pair(y, labels);
+    return ct_pair(at_last_token(y, args[0]), at_last_token(labels, args[0]));
 }
 
 static void append_cell(text_buffer *b, const char *text) {

@@ -98,36 +98,49 @@ static json_t *read_json(ct_context *ct, ct_value metadata) {
     return all;
 }
 
-static bool check_settings(const run *r, const char *path, json_t *saved) {
+/* NULL if the objects are equal. */
+static const char *first_difference(json_t *a, json_t *b) {
     const char *key;
-    json_t *now;
-    json_object_foreach(json_object_get(r->history, "settings"), key, now) {
-        json_t *then = json_object_get(saved, key);
-        if (json_equal(then, now)) continue;
-        char a[64] = "", b[64] = "";
-        json_dumpb(then, a, sizeof a - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
-        json_dumpb(now, b, sizeof b - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
-        return fail_on_file(r->setup.ct, path, CT_ERROR_ARGUMENT,
-                            "it is of another run, whose %s was %s and not %s; resume with the "
-                            "same model, data and settings, or choose another folder",
-                            key, a, b);
+    json_t *value;
+    json_object_foreach(a, key, value) {
+        if (!json_equal(value, json_object_get(b, key))) return key;
     }
-    return true;
+    json_object_foreach(b, key, value) {
+        if (!json_object_get(a, key)) return key;
+    }
+    return NULL;
+}
+
+static bool check_same(const run *r, const char *path, json_t *history, const char *part) {
+    json_t *then = json_object_get(history, part), *now = json_object_get(r->history, part);
+    const char *key = first_difference(now, then);
+    if (!key) return true;
+    char a[64] = "", b[64] = "";
+    if (strcmp(part, "settings") == 0) {
+        size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(12);
+        json_dumpb(json_object_get(then, key), a, sizeof a - 1, flags);
+        json_dumpb(json_object_get(now, key), b, sizeof b - 1, flags);
+    }
+    return fail_on_file(r->setup.ct, path, CT_ERROR_ARGUMENT,
+                        "it is of another run, whose %s was %s%s%s; resume with the same model, "
+                        "data and settings, or choose another folder",
+                        key, *a ? a : "different", *b ? " and not " : "", b);
 }
 
 static bool take_history(run *r, const char *path, json_t *all) {
     ct_context *ct = r->setup.ct;
     json_int_t version = json_integer_value(json_object_get(all, "version")), step = 0, stride = 0;
-    json_t *history = json_object_get(all, "history"), *saved = NULL;
+    json_t *history = json_object_get(all, "history");
     if (version > RUN_VERSION)
         return fail_on_file(ct, path, CT_ERROR_UNSUPPORTED,
                             "it is of version %lld, and this Cotan reads up to %d", version,
                             RUN_VERSION);
-    if (json_unpack(all, "{sI s{so sI s[] s[]}}", "step", &step, "history", "settings", &saved,
-                    "stride", &stride, "loss", "validation") != 0 ||
+    if (json_unpack(all, "{sI s{s{} s{} sI s[] s[]}}", "step", &step, "history", "settings",
+                    "marks", "stride", &stride, "loss", "validation") != 0 ||
         step < 1 || stride < 1 || stride > step)
         return fail_on_file(ct, path, CT_ERROR_FILE, "it is no checkpoint of a fine-tuning run");
-    if (!check_settings(r, path, saved)) return false;
+    if (!check_same(r, path, history, "settings") || !check_same(r, path, history, "marks"))
+        return false;
     if (step > r->settings.o.steps)
         return fail_on_file(ct, path, CT_ERROR_ARGUMENT,
                             "it is at step %lld, past this run's %" PRId64 " steps", step,

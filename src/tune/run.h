@@ -7,7 +7,8 @@
 /* The options, with every default chosen. */
 typedef struct settings {
     ct_tune_options o;
-    double head_rate; /* The learning rate of a new head. */
+    double head_rate;     /* The learning rate of a new head. */
+    int64_t given_warmup; /* Negative for the default, which follows the length of the run. */
     int64_t batch;
     int64_t step_rows; /* Of all the batches of a step. */
     int64_t epoch_steps;

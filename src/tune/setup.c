@@ -24,6 +24,14 @@ ct_value setup_sample(const setup *s, int64_t count) {
     return sample;
 }
 
+/* The softmax of one score is always 1. */
+static bool check_width(const setup *s) {
+    return s->learner.loss != CT_LOSS_CROSS_ENTROPY || s->learner.width > 1 ||
+           fail_on_file(s->ct, s->task.model_path, CT_ERROR_ARGUMENT,
+                        "it gives one score, and cross entropy needs one for each class; for a "
+                        "yes or no, use --loss bce");
+}
+
 bool setup_load(setup *s, const ct_tune_options *options) {
     const char *path = s->task.options.data;
     if (!path) ct_fail(s->ct, CT_ERROR_ARGUMENT, "no data is given");
@@ -31,7 +39,8 @@ bool setup_load(setup *s, const ct_tune_options *options) {
     if (!s->source) return false;
     if (s->batch > s->source->rows) s->batch = s->source->rows;
     ct_value sample = setup_sample(s, SAMPLE_ROWS);
-    return !ct_failed(s->ct) && learner_open(&s->learner, &s->task, options, sample);
+    return !ct_failed(s->ct) && learner_open(&s->learner, &s->task, options, sample) &&
+           check_width(s);
 }
 
 ct_value setup_close(setup *s, ct_value result) {

@@ -16,6 +16,8 @@
 
 /* In a model's metadata. */
 #define RECIPE_KEY "cotan"
+/* A pattern for the input that tells tokens from padding. */
+#define MASK_NAMES "*mask*|*Mask*"
 
 typedef enum task_purpose { TO_TRAIN, TO_SCORE, TO_PREDICT } task_purpose;
 

@@ -168,6 +168,16 @@ def test_a_language_model_predicts_the_next_token(folder):
     assert folder.figures()["perplexity"] == pytest.approx(np.exp(expected))
 
 
+def test_padding_is_neither_learnt_nor_continued(folder):
+    table, ids = np.roll(np.eye(5, dtype=np.float32), 1, 1), np.array([[1, 2, 0], [0, 2, 3]])
+    graph = "(int64[N,T] ids, int64[N,T] mask) => (float[N,T,5] z) { z = Gather(table, ids) }"
+    folder.prepare("causal-lm", graph, {"table": table}, ids=ids, mask=(ids > 0) * 1, y=ids)
+    rows = folder.predictions("--loss", "causal-lm", file="m.onnx")
+    assert [row["label"] for row in rows] == ["3", "4"]
+    assert folder.figures()["majority_baseline"] == pytest.approx(2 / 3)
+    assert folder.figures()["accuracy"] == pytest.approx(2 / 3)
+
+
 def test_each_epoch_has_every_row_once_in_an_order_of_its_own(folder):
     def losses(seed):
         steps = folder.steps(f"--lr 0 --batch 1 --epochs 2 --seed {seed}")
@@ -204,6 +214,33 @@ def test_eval_of_classes(folder):
     )
     text = cotan("eval", folder.path / "m.onnx", *folder.task, "--batch", "5").stdout
     assert f"{100 * right.mean():.2f}%, where the majority baseline" in text
+
+
+def test_eval_prints_a_table_of_recall(folder):
+    lines = cotan("eval", folder.prepare().path / "m.onnx", *folder.task).stdout.splitlines()
+    assert lines[3:5] == ["", " recall     rows  class"]
+
+
+@pytest.mark.parametrize("names", ["bc", "abcd"])
+def test_eval_guesses_no_order_for_another_number_of_classes(folder, names):
+    folder.prepare(x=X, y=np.resize(list(names), ROWS))
+    done = cotan("eval", folder.path / "m.onnx", *folder.task, status=1)
+    assert f"3 classes with no names, and the data has {len(names)}" in done.stderr
+
+
+ONE_SCORE = """(float[N,4] x) => (float[N,1] z) { h = MatMul(x, w)  s = Add(h, b)
+  a = Constant<value = int64[1] {1}>()  z = ReduceSum(s, a) }"""
+
+
+def test_one_score_is_not_taken_for_a_certain_class(folder):
+    folder.prepare(graph=ONE_SCORE)
+    done = cotan("predict", folder.path / "m.onnx", *folder.task, "--out", folder.out, status=1)
+    assert "--loss bce" in done.stderr
+
+
+def test_the_length_of_a_run_is_announced_plainly(folder):
+    assert "for 1 step (1 epoch)" in folder.prepare().train("--steps 1").stderr
+    assert "for 1000 steps (1000 epochs)" in folder.train("--steps 1000").stderr
 
 
 def test_eval_of_numbers(folder):
@@ -262,6 +299,7 @@ def test_the_report_has_curves_and_keeps_text_as_text(folder):
     curves = re.findall(r"points='([^']*)'", page)
     assert len(curves) == 3
     assert len(curves[0].split()) == 625
+    assert re.findall(r"middle>(\d+)<", page)[:6] == [str(500 * i) for i in range(6)]
 
 
 NOISY = """(float[N,4] x) => (float[N,3] z) { r = Constant<value = float {0.3}>()
@@ -286,10 +324,13 @@ def test_a_longer_run_takes_up_a_shorter_one(folder):
     [
         (signal.SIGINT, "", "tuned.onnx.checkpoint"),
         (signal.SIGTERM, "--checkpoint @c", "c"),
+        (signal.SIGHUP, "--checkpoint @c", "c"),
         (signal.SIGKILL, "--checkpoint @c --checkpoint-every 100", "c"),
     ],
 )
 def test_a_stopped_run_resumes_with_the_same_bits(folder, stop, flags, place):
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # A child would inherit nohup's choice.
     # Its lines fill the pipe long before its end, so it cannot finish first.
     run = "--batch 8 --steps 1500"
     folder.prepare(graph=NOISY).train(run)
@@ -318,6 +359,9 @@ def test_a_checkpoint_of_another_run_is_refused(folder):
         ("--steps 3", "--resume"),
         ("--steps 2 --resume", "past this run's 2 steps"),
         ("--steps 3 --resume --batch 5", "batch was 22 and not 5"),
+        ("--steps 3 --resume --freeze b", "weights to train was different"),
+        ("--steps 3 --resume --warmup 2", "warmup was different"),
+        ("--steps 3 --resume --validation @d.npz", "validation data was different"),
     ]:
         assert phrase in folder.train(f"--checkpoint @c {flags}", status=1).stderr
     folder.prepare(x=X + 1, y=TARGETS["cross-entropy"])
@@ -325,6 +369,20 @@ def test_a_checkpoint_of_another_run_is_refused(folder):
     assert file.read_bytes() == saved
     file.write_bytes(saved.replace(b'version\\":1', b'version\\":2'))
     assert "version 2" in folder.train("--checkpoint @c --resume", status=1).stderr
+
+
+def test_a_checkpoint_of_another_column_or_scale_is_refused(folder):
+    folder.prepare()
+    table = folder.path / "d.csv"
+    table.write_text("a,b,c,d,y,z\n" + "".join(f"{i},1,2,3,{i % 3},c{i % 3}\n" for i in range(6)))
+    folder.task = ["--data", table, "--loss", "cross-entropy", "--checkpoint", folder.path / "c"]
+    lora = "--lora 1 --lora-targets w"
+    folder.train(f"{lora} --steps 1 --target y --ignore z")
+    for flags, phrase in [
+        ("--target z --ignore y", "target was different"),
+        ("--target y --ignore z --lora-alpha 9", "lora-alpha was different"),
+    ]:
+        assert phrase in folder.train(f"{lora} --steps 2 --resume {flags}", status=1).stderr
 
 
 def test_nan_stops_the_run_and_the_last_checkpoint_stays_good(folder):
