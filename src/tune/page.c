@@ -149,7 +149,7 @@ bool write_page(const run *r, const char *path) {
     append_table(&page, r);
 
     atomic_file file = atomic_open(page.ct, path);
-    atomic_write(&file, page.bytes, page.length);
-    ct_free(page.ct, page.bytes);
+    atomic_write(&file, page.bytes.data, page.bytes.size);
+    ct_free(page.ct, page.bytes.data);
     return atomic_finish(&file);
 }

@@ -84,8 +84,8 @@ static void write_header(writer *w, bool labelled, int64_t width) {
         append_number(b, (double)i, WIDE_DIGITS);
     }
     append_text(b, "\n");
-    atomic_write(&w->file, b->bytes, b->length);
-    b->length = 0;
+    atomic_write(&w->file, b->bytes.data, b->bytes.size);
+    b->bytes.size = 0;
     w->columns = named + (labelled ? 2 : width);
 }
 
@@ -110,8 +110,8 @@ static void append_labels(writer *w, int64_t row, const int64_t *labels,
         append_text(&cell, class_name(&s->task, labels[i], &(number_text){0}));
     }
     append_bytes(&cell, "", 1);
-    if (!ct_failed(s->ct)) append_cell(&w->pending, cell.bytes);
-    ct_free(s->ct, cell.bytes);
+    if (!ct_failed(s->ct)) append_cell(&w->pending, cell.bytes.data);
+    ct_free(s->ct, cell.bytes.data);
     append_text(&w->pending, ",");
     append_numbers(&w->pending, probabilities + first, count - first, PROBABILITY_DIGITS, " ");
 }
@@ -135,7 +135,7 @@ static void gather_lines(row_list rows, ct_value result, void *user) {
         fail_on_file(b->ct, w->setup->task.model_path, CT_ERROR_ARGUMENT,
                      "the size of its output varies from row to row; choose another with --output");
     for (int64_t i = 0; i < rows.count && !ct_failed(b->ct); i++) {
-        size_t start = b->length;
+        size_t start = b->bytes.size;
         if (from->kind->name) {
             append_cell(b, from->kind->name(from, rows.rows[i]));
             append_text(b, ",");
@@ -145,7 +145,7 @@ static void gather_lines(row_list rows, ct_value result, void *user) {
         else
             append_numbers(b, values + i * width, width, w->digits, ",");
         append_text(b, "\n");
-        w->lines[rows.rows[i] - w->first_row] = (line){start, b->length - start};
+        w->lines[rows.rows[i] - w->first_row] = (line){start, b->bytes.size - start};
     }
     ct_free(b->ct, values);
     ct_free(b->ct, labels);
@@ -168,13 +168,13 @@ static void write_window(row_list rows, void *user) {
     text_buffer out = {.ct = w->setup->ct};
     for (int64_t i = 0; i < rows.count; i++) {
         append_skipped(w, &out, w->first_row + i);
-        append_bytes(&out, w->pending.bytes + w->lines[i].start, w->lines[i].length);
+        append_bytes(&out, (char *)w->pending.bytes.data + w->lines[i].start, w->lines[i].length);
     }
     w->first_row += rows.count;
     append_skipped(w, &out, w->first_row);
-    atomic_write(&w->file, out.bytes, out.length);
-    ct_free(out.ct, out.bytes);
-    w->pending.length = 0;
+    atomic_write(&w->file, out.bytes.data, out.bytes.size);
+    ct_free(out.ct, out.bytes.data);
+    w->pending.bytes.size = 0;
 }
 
 static void write_predictions(const setup *s, const char *path) {
@@ -189,7 +189,7 @@ static void write_predictions(const setup *s, const char *path) {
     atomic_finish(&w.file);
     ct_free(s->ct, rows.rows);
     ct_free(s->ct, w.lines);
-    ct_free(s->ct, w.pending.bytes);
+    ct_free(s->ct, w.pending.bytes.data);
 }
 
 bool ct_predict(ct_function model, const ct_task_options *options, const char *path) {

@@ -17,7 +17,7 @@ static char *file_in(ct_context *ct, const char *folder) {
     text_buffer path = {.ct = ct};
     append_text(&path, folder);
     append_bytes(&path, "/checkpoint.safetensors", sizeof "/checkpoint.safetensors");
-    return path.bytes;
+    return path.bytes.data;
 }
 
 /* Makes each folder on the way to the file. */
@@ -56,8 +56,8 @@ bool is_finite_model(ct_value model) {
     return finite;
 }
 
-static int append_json(const char *bytes, size_t length, void *buffer) {
-    append_bytes(buffer, bytes, length);
+static int append_json(const char *bytes, size_t length, void *text) {
+    append_bytes(text, bytes, length);
     return 0;
 }
 
@@ -68,8 +68,9 @@ static ct_tensor history_text(const run *r) {
     if (!all || json_dump_callback(all, append_json, &text, JSON_COMPACT) != 0)
         ct_fail(text.ct, CT_ERROR_MEMORY, "out of memory for the run's history");
     json_decref(all);
-    ct_tensor bytes = ct_tensor_new(text.ct, CT_U8, CT_DIMS((int64_t)text.length), text.bytes);
-    ct_free(text.ct, text.bytes);
+    ct_tensor bytes =
+        ct_tensor_new(text.ct, CT_U8, CT_DIMS((int64_t)text.bytes.size), text.bytes.data);
+    ct_free(text.ct, text.bytes.data);
     return bytes;
 }
 

@@ -4,18 +4,7 @@
 #include <string.h>
 
 void append_bytes(text_buffer *b, const char *bytes, size_t length) {
-    if (!length || ct_failed(b->ct)) return;
-    if (length > b->capacity - b->length) {
-        size_t capacity = 2 * (b->length + length) + 64;
-        char *larger = ct_alloc(b->ct, capacity, 1);
-        if (!larger) return;
-        if (b->length) memcpy(larger, b->bytes, b->length);
-        ct_free(b->ct, b->bytes);
-        b->bytes = larger;
-        b->capacity = capacity;
-    }
-    memcpy(b->bytes + b->length, bytes, length);
-    b->length += length;
+    buffer_append(b->ct, &b->bytes, bytes, length);
 }
 
 void append_text(text_buffer *b, const char *text) { append_bytes(b, text, strlen(text)); }

@@ -1,13 +1,12 @@
-/* Text that grows. While an error is pending, nothing is added. */
+/* Text that grows. A failure to grow is the context's error. */
 #ifndef COTAN_TUNE_TEXT_BUFFER_H
 #define COTAN_TUNE_TEXT_BUFFER_H
 
-#include <cotan/context.h>
+#include "data/buffer.h"
 
 typedef struct text_buffer {
     ct_context *ct;
-    char *bytes; /* From ct_alloc. */
-    size_t length, capacity;
+    buffer bytes;
 } text_buffer;
 
 void append_bytes(text_buffer *b, const char *bytes, size_t length);

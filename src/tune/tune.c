@@ -43,13 +43,13 @@ static ct_value new_best(const setup *s) {
     for (size_t i = 0; pairs && i < ct_length(variables); i++) {
         ct_variable v = ct_at(variables, i);
         if (!ct_is_trainable(v)) continue;
-        name.length = 0;
+        name.bytes.size = 0;
         append_text(&name, "best/");
         append_bytes(&name, ct_variable_name(v), strlen(ct_variable_name(v)) + 1);
-        pairs[count++] = ct_pair(v, ct_variable_new(name.bytes, v));
+        pairs[count++] = ct_pair(v, ct_variable_new(name.bytes.data, v));
     }
     ct_value all = ct_tuple(s->ct, pairs, count);
-    ct_free(s->ct, name.bytes);
+    ct_free(s->ct, name.bytes.data);
     ct_free(s->ct, pairs);
     return all;
 }
