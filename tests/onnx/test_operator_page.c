@@ -11,7 +11,7 @@
 /* What comes before this line is written by hand. */
 static const char marker[] = "<!-- The rest is generated. -->\n";
 
-    /* clang-format off */
+/* clang-format off */
 static const char *const standard_names[] = {
     "Abs", "Acos", "Acosh", "Add", "AffineGrid", "And", "ArgMax", "ArgMin", "Asin", "Asinh",
     "Atan", "Atanh", "Attention", "AveragePool", "BatchNormalization", "Bernoulli", "BitCast",

@@ -33,7 +33,8 @@ ENVIRONMENT = {
 def cotan(*arguments, status=0, **how):
     """Runs the command, which must exit with `status`. Keywords go to subprocess.run."""
     how = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | how
-    done = subprocess.run([COTAN, *arguments], env=ENVIRONMENT, check=False, **({"timeout": 600} | how))
+    how.setdefault("timeout", 600)
+    done = subprocess.run([COTAN, *arguments], env=ENVIRONMENT, check=False, **how)
     assert done.returncode == status, f"exit status {done.returncode}: {done.stderr}"
     return done
 
