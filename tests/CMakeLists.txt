@@ -30,6 +30,8 @@ if(COTAN_IO)
   foreach(file ${io_tests})
     cotan_test(${file} cotan_io_objects test_support)
   endforeach()
+  # From an archive, a function would silently give way to one of the same name in libcotan-io.
+  target_sources(test_models PRIVATE $<TARGET_OBJECTS:cotan_objects>)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 

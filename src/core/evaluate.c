@@ -72,6 +72,7 @@ static bool find_order(search *s, ir_value *goal) {
 static object *compute_param(ct_context *ct, const ir_value *param) {
     source from = source_of(ct, param);
     captures *c = ct->trace->captures;
+    if (!from.argument) return NULL;
     from.trace->specialized = true;
     if (is_a(from.argument, &traced_class))
         return retain(map_get(&c->evaluated, ((traced *)from.argument)->value));

@@ -133,7 +133,7 @@ static void append_table(text_buffer *b, const run *r) {
     append_text(b, "</table></html>\n");
 }
 
-bool write_page(const run *r, const char *path) {
+bool write_curves(const run *r, const char *path) {
     text_buffer page = {.ct = r->setup.ct};
     json_t *validation = json_object_get(r->history, "validation");
     chart c = {&page, (double)r->step, json_number_value(json_object_get(r->history, "stride")), 0};

@@ -74,6 +74,6 @@ bool is_finite_model(ct_value model);
 
 /* page.c */
 
-bool write_page(const run *r, const char *path);
+bool write_curves(const run *r, const char *path);
 
 #endif

@@ -208,7 +208,7 @@ static ct_function finish(run *r) {
         task_note(&r->setup.task, "Keeping the weights of step %lld, which did best in validation.",
                   json_integer_value(best));
     }
-    if (o->report) write_page(r, o->report);
+    if (o->report) write_curves(r, o->report);
     return learner_finish(&r->setup.learner, &r->setup.task, o);
 }
 
