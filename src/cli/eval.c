@@ -67,7 +67,7 @@ const command eval_command = {
     .description =
         "Prints the loss, and for classes the accuracy and each one's recall, beside what\n"
         "guessing would give. A model from train knows its target and its loss.",
-    .example = "cotan eval tuned.onnx --data test.csv --target category --loss cross-entropy",
+    .example = "cotan eval tuned.onnx --data test.csv --target kind --loss cross-entropy",
     .run = eval,
     .options = options,
 };

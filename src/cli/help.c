@@ -1,6 +1,6 @@
 #include "command.h"
 
-enum { HELP_COLUMN = 24 };
+enum { HELP_COLUMN = 26, USAGE_COLUMNS = 72 };
 
 /* Returns the number of columns that it takes. */
 static int print_option(FILE *stream, const char *before, const option *o) {
@@ -9,13 +9,13 @@ static int print_option(FILE *stream, const char *before, const option *o) {
 }
 
 void print_usage(FILE *stream, const command *c) {
-    fprintf(stream, "usage: cotan %s MODEL.onnx", c->name);
+    int column = fprintf(stream, "usage: cotan %s MODEL.onnx", c->name);
     bool has_others = false;
     for (const option *o = c->options; o->name; o++) {
-        if (o->required)
-            print_option(stream, " ", o);
-        else
-            has_others = true;
+        has_others |= !o->required;
+        if (!o->required) continue;
+        if (column > USAGE_COLUMNS) column = fprintf(stream, "\n      ");
+        column += print_option(stream, " ", o);
     }
     fputs(has_others ? " [OPTIONS]\n" : "\n", stream);
 }
@@ -25,7 +25,11 @@ void print_help(const command *c) {
     printf("\n%s\n\nOptions:\n", c->description);
     for (const option *o = c->options; o->name; o++) {
         int width = print_option(stdout, "  ", o);
-        printf("%*s  %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", o->help);
+        if (width > HELP_COLUMN) {
+            putchar('\n');
+            width = 0;
+        }
+        printf("%*s  %s\n", HELP_COLUMN - width, "", o->help);
     }
     printf("\nExample:\n  %s\n", c->example);
 }

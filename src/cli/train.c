@@ -117,8 +117,8 @@ const command train_command = {
         "Trains the model, with a new head if its output does not fit the labels, and writes\n"
         "an ONNX file that knows its classes and how to prepare its data. Ctrl-C saves a "
         "checkpoint.",
-    .example = "cotan train model.onnx --data train.csv --text text --target category \\\n"
-               "      --loss cross-entropy --out tuned.onnx",
+    .example = "cotan train model.onnx --data train.csv --target kind --loss cross-entropy --out "
+               "tuned.onnx",
     .run = train,
     .options = options,
 };

@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 FOLDER = Path(os.environ.get("COTAN_MODELS", Path(__file__).parents[2] / "build-exports"))
+BANKING = Path(os.environ.get("COTAN_BANKING77", Path(__file__).parents[3] / "shared/banking77"))
 EXPORTERS = ("torchscript", "dynamo")
 
 

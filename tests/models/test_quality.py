@@ -4,7 +4,6 @@ import csv
 import gzip
 import itertools
 import json
-import os
 import shutil
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from exports import exported, published
+from exports import BANKING, exported, published
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from support import cotan
@@ -21,7 +20,6 @@ from torch import nn
 from tuning import Pooled, descend, fold_norms, train
 from zoo import MODELS
 
-BANKING = Path(os.environ.get("COTAN_BANKING77", Path(__file__).parents[3] / "shared/banking77"))
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 BATCH, HEAD_RATE, SIDE = 32, 3e-3, 64
 

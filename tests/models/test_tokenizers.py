@@ -3,9 +3,9 @@
 import csv
 import sys
 import unicodedata
-from pathlib import Path
 
 import pytest
+from exports import BANKING
 from huggingface_hub import hf_hub_download
 from texts import differences, random_texts, refusal
 
@@ -16,7 +16,6 @@ NAMES = [
     "distilbert/distilgpt2",
     "FacebookAI/roberta-base",
 ]
-BANKING = Path(__file__).parents[3] / "shared/banking77"
 # Old characters that Unicode has since moved to another category.
 MOVED = set("\u166d\u1734\u1885\u1886")
 

@@ -12,7 +12,8 @@ import onnx
 import pytest
 from support import cotan, load, model, random, save
 
-COMMANDS = ["inspect", "run", "grad", "explain", "write"]
+TUNING = ["train", "eval", "predict"]
+COMMANDS = [*TUNING, "inspect", "run", "grad", "explain", "write"]
 LINEAR = "(float[batch,sequence,3] x) => (float[batch,sequence,2] logits) { logits = MatMul(x, w) }"
 RUN = "run model.onnx --inputs in.npz"
 GRAD = "grad model.onnx --inputs in.npz --of logits"
@@ -42,6 +43,13 @@ def test_help_has_an_example_that_works(name):
     assert text == cotan("help", name).stdout == cotan(name, "--no-such", "-h").stdout
     assert max(map(len, text.splitlines())) <= 100
     save("tuned.npz", {"w": random(3, 2, seed=1)})
+    if name in TUNING:
+        graph = "(float[N,3] x) => (float[N,2] logits) { logits = MatMul(x, w) }"
+        onnx.save(model(graph, initializers={"w": random(3, 2)}), "model.onnx")
+        for file in ("train.csv", "test.csv", "new.csv"):
+            Path(file).write_text("a,b,c,kind\n1,2,3,yes\n3,2,1,no\n")
+        task = ["--data", "train.csv", "--target", "kind", "--loss", "cross-entropy"]
+        cotan("train", "model.onnx", *task, "--steps", "1", "--out", "tuned.onnx")
     program, *words = shlex.split(text.split("Example:\n")[1])
     assert (program, words[0]) == ("cotan", name)
     cotan(*words)
@@ -49,7 +57,8 @@ def test_help_has_an_example_that_works(name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_manual_has_every_option(name):
-    manual = (Path(__file__).parents[2] / "docs/command.md").read_text()
+    pages = ["command", "fine-tuning", "data"] if name in TUNING else ["command"]
+    manual = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in pages)
     for option in re.findall(r"^  (--[\w-]+)", cotan(name, "--help").stdout, re.MULTILINE):
         assert f"`{option}" in manual
 
