@@ -1,6 +1,7 @@
 /* Images as a source. A row's class is the first folder in its path. */
 #include "tune/image_folder.h"
 #include "tune/image_plan.h"
+#include "tune/random.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,13 +25,8 @@ typedef struct image_source {
 
 /* The region to keep. */
 
-/* From 0 to 1, by SplitMix64. */
-static double next_uniform(uint64_t *state) {
-    uint64_t z = *state += 0x9e3779b97f4a7c15u;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebu;
-    return (double)((z ^ z >> 31) >> 11) * 0x1p-53;
-}
+/* From 0 to 1. */
+static double next_uniform(uint64_t *state) { return (double)(next_bits(state) >> 11) * 0x1p-53; }
 
 /* The longer side is rounded down, as in torchvision and transformers. */
 static image_size resized_size(const image_plan *p, image_size full) {

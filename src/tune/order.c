@@ -3,14 +3,6 @@
 
 #include <stdlib.h>
 
-/* SplitMix64's finaliser. */
-uint64_t mix_seed(uint64_t seed, uint64_t part) {
-    uint64_t x = seed + (part + 1) * UINT64_C(0x9e3779b97f4a7c15);
-    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-    return x ^ x >> 31;
-}
-
 row_list all_rows(ct_context *ct, int64_t count) {
     int64_t *rows = ct_alloc(ct, (size_t)count, sizeof *rows);
     for (int64_t i = 0; rows && i < count; i++) rows[i] = i;

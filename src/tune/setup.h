@@ -3,6 +3,7 @@
 #define COTAN_TUNE_SETUP_H
 
 #include "tune/learner.h"
+#include "tune/random.h"
 #include "tune/source.h"
 
 enum { DEFAULT_BATCH = 32 };
@@ -63,7 +64,6 @@ typedef struct row_list {
 /* Rows of like length go together within this many batches. */
 enum { WINDOW_BATCHES = 50 };
 
-uint64_t mix_seed(uint64_t seed, uint64_t part);
 /* 0 to count - 1. */
 row_list all_rows(ct_context *ct, int64_t count);
 /* Moves `count` random rows out of `all`. Both lists end up in rising order. */
