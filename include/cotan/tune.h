@@ -2,8 +2,8 @@
  * libcotan-io, and are what `cotan train`, `eval` and `predict` call. docs/fine-tuning.md gives the
  * defaults, and docs/data.md the formats.
  *
- * In the options, 0 or NULL means a default that is chosen from the model and the data. What a
- * tuned model's metadata says about its data is such a default. */
+ * In the options, 0 or NULL means a default that is chosen from the model and the data, unless a
+ * field says otherwise. What a tuned model's metadata says about its data is such a default. */
 #ifndef COTAN_TUNE_H
 #define COTAN_TUNE_H
 
