@@ -8,11 +8,12 @@
 #include <string.h>
 
 static const char usage[] =
-    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N] [--check FILE]\n"
+    "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N]\n"
+    "                        [--check FILE | --profile RUNS]\n"
     "       cotan-bench --list\n\n"
     "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
     "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
-    "and prints the losses of ten steps instead.\n";
+    "and prints the losses of ten steps instead. With --profile, it prints each kernel's time.\n";
 
 enum { CHECK_STEPS = 10, MIN_STEPS = 5, MAX_STEPS = 1 << 20 };
 
@@ -20,6 +21,7 @@ typedef struct settings {
     const workload *workload;
     double seconds, learning_rate;
     int64_t steps; /* 0 means the workload's own. */
+    int64_t profile_runs;
     const char *check_path;
 } settings;
 
@@ -100,6 +102,14 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
            1e3 * times[count / 2], peak);
 }
 
+static void profile(ct_function trainer, const model *m, const settings *s) {
+    ct_explain_options options = CT_EXPLAIN_DEFAULTS;
+    options.ir = false;
+    options.profile_runs = s->profile_runs;
+    ct_report report = ct_explain(trainer, m->batch, BATCH_TENSORS, &options);
+    fputs(ct_report_text(report, CT_REPORT_TEXT), stdout);
+}
+
 /* ---- The check ---- */
 
 /* The next tensor in the file, which has the type and shape of `like`. */
@@ -167,6 +177,7 @@ static bool parse_option(const char *name, const char *value, settings *s) {
     if (strcmp(name, "--seconds") == 0) return parse_positive(value, &s->seconds);
     if (strcmp(name, "--learning-rate") == 0) return parse_positive(value, &s->learning_rate);
     if (strcmp(name, "--steps") == 0) return parse_count(value, &s->steps);
+    if (strcmp(name, "--profile") == 0) return parse_count(value, &s->profile_runs);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -197,6 +208,8 @@ static int run(const settings *s) {
     ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), NULL);
     if (s->check_path)
         replay(ct, trainer, &m, s);
+    else if (s->profile_runs)
+        profile(trainer, &m, s);
     else
         measure(ct, trainer, &m, s);
 
