@@ -34,6 +34,7 @@ typedef struct matmul_problem {
     int64_t batch, m, n, k;
     bool transpose_a, transpose_b;
     epilogue epilogue;
+    bool packed_b; /* b is as the device has packed it, and transpose_b does not count. */
 } matmul_problem;
 
 enum { SPATIAL_AXES = 3 };

@@ -1,7 +1,32 @@
 #include "kernels/products.h"
 
+/* A product whose right operand is packed by a kernel of its own. */
+typedef struct two_kernels {
+    kernel pack, multiply;
+    size_t packed_bytes;
+    int buffer_count;
+} two_kernels;
+
+static void pack_and_multiply(const void *params, const launch *l) {
+    const two_kernels *both = params;
+    buffer packed = buffer_new(both->packed_bytes);
+    run_kernel(&both->pack, (void *[]){l->buffers[1], packed.data});
+    void *buffers[MAX_OPERANDS + 1];
+    for (int i = 0; i < both->buffer_count; i++) buffers[i] = i == 1 ? packed.data : l->buffers[i];
+    run_kernel(&both->multiply, buffers);
+    buffer_free(packed);
+}
+
 static bool prepare(const variant *v, const void *problem, int threads, arena *a, kernel *out) {
-    return v->kernels->matmul(problem, threads, a, out);
+    const matmul_problem *p = problem;
+    if (!p->packed_b) return v->kernels->matmul(p, threads, a, out);
+    two_kernels *both = ARENA_NEW(a, two_kernels, 1);
+    assert_non_null(both);
+    both->packed_bytes = (size_t)v->kernels->packed_right_size(p) * v->size;
+    both->buffer_count = product_inputs(p->epilogue) + 1;
+    *out = (kernel){.run = pack_and_multiply, .params = both};
+    return v->kernels->pack_right(p, threads, a, &both->pack) &&
+           v->kernels->matmul(p, threads, a, &both->multiply);
 }
 
 static void reference(const void *problem, const double *a, const double *b, sum *c) {
@@ -89,7 +114,7 @@ static void several_blocks(void **state) {
     check_transpositions(shape(1, 199, 131, 47, bias_relu), INTEGERS, THREADS(1, 2, 3));
     check_transpositions(shape(1, 19, 67, 1409, bias_relu), INTEGERS, THREADS(1, 2));
     check(shape(1, 13, 1031, 353, bias_relu), INTEGERS, THREADS(1));
-    check((matmul_problem){1, 97, 200, 353, true, true, plain}, INTEGERS, THREADS(1));
+    check((matmul_problem){1, 97, 200, 353, true, true, plain, false}, INTEGERS, THREADS(1));
 }
 
 static void threads_split_each_side(void **state) {
@@ -114,9 +139,22 @@ static void vectors(void **state) {
     check_transpositions(shape(1, 301, 1, 701, bias_relu), INTEGERS, THREADS(1, 3));
     check_transpositions(shape(2, 301, 1, 257, plain), FRACTIONS, THREADS(2));
     check_transpositions(shape(1, 2, 131, 701, bias_tanh), FRACTIONS, THREADS(2));
-    check((matmul_problem){1, 2, 2003, 131, false, true, bias_relu}, INTEGERS, THREADS(3));
+    check((matmul_problem){1, 2, 2003, 131, false, true, bias_relu, false}, INTEGERS, THREADS(3));
     check_transpositions(shape(1, 301, 131, 1, plain), INTEGERS, THREADS(2));
     check(shape(1, 1, 1, 50021, bias_relu), INTEGERS, THREADS(1, 3));
+}
+
+static void packed_right_operands(void **state) {
+    (void)state;
+    rng r = {3};
+    for (int i = 0; i < 60; i++) {
+        matmul_problem p = random_problem(&r);
+        p.packed_b = true;
+        check(p, FRACTIONS, THREADS(1));
+    }
+    matmul_problem large = shape(2, 13, 331, 709, bias_relu);
+    large.packed_b = true;
+    check_transpositions(large, INTEGERS, THREADS(1, 3, 64));
 }
 
 /* A single chain of float32 additions would be off by about one part in a thousand. */
@@ -155,6 +193,7 @@ int main(void) {
         cmocka_unit_test(threads_split_each_side),
         cmocka_unit_test(batches),
         cmocka_unit_test(vectors),
+        cmocka_unit_test(packed_right_operands),
         cmocka_unit_test(long_sums),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,6 +54,11 @@ typedef struct float_kernels {
     const compound_entry *compounds;
     const reduce_entry *reductions;
     bool (*matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
+    /* For a right operand that many products share: the kernel that packs it, and the number of
+     * elements that it writes. Only batch, n, k and transpose_b count, so the products may differ
+     * in all else. The copy is best aligned to a cache line. */
+    bool (*pack_right)(const matmul_problem *p, int threads, arena *a, kernel *out);
+    int64_t (*packed_right_size)(const matmul_problem *p);
     bool (*conv)(const conv_problem *p, int threads, arena *a, kernel *out);
     bool (*pool)(const pool_problem *p, int threads, arena *a, kernel *out);
     bool (*adam)(const adam_problem *p, int threads, arena *a, kernel *out);

@@ -31,6 +31,7 @@ typedef struct plan {
 /* One part's operands, from its first row, column and depth. */
 typedef struct operands {
     matrix a, b;
+    panels packed_b; /* instead of b */
     real *c;
     const real *bias;
     ending ending;
@@ -66,8 +67,8 @@ static void run_block(const plan *p, const part *t, const operands *o, int64_t k
         .bias = o->bias ? o->bias + column : NULL,
         .ending = k + p->block.depth >= t->depth.count ? o->ending : (ending){0},
     };
-    matrix b = matrix_from(o->b, k, column);
-    block.b = packed_panels(scratch, block.depth, block.columns);
+    block.b = p->problem.packed_b ? panels_from(o->packed_b, k, column)
+                                  : packed_panels(scratch, block.depth, block.columns);
     for (int64_t row = 0; row < t->rows.count; row += p->block_rows) {
         matrix a = matrix_from(o->a, row, k);
         block.rows = min_i64(p->block_rows, t->rows.count - row);
@@ -78,8 +79,9 @@ static void run_block(const plan *p, const part *t, const operands *o, int64_t k
             SYMBOL(pack_tiles)(packed, p->block.depth, a, block.depth, block.rows);
             block.a = packed;
         }
-        if (row == 0 || p->block.in_place)
-            SYMBOL(multiply_matrix)(&block, b, p->block.in_place, scratch);
+        if (!p->problem.packed_b && (row == 0 || p->block.in_place))
+            SYMBOL(multiply_matrix)
+            (&block, matrix_from(o->b, k, column), p->block.in_place, scratch);
         else
             SYMBOL(multiply)(&block);
     }
@@ -95,10 +97,6 @@ static matrix left_matrix(const matmul_problem *m, const real *data) {
     return (matrix){data, m->transpose_a ? m->m : m->k, m->transpose_a};
 }
 
-static matrix right_matrix(const matmul_problem *m, const real *data) {
-    return (matrix){data, m->transpose_b ? m->k : m->n, m->transpose_b};
-}
-
 static real *result_layer(const plan *p, const launch *l, int layer) {
     if (layer == 0) return l->buffers[product_inputs(p->problem.epilogue)];
     return (real *)l->scratch + p->tasks * p->task_size + (layer - 1) * p->layer_size;
@@ -108,13 +106,19 @@ static operands find_operands(const plan *p, const launch *l, int64_t item, cons
     const matmul_problem *m = &p->problem;
     const real *a = l->buffers[p->swapped], *b = l->buffers[!p->swapped];
     bool biased = m->epilogue.bias && t->layer == 0;
-    return (operands){
+    operands o = {
         .a = matrix_from(left_matrix(m, a + item * m->m * m->k), t->rows.start, t->depth.start),
-        .b = matrix_from(right_matrix(m, b + item * m->k * m->n), t->depth.start, t->columns.start),
         .c = result_layer(p, l, t->layer) + (item * m->m + t->rows.start) * m->n + t->columns.start,
         .bias = biased ? (const real *)l->buffers[2] + t->columns.start : NULL,
         .ending = p->layers == 1 ? ending_of(m->epilogue, l->buffers) : (ending){0},
     };
+    if (m->packed_b)
+        o.packed_b = panels_from(packed_panels(b + item * packed_size(m->k, m->n), m->k, m->n),
+                                 t->depth.start, t->columns.start);
+    else
+        o.b =
+            matrix_from(right_matrix(m, b + item * m->k * m->n), t->depth.start, t->columns.start);
+    return o;
 }
 
 typedef struct job {
@@ -159,13 +163,17 @@ static void run(const void *params, const launch *l) {
 static void normalise(plan *p, matmul_problem m) {
     if (m.m == 1 || m.k == 1) m.transpose_a = false;
     if (m.n == 1 || m.k == 1) m.transpose_b = false;
-    p->swapped = m.n == 1 && m.transpose_a && !m.epilogue.bias;
-    p->problem = p->swapped ? (matmul_problem){m.batch, 1, m.m, m.k, false, false, m.epilogue} : m;
+    p->swapped = m.n == 1 && m.transpose_a && !m.epilogue.bias && !m.packed_b;
+    p->problem = m;
+    if (!p->swapped) return;
+    p->problem.m = 1;
+    p->problem.n = m.m;
+    p->problem.transpose_a = false;
 }
 
 /* Dot products need both operands dense along the depth. Each costs a sum across lanes. */
 static bool suits_dots(const matmul_problem *m) {
-    if (m->transpose_a || !(m->transpose_b || m->n == 1)) return false;
+    if (m->packed_b || m->transpose_a || !(m->transpose_b || m->n == 1)) return false;
     double dots = (double)m->m * (double)m->n * (double)(ceil_div(m->k, LANES) + 5);
     double packing = (double)ceil_div(m->n, LANES) * (double)m->k * 2;
     return dots < multiply_cycles(m->m, m->n, m->k) + packing;
@@ -203,6 +211,10 @@ static void plan_blocks(plan *p) {
     const part *largest = &p->parts[0];
     extent whole = {largest->rows.count, largest->columns.count, largest->depth.count};
     p->block = SYMBOL(plan_right_blocks)(whole, right_matrix(m, NULL));
+    if (m->packed_b) {
+        int64_t depth = depth_block(cpu_caches(), whole.depth);
+        p->block = (right_blocks){depth, column_block(cpu_caches(), whole.columns, depth), true, 0};
+    }
     p->block_rows = even_block(whole.rows, BLOCK_ROWS, TILE_ROWS);
     /* A transposed a gives a tile only a few elements of each cache line. Packing it pays when
      * those lines do not stay in L1 and many panels need them. */

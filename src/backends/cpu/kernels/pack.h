@@ -16,10 +16,20 @@ static inline matrix matrix_from(matrix m, int64_t row, int64_t column) {
     return m;
 }
 
+static inline matrix right_matrix(const matmul_problem *m, const real *data) {
+    return (matrix){data, m->transpose_b ? m->k : m->n, m->transpose_b};
+}
+
 /* The layout of a packed right operand. One that is narrower than a panel is stored narrower. */
 static inline panels packed_panels(const real *data, int64_t depth, int64_t columns) {
     int64_t pitch = min_i64(PANEL, round_up(columns, LANES));
     return (panels){data, pitch, depth * pitch};
+}
+
+/* `column` starts a panel. */
+static inline panels panels_from(panels b, int64_t row, int64_t column) {
+    b.data += column / PANEL * b.next + row * b.pitch;
+    return b;
 }
 
 /* In elements, to the end of a cache line. */

@@ -10,6 +10,8 @@ extern const compound_entry SYMBOL(compounds)[];
 extern const reduce_entry SYMBOL(reductions)[];
 
 bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
+bool SYMBOL(prepare_pack_right)(const matmul_problem *p, int threads, arena *a, kernel *out);
+int64_t SYMBOL(packed_right_size)(const matmul_problem *p);
 bool SYMBOL(prepare_conv)(const conv_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_pool)(const pool_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_adam)(const adam_problem *problem, int threads, arena *a, kernel *out);
