@@ -1,4 +1,5 @@
-/* Trains a small convolutional network on Fashion-MNIST: fashion_mnist [--data DIR] */
+/* Trains a small convolutional network on Fashion-MNIST:
+ * fashion_mnist [--data DIR] [--precision full|bf16] */
 #include <cotan/cotan.h>
 #include <cotan/io.h>
 
@@ -59,13 +60,16 @@ static void load(ct_context *ct, const char *folder, const char *set, ct_tensor 
                 (int)ct_dim(x, 0));
 }
 
-static void train(ct_context *ct, network *n, const ct_tensor data[2], ct_tensor key) {
+static void train(ct_context *ct, network *n, const ct_tensor data[2], ct_tensor key,
+                  ct_precision precision) {
     int64_t count = ct_dim(data[0], 0), per_epoch = count / BATCH, steps = EPOCHS * per_epoch;
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = 3e-3;
     adamw.schedule = ct_function_new(ct, 1, decay, &steps, NULL);
+    ct_trainer_options options = CT_TRAINER_DEFAULTS;
+    options.precision = precision;
     ct_function step =
-        ct_trainer(ct_function_new(ct, 2, loss, n, NULL), ct_adamw(ct, &adamw), NULL);
+        ct_trainer(ct_function_new(ct, 2, loss, n, NULL), ct_adamw(ct, &adamw), &options);
 
     ct_tensor order = CT_NONE;
     double start = now(), recent = 0;
@@ -103,11 +107,21 @@ static void test(ct_context *ct, network *n, const ct_tensor data[2]) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 1 && (argc != 3 || strcmp(argv[1], "--data") != 0)) {
-        fprintf(stderr, "usage: %s [--data DIR]\n", argv[0]);
+    const char *folder = "/usr/share/datasets/fashion-mnist", *precision = "full";
+    char **arg = argv + 1;
+    for (; arg + 1 < argv + argc; arg += 2) {
+        if (strcmp(arg[0], "--data") == 0)
+            folder = arg[1];
+        else if (strcmp(arg[0], "--precision") == 0)
+            precision = arg[1];
+        else
+            break;
+    }
+    bool bf16 = strcmp(precision, "bf16") == 0;
+    if (*arg || (!bf16 && strcmp(precision, "full") != 0)) {
+        fprintf(stderr, "usage: %s [--data DIR] [--precision full|bf16]\n", argv[0]);
         return 2;
     }
-    const char *folder = argc == 3 ? argv[2] : "/usr/share/datasets/fashion-mnist";
     ct_context *ct = ct_context_new(NULL);
     ct_tensor key = ct_key(ct, 0), training_set[2], test_set[2];
     load(ct, folder, "train", training_set);
@@ -119,7 +133,7 @@ int main(int argc, char **argv) {
         ct_linear_layer("hidden", ct_key_split(key, 3), 5L * 5 * 32, 128, NULL),
         ct_linear_layer("out", ct_key_split(key, 4), 128, 10, NULL),
     };
-    train(ct, &n, training_set, ct_key_split(key, 5));
+    train(ct, &n, training_set, ct_key_split(key, 5), bf16 ? CT_PRECISION_BF16 : CT_PRECISION_FULL);
     test(ct, &n, test_set);
 
     bool failed = ct_failed(ct);

@@ -12,8 +12,8 @@ typedef struct ct_context_options {
     size_t size;
     /* Copied. NULL means the C library's. */
     const ct_allocator *allocator;
-    /* The highest CPU level to use: "avx512", "avx2", "neon", "generic", or "reference" for the
-     * plain kernels with no fusion. NULL means $COTAN_CPU, or else the best that there is. */
+    /* The highest CPU level to use: "amx", "avx512_bf16", "avx512", "avx2", "neon", "generic", or
+     * "reference" for the plain kernels with no fusion. NULL means $COTAN_CPU, or else "avx512". */
     const char *cpu;
     /* 0 means OpenMP's default, which follows $OMP_NUM_THREADS and the CPU affinity. */
     int64_t threads;

@@ -65,10 +65,11 @@ typedef struct ct_jit_options {
     /* If not 0, the most bytes for the values between arguments and results. The compiler chooses
      * what to compute a second time, and it is an error if that is not enough. */
     int64_t memory_budget;
+    int64_t precision; /* A ct_precision. */
 } ct_jit_options;
 
 #define CT_JIT_DEFAULTS                                                                            \
-    { sizeof(ct_jit_options), true, NULL, NULL, NULL, 0 }
+    { sizeof(ct_jit_options), true, NULL, NULL, NULL, 0, CT_PRECISION_FULL }
 
 /* ct_jit with options. They hold for the whole program, compiled functions inside it too, and do
  * not count where the result is itself traced or recorded. */

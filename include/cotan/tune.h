@@ -103,13 +103,15 @@ typedef struct ct_tune_options {
     /* Unless NULL, it is called after each step with the task's `user`. If it returns false, the
      * run saves a checkpoint and ends with CT_ERROR_STOPPED. */
     bool (*progress)(const ct_progress *progress, void *user);
+
+    int64_t precision; /* A ct_precision, for the training steps. */
 } ct_tune_options;
 
 #define CT_TUNE_DEFAULTS                                                                           \
     {                                                                                              \
         sizeof(ct_tune_options), NULL, -1, 0, -1, NULL, -1, -1, 0, 0, 0, 0, true, false, false,    \
             CT_HEAD_IF_NEEDED, NULL, 0, 0, NULL, NULL, NULL, 0, false, NULL, 0, false, NULL, NULL, \
-            NULL                                                                                   \
+            NULL, CT_PRECISION_FULL                                                                \
     }
 
 /* The tuned model, for ct_save_onnx. It takes over the weights of `model`, so load that again if

@@ -58,6 +58,13 @@ typedef enum ct_dtype {
     CT_F64
 } ct_dtype;
 
+/* How a compiled program multiplies f32 matrices. docs/precision.md has the details. */
+typedef enum ct_precision {
+    CT_PRECISION_FULL,
+    /* Large products round their operands to bf16, and sum in f32. Every tensor keeps its type. */
+    CT_PRECISION_BF16
+} ct_precision;
+
 /* A handle to a tensor, variable, container or function. It is passed by value and owned by the
  * scope that was innermost when it was made. Only `context` is yours to read. */
 typedef struct ct_value {

@@ -55,6 +55,13 @@ static inline uint16_t float_to_bf16(float x) {
                                shift_rounding(bits, BF16_FEWER_DIGITS));
 }
 
+/* An operand as processors' bf16 products take it. They read a subnormal number as 0. */
+static inline float bf16_operand(float x) {
+    uint32_t bits = float_bits(x);
+    bits = pick_bits(bits & FLOAT_INFINITY, bits, bits & ~(uint32_t)FLOAT_MAGNITUDE);
+    return bf16_to_float(float_to_bf16(float_from_bits(bits)));
+}
+
 static inline float f16_to_float(uint16_t half) {
     int32_t magnitude = half & 0x7fff;
     uint32_t normal = ((uint32_t)magnitude << F16_FEWER_DIGITS) + F16_REBIAS;

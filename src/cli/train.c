@@ -35,6 +35,7 @@ ct_tune_options tune_options(const job *j) {
     o.checkpoint_every = option_count(j, "checkpoint-every", 0);
     o.resume = has_option(j, "resume");
     o.report = option_text(j, "report");
+    if (has_option(j, "precision")) o.precision = option_choice(j, "precision");
     return o;
 }
 
@@ -104,6 +105,7 @@ static const option options[] = {
     {"lora-out", OPTION_TEXT, "DIR", "Save the updates there, as PEFT does", .needs = "lora"},
     {.name = "random-crops", .help = "Crop each image at random"},
     {.name = "random-flips", .help = "Mirror half of the images"},
+    {"precision", OPTION_CHOICE, "full|bf16", .help = "With bf16, large products take 16 bits"},
     TASK_OPTIONS,
     FLOATS_OPTION,
     THREADS_OPTION,

@@ -100,6 +100,9 @@ static bool check_options(ct_context *ct, const ct_jit_options *o) {
         return fail(e, CT_ERROR_ARGUMENT, "jit: a dump needs a stream");
     if (o->memory_budget < 0)
         return fail(e, CT_ERROR_ARGUMENT, "jit: the memory budget is negative");
+    if (o->precision != CT_PRECISION_FULL && o->precision != CT_PRECISION_BF16)
+        return fail(e, CT_ERROR_ARGUMENT,
+                    "jit: the precision must be CT_PRECISION_FULL or CT_PRECISION_BF16");
     return check_names(ct, o->disable, false) && check_names(ct, o->dump, true);
 }
 
@@ -114,7 +117,8 @@ ct_function ct_jit_with(ct_function handle, const ct_jit_options *options) {
     jit *j = check_options(ct, &o) ? new_jit(ct, f, first + second) : NULL;
     if (!j) return poison(ct);
     j->how = (compilation){!o.optimize, .dump_stream = o.dump_stream,
-                           .memory_budget = (size_t)o.memory_budget};
+                           .memory_budget = (size_t)o.memory_budget,
+                           .precision = (ct_precision)o.precision};
     if (*o.disable) j->how.disabled = memcpy(j->names, o.disable, first);
     if (*o.dump) j->how.dumped = memcpy(j->names + first, o.dump, second);
     return handle_new(ct, j);

@@ -10,7 +10,8 @@ enum { LARGEST_COMPARED_LITERAL = 8192 };
 static size_t plain_size(attr_kind kind) {
     switch (kind) {
     case ATTR_REAL: return sizeof(double);
-    case ATTR_BOOL: return sizeof(bool);
+    case ATTR_BOOL:
+    case ATTR_FLAG: return sizeof(bool);
     case ATTR_DTYPE: return sizeof(ct_dtype);
     case ATTR_AXES: return sizeof(axis_set);
     case ATTR_FUNCTION:

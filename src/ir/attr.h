@@ -15,6 +15,7 @@ typedef enum attr_kind {
     ATTR_INT,      /* int64_t */
     ATTR_REAL,     /* double */
     ATTR_BOOL,     /* bool */
+    ATTR_FLAG,     /* A bool that is printed only if it is set. */
     ATTR_DTYPE,    /* ct_dtype */
     ATTR_AXES,     /* axis_set */
     ATTR_SHAPE,    /* shape */

@@ -163,7 +163,8 @@ bool lex_attr(lexer *l, attr_kind kind, arena *a, void *out) {
     switch (kind) {
     case ATTR_INT: return lex_integer(l, out);
     case ATTR_REAL: return lex_element(l, CT_F64, out, 0);
-    case ATTR_BOOL: return lex_bool(l, out);
+    case ATTR_BOOL:
+    case ATTR_FLAG: return lex_bool(l, out);
     case ATTR_DTYPE: return lex_word(l, &w) && find_dtype(l, w, out);
     case ATTR_AXES: return lex_axes(l, out);
     case ATTR_SHAPE: return lex_shape(l, out);

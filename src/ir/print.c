@@ -62,7 +62,8 @@ static void print_attr(printer *p, attr_kind kind, const void *value) {
     switch (kind) {
     case ATTR_INT: text_add(out, "%" PRId64, *(const int64_t *)value); break;
     case ATTR_REAL: text_add_real(out, *(const double *)value, false); break;
-    case ATTR_BOOL: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
+    case ATTR_BOOL:
+    case ATTR_FLAG: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
     case ATTR_DTYPE: text_add(out, "%s", ct_dtype_name(*(const ct_dtype *)value)); break;
     case ATTR_AXES: print_axes(out, *(const axis_set *)value); break;
     case ATTR_SHAPE: text_add(out, "%s", shape_name(value).text); break;
@@ -78,8 +79,10 @@ static void print_attrs(printer *p, const ir_node *node, int printed) {
     const attr_schema *schema = node->op->attrs;
     for (int i = 0; schema && schema->fields[i].name; i++) {
         const attr_field *field = &schema->fields[i];
-        text_add(&p->out, "%s%s=", separator(printed + i), field->name);
-        print_attr(p, field->kind, attr_at(node->attrs, field));
+        const void *value = attr_at(node->attrs, field);
+        if (field->kind == ATTR_FLAG && !*(const bool *)value) continue;
+        text_add(&p->out, "%s%s=", separator(printed++), field->name);
+        print_attr(p, field->kind, value);
     }
 }
 

@@ -47,11 +47,13 @@ static ct_value train(const ct_value *args, void *user) {
     return loss;
 }
 
-static ct_function compiled_step(const ct_value bound[BOUND], settings s) {
+static ct_function compiled_step(const ct_value bound[BOUND], settings s, int64_t precision) {
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     ct_context *ct = bound[OBJECTIVE].context;
     ct_function f = named_function(ct, "the training step", arity, train, &s, sizeof s);
-    return ct_jit(ct_bind(f, bound, BOUND));
+    ct_jit_options how = CT_JIT_DEFAULTS;
+    how.precision = precision;
+    return ct_jit_with(ct_bind(f, bound, BOUND), &how);
 }
 
 static ct_value call_with_no_arguments(const ct_value *args, void *user) {
@@ -74,13 +76,15 @@ static ct_value choose_step(const ct_value *args, void *user) {
     return ct_switch(ends_round, branches, 2, CT_NONE);
 }
 
-static ct_function accumulating_step(ct_value bound[BOUND], const char *name, settings s) {
+static ct_function accumulating_step(ct_value bound[BOUND], const ct_trainer_options *o,
+                                     settings s) {
     static const slot slots[MAX_SLOTS] = {
         [SUM] = {SLOT_LIKE, "sum", 0}, [ROUND] = {SLOT_SCALAR, "round", 0}};
     ct_context *ct = bound[OBJECTIVE].context;
-    bound[SUMS] = store_new(ct, name ? name : "trainer", slots);
+    bound[SUMS] = store_new(ct, o->name ? o->name : "trainer", slots);
     settings gathers = {.accumulate = s.accumulate};
-    ct_value steps[BOUND] = {compiled_step(bound, gathers), compiled_step(bound, s), bound[SUMS]};
+    ct_value steps[BOUND] = {compiled_step(bound, gathers, o->precision),
+                             compiled_step(bound, s, o->precision), bound[SUMS]};
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     return ct_bind(named_function(ct, "the training step", arity, choose_step, &s, sizeof s), steps,
                    BOUND);
@@ -100,6 +104,6 @@ ct_function ct_trainer(ct_function loss, ct_function optimizer, const ct_trainer
     ct_scope scope = ct_scope_open(ct);
     ct_value bound[BOUND] = {objective_new(loss), optimizer, CT_NONE};
     settings s = {(double)o.accumulate, o.max_norm, .updates = true};
-    return ct_scope_return(scope, o.accumulate > 1 ? accumulating_step(bound, o.name, s)
-                                                   : compiled_step(bound, s));
+    return ct_scope_return(scope, o.accumulate > 1 ? accumulating_step(bound, &o, s)
+                                                   : compiled_step(bound, s, o.precision));
 }

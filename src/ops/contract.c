@@ -150,7 +150,7 @@ static term multiply(const contraction *c, const term *a, const term *b, label_s
         ct_tensor left = arranged(c, a, &order);
         return (term){ct_mul(left, arranged(c, b, &order)), order};
     }
-    matmul_attrs attrs;
+    matmul_attrs attrs = {0};
     ct_tensor left = as_matrices(c, a, batch, rows, inner, &attrs.transpose_a);
     ct_tensor right = as_matrices(c, b, batch, inner, columns, &attrs.transpose_b);
     ct_tensor product = ct_dtype_is_float(ct_dtype_of(left))

@@ -1,11 +1,13 @@
 /* Matrix products. */
+#include "base/half.h"
 #include "ops/ops.h"
 
 #include <inttypes.h>
 
 static const attr_schema matmul_schema = {sizeof(matmul_attrs),
                                           {ATTR_FIELD(matmul_attrs, transpose_a, ATTR_BOOL),
-                                           ATTR_FIELD(matmul_attrs, transpose_b, ATTR_BOOL)}};
+                                           ATTR_FIELD(matmul_attrs, transpose_b, ATTR_BOOL),
+                                           ATTR_FIELD(matmul_attrs, bf16, ATTR_FLAG)}};
 
 static int64_t rows(const ir_type *t, bool transposed) {
     return t->shape.dims[t->shape.rank - (transposed ? 1 : 2)];
@@ -52,6 +54,12 @@ static bool infer_matmul(const infer_args *args, ir_type *out) {
     return check_inner(args->error, a, b, p.k, rows(b, attrs->transpose_b));
 }
 
+static double operand_at(const kernel_args *args, int input, int64_t at) {
+    const array *operand = &args->in[input];
+    double x = load_real(operand->type->dtype, operand->data, at);
+    return ((const matmul_attrs *)args->attrs)->bf16 ? bf16_operand((float)x) : x;
+}
+
 static void matmul_reference(const kernel_args *args) {
     const array *a = &args->in[0], *b = &args->in[1];
     matmul_problem p = matmul_problem_of(a->type, b->type, args->attrs);
@@ -62,14 +70,15 @@ static void matmul_reference(const kernel_args *args) {
         for (int64_t l = 0; l < p.k; l++) {
             int64_t in_a = matrix * p.m * p.k + (p.transpose_a ? l * p.m + i : i * p.k + l);
             int64_t in_b = matrix * p.k * p.n + (p.transpose_b ? j * p.k + l : l * p.n + j);
-            sum += load_real(dtype, a->data, in_a) * load_real(dtype, b->data, in_b);
+            sum += operand_at(args, 0, in_a) * operand_at(args, 1, in_b);
         }
         store_real(dtype, args->out->data, at, (double)sum);
     }
 }
 
 static ct_tensor product(ct_tensor a, bool transpose_a, ct_tensor b, bool transpose_b) {
-    return apply2(&op_matmul, a, b, &(matmul_attrs){transpose_a, transpose_b});
+    return apply2(&op_matmul, a, b,
+                  &(matmul_attrs){.transpose_a = transpose_a, .transpose_b = transpose_b});
 }
 
 static void matmul_grad(const grad_args *g, ct_tensor *dx) {

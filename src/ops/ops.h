@@ -102,6 +102,7 @@ ct_tensor checked_labels(ct_tensor labels, int64_t classes);
 /* matmul.c */
 typedef struct matmul_attrs {
     bool transpose_a, transpose_b; /* Of the last two axes. The axes before them must be equal. */
+    bool bf16; /* Its f32 operands are rounded. This is set only after differentiation. */
 } matmul_attrs;
 extern const op_def op_matmul;
 static inline shape batch_of(shape matrices) {

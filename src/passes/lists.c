@@ -48,10 +48,11 @@ const pass *const plain_passes[] = {
 };
 
 const pass *const fusing_passes[] = {
-    &pass_lift_captures, &pass_merge_updates, &pass_fuse_products, &pass_fuse_loops, NULL,
+    &pass_mix_precision, &pass_lift_captures, &pass_merge_updates,
+    &pass_fuse_products, &pass_fuse_loops,    NULL,
 };
 
-const pass *const lowering_passes[] = {&pass_lift_captures, NULL};
+const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, NULL};
 
 const pass *const light_passes[] = {
     &pass_expand_vjp, &pass_dead_code,

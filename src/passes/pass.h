@@ -17,6 +17,7 @@ typedef struct compilation {
     const char *dumped;   /* Passes, or "all". */
     FILE *dump_stream;
     size_t memory_budget; /* For the workspace. 0 is none. */
+    ct_precision precision;
 
     /* For a report. `fired` is as in `rewriting`, and `which` is NULL for the IR as it was traced.
      */
@@ -69,6 +70,8 @@ extern const pass pass_simplify;
 extern const pass pass_recognize;
 extern const pass pass_common_subexpressions;
 extern const pass pass_dead_code;
+/* Under CT_PRECISION_BF16, marks the products that round their operands. */
+extern const pass pass_mix_precision;
 /* Closure conversion for regions. No pass that comes after it may add a capture. */
 extern const pass pass_lift_captures;
 extern const pass pass_merge_updates;

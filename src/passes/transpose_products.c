@@ -19,7 +19,7 @@ static bool rewrite(ir_node *node, void *user) {
     const matmul_attrs *old = product->attrs;
     ir_value *swapped = ir_emit(ir_before(product), &op_matmul,
                                 (ir_value *[]){product->inputs[1], product->inputs[0]},
-                                &(matmul_attrs){!old->transpose_b, !old->transpose_a});
+                                &(matmul_attrs){!old->transpose_b, !old->transpose_a, old->bf16});
     if (!swapped) return false;
     ir_replace(node->outputs[0], swapped);
     ir_remove(node);

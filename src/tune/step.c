@@ -133,6 +133,9 @@ bool stepper_open(stepper *st, const setup *s, const settings *set) {
     if (s->learner.needs_tape) {
         st->objective = ct_function_new(s->ct, ARITY, taped_objective, st, NULL);
         st->update = ct_jit(st->update);
+        if (set->o.precision != CT_PRECISION_FULL)
+            task_note(&s->task,
+                      "This model's step cannot be compiled, so it keeps full precision.");
     } else {
         ct_grad_options wrt = CT_GRAD_DEFAULTS;
         wrt.wrt = CT_WRT_PARAMETERS;
@@ -140,7 +143,8 @@ bool stepper_open(stepper *st, const setup *s, const settings *set) {
     }
     for (int kind = 0; kind < PART_KINDS; kind++) {
         struct part *p = &st->parts[kind];
-        *p = (struct part){st, kind, setup_function(s, "the training step", ARITY, run_part, p)};
+        *p = (struct part){
+            st, kind, setup_function(s, "the training step", ARITY, run_part, p, set->o.precision)};
     }
     return !ct_failed(s->ct);
 }

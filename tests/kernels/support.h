@@ -68,7 +68,7 @@ static inline int list_variants(ct_dtype dtype, variant out[MAX_LEVELS]) {
     for (int i = 0; i < cpu_level_count; i++)
         if (cpu_levels[i].supported()) out[count++] = make_variant(&cpu_levels[i], dtype);
     out[count++] =
-        make_variant(&(cpu_level){"wide", NULL, &kernels_wide_f32, &kernels_wide_f64}, dtype);
+        make_variant(&(cpu_level){"wide", NULL, &kernels_wide_f32, &kernels_wide_f64, NULL}, dtype);
     return count;
 }
 

@@ -13,10 +13,11 @@ typedef struct ct_trainer_options {
     double max_norm;
     /* Unless NULL, it takes the place of "trainer" in the names of the accumulated sums. Copied. */
     const char *name;
+    int64_t precision; /* A ct_precision, as for ct_jit_with. */
 } ct_trainer_options;
 
 #define CT_TRAINER_DEFAULTS                                                                        \
-    { sizeof(ct_trainer_options), 1, 0, NULL }
+    { sizeof(ct_trainer_options), 1, 0, NULL, CT_PRECISION_FULL }
 
 /* A compiled step: the loss, its gradient and the optimizer. */
 CT_API ct_function ct_trainer(ct_function loss, ct_function optimizer,

@@ -1,5 +1,6 @@
 /* Chooses each node's kernel: a tuned one if there is one, and else the operator's own. */
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/rounded.h"
 #include "backends/cpu/tile.h"
 #include "core/reference.h"
 #include "ops/adam.h"
@@ -44,6 +45,7 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
         matmul_problem matmul =
             matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
         matmul.epilogue = after;
+        if (((const matmul_attrs *)node->attrs)->bf16) return lower_rounded(cpu, &matmul, a, out);
         return kernels->matmul(&matmul, cpu->threads, a, out);
     }
     conv_problem conv;

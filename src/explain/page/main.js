@@ -7,13 +7,14 @@ const notYetOpened = new Map([
 ]);
 
 function fillHeader() {
-  const { optimize, disable, memory_budget } = report.options;
+  const { optimize, disable, memory_budget, precision } = report.options;
   const settings = [
     report.device,
     !report.compiled && "not compiled: this is what ct_jit makes of it",
     !optimize && "not optimized",
     disable && `without ${disable}`,
     memory_budget > 0 && `a budget of ${bytesText(memory_budget)}`,
+    precision === "bf16" && "products in bf16",
   ];
   const figures = [
     ["Nodes traced", countText(report.passes[0].nodes)],

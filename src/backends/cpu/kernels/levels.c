@@ -32,15 +32,15 @@ extern const float_kernels kernels_generic_f32, kernels_generic_f64;
 
 const cpu_level cpu_levels[] = {
 #ifdef HAVE_AVX512
-    {"avx512", has_avx512, &kernels_avx512_f32, &kernels_avx512_f64},
+    {"avx512", has_avx512, &kernels_avx512_f32, &kernels_avx512_f64, NULL},
 #endif
 #ifdef HAVE_AVX2
-    {"avx2", has_avx2, &kernels_avx2_f32, &kernels_avx2_f64},
+    {"avx2", has_avx2, &kernels_avx2_f32, &kernels_avx2_f64, NULL},
 #endif
 #ifdef HAVE_NEON
-    {"neon", always, &kernels_neon_f32, &kernels_neon_f64},
+    {"neon", always, &kernels_neon_f32, &kernels_neon_f64, NULL},
 #endif
-    {"generic", always, &kernels_generic_f32, &kernels_generic_f64},
+    {"generic", always, &kernels_generic_f32, &kernels_generic_f64, NULL},
 };
 
 const int cpu_level_count = (int)COUNT_OF(cpu_levels);
