@@ -15,6 +15,8 @@ if(OpenMP_C_FOUND)
   target_link_libraries(fma-peak PRIVATE OpenMP::OpenMP_C)
 endif()
 
+add_subdirectory(sweep)
+
 # The peers are too large for CI, but Cotan's own side of the benchmark must keep running.
 if(COTAN_TESTS)
   enable_testing()

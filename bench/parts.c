@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-ct_tensor random_normal(ct_tensor key, int64_t use, ct_dims shape) {
-    return ct_random_normal(ct_key_split(key, use), CT_F32, shape);
+ct_tensor random_normal(ct_tensor key, int64_t use, ct_dtype dtype, ct_dims shape) {
+    return ct_random_normal(ct_key_split(key, use), dtype, shape);
 }
 
 ct_tensor random_labels(ct_tensor key, int64_t use, int64_t classes, ct_dims shape) {
@@ -17,7 +17,7 @@ static void name_next(layer_list *all) {
 }
 
 layer_list no_layers(ct_tensor key) {
-    layer_list all = {.weights_key = ct_key_split(key, WEIGHTS_KEY)};
+    layer_list all = {.weights_key = ct_key_split(key, WEIGHTS_KEY), .dtype = CT_F32};
     name_next(&all);
     return all;
 }
@@ -33,7 +33,9 @@ ct_value variables_of(const layer_list *all) {
 }
 
 ct_function linear_layer(layer_list *all, int64_t inputs, int64_t outputs) {
-    return listed(all, ct_linear_layer(all->name, all->key, inputs, outputs, NULL));
+    ct_layer_options o = CT_LAYER_DEFAULTS;
+    o.dtype = all->dtype;
+    return listed(all, ct_linear_layer(all->name, all->key, inputs, outputs, &o));
 }
 
 ct_function loss_function(ct_context *ct, ct_callback loss, void *net, size_t size) {

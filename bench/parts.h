@@ -8,12 +8,13 @@ enum { WEIGHTS_KEY, INPUTS_KEY, TARGETS_KEY };
 enum { MAX_DEPTH = 48, MAX_LAYERS = 256 };
 
 /* `use` is one of the keys above. */
-ct_tensor random_normal(ct_tensor key, int64_t use, ct_dims shape);
+ct_tensor random_normal(ct_tensor key, int64_t use, ct_dtype dtype, ct_dims shape);
 ct_tensor random_labels(ct_tensor key, int64_t use, int64_t classes, ct_dims shape);
 
 /* A model's layers so far, and the name and key for the next. */
 typedef struct layer_list {
     ct_tensor weights_key, key;
+    ct_dtype dtype; /* Of linear layers. */
     char name[32];
     size_t count;
     ct_value variables[MAX_LAYERS];

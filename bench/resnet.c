@@ -55,7 +55,7 @@ model resnet(ct_tensor key) {
     return (model){
         .loss = loss_function(key.context, resnet_loss, &net, sizeof net),
         .variables = variables_of(&all),
-        .batch = {random_normal(key, INPUTS_KEY, CT_DIMS(64, 32, 32, 3)),
+        .batch = {random_normal(key, INPUTS_KEY, CT_F32, CT_DIMS(64, 32, 32, 3)),
                   random_labels(key, TARGETS_KEY, 10, CT_DIMS(64))},
     };
 }

@@ -20,6 +20,7 @@ static model perceptron_model(ct_tensor key, ct_dims widths, ct_tensor (*activat
                               ct_callback loss, ct_tensor inputs, ct_tensor targets) {
     perceptron net = {.activation = activation, .depth = (size_t)widths.count - 1};
     layer_list all = no_layers(key);
+    all.dtype = ct_dtype_of(inputs);
     for (size_t i = 0; i < net.depth; i++)
         net.layers[i] = linear_layer(&all, widths.values[i], widths.values[i + 1]);
     return (model){
@@ -35,19 +36,22 @@ static ct_value regression_loss(const ct_value *batch, void *net) {
 
 static model tiny(ct_tensor key) {
     return perceptron_model(key, CT_DIMS(16, 64, 64, 4), ct_tanh, regression_loss,
-                            random_normal(key, INPUTS_KEY, CT_DIMS(8, 16)),
-                            random_normal(key, TARGETS_KEY, CT_DIMS(8, 4)));
+                            random_normal(key, INPUTS_KEY, CT_F32, CT_DIMS(8, 16)),
+                            random_normal(key, TARGETS_KEY, CT_F32, CT_DIMS(8, 4)));
 }
 
 static ct_value classification_loss(const ct_value *batch, void *net) {
     return ct_cross_entropy(predict(net, batch[0]), batch[1], NULL);
 }
 
-static model mlp(ct_tensor key) {
+static model mlp_in(ct_tensor key, ct_dtype dtype) {
     return perceptron_model(key, CT_DIMS(784, 512, 512, 10), ct_relu, classification_loss,
-                            random_normal(key, INPUTS_KEY, CT_DIMS(128, 784)),
+                            random_normal(key, INPUTS_KEY, dtype, CT_DIMS(128, 784)),
                             random_labels(key, TARGETS_KEY, 10, CT_DIMS(128)));
 }
+
+static model mlp(ct_tensor key) { return mlp_in(key, CT_F32); }
+static model mlp_f64(ct_tensor key) { return mlp_in(key, CT_F64); }
 
 /* ---- A physics-informed network ---- */
 
@@ -78,12 +82,15 @@ static ct_value burgers_residual(const ct_value *batch, void *net) {
     return ct_mean(ct_square(ct_sub(transport, ct_scale(u_xx, 0.01))), CT_ALL_AXES, false);
 }
 
-static model pinn(ct_tensor key) {
-    ct_tensor points = ct_random_uniform(ct_key_split(key, INPUTS_KEY), CT_F32, CT_DIMS(2048, 2));
+static model pinn_in(ct_tensor key, ct_dtype dtype) {
+    ct_tensor points = ct_random_uniform(ct_key_split(key, INPUTS_KEY), dtype, CT_DIMS(2048, 2));
     ct_tensor no_targets = ct_full(key.context, CT_F32, CT_DIMS(0), 0);
     return perceptron_model(key, CT_DIMS(2, 32, 32, 32, 32, 1), ct_tanh, burgers_residual, points,
                             no_targets);
 }
+
+static model pinn(ct_tensor key) { return pinn_in(key, CT_F32); }
+static model pinn_f64(ct_tensor key) { return pinn_in(key, CT_F64); }
 
 /* ---- A recurrent network ---- */
 
@@ -126,7 +133,7 @@ static model rnn_of_length(ct_tensor key, int64_t steps) {
     return (model){
         .loss = loss_function(key.context, lstm_loss, &net, sizeof net),
         .variables = variables_of(&all),
-        .batch = {random_normal(key, INPUTS_KEY, CT_DIMS(steps, SEQUENCES, FEATURES)),
+        .batch = {random_normal(key, INPUTS_KEY, CT_F32, CT_DIMS(steps, SEQUENCES, FEATURES)),
                   random_labels(key, TARGETS_KEY, CLASSES, CT_DIMS(SEQUENCES))},
     };
 }
@@ -134,6 +141,8 @@ static model rnn_of_length(ct_tensor key, int64_t steps) {
 static model rnn(ct_tensor key) { return rnn_of_length(key, 64); }
 
 const workload workloads[] = {
-    {"tiny", tiny, NULL},     {"mlp", mlp, NULL}, {"rnn", rnn, rnn_of_length}, {"pinn", pinn, NULL},
-    {"resnet", resnet, NULL}, {"gpt", gpt, NULL}, {"gpt82m", gpt82m, NULL},    {NULL, NULL, NULL},
+    {"tiny", tiny, NULL},     {"mlp", mlp, NULL},         {"rnn", rnn, rnn_of_length},
+    {"pinn", pinn, NULL},     {"resnet", resnet, NULL},   {"gpt", gpt, NULL},
+    {"gpt82m", gpt82m, NULL}, {"mlp-f64", mlp_f64, NULL}, {"pinn-f64", pinn_f64, NULL},
+    {NULL, NULL, NULL},
 };
