@@ -26,7 +26,7 @@ class Workload:
 
 
 def normal(*shape: int) -> Array:
-    return jnp.asarray(RNG.standard_normal(shape, np.float32))
+    return jnp.asarray(RNG.standard_normal(shape, np.float32), float)
 
 
 def labels(classes: int, *shape: int) -> Array:

@@ -53,9 +53,10 @@ def make_step(w: Workload) -> timing.Step:
 
 
 def main() -> None:
-    parser = timing.make_parser(__doc__, WORKLOADS)
+    parser = timing.make_parser(__doc__)
     parser.add_argument("--flat", action="store_true", help="keep the parameters in one vector")
     args = parser.parse_args()
+    jax.config.update("jax_enable_x64", args.f64)
     w = WORKLOADS[args.workload]()
     step = make_step(flattened(w) if args.flat else w)
     timing.measure(args.workload, jax.__version__, step, args.seconds)

@@ -4,7 +4,7 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 Step = Callable[[], object]
@@ -12,11 +12,13 @@ Step = Callable[[], object]
 LEARNING_RATE = 1e-5
 BETA1, BETA2, EPSILON, WEIGHT_DECAY = 0.9, 0.999, 1e-8, 0.01
 MIN_STEPS = 5
+CHECK_STEPS = 10
 
 
-def make_parser(description: str | None, workloads: Iterable[str]) -> argparse.ArgumentParser:
+def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("workload", choices=list(workloads))
+    parser.add_argument("workload")
+    parser.add_argument("--f64", action="store_true", help="compute in double precision")
     parser.add_argument("--seconds", type=float, default=3, help="how long to time the step")
     return parser
 

@@ -58,7 +58,7 @@ PROBES: dict[str, Callable[[float], dict[str, float]]] = {
 
 
 def main() -> None:
-    args = make_parser(__doc__, PROBES).parse_args()
+    args = make_parser(__doc__).parse_args()
     print(json.dumps(PROBES[args.workload](args.seconds)))
 
 

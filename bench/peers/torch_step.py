@@ -1,11 +1,11 @@
 """Time a workload's training step in PyTorch, and print one line of JSON."""
 
 import functools
+import importlib
 import json
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 import torch
 import torch._inductor
@@ -14,12 +14,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
 from bench.peers import timing
-from bench.peers.timing import BETA1, BETA2, EPSILON, WEIGHT_DECAY
+from bench.peers.timing import BETA1, BETA2, CHECK_STEPS, EPSILON, WEIGHT_DECAY
 from bench.peers.torch_models import WORKLOADS, Loss, Model, Workload
 
 Step = Callable[[], float]
 
-CHECK_STEPS = 10
 IMAGE_AXES = 4
 
 
@@ -125,23 +124,42 @@ def cotan_order(w: Workload) -> Iterator[Tensor]:
 MODES = {"eager": eager_step, "compile": compiled_step, "compile-step": whole_step}
 
 
+def build(name: str) -> Workload:
+    torch.manual_seed(0)
+    if name in WORKLOADS:
+        return WORKLOADS[name]()
+    return published().PUBLISHED[name]()
+
+
+def published() -> ModuleType:
+    """Imported late, or the memory of transformers would count against every workload."""
+    return importlib.import_module("bench.peers.torch_published")
+
+
+def write_state(w: Workload, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(tensor.detach().numpy().tobytes() for tensor in cotan_order(w))
+
+
 def main() -> None:
-    parser = timing.make_parser(__doc__, WORKLOADS)
+    parser = timing.make_parser(__doc__)
     parser.add_argument("--mode", choices=list(MODES), default="eager")
     parser.add_argument("--bf16", action="store_true", help="use mixed precision")
     parser.add_argument("--learning-rate", type=float, default=timing.LEARNING_RATE)
     parser.add_argument(
-        "--check", type=Path, help="write the weights and batch here, and print ten steps' losses"
+        "--check", type=Path, help="write the model into this folder, and print ten steps' losses"
     )
     args = parser.parse_args()
 
-    torch.manual_seed(0)
     torch.set_flush_denormal(True)
-    w = WORKLOADS[args.workload]()
+    torch.set_default_dtype(torch.float64 if args.f64 else torch.float32)
+    w = build(args.workload)
+    if args.check and args.workload in WORKLOADS:
+        write_state(w, args.check / "state")
+    elif args.check:
+        published().export(build(args.workload), args.check)
     step = MODES[args.mode](w, in_bf16(w.loss) if args.bf16 else w.loss, args.learning_rate)
     if args.check:
-        with args.check.open("wb") as file:
-            file.writelines(tensor.detach().numpy().tobytes() for tensor in cotan_order(w))
         losses = [step() for _ in range(CHECK_STEPS)]
         print(json.dumps({"workload": args.workload, "losses": losses}))
     else:
@@ -149,7 +167,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # An empty cache, so that the first step's time includes a real compilation.
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-        main()
+    main()

@@ -1,0 +1,101 @@
+"""Well-known architectures with random weights, as `cotan train` gets them from an ONNX file.
+
+An export for inference has no dropout, and its batch norms are folded into the convolutions. These
+modules are made so beforehand, so that PyTorch does no more work than Cotan.
+"""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from bench.peers.torch_models import Workload, cross_entropy, labels
+
+BATCH, CLASSES, TOKENS, SIDE = 16, 10, 128, 224
+
+
+class TextClassifier(nn.Module):
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.inner(input_ids=ids, attention_mask=ids != 0).logits
+
+
+class ImageClassifier(nn.Module):
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.inner(images).logits
+
+
+def fold_norms(model: nn.Module, images: Tensor) -> None:
+    """They first take the images' statistics, which keeps the activations at their usual size."""
+    pairs = [layer for layer in model.modules() if hasattr(layer, "normalization")]
+    pairs = [layer for layer in pairs if isinstance(layer.normalization, nn.BatchNorm2d)]
+    for layer in pairs:
+        layer.normalization.momentum = 1
+    with torch.no_grad():
+        model.train()(images)
+    model.eval()
+    for layer in pairs:
+        layer.convolution = fuse_conv_bn_eval(layer.convolution, layer.normalization)
+        layer.normalization = nn.Identity()
+
+
+def image_workload(inner: nn.Module) -> Workload:
+    model = ImageClassifier(inner)
+    images = torch.randn(BATCH, 3, SIDE, SIDE).to(memory_format=torch.channels_last)
+    fold_norms(model, images[:4])
+    model.to(memory_format=torch.channels_last)
+    return Workload(model, images, labels(CLASSES, BATCH), cross_entropy)
+
+
+def distilbert() -> Workload:
+    config = transformers.DistilBertConfig(num_labels=CLASSES)
+    model = TextClassifier(transformers.DistilBertForSequenceClassification(config)).eval()
+    for name, parameter in model.named_parameters():
+        # The exporter would drop zeros, and merge equal weights.
+        if name.endswith("bias") or "norm" in name.lower():
+            parameter.data += 0.02 * torch.randn_like(parameter)
+    ids = torch.randint(1, config.vocab_size, (BATCH, TOKENS))
+    ids[1::2, -TOKENS // 4 :] = 0
+    return Workload(model, ids, labels(CLASSES, BATCH), cross_entropy)
+
+
+def resnet18() -> Workload:
+    config = transformers.ResNetConfig(
+        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=CLASSES
+    )
+    return image_workload(transformers.ResNetForImageClassification(config))
+
+
+def mobilenetv2() -> Workload:
+    config = transformers.MobileNetV2Config(tf_padding=False, num_labels=CLASSES)
+    return image_workload(transformers.MobileNetV2ForImageClassification(config))
+
+
+PUBLISHED = {"distilbert": distilbert, "resnet18": resnet18, "mobilenetv2": mobilenetv2}
+
+
+def export(w: Workload, folder: Path) -> None:
+    """Writes model.onnx, and the batch as data.npz."""
+    inputs = w.inputs.contiguous()
+    np.savez(folder / "data.npz", inputs=inputs.numpy(), labels=w.targets.numpy())
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            w.model.to(memory_format=torch.contiguous_format),
+            (inputs,),
+            folder / "model.onnx",
+            input_names=["inputs"],
+            output_names=["logits"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
