@@ -3,31 +3,18 @@
  * joining and merging open groups never makes a cycle, and the walk takes linear time.
  *
  * Closing on first use also keeps the backward pass out of the forward pass's loops, where it would
- * only make more values to store. For the same reason no group reaches past a barrier. */
+ * only make more values to store. For the same reason no group reaches past a barrier.
+ *
+ * A second walk merges finished groups that read the same array, so that they share the pass. */
+#include "passes/loop_groups.h"
 #include "passes/outline.h"
 
-typedef struct group {
-    shape domain;
-    axis_set reduced; /* The axes of all its reductions. */
-    int size;
-    int barriers; /* How many come before it. */
-    bool closed;
-    struct group *merged_into;
-    list members; /* Filled in once the groups are final. */
-} group;
-
 typedef struct fuser {
-    outliner outliner;
-    group **groups; /* By node id, for the nodes from before the pass. */
-    group *scalars; /* The latest group of single elements. */
+    arena *scratch;
+    map groups;
+    loop_group *scalars; /* The latest group of single elements. */
     int barriers;
 } fuser;
-
-static group *group_of(const fuser *f, const ir_node *node) {
-    group *g = node ? f->groups[node->id] : NULL;
-    while (g && g->merged_into) g = g->merged_into;
-    return g;
-}
 
 static axis_set reduced_axes(const ir_node *node) {
     return node->op->flags & OP_REDUCTION ? ((const reduce_attrs *)node->attrs)->axes : 0;
@@ -47,7 +34,7 @@ static bool is_fusible(const ir_node *node) {
 
 /* Whether the group reduces whole rows that are short enough to stay in the cache while it uses
  * their results. */
-static bool has_short_rows(const group *g) {
+static bool has_short_rows(const loop_group *g) {
     int first = __builtin_ctz(g->reduced);
     for (int i = first; i < g->domain.rank; i++)
         if (!has_axis(g->reduced, i) && g->domain.dims[i] != 1) return false;
@@ -55,31 +42,33 @@ static bool has_short_rows(const group *g) {
 }
 
 /* Whether `node` can use `input` without leaving that value's loop. */
-static bool can_follow(const group *g, const ir_value *input, const ir_node *node) {
+static bool can_follow(const loop_group *g, const ir_value *input, const ir_node *node) {
     const shape *domain = domain_of(node);
     if (shape_equal(&input->type.shape, &g->domain)) return shape_equal(domain, &g->domain);
     return !reduced_axes(node) && has_short_rows(g) &&
            (shape_equal(domain, &g->domain) || shape_equal(domain, &input->type.shape));
 }
 
-/* Merges the open group `g` into `into`, or closes it. */
-static void absorb(group *into, group *g) {
-    if (!g || g == into || g->closed) return;
+static bool try_merge(loop_group *into, loop_group *g) {
     if (!shape_equal(&g->domain, &into->domain) || g->size + into->size > LARGEST_FUSED_LOOP ||
-        (g->reduced && into->reduced && g->reduced != into->reduced)) {
-        g->closed = true;
-        return;
-    }
+        (g->reduced && into->reduced && g->reduced != into->reduced))
+        return false;
     into->size += g->size;
     into->reduced |= g->reduced;
     g->merged_into = into;
+    return true;
 }
 
-static void join(fuser *f, const ir_node *node, group *own) {
-    *own = (group){*domain_of(node), reduced_axes(node), .size = 1, .barriers = f->barriers};
+/* Merges the open group `g` into `into`, or closes it. */
+static void absorb(loop_group *into, loop_group *g) {
+    if (g && g != into && !g->closed) g->closed = !try_merge(into, g);
+}
+
+static void join(fuser *f, const ir_node *node, loop_group *own) {
+    *own = (loop_group){*domain_of(node), reduced_axes(node), .size = 1, .barriers = f->barriers};
     /* Work on the results of reductions runs in their loop, so it takes that loop's domain. */
     for (int i = 0; i < node->input_count; i++) {
-        group *g = group_of(f, node->inputs[i]->node);
+        loop_group *g = group_of(&f->groups, node->inputs[i]->node);
         if (g && !g->closed && g->size < LARGEST_FUSED_LOOP &&
             !shape_equal(&g->domain, &own->domain)) {
             own->domain = g->domain;
@@ -87,13 +76,29 @@ static void join(fuser *f, const ir_node *node, group *own) {
             break;
         }
     }
-    for (int i = 0; i < node->input_count; i++) absorb(own, group_of(f, node->inputs[i]->node));
+    for (int i = 0; i < node->input_count; i++)
+        absorb(own, group_of(&f->groups, node->inputs[i]->node));
     /* A kernel costs far more than a scalar does, so these share one even if they are unrelated. */
     if (shape_count(&own->domain) == 1) {
         if (f->scalars && !f->scalars->merged_into) absorb(own, f->scalars);
         f->scalars = own;
     }
-    f->groups[node->id] = own;
+}
+
+/* A reshape that drops a reduction's axes would close its group long before the result is needed.
+ */
+static bool delay_reshapes(fuser *f, ir_region *r) {
+    map first_users = {.arena = f->scratch};
+    IR_EACH_NODE_BACKWARD (node, r) {
+        const ir_node *source = node->op == &op_reshape ? node->inputs[0]->node : NULL;
+        if (source && reduced_axes(source))
+            ir_move(node, (ir_builder){r, map_get(&first_users, node->outputs[0])});
+        for (int i = 0; i < node->input_count; i++)
+            if (ir_made_by(node->inputs[i], &op_reshape) &&
+                !map_put(&first_users, node->inputs[i], node))
+                return false;
+    }
+    return true;
 }
 
 static bool form_groups(fuser *f, const ir_region *r) {
@@ -101,28 +106,62 @@ static bool form_groups(fuser *f, const ir_region *r) {
         bool fusible = is_fusible(node);
         f->barriers += node->op == &op_barrier;
         for (int i = 0; i < node->input_count; i++) {
-            group *g = group_of(f, node->inputs[i]->node);
+            loop_group *g = group_of(&f->groups, node->inputs[i]->node);
             if (g &&
                 !(fusible && g->barriers == f->barriers && can_follow(g, node->inputs[i], node)))
                 g->closed = true;
         }
         if (!fusible) continue;
-        group *own = ARENA_NEW(&f->outliner.p->scratch, group, 1);
-        if (!own) return false;
+        loop_group *own = ARENA_NEW(f->scratch, loop_group, 1);
+        if (!map_put(&f->groups, node, own)) return false;
         join(f, node, own);
     }
     return true;
 }
 
-static bool outline_groups(fuser *f, const ir_region *r) {
+/* Takes in the earlier groups that read one of g's arrays, and whose results can wait for it.
+ * `readers` maps an array to a member of the latest group to read it. */
+static bool merge_siblings_into(fuser *f, loop_group *g, map *readers) {
+    for (int i = 0; i < g->members.count; i++) {
+        ir_node *member = g->members.items[i];
+        for (int j = 0; j < member->input_count; j++) {
+            const ir_value *input = member->inputs[j];
+            if (!shape_equal(&input->type.shape, &g->domain)) continue;
+            loop_group *sibling = group_of(&f->groups, map_get(readers, input));
+            if (sibling && sibling != g && !sibling->used && sibling->barriers == g->barriers)
+                try_merge(g, sibling);
+            if (!map_put(readers, input, member)) return false;
+        }
+    }
+    g->members.count = 0;
+    return true;
+}
+
+static bool merge_siblings(fuser *f, const ir_region *r) {
+    map readers = {.arena = f->scratch};
     IR_EACH_NODE (node, r) {
-        group *g = group_of(f, node);
+        loop_group *g = group_of(&f->groups, node);
+        for (int i = 0; i < node->input_count; i++) {
+            loop_group *source = group_of(&f->groups, node->inputs[i]->node);
+            if (source && source != g) source->used = true;
+        }
         if (!g) continue;
-        if (!list_push(&f->outliner.p->scratch, &g->members, node)) return false;
+        if (!list_push(f->scratch, &g->members, node) ||
+            (g->members.count == g->size && !merge_siblings_into(f, g, &readers)))
+            return false;
+    }
+    return true;
+}
+
+static bool outline_groups(fuser *f, outliner *o, const ir_region *r) {
+    IR_EACH_NODE (node, r) {
+        loop_group *g = group_of(&f->groups, node);
+        if (!g) continue;
+        if (!list_push(f->scratch, &g->members, node)) return false;
         if (g->members.count < g->size) continue;
         ir_node *members[LARGEST_FUSED_LOOP];
         for (int i = 0; i < g->size; i++) members[i] = g->members.items[i];
-        if (!outline(&f->outliner, members, g->size)) return false;
+        if (!outline(o, members, g->size)) return false;
     }
     return true;
 }
@@ -141,14 +180,19 @@ static void outline_addressing(outliner *o, const ir_region *r) {
 }
 
 static void run(pass_state *p) {
-    fuser f = {.groups = ARENA_NEW(&p->scratch, group *, p->module->node_count)};
+    fuser f = {&p->scratch, .groups = {.arena = &p->scratch}};
     list regions = procedures_of(p);
-    if (!f.groups || !outliner_init(&f.outliner, p)) return;
-    for (int i = 0; i < regions.count && context_ok(p->ct); i++) {
-        const ir_region *r = regions.items[i];
+    for (int i = 0; i < regions.count; i++) {
+        ir_region *r = regions.items[i];
         f.scalars = NULL;
-        if (form_groups(&f, r) && outline_groups(&f, r)) outline_addressing(&f.outliner, r);
+        if (!delay_reshapes(&f, r) || !form_groups(&f, r) || !merge_siblings(&f, r) ||
+            !repeat_cheap_values(&f.groups, r))
+            return;
     }
+    outliner o;
+    if (!outliner_init(&o, p)) return;
+    for (int i = 0; i < regions.count && context_ok(p->ct); i++)
+        if (outline_groups(&f, &o, regions.items[i])) outline_addressing(&o, regions.items[i]);
 }
 
 const pass pass_fuse_loops = {.name = "fuse_loops", .run = run};
