@@ -25,6 +25,18 @@ TEST(common_subexpressions_merge_in_either_order_only_if_commutative) {
                 "  return %c, %c, %e, %p, %q, %p }");
 }
 
+TEST(a_repeated_forward_pass_has_one_backward_pass) {
+    expect_optimized(
+        "main(%t: token, %x: f32[4], %da: f32[4], %db: f32[4]) {"
+        "  %u: token, %y: f32[4], %z: f32[4], %dx: f32[4] = vjp(%t, %x, %da, %db)"
+        "      (%s: token, %p: f32[4]) {"
+        "    %a: f32[4] = exp(%p)  %b: f32[4] = exp(%p)  return %s, %a, %b }"
+        "  return %u, %dx }",
+        "main(%t: token, %x: f32[4], %da: f32[4], %db: f32[4]) {"
+        "  %a: f32[4] = exp(%x)  %d: f32[4] = add(%da, %db)  %dx: f32[4] = mul_zero(%d, %a)"
+        "  return %t, %dx }");
+}
+
 TEST(constants_fold_unless_they_fail) {
     expect_optimized("main() { %a: i64[3] = iota(shape=[3])  %b: i64[3] = square(%a)"
                      "  %c: i64[3] = check_labels(%b, classes=2)  return %c }",
@@ -382,6 +394,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(dead_code_goes_and_effects_stay),
         CASE(common_subexpressions_merge_in_either_order_only_if_commutative),
+        CASE(a_repeated_forward_pass_has_one_backward_pass),
         CASE(constants_fold_unless_they_fail),
         CASE(algebra_simplifies),
         CASE(rewrites_that_would_change_a_nan_or_an_infinity_are_not_made),

@@ -67,6 +67,12 @@ static void merge(pass_state *p, ir_region *r) {
     }
 }
 
+void merge_common_subexpressions(pass_state *p, ir_region *r) {
+    if (p->how->plain || is_switched_off(p, &pass_common_subexpressions)) return;
+    merge(p, r);
+    ir_refresh_all(r);
+}
+
 static void run(pass_state *p) {
     for (int i = 0; i < ir_body_count(p->module); i++) merge(p, ir_body(p->module, i));
 }

@@ -41,6 +41,8 @@ static ir_value **prepare(expander *e, const ir_node *node, int count) {
     map reads = {.arena = &e->p->scratch};
     ir_refresh_all(r);
     if (!expand_callees(e, r) || !promote_variables(e->p, r, &reads)) return NULL;
+    /* Inner derivatives each bring a forward pass. Once merged, they share a backward pass too. */
+    merge_common_subexpressions(e->p, r);
     hoist_all_invariants(r);
     ir_value **wrt = ARENA_NEW(&e->p->scratch, ir_value *, count);
     for (int i = 1; wrt && i <= count; i++)

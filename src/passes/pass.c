@@ -23,7 +23,7 @@ static void validate(const pass_state *p, const char *after) {
     error_prefix(e, "the IR is broken after %s", after);
 }
 
-static bool is_off(const pass_state *p, const pass *which) {
+bool is_switched_off(const pass_state *p, const pass *which) {
     return p->how->disabled && is_listed(p->how->disabled, which->name);
 }
 
@@ -48,7 +48,7 @@ static void run_one(pass_state *p, const pass *which) {
         which->run(p);
     else
         apply_rules(p, which->rules);
-    if (p->changed && is_off(p, which))
+    if (p->changed && is_switched_off(p, which))
         ct_fail(p->ct, CT_ERROR_UNSUPPORTED,
                 "this program cannot run with the pass %s switched off", which->name);
     if (ct_failed(p->ct)) return;
@@ -63,7 +63,7 @@ static bool run_until_settled(pass_state *p, const pass *const *passes);
 
 /* Returns whether anything has changed. */
 static bool run_unless_off(pass_state *p, const pass *which) {
-    if (ct_failed(p->ct) || (is_off(p, which) && !which->lowers)) return false;
+    if (ct_failed(p->ct) || (is_switched_off(p, which) && !which->lowers)) return false;
     p->changed = false;
     if (which->repeat)
         p->changed = run_until_settled(p, which->repeat);

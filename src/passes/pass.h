@@ -97,11 +97,15 @@ bool is_pass_or_rule(const char *name, size_t length);
 /* `how` may be NULL. The validator runs at the end, and in builds without NDEBUG after every pass.
  */
 bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const compilation *how);
+bool is_switched_off(const pass_state *p, const pass *which);
 /* For a pass that does more than apply its rules. */
 void apply_rules(pass_state *p, const struct rule_set *rules);
 
 /* pass_promote_variables on one region that holds no vjp. It maps each variable to its read. */
 bool promote_variables(pass_state *p, ir_region *r, map *reads);
+
+/* pass_common_subexpressions on one region, unless that pass is off. */
+void merge_common_subexpressions(pass_state *p, ir_region *r);
 
 /* Moves the effects among the nodes from `from` up to `end`, and what they need, to before `first`.
  */
