@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Inputs past this size are there to cross tiles and blocks, which not every check needs again. */
-enum { SMALL = 512, MAX_LEVELS = 4 };
+enum { SMALL = 512, MAX_LEVELS = 5 };
 
 /* ---- Contexts that note the operators which reach them ---- */
 

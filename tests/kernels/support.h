@@ -62,11 +62,13 @@ static inline variant make_variant(const cpu_level *level, ct_dtype dtype) {
 
 enum { MAX_LEVELS = 8 };
 
-/* Lists the levels that this machine can run, and returns their number. */
+/* Lists the levels that this machine can run, and returns their number. Those for bf16 would only
+ * repeat AVX-512's kernels. */
 static inline int list_variants(ct_dtype dtype, variant out[MAX_LEVELS]) {
     int count = 0;
     for (int i = 0; i < cpu_level_count; i++)
-        if (cpu_levels[i].supported()) out[count++] = make_variant(&cpu_levels[i], dtype);
+        if (!cpu_levels[i].bf16_matmul && cpu_levels[i].supported())
+            out[count++] = make_variant(&cpu_levels[i], dtype);
     out[count++] =
         make_variant(&(cpu_level){"wide", NULL, &kernels_wide_f32, &kernels_wide_f64, NULL}, dtype);
     return count;

@@ -23,15 +23,19 @@ static void copy(device *d, void *to, const void *from, size_t bytes) {
 
 /* All architectures' levels in one order, so that a limit means something on every machine. */
 static int rank_of(const char *name) {
-    static const char *const names[] = {"reference", "generic", "neon", "avx2", "avx512"};
+    static const char *const names[] = {"reference", "generic",     "neon", "avx2",
+                                        "avx512",    "avx512_bf16", "amx"};
     for (int rank = 0; rank < (int)COUNT_OF(names); rank++)
         if (strcmp(name, names[rank]) == 0) return rank;
     return -1;
 }
 
+/* The bf16 levels have never run on their hardware, so they must be asked for. A level above the
+ * limit is not even tested, since the test for AMX changes the process. */
 static const cpu_level *best_level(const char *limit) {
+    int highest = rank_of(limit ? limit : "avx512");
     for (const cpu_level *level = cpu_levels; level < cpu_levels + cpu_level_count; level++)
-        if ((!limit || rank_of(level->name) <= rank_of(limit)) && level->supported()) return level;
+        if (rank_of(level->name) <= highest && level->supported()) return level;
     return NULL;
 }
 
@@ -40,8 +44,8 @@ static const object_class cpu_class = {"a device", NULL};
 device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     if (limit && rank_of(limit) < 0)
         fail(&e->error, CT_ERROR_ARGUMENT,
-             "there is no CPU level \"%s\"; set COTAN_CPU or the context's option to avx512, avx2, "
-             "neon, generic or reference",
+             "there is no CPU level \"%s\"; set COTAN_CPU or the context's option to amx, "
+             "avx512_bf16, avx512, avx2, neon, generic or reference",
              limit);
     if (threads < 0 || threads > MAX_THREADS)
         fail(&e->error, CT_ERROR_ARGUMENT, "cannot run on %" PRId64 " threads; give 1 to %d, or 0",

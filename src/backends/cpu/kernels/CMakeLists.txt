@@ -40,7 +40,8 @@ add_library(cotan_kernels STATIC ${plain_sources})
 target_link_libraries(cotan_kernels PUBLIC cotan_base PRIVATE cotan_kernel_settings)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
-  cotan_add_level(cotan_kernels avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+  set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
+  cotan_add_level(cotan_kernels avx512 ${avx512_flags})
   cotan_add_level(cotan_kernels avx2 -mavx2 -mfma)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   # GCC's early scheduling hoists a tile's loads until its sums no longer fit in the registers.
@@ -52,3 +53,5 @@ cotan_add_level(cotan_kernels generic)
 if(COTAN_TESTS)
   cotan_add_level(cotan_kernels wide -O1 -Wno-psabi)
 endif()
+
+add_subdirectory(bf16)

@@ -64,12 +64,14 @@ typedef struct float_kernels {
     bool (*adam)(const adam_problem *p, int threads, arena *a, kernel *out);
 } float_kernels;
 
+typedef bool matmul_maker(const matmul_problem *p, int threads, arena *a, kernel *out);
+
 typedef struct cpu_level {
     const char *name;
     bool (*supported)(void);
     const float_kernels *f32, *f64;
     /* As f32->matmul, on operands rounded to bf16. NULL where there are no instructions for it. */
-    bool (*bf16_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
+    matmul_maker *bf16_matmul;
 } cpu_level;
 
 /* The levels in this build, best first. The last is "generic", which runs anywhere. */

@@ -1,6 +1,7 @@
 /* The table of levels. This file is built without any level's flags, and reads only their data. */
 #include "backends/cpu/kernels/kernels.h"
 
+#include "backends/cpu/kernels/bf16/detect.h"
 #include "base/util.h"
 
 static bool always(void) { return true; }
@@ -24,6 +25,13 @@ static bool has_avx512(void) {
 }
 #endif
 
+#ifdef HAVE_BF16
+matmul_maker prepare_bf16_vectors_avx512_f32, prepare_bf16_tiles_avx512_f32;
+
+static bool has_avx512_bf16(void) { return has_avx512() && has_bf16_vectors(); }
+static bool has_amx(void) { return has_avx512_bf16() && obtain_bf16_tiles(); }
+#endif
+
 #ifdef HAVE_NEON
 extern const float_kernels kernels_neon_f32, kernels_neon_f64;
 #endif
@@ -31,6 +39,11 @@ extern const float_kernels kernels_neon_f32, kernels_neon_f64;
 extern const float_kernels kernels_generic_f32, kernels_generic_f64;
 
 const cpu_level cpu_levels[] = {
+#ifdef HAVE_BF16
+    {"amx", has_amx, &kernels_avx512_f32, &kernels_avx512_f64, prepare_bf16_tiles_avx512_f32},
+    {"avx512_bf16", has_avx512_bf16, &kernels_avx512_f32, &kernels_avx512_f64,
+     prepare_bf16_vectors_avx512_f32},
+#endif
 #ifdef HAVE_AVX512
     {"avx512", has_avx512, &kernels_avx512_f32, &kernels_avx512_f64, NULL},
 #endif
