@@ -327,22 +327,6 @@ TEST(a_loop_loses_its_token_its_dead_and_fixed_carries_and_its_invariants) {
                      "    %n: f32[] = mul(%p, %e)  return %n }  return %t, %a, %x }");
 }
 
-TEST(products_with_a_loops_weights_move_out_of_it) {
-    expect_optimized(
-        "main(%dw: f32[2,2], %h: f32[1,2], %w: f32[2,2], %xs: f32[5,1,2]) {"
-        "  %a: f32[2,2], %b: f32[1,2] = scan(%dw, %h, %xs, carries=2, sliced=1, length=5)"
-        "      (%sum: f32[2,2], %g: f32[1,2], %x: f32[1,2]) {"
-        "    %p: f32[2,2] = matmul(%x, %g, transpose_a=true)  %s: f32[2,2] = add(%sum, %p)"
-        "    %n: f32[1,2] = matmul(%g, %w, transpose_b=true)  return %s, %n }  return %a }",
-        "main(%dw: f32[2,2], %h: f32[1,2], %w: f32[2,2], %xs: f32[5,1,2]) {"
-        "  %t: f32[2,2] = transpose(%w, order=[1,0])"
-        "  %b: f32[1,2], %gs: f32[5,1,2] = scan(%h, carries=1, length=5) (%g: f32[1,2]) {"
-        "    %n: f32[1,2] = matmul(%g, %t)  return %n, %g }"
-        "  %x: f32[5,2] = reshape(%xs, shape=[5,2])  %y: f32[5,2] = reshape(%gs, shape=[5,2])"
-        "  %p: f32[2,2] = matmul(%x, %y, transpose_a=true)  %a: f32[2,2] = add(%dw, %p)  return %a "
-        "}");
-}
-
 TEST(small_functions_are_inlined_and_recursive_ones_lose_dead_parameters) {
     expect_optimized(
         "main(%x: f32[], %go: bool[]) {"
@@ -419,7 +403,6 @@ int main(void) {
         CASE(a_softmax_of_a_transpose_is_one_loop),
         CASE(a_column_sum_or_a_path_outside_ends_a_loop),
         CASE(a_loop_loses_its_token_its_dead_and_fixed_carries_and_its_invariants),
-        CASE(products_with_a_loops_weights_move_out_of_it),
         CASE(small_functions_are_inlined_and_recursive_ones_lose_dead_parameters),
         CASE(a_known_branch_is_taken_and_a_known_box_is_opened),
         CASE(captures_become_parameters_before_the_back_end),

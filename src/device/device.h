@@ -23,6 +23,9 @@ struct device {
 
     /* Whether it has a kernel for a node that would otherwise be decomposed. */
     bool (*keeps)(device *d, const ir_node *node);
+    /* How many elements a matmul's right operand has once it is packed, or 0 if packing it ahead
+     * does not pay. That may depend on its rows, but the size must not. It may be NULL. */
+    int64_t (*packed_size)(device *d, const ir_node *matmul);
     /* The kernel's buffers are the node's inputs and outputs, of which at least one output has
      * elements, unless the operator is fallible. Its parameters go into the arena, and may point
      * into the node's module. */

@@ -19,9 +19,11 @@ static double arithmetic_cost(const ir_node *node) {
         IR_EACH_NODE (inner, ir_region_of(node, 0)) total += arithmetic_cost(inner);
         return total;
     }
-    if (node->op == &op_matmul) {
+    if (node->op == &op_matmul || node->op == &op_packed_matmul) {
         matmul_problem p =
-            matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
+            node->op == &op_packed_matmul
+                ? packed_problem_of(node)
+                : matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
         return multiply_add_cost * (double)p.batch * (double)p.m * (double)p.n * (double)p.k;
     }
     conv_problem conv;

@@ -1,12 +1,9 @@
 /* Operators that lay a tensor beside zeros or beside another. */
+#include "ir/validate.h"
 #include "ops/ops.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-typedef struct pad_attrs {
-    int64_t axis, before, after;
-} pad_attrs;
 
 static const attr_schema pad_schema = {sizeof(pad_attrs),
                                        {ATTR_FIELD(pad_attrs, axis, ATTR_INT),
@@ -91,10 +88,6 @@ const op_def op_add_padded = {
     .grad = add_padded_grad,
 };
 
-typedef struct concat_attrs {
-    int64_t axis;
-} concat_attrs;
-
 static const attr_schema concat_schema = {sizeof(concat_attrs),
                                           {ATTR_FIELD(concat_attrs, axis, ATTR_INT)}};
 
@@ -129,7 +122,7 @@ static void concat_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[1]) dx[1] = ct_slice(g->dout[0], axis, split, ct_dim(g->dout[0], axis));
 }
 
-static const op_def op_concat = {
+const op_def op_concat = {
     .name = "concat",
     .inputs = 2,
     .flags = OP_TAKES_HALVES | OP_ALONG_AXES,
@@ -139,7 +132,23 @@ static const op_def op_concat = {
     .grad = concat_grad,
 };
 
-op_family join_ops = {&op_pad, &op_add_padded, &op_concat, NULL};
+static bool verify_join(const ir_node *node) {
+    error *e = ir_error(node->parent->module);
+    if (node->input_count < 2 || node->output_count != 1)
+        return fail(e, CT_ERROR_ARGUMENT, "join: it takes several parts, and gives one result");
+    ir_type whole = node->inputs[0]->type;
+    for (int i = 0; i < node->input_count; i++) {
+        const ir_type *part = &node->inputs[i]->type, so_far = whole;
+        if (!type_count(part)) return fail(e, CT_ERROR_ARGUMENT, "join: part %d is empty", i);
+        if (i && !op_infer(&op_concat, (const ir_type *[]){&so_far, part}, node->attrs, &whole, e))
+            return false;
+    }
+    return ir_expect_type(node, "output", 0, node->outputs[0], &whole);
+}
+
+const op_def op_join = {.name = "join", .attrs = &concat_schema, .verify = verify_join};
+
+op_family join_ops = {&op_pad, &op_add_padded, &op_concat, &op_join, NULL};
 
 ct_tensor ct_pad(ct_tensor x, int64_t axis, int64_t before, int64_t after) {
     const ir_type *type = operand_type(x.context, x, "pad");

@@ -19,7 +19,7 @@ extern op_family reduce_ops, statistics_ops, cumsum_ops, sort_ops;
 
 extern op_family shape_ops, slice_ops, join_ops, index_ops, untake_ops, put_ops, locate_ops;
 
-extern op_family matmul_ops, solve_ops, conv_ops, pool_ops;
+extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 
 extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
@@ -78,6 +78,8 @@ typedef struct transpose_attrs {
 } transpose_attrs;
 extern const op_def op_reshape, op_broadcast, op_transpose, op_iota;
 ir_value *emit_zeros(ir_builder b, const ir_type *type);
+/* Gives back a value that has the shape already, and NULL for NULL. */
+ir_value *emit_reshape(ir_builder b, ir_value *value, shape s);
 /* Whether it is a single constant zero, broadcast or not. */
 bool is_zeros(const ir_value *value);
 
@@ -92,7 +94,15 @@ extern const op_def op_slice;
 ct_tensor untake(ct_tensor part, ct_tensor indices, int64_t axis, int64_t size);
 
 /* join.c */
-extern const op_def op_pad;
+typedef struct pad_attrs {
+    int64_t axis, before, after;
+} pad_attrs;
+typedef struct concat_attrs {
+    int64_t axis;
+} concat_attrs;
+extern const op_def op_pad, op_concat;
+/* A concat of any number of parts, none of them empty. It is only for a device that fuses. */
+extern const op_def op_join;
 /* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
 extern const op_def op_add_padded;
 
@@ -113,6 +123,20 @@ static inline shape batch_of(shape matrices) {
 bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
 bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
 matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs);
+
+/* packed.c. A right operand in a layout of the device's own, as a vector of `size` elements, and a
+ * product of matrices that reads one. */
+typedef struct pack_right_attrs {
+    int64_t size;
+    bool transposed;
+} pack_right_attrs;
+typedef struct packed_matmul_attrs {
+    int64_t columns;
+    bool transpose_a;
+} packed_matmul_attrs;
+extern const op_def op_pack_right, op_packed_matmul;
+/* For a node of either. That of pack_right has one row. */
+matmul_problem packed_problem_of(const ir_node *node);
 
 /* conv.c, pool.c. These return false for a node that is not of their kind. */
 extern const op_def op_conv;

@@ -29,6 +29,7 @@ static const op_def *const *const families[] = {
     locate_ops,
     /* Products and windows. */
     matmul_ops,
+    packed_ops,
     solve_ops,
     conv_ops,
     pool_ops,

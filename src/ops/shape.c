@@ -119,6 +119,11 @@ ir_value *emit_zeros(ir_builder b, const ir_type *type) {
     return ir_emit(b, &op_broadcast, &zero, &(shape_attrs){type->shape});
 }
 
+ir_value *emit_reshape(ir_builder b, ir_value *value, shape s) {
+    if (!value || shape_equal(&value->type.shape, &s)) return value;
+    return ir_emit(b, &op_reshape, &value, &(shape_attrs){s});
+}
+
 bool is_zeros(const ir_value *value) {
     const literal *l =
         literal_of(ir_made_by(value, &op_broadcast) ? value->node->inputs[0] : value);

@@ -31,11 +31,6 @@ static bool fits(const match *m) {
            (!residual || is_residual(m, residual, product));
 }
 
-static ir_value *reshaped(ir_builder at, ir_value *value, shape s) {
-    if (!value || shape_equal(&value->type.shape, &s)) return value;
-    return ir_emit(at, &op_reshape, &value, &(shape_attrs){s});
-}
-
 typedef struct fusion {
     ir_builder outside, inside;
     list inputs;
@@ -48,8 +43,9 @@ static ir_value *pass_in(fusion *f, ir_value *value) {
 }
 
 static ir_value *add_operand(fusion *f, ir_value *sum, ir_value *operand, shape s) {
-    return operand ? ir_emit2(f->inside, &op_add, sum, pass_in(f, reshaped(f->outside, operand, s)))
-                   : sum;
+    return operand
+               ? ir_emit2(f->inside, &op_add, sum, pass_in(f, emit_reshape(f->outside, operand, s)))
+               : sum;
 }
 
 static ir_value *fuse(match *m) {
@@ -71,10 +67,10 @@ static ir_value *fuse(match *m) {
                                                                &f.inputs, &body->results)
                                             : NULL;
     if (!fused || !ir_add_region(fused, body)) return NULL;
-    return reshaped(m->at, fused->outputs[0], m->root->outputs[0]->type.shape);
+    return emit_reshape(m->at, fused->outputs[0], m->root->outputs[0]->type.shape);
 }
 
-#define PRODUCT "(reshape? product:(| (matmul a b) (conv a b)))"
+#define PRODUCT "(reshape? product:(| (matmul a b) (packed_matmul a b) (conv a b)))"
 #define WITH_BIAS "biased:(add " PRODUCT " bias)"
 #define AFFINE "(| (reshape? " WITH_BIAS ") " PRODUCT ")"
 #define WITH_RESIDUAL "(add " AFFINE " residual)"

@@ -6,9 +6,10 @@
 
 static const pass clean_up = {
     .name = "clean_up",
-    .repeat = (const pass *const[]){&pass_dead_code, &pass_inline, &pass_specialize,
-                                    &pass_simplify_control, &pass_simplify,
-                                    &pass_common_subexpressions, &pass_loop_products, NULL},
+    .repeat =
+        (const pass *const[]){&pass_dead_code, &pass_inline, &pass_specialize,
+                              &pass_simplify_control, &pass_simplify, &pass_common_subexpressions,
+                              &pass_loop_sums, &pass_loop_products, NULL},
 };
 
 const pass *const optimizing_passes[] = {
@@ -48,8 +49,8 @@ const pass *const plain_passes[] = {
 };
 
 const pass *const fusing_passes[] = {
-    &pass_mix_precision, &pass_lift_captures, &pass_merge_updates,
-    &pass_fuse_products, &pass_fuse_loops,    NULL,
+    &pass_mix_precision, &pass_pack_weights,  &pass_lift_captures, &pass_merge_updates,
+    &pass_fuse_joins,    &pass_fuse_products, &pass_fuse_loops,    NULL,
 };
 
 const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, NULL};

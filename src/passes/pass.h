@@ -60,6 +60,7 @@ extern const pass pass_share_forward;
 extern const pass pass_inline;
 extern const pass pass_specialize;
 extern const pass pass_simplify_control;
+extern const pass pass_loop_sums;
 extern const pass pass_loop_products;
 extern const pass pass_cancel_transposes;
 extern const pass pass_transpose_products;
@@ -74,6 +75,8 @@ extern const pass pass_dead_code;
 extern const pass pass_mix_precision;
 /* Closure conversion for regions. No pass that comes after it may add a capture. */
 extern const pass pass_lift_captures;
+extern const pass pass_pack_weights;
+extern const pass pass_fuse_joins;
 extern const pass pass_merge_updates;
 extern const pass pass_fuse_products;
 /* Joins elementwise work, reductions and views into loops. */

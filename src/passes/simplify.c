@@ -103,9 +103,6 @@ static ir_value *transpose_into_matmul(match *m) {
     bool second = bound(m, "a");
     int rank = order_of(t)->rank;
     if (!keeps_axes(t, rank - 2) || keeps_axes(t, rank)) return NULL;
-    /* Outside a loop it is done once, and the product inside is the faster for it. */
-    if (second && t->parent != node->parent && node->parent->owner && is_loop(node->parent->owner))
-        return NULL;
     ir_value *inputs[] = {node->inputs[0], node->inputs[1]};
     matmul_attrs attrs = *(const matmul_attrs *)node->attrs;
     inputs[second] = bound(m, "x");

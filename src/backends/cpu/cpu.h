@@ -16,6 +16,7 @@ typedef struct cpu_device {
 device *cpu_device_new(env *e, const char *limit, int64_t threads);
 
 bool cpu_keeps(device *d, const ir_node *node);
+int64_t cpu_packed_size(device *d, const ir_node *matmul);
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out);
 
 /* NULL for a type that has no tuned kernels. */

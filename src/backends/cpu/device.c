@@ -66,6 +66,7 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->clear = clear;
     d->copy = copy;
     d->keeps = cpu_keeps;
+    d->packed_size = cpu_packed_size;
     d->lower = cpu_lower;
     return d;
 }

@@ -1,5 +1,6 @@
 /* Chooses each node's kernel: a tuned one if there is one, and else the operator's own. */
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/join.h"
 #include "backends/cpu/rounded.h"
 #include "backends/cpu/tile.h"
 #include "core/reference.h"
@@ -48,6 +49,12 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
         if (((const matmul_attrs *)node->attrs)->bf16) return lower_rounded(cpu, &matmul, a, out);
         return kernels->matmul(&matmul, cpu->threads, a, out);
     }
+    if (node->op == &op_pack_right || node->op == &op_packed_matmul) {
+        matmul_problem matmul = packed_problem_of(node);
+        matmul.epilogue = after;
+        return (matmul.packed_b ? kernels->matmul : kernels->pack_right)(&matmul, cpu->threads, a,
+                                                                         out);
+    }
     conv_problem conv;
     if (conv_problem_of(node, &conv)) {
         conv.epilogue = after;
@@ -77,10 +84,23 @@ bool cpu_keeps(device *d, const ir_node *node) {
     return ((const cpu_device *)d)->level && node->op == &op_fused_adam;
 }
 
+int64_t cpu_packed_size(device *d, const ir_node *matmul) {
+    /* A taller product hides its packing, and a narrower one is quicker as dot products. */
+    enum { MOST_ROWS = 256, FEWEST_COLUMNS = 8 };
+    const cpu_level *level = ((const cpu_device *)d)->level;
+    const ir_type *a = &matmul->inputs[0]->type, *b = &matmul->inputs[1]->type;
+    const float_kernels *kernels = level ? kernels_for(level, a->dtype) : NULL;
+    matmul_problem p = matmul_problem_of(a, b, matmul->attrs);
+    bool pays = kernels && !((const matmul_attrs *)matmul->attrs)->bf16 && p.m <= MOST_ROWS &&
+                p.n >= FEWEST_COLUMNS;
+    return pays ? kernels->packed_right_size(&p) : 0;
+}
+
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     const cpu_device *cpu = (cpu_device *)d;
     if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
+    if (is_joining(node)) return lower_joining(cpu, node, a, out);
     if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
     const ir_node *product = ir_region_of(node, 0)->first;

@@ -1,5 +1,7 @@
 #include "backends/cpu/move.h"
 
+#include "base/util.h"
+
 #include <string.h>
 
 /* A row shorter than this costs more to start than to copy. */
@@ -42,4 +44,9 @@ void move_block(block to, block from, block_size size) {
         move_rows(to, from, size.rows, size.columns, sizeof(int16_t));
     else
         move_rows(to, from, size.rows, size.columns, 1);
+}
+
+int moving_tasks(size_t bytes, int threads) {
+    enum { BYTES_PER_TASK = 128 << 10 };
+    return (int)max_i64(1, min_i64(threads, (int64_t)(bytes / BYTES_PER_TASK)));
 }

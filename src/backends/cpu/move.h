@@ -23,4 +23,7 @@ typedef struct block_size {
 /* The two must not overlap. A step of 0 in `from` repeats an element. */
 void move_block(block to, block from, block_size size);
 
+/* How many threads are worth starting to write this many bytes. */
+int moving_tasks(size_t bytes, int threads);
+
 #endif
