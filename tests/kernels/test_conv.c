@@ -210,7 +210,7 @@ static conv_problem depthwise(conv_problem p, int64_t channels) {
     return p;
 }
 
-/* Channels from part of a vector to several panels. With 25 taps the weight gradient packs dy. */
+/* Channels from part of a vector to several tiles. */
 static void depthwise_windows(void **state) {
     (void)state;
     rng r = {3};
@@ -220,6 +220,35 @@ static void depthwise_windows(void **state) {
     check(depthwise(random_problem(&r, 3), 19), INTEGERS, THREADS(1));
     check(depthwise(layer(2, 17, 1, 1, 3, 2), 150), INTEGERS, THREADS(1, 3));
     check(depthwise(layer(1, 11, 1, 1, 5, 1), 133), INTEGERS, THREADS(1, 4));
+    /* Channels that crowd the cache, and a window longer than a chain of additions. */
+    check(depthwise(layer(1, 8, 1, 1, 3, 1), 512), INTEGERS, THREADS(1, 64));
+    check(depthwise(layer(1, 8, 1, 1, 15, 1), 3), INTEGERS, THREADS(1));
+}
+
+/* Lines of pixels with and without a remainder after their runs, by taps in runs of each length. */
+static void depthwise_runs(void **state) {
+    (void)state;
+    rng r = {5};
+    for (int i = 0; i < 20; i++) {
+        int64_t size = 3 + 2 * (i % 4);
+        side line = {7 + i + size % 3, size, 1, 1, i % 5, size / 2};
+        conv_problem p = {.window = make_window(2, (side[]){unit, random_side(&r, 3, true), line})};
+        p.epilogue = random_epilogue(&r);
+        check(depthwise(p, 2 + 7 * i % 41), i % 3 ? FRACTIONS : SPECIALS, THREADS(1));
+    }
+}
+
+/* Chunks that end along each axis, and more of them than the weight gradient adds up at once. */
+static void depthwise_chunks(void **state) {
+    (void)state;
+    const side few = {3, 2, 1, 1, 1, 0}, many = {1031, 3, 1, 1, 3, 1}, some = {433, 3, 2, 1, 1, 0};
+    const window windows[] = {
+        make_window(2, (side[]){unit, few, many}),  make_window(2, (side[]){unit, many, few}),
+        make_window(1, (side[]){some, few, few}),   make_window(1, (side[]){unit, few, some}),
+        make_window(267, (side[]){unit, few, few}),
+    };
+    for (size_t i = 0; i < COUNT_OF(windows); i++)
+        check(depthwise((conv_problem){.window = windows[i]}, 5), INTEGERS, THREADS(1, 2, 3, 64));
 }
 
 /* Few channels on one side and whole vectors of them on the other. */
@@ -242,7 +271,8 @@ int main(void) {
         cmocka_unit_test(random_windows),    cmocka_unit_test(nans_and_infinities),
         cmocka_unit_test(usual_layers),      cmocka_unit_test(chunks_along_each_axis),
         cmocka_unit_test(many_channels),     cmocka_unit_test(groups),
-        cmocka_unit_test(depthwise_windows), cmocka_unit_test(narrow_results),
+        cmocka_unit_test(depthwise_windows), cmocka_unit_test(depthwise_runs),
+        cmocka_unit_test(depthwise_chunks),  cmocka_unit_test(narrow_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

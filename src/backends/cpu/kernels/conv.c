@@ -51,7 +51,7 @@ static void pack_narrow(real *to, panels layout, matrix from, int64_t depth, int
 static void pack_pass(const job *j, const pass *s, range channels) {
     const conv_problem *c = &j->plan->problem;
     conv_split split = j->plan->split;
-    bool transposed = c->kind == CONV_INPUT_GRAD && split.form != PRODUCT_DEPTHWISE;
+    bool transposed = c->kind == CONV_INPUT_GRAD;
     for (int64_t group = 0; group < split.products; group++) {
         const real *w = (const real *)j->launch->buffers[1] + group * (c->out_channels / c->groups);
         panels layout = packed_weights(j, s, group);
@@ -85,7 +85,7 @@ static void run_block(const job *j, const pass *s, const chunk *c, const real *i
         .form = p->split.form,
         .rows = c->pixels,
         .columns = min_i64(s->block_columns, p->split.columns - column),
-        .a = input + left_channel(&p->split, group, column),
+        .a = input + group * p->split.left_channels,
         .a_rows = s->patches.pixel_offsets,
         .b = packed_weights(j, s, group),
         .c = result + s->origin + chunk_offset(c, s->out_pitch) + channel,
@@ -233,6 +233,9 @@ static bool plan_passes(plan *p, arena *a) {
 }
 
 bool SYMBOL(prepare_conv)(const conv_problem *problem, int threads, arena *a, kernel *out) {
+    int64_t groups = problem->groups;
+    if (groups > 1 && problem->in_channels == groups && problem->out_channels == groups)
+        return SYMBOL(prepare_depthwise)(problem, threads, a, out);
     if (problem->kind == CONV_WEIGHT_GRAD)
         return SYMBOL(prepare_weight_grad)(problem, threads, a, out);
     plan *p = ARENA_NEW(a, plan, 1);

@@ -13,8 +13,8 @@ typedef struct job {
     const launch *launch;
 } job;
 
-/* The products that a convolution comes to, each giving some of the result's channels. That is one
- * for each group, unless groups of a single channel can be the columns of one. */
+/* The products that a convolution comes to, each giving some of the result's channels: one for
+ * each group. */
 typedef struct conv_split {
     product_form form;
     int64_t products, columns;
@@ -25,17 +25,10 @@ static inline conv_split split_conv(const conv_problem *p) {
     bool backward = p->kind == CONV_INPUT_GRAD;
     int64_t left = (backward ? p->out_channels : p->in_channels) / p->groups;
     int64_t columns = (backward ? p->in_channels : p->out_channels) / p->groups;
-    if (left == 1 && columns == 1 && p->groups > 1)
-        return (conv_split){PRODUCT_DEPTHWISE, 1, p->groups, 1};
     /* The weight gradient's depth is pixels, which are not consecutive. */
     bool narrow = p->kind != CONV_WEIGHT_GRAD && left % LANES == 0 &&
                   columns <= min_i64(NARROW_COLUMNS, LANES / 2);
     return (conv_split){narrow ? PRODUCT_NARROW : PRODUCT_PLAIN, p->groups, columns, left};
-}
-
-/* Where product `index`'s left operand starts in a pixel, for its columns from `column` on. */
-static inline int64_t left_channel(const conv_split *s, int64_t index, int64_t column) {
-    return index * s->left_channels + left_shift(s->form, column);
 }
 
 /* Both gradients take about as long as the forward convolution. */

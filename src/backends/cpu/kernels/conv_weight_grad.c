@@ -34,7 +34,6 @@ static void run_blocks(const plan *p, const product *whole, matrix dy, real *scr
             block.columns = min_i64(p->block.columns, whole->columns - column);
             block.depth = min_i64(p->block.depth, whole->depth - k);
             block.a_depth += k;
-            block.a += left_shift(block.form, column);
             block.c += column;
             block.accumulate |= k > 0;
             SYMBOL(multiply_matrix)(&block, matrix_from(dy, k, column), p->block.in_place, scratch);
@@ -64,7 +63,7 @@ static void run_task(void *arg, int task) {
                 .rows = rows.count,
                 .columns = columns.count,
                 .depth = c.pixels,
-                .a = input + left_channel(&p->split, group, columns.start),
+                .a = input + group * p->split.left_channels,
                 .a_rows = x->patch_offsets + rows.start,
                 .a_depth = x->pixel_offsets,
                 .c = result_layer(p, j->launch, layer) + channel,

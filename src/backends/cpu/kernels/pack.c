@@ -95,7 +95,6 @@ static void multiply_in_place(product *p, matrix b, real *scratch) {
     if (ragged == 0) return;
 
     b.data += p->columns;
-    p->a += left_shift(p->form, p->columns);
     p->c += p->columns;
     if (p->bias) p->bias += p->columns;
     p->columns = ragged;

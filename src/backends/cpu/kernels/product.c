@@ -172,7 +172,7 @@ static void finish_rows(const product *p) {
 
 void SYMBOL(multiply)(const product *p) {
     if (p->form != PRODUCT_PLAIN) {
-        (p->form == PRODUCT_NARROW ? SYMBOL(multiply_narrow) : SYMBOL(multiply_depthwise))(p);
+        SYMBOL(multiply_narrow)(p);
         if (p->ending.activation != ACTIVATION_NONE || p->ending.place != NO_RESIDUAL)
             finish_rows(p);
         return;

@@ -27,8 +27,6 @@ typedef struct panels {
 
 typedef enum product_form {
     PRODUCT_PLAIN,
-    /* Each column has a left operand of its own: column j reads `a` j elements further on. */
-    PRODUCT_DEPTHWISE,
     /* For at most NARROW_COLUMNS. The depth is whole vectors, each consecutive in `a`, and element
      * (k, j) of the right operand is b.data[j * b.next + k]. */
     PRODUCT_NARROW
@@ -56,15 +54,9 @@ typedef struct product {
     panels source;
 } product;
 
-/* How much further on the left operand starts, for the columns from `column` on. */
-static inline int64_t left_shift(product_form form, int64_t column) {
-    return form == PRODUCT_DEPTHWISE ? column : 0;
-}
-
 /* Each tile's rows of `a` meet all of `b` in turn, so `b` should fit in the L2 cache. */
 void SYMBOL(multiply)(const product *p);
-/* Its parts for the other two forms, up to the ending. */
-void SYMBOL(multiply_depthwise)(const product *p);
+/* Its part for the narrow form, up to the ending. */
 void SYMBOL(multiply_narrow)(const product *p);
 
 #endif

@@ -13,6 +13,8 @@ bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kern
 bool SYMBOL(prepare_pack_right)(const matmul_problem *p, int threads, arena *a, kernel *out);
 int64_t SYMBOL(packed_right_size)(const matmul_problem *p);
 bool SYMBOL(prepare_conv)(const conv_problem *p, int threads, arena *a, kernel *out);
+/* For a convolution whose groups have one channel on both sides. */
+bool SYMBOL(prepare_depthwise)(const conv_problem *problem, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_pool)(const pool_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_adam)(const adam_problem *problem, int threads, arena *a, kernel *out);
 
