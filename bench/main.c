@@ -9,7 +9,7 @@
 
 static const char usage[] =
     "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N]\n"
-    "                        [--check FILE | --profile RUNS]\n"
+    "                        [--precision full|bf16] [--check FILE | --profile RUNS]\n"
     "       cotan-bench --list\n\n"
     "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
     "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
@@ -22,6 +22,7 @@ typedef struct settings {
     double seconds, learning_rate;
     int64_t steps; /* 0 means the workload's own. */
     int64_t profile_runs;
+    ct_precision precision;
     const char *check_path;
 } settings;
 
@@ -172,12 +173,18 @@ static bool parse_count(const char *text, int64_t *value) {
     return *end == '\0' && *value > 0 && *value <= INT32_MAX;
 }
 
+static bool parse_precision(const char *text, ct_precision *value) {
+    *value = strcmp(text, "bf16") == 0 ? CT_PRECISION_BF16 : CT_PRECISION_FULL;
+    return *value == CT_PRECISION_BF16 || strcmp(text, "full") == 0;
+}
+
 static bool parse_option(const char *name, const char *value, settings *s) {
     if (!value) return false;
     if (strcmp(name, "--seconds") == 0) return parse_positive(value, &s->seconds);
     if (strcmp(name, "--learning-rate") == 0) return parse_positive(value, &s->learning_rate);
     if (strcmp(name, "--steps") == 0) return parse_count(value, &s->steps);
     if (strcmp(name, "--profile") == 0) return parse_count(value, &s->profile_runs);
+    if (strcmp(name, "--precision") == 0) return parse_precision(value, &s->precision);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -205,7 +212,9 @@ static int run(const settings *s) {
     model m = build(ct, s);
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = s->learning_rate;
-    ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), NULL);
+    ct_trainer_options options = CT_TRAINER_DEFAULTS;
+    options.precision = s->precision;
+    ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), &options);
     if (s->check_path)
         replay(ct, trainer, &m, s);
     else if (s->profile_runs)

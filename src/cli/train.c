@@ -105,7 +105,7 @@ static const option options[] = {
     {"lora-out", OPTION_TEXT, "DIR", "Save the updates there, as PEFT does", .needs = "lora"},
     {.name = "random-crops", .help = "Crop each image at random"},
     {.name = "random-flips", .help = "Mirror half of the images"},
-    {"precision", OPTION_CHOICE, "full|bf16", .help = "With bf16, large products take 16 bits"},
+    {"precision", OPTION_CHOICE, "full|bf16", .help = "bf16 rounds the operands of large products"},
     TASK_OPTIONS,
     FLOATS_OPTION,
     THREADS_OPTION,

@@ -158,6 +158,14 @@ def test_awkward_models_take_the_same_steps(folder, graph):
     np.testing.assert_allclose([step["loss"] for step in steps], losses, 1e-5)
 
 
+@pytest.mark.parametrize(("flags", "loss"), [("", (32 + 2**-5) ** 2), ("--precision bf16", 32**2)])
+def test_mixed_precision_rounds_a_products_operands(folder, flags, loss):
+    ones = np.ones((32, 32), np.float32)
+    graph = "(float[N,32] x) => (float[N,32] z) { z = MatMul(x, w) }"
+    folder.prepare("mse", graph, {"w": ones}, x=ones + 2**-10, y=0 * ones)
+    assert folder.steps(f"--trainable w --steps 1 {flags}")[0]["loss"] == pytest.approx(loss, 1e-5)
+
+
 def test_a_language_model_predicts_the_next_token(folder):
     table, ids = random(5, 5), np.array([[1, 2, 3, 4], [0, 2, 0, 0]])
     y = np.where([[1, 1, 1, 1], [1, 1, 0, 0]], ids, -100)
