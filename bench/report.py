@@ -3,11 +3,16 @@
 import os
 import platform
 import re
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-COTAN = "Cotan"
+COTAN, ONE_THREAD = "Cotan", "Cotan on one thread"
 HEADINGS = ("", "Version", "Step, ms", "Speed", "Of FMA peak", "First step, s", "Memory, MB")
+SUMMARY_HEADINGS = (
+    *("Workload", "Cotan, ms", "Fastest peer, ms", "Ratio", "Of FMA peak", "Over one thread"),
+    *("First step, s", "Memory, MB", "Leanest peer, MB"),
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,30 @@ class Timing:
     step_ms: float
     first_s: float
     peak_mb: float
+
+
+@dataclass(frozen=True)
+class Race:
+    workload: str
+    timings: list[Timing]
+    gflop: float
+    peak_gflops: float  # 0 where it is not known.
+
+    def timing(self, label: str) -> Timing:
+        return next(t for t in self.timings if t.label == label)
+
+    def peers(self) -> list[Timing]:
+        return [t for t in self.timings if t.label not in {COTAN, ONE_THREAD}]
+
+    def fastest_peer(self) -> Timing:
+        return min(self.peers(), key=lambda t: t.step_ms)
+
+    def speed(self, t: Timing) -> float:
+        return self.fastest_peer().step_ms / t.step_ms
+
+    def share_of_peak(self, t: Timing) -> str:
+        gflops = self.gflop / (t.step_ms / 1e3)
+        return f"{gflops / self.peak_gflops:.0%}" if self.peak_gflops else "?"
 
 
 def hardware() -> str:
@@ -33,21 +62,38 @@ def markdown(rows: list[tuple[str, ...]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in padded)
 
 
-def table(timings: list[Timing], gflop: float, peak_gflops: float) -> str:
-    """`peak_gflops` is 0 where it is not known."""
-    fastest = min((t for t in timings if t.label != COTAN), key=lambda t: t.step_ms)
-
+def table(race: Race) -> str:
     def row(t: Timing) -> tuple[str, ...]:
-        speed = f"{fastest.step_ms / t.step_ms:.2f}x"
-        share = f"{gflop / (t.step_ms / 1e3) / peak_gflops:.1%}" if peak_gflops else "?"
         step, first, memory = f"{t.step_ms:.4g}", f"{t.first_s:.3f}", f"{t.peak_mb:.0f}"
-        return t.label, t.version, step, speed, share, first, memory
+        speed = f"{race.speed(t):.2f}x"
+        return t.label, t.version, step, speed, race.share_of_peak(t), first, memory
 
     return (
-        f"{markdown([HEADINGS, *map(row, timings)])}\n"
-        f"Speed is relative to the fastest peer: {fastest.label}. "
-        f"The measured FMA peak is {peak_gflops:.0f} GFLOP/s."
+        f"{markdown([HEADINGS, *map(row, race.timings)])}\n"
+        f"Speed is relative to the fastest peer: {race.fastest_peer().label}. "
+        f"The measured FMA peak is {race.peak_gflops:.0f} GFLOP/s."
     )
+
+
+def summary_row(race: Race) -> tuple[str, ...]:
+    ours, fastest = race.timing(COTAN), race.fastest_peer()
+    return (
+        f"`{race.workload}`",
+        f"{ours.step_ms:.4g}",
+        f"{fastest.step_ms:.4g}, {'JAX' if 'jax' in fastest.label else 'PyTorch'}",
+        f"{race.speed(ours):.2f}x",
+        race.share_of_peak(ours),
+        f"{race.timing(ONE_THREAD).step_ms / ours.step_ms:.2f}x",
+        f"{ours.first_s:.3f}",
+        f"{ours.peak_mb:.0f}",
+        f"{min(t.peak_mb for t in race.peers()):.0f}",
+    )
+
+
+def summary(races: list[Race]) -> str:
+    mean = statistics.geometric_mean(race.speed(race.timing(COTAN)) for race in races)
+    rows = markdown([SUMMARY_HEADINGS, *map(summary_row, races)])
+    return f"{rows}\nThe geometric mean of the ratios is {mean:.2f}."
 
 
 def probe_table(ours: dict[str, float], theirs: dict[str, float]) -> str:

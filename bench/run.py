@@ -6,27 +6,44 @@ and each one's best round counts. Only the ratios from one run mean anything.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.report import COTAN, Timing, hardware, probe_table, table
+from bench.peers.timing import LEARNING_RATE
+from bench.report import COTAN, ONE_THREAD, Race, Timing, hardware, probe_table, summary, table
 
 Command = Sequence[str | Path]
 
-# The floating-point work in one step's products and convolutions, in billions.
-GFLOP = {
-    "tiny": 0.00024,
-    "mlp": 0.41,
-    "rnn": 0.47,
-    "pinn": 0.15,
-    "resnet": 15.7,
-    "gpt": 21,
-    "gpt82m": 250,
+
+@dataclass(frozen=True)
+class Workload:
+    # The floating-point work in one step's products and direct convolutions, in billions.
+    gflop: float
+    # Whether PyTorch exports it for `cotan train`. JAX has no such model.
+    exported: bool = False
+
+
+WORKLOADS = {
+    "tiny": Workload(0.00024),
+    "mlp": Workload(0.41),
+    "rnn": Workload(0.47),
+    "pinn": Workload(0.15),
+    "resnet": Workload(15.7),
+    "gpt": Workload(21),
+    "gpt82m": Workload(250),
+    "mlp-f64": Workload(0.41),
+    "pinn-f64": Workload(0.15),
+    "distilbert": Workload(536, exported=True),
+    "resnet18": Workload(170, exported=True),
+    "mobilenetv2": Workload(28.4, exported=True),
 }
+F64, SWEEP = "-f64", "sweep"
 
 TORCH, JAX = ("-m", "bench.peers.torch_step"), ("-m", "bench.peers.jax_step")
 PEERS = {
@@ -72,11 +89,24 @@ def compare_losses(ours: list[float], theirs: list[float]) -> float:
     return max(abs(our / their - 1) for our, their in pairs)
 
 
-def check(name: str, cotan: Path, python: Path) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        options = [name, "--learning-rate", CHECK_RATE, "--check", f"{folder}/state"]
-        theirs = run_json([python, *TORCH, *options])["losses"]
-        ours = run_json([cotan, *options])["losses"]
+def peer_options(name: str) -> list[str]:
+    return [name.removesuffix(F64), *["--f64"] * name.endswith(F64)]
+
+
+def cotan_step(name: str, folder: Path, args: argparse.Namespace) -> Command:
+    if WORKLOADS[name].exported:
+        return [args.python, "-m", "bench.onnx_step", args.build / "cotan", folder]
+    return [args.build / "cotan-bench", name, "--seconds", str(args.seconds)]
+
+
+def check(name: str, folder: Path, args: argparse.Namespace) -> str:
+    """PyTorch leaves the model in the folder."""
+    exported = WORKLOADS[name].exported
+    rate = ["--learning-rate", str(LEARNING_RATE) if exported else CHECK_RATE]
+    torch: Command = [args.python, *TORCH, *peer_options(name), *rate, "--check", folder]
+    theirs = run_json(torch)["losses"]
+    state: Command = [] if exported else [*rate, "--check", folder / "state"]
+    ours = run_json([*cotan_step(name, folder, args), *state])["losses"]
     difference = compare_losses(ours, theirs)
     return (
         f"From the same weights, {len(ours)} steps take the loss from {ours[0]:.4g} to "
@@ -84,15 +114,37 @@ def check(name: str, cotan: Path, python: Path) -> str:
     )
 
 
-def race(name: str, contenders: dict[str, Command], rounds: int, seconds: float) -> list[Timing]:
-    """Each contender's best round. A peer that cannot run the workload drops out, with a notice."""
+def contenders_for(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Command]:
+    cotan = [*cotan_step(name, folder, args), *["--precision", "bf16"] * args.bf16]
+    contenders: dict[str, Command] = {
+        COTAN: cotan,
+        ONE_THREAD: ["env", "OMP_NUM_THREADS=1", *cotan],
+    }
+    # Empty at first, so that the first round's first step includes a real compilation.
+    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR", folder / "inductor")
+    python = ["env", f"TORCHINDUCTOR_CACHE_DIR={cache}", args.python]
+    options = [*peer_options(name), "--seconds", str(args.seconds), *["--bf16"] * args.bf16]
+    for label, peer in PEERS.items():
+        if peer[: len(TORCH)] == TORCH or not (WORKLOADS[name].exported or args.bf16):
+            contenders[label] = [*python, *peer, *options]
+    return contenders
+
+
+def best_of(rounds: list[Timing]) -> Timing:
+    """Only the first round has no compiler's cache to draw on."""
+    step_ms, peak_mb = min(t.step_ms for t in rounds), min(t.peak_mb for t in rounds)
+    return Timing(rounds[0].label, rounds[0].version, step_ms, rounds[0].first_s, peak_mb)
+
+
+def take_turns(name: str, contenders: dict[str, Command], rounds: int) -> list[Timing]:
+    """A peer that cannot run the workload drops out, with a notice."""
     timings: dict[str, list[Timing]] = {label: [] for label in contenders}
     for number in range(1, rounds + 1):
         for label in list(timings):
             try:
-                line = run_json([*contenders[label], name, "--seconds", str(seconds)])
+                line = run_json(contenders[label])
             except BenchError as error:
-                if label == COTAN:
+                if label not in PEERS:
                     raise
                 print(f"{name}: leaving out {label}: {error}", file=sys.stderr)
                 del timings[label]
@@ -100,25 +152,36 @@ def race(name: str, contenders: dict[str, Command], rounds: int, seconds: float)
             figures = line["step_ms"], line["first_s"], line["peak_mb"]
             timings[label].append(Timing(label, line["version"], *figures))
             print(f"{name}, round {number}: {label}, {line['step_ms']:.4g} ms", file=sys.stderr)
-    if len(timings) < 2:
+    if not timings.keys() & PEERS.keys():
         raise BenchError(f"no peer could run {name}")
-    return [min(tries, key=lambda timing: timing.step_ms) for tries in timings.values()]
+    return [best_of(each) for each in timings.values()]
 
 
-def benchmark(name: str, args: argparse.Namespace) -> str:
-    cotan, fma_peak = args.build / "cotan-bench", [args.build / "fma-peak"]
-    checked = check(name, cotan, args.python)
-    contenders: dict[str, Command] = {COTAN: [cotan]}
-    contenders |= {label: [args.python, *arguments] for label, arguments in PEERS.items()}
-    peak = run_json(fma_peak)["gflops"]
-    timings = race(name, contenders, args.rounds, args.seconds)
-    peak = max(peak, run_json(fma_peak)["gflops"])
-    failed = [label for label in PEERS if all(timing.label != label for timing in timings)]
+def benchmark(name: str, args: argparse.Namespace) -> Race:
+    fma_peak = [args.build / "fma-peak"]
+    with tempfile.TemporaryDirectory() as folder:
+        checked = check(name, Path(folder), args)
+        contenders = contenders_for(name, Path(folder), args)
+        peak = run_json(fma_peak)["gflops"]
+        timings = take_turns(name, contenders, args.rounds)
+    peak = max(peak, run_json(fma_peak)["gflops"]) / (2 if name.endswith(F64) else 1)
+    race = Race(name, timings, WORKLOADS[name].gflop, peak)
+    failed = [label for label in contenders if all(timing.label != label for timing in timings)]
     notes = [checked, *(f"{label} failed, and is left out." for label in failed)]
-    return "\n".join([f"\n## {name}\n", table(timings, GFLOP[name], peak), *notes])
+    print(f"\n## {name}\n", table(race), *notes, sep="\n", flush=True)
+    return race
 
 
-def probe(name: str, args: argparse.Namespace) -> str:
+def sweep(args: argparse.Namespace) -> None:
+    program = args.build / "cotan-sweep"
+    if not program.exists():
+        raise BenchError("the sweep needs micromamba, to install oneDNN and OpenBLAS")
+    print(f"\n## {SWEEP}\n", flush=True)
+    if subprocess.run([program, str(args.seconds / 3)], check=False).returncode != 0:
+        raise BenchError("the sweep failed")
+
+
+def probe(name: str, args: argparse.Namespace) -> None:
     """Measures one part of Cotan, beside PyTorch wherever that has the like."""
     commands = [args.build / "cotan-probe"], [args.python, "-m", "bench.peers.torch_probe"]
     best: tuple[dict[str, float], ...] = {}, {}
@@ -126,7 +189,7 @@ def probe(name: str, args: argparse.Namespace) -> str:
         for command, figures in zip(commands, best, strict=True):
             for label, figure in run_json([*command, name, "--seconds", str(args.seconds)]).items():
                 figures[label] = min(figure, figures.get(label, figure))
-    return f"\n## {name}\n\n{probe_table(*best)}"
+    print(f"\n## {name}\n\n{probe_table(*best)}", flush=True)
 
 
 def names_of(program: Path) -> list[str]:
@@ -136,10 +199,11 @@ def names_of(program: Path) -> list[str]:
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="workloads and probes; the default is all"
+        "names", nargs="*", metavar="NAME", help="workloads, probes or sweep; the default is all"
     )
     parser.add_argument("--rounds", type=int, default=3, help="the default is 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each timing; the default is 3")
+    parser.add_argument("--bf16", action="store_true", help="time mixed precision, beside autocast")
     parser.add_argument("--build", type=Path, default="build", help="the folder with cotan-bench")
     parser.add_argument(
         "--python", type=Path, default="build-peers/bin/python", help="one that has torch and jax"
@@ -148,7 +212,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     if args.rounds < 1 or not args.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
     args.probes = names_of(args.build / "cotan-probe")
-    known = names_of(args.build / "cotan-bench") + args.probes
+    known = [*WORKLOADS, *args.probes, SWEEP]
     for name in args.names:
         if name not in known:
             parser.error(f'Cotan has no workload "{name}"; choose from {", ".join(known)}')
@@ -160,8 +224,14 @@ def main(argv: list[str] | None = None) -> int:
     args = parse_arguments(argv)
     print(f"{hardware()}. Rounds: {args.rounds}, of which the best counts.", flush=True)
     try:
+        races = [benchmark(name, args) for name in args.names if name in WORKLOADS]
+        if races:
+            print(f"\n## Summary\n\n{summary(races)}", flush=True)
         for name in args.names:
-            print((probe if name in args.probes else benchmark)(name, args), flush=True)
+            if name in args.probes:
+                probe(name, args)
+        if SWEEP in args.names:
+            sweep(args)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

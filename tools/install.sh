@@ -91,6 +91,18 @@ need_venv() {
     pip_install "$1" "$2"
 }
 
+# need_conda FOLDER PACKAGE...: from conda-forge. It fails if there is no micromamba.
+need_conda() {
+    local folder=$1
+    shift
+    [[ $(cat "$folder/packages" 2>/dev/null) != "$*" ]] || return 0
+    have_command micromamba || return 1
+    say "installing into $folder, from conda-forge: $*"
+    rm -rf "$folder"
+    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+        "$@" && echo "$*" >"$folder/packages"
+}
+
 # need_peers FOLDER REQUIREMENTS
 # For requirements with PyTorch. Its CPU build is on conda-forge; PyPI's wheel for x86-64 brings
 # gigabytes of CUDA, so it is only the fallback.
@@ -99,12 +111,8 @@ need_peers() {
     is_installed "$folder" "$requirements" && return 0
     torch=$(sed -n 's/^torch==//p' "$requirements")
     rm -rf "$folder"
-    if have_command micromamba; then
-        say "installing into $folder, from conda-forge: pytorch-cpu $torch"
-        micromamba create --yes --quiet --prefix "$folder" --override-channels \
-            --channel conda-forge python=3.12 pip numpy "pytorch-cpu=$torch" &&
-            pip_install "$folder" "$requirements" && return 0
-    fi
+    need_conda "$folder" python=3.12 pip numpy "pytorch-cpu=$torch" &&
+        pip_install "$folder" "$requirements" && return 0
     say "PyTorch comes from PyPI, with several GB of CUDA libraries that nothing here uses."
     say "With micromamba on the PATH, it would be the much smaller CPU build from conda-forge."
     need_packages python3-venv python3-dev

@@ -4,12 +4,12 @@ An export for inference has no dropout, and its batch norms are folded into the 
 modules are made so beforehand, so that PyTorch does no more work than Cotan.
 """
 
+import importlib
 import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -36,6 +36,13 @@ class ImageClassifier(nn.Module):
         return self.inner(images).logits
 
 
+def from_transformers(family: str, task: str, **settings: object) -> nn.Module:
+    """Imported late, or its memory would count against every workload."""
+    transformers = importlib.import_module("transformers")
+    config = getattr(transformers, f"{family}Config")(num_labels=CLASSES, **settings)
+    return getattr(transformers, f"{family}For{task}Classification")(config)
+
+
 def fold_norms(model: nn.Module, images: Tensor) -> None:
     """They first take the images' statistics, which keeps the activations at their usual size."""
     pairs = [layer for layer in model.modules() if hasattr(layer, "normalization")]
@@ -59,27 +66,23 @@ def image_workload(inner: nn.Module) -> Workload:
 
 
 def distilbert() -> Workload:
-    config = transformers.DistilBertConfig(num_labels=CLASSES)
-    model = TextClassifier(transformers.DistilBertForSequenceClassification(config)).eval()
+    model = TextClassifier(from_transformers("DistilBert", "Sequence")).eval()
     for name, parameter in model.named_parameters():
         # The exporter would drop zeros, and merge equal weights.
         if name.endswith("bias") or "norm" in name.lower():
             parameter.data += 0.02 * torch.randn_like(parameter)
-    ids = torch.randint(1, config.vocab_size, (BATCH, TOKENS))
+    ids = torch.randint(1, model.inner.config.vocab_size, (BATCH, TOKENS))
     ids[1::2, -TOKENS // 4 :] = 0
     return Workload(model, ids, labels(CLASSES, BATCH), cross_entropy)
 
 
 def resnet18() -> Workload:
-    config = transformers.ResNetConfig(
-        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=CLASSES
-    )
-    return image_workload(transformers.ResNetForImageClassification(config))
+    sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
+    return image_workload(from_transformers("ResNet", "Image", layer_type="basic", **sizes))
 
 
 def mobilenetv2() -> Workload:
-    config = transformers.MobileNetV2Config(tf_padding=False, num_labels=CLASSES)
-    return image_workload(transformers.MobileNetV2ForImageClassification(config))
+    return image_workload(from_transformers("MobileNetV2", "Image", tf_padding=False))
 
 
 PUBLISHED = {"distilbert": distilbert, "resnet18": resnet18, "mobilenetv2": mobilenetv2}

@@ -1,11 +1,9 @@
 """Time a workload's training step in PyTorch, and print one line of JSON."""
 
 import functools
-import importlib
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
 
 import torch
 import torch._inductor
@@ -16,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 from bench.peers import timing
 from bench.peers.timing import BETA1, BETA2, CHECK_STEPS, EPSILON, WEIGHT_DECAY
 from bench.peers.torch_models import WORKLOADS, Loss, Model, Workload
+from bench.peers.torch_published import PUBLISHED, export
 
 Step = Callable[[], float]
 
@@ -126,14 +125,7 @@ MODES = {"eager": eager_step, "compile": compiled_step, "compile-step": whole_st
 
 def build(name: str) -> Workload:
     torch.manual_seed(0)
-    if name in WORKLOADS:
-        return WORKLOADS[name]()
-    return published().PUBLISHED[name]()
-
-
-def published() -> ModuleType:
-    """Imported late, or the memory of transformers would count against every workload."""
-    return importlib.import_module("bench.peers.torch_published")
+    return (WORKLOADS | PUBLISHED)[name]()
 
 
 def write_state(w: Workload, path: Path) -> None:
@@ -157,7 +149,7 @@ def main() -> None:
     if args.check and args.workload in WORKLOADS:
         write_state(w, args.check / "state")
     elif args.check:
-        published().export(build(args.workload), args.check)
+        export(build(args.workload), args.check)
     step = MODES[args.mode](w, in_bf16(w.loss) if args.bf16 else w.loss, args.learning_rate)
     if args.check:
         losses = [step() for _ in range(CHECK_STEPS)]

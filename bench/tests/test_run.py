@@ -34,22 +34,23 @@ def answer(**fields):
     return f"echo '{json.dumps(fields)}'"
 
 
-def timed(step_ms):
-    return answer(version="1", step_ms=step_ms, first_s=0.5, peak_mb=30)
+def timed(step_ms, **more):
+    return answer(version="1", step_ms=step_ms, first_s=0.5, peak_mb=30, **more)
 
 
 @pytest.fixture
-def bench(tmp_path):
-    """Cotan takes 4 ms in its second round and 8 in the others, JAX 6 and PyTorch 12."""
+def bench(tmp_path, monkeypatch):
+    """Cotan takes 8 ms, but 4 in its second round and 7 on one thread; JAX 6 and PyTorch 12."""
     log = tmp_path / "log"
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def run_bench(*arguments, losses=FALLING, torch_compile="true"):
         scripts = {
             "fma-peak": answer(gflops=205),
             "cotan-bench": f"""case "$*" in
-                --list) echo mlp;;
                 *--check*) {answer(losses=losses)};;
-                *) echo C >>{log}
+                *) [ "$OMP_NUM_THREADS" != 1 ] || {{ {timed(7)}; exit; }}
+                   echo C >>{log}
                    if [ $(grep -c C {log}) = 2 ]; then {timed(4)}; else {timed(8)}; fi;;
                 esac""",
             "cotan-probe": f"""case "$*" in
@@ -58,6 +59,7 @@ def bench(tmp_path):
                 esac""",
             "python": f"""case "$*" in
                 *probe*) {answer(add=1)};;
+                *onnx_step*) {timed(10, losses=losses)};;
                 *--check*) {answer(losses=FALLING)};;
                 *jax*) echo J >>{log}; {timed(6)};;
                 *compile*) {torch_compile} && {timed(12)};;
@@ -73,9 +75,19 @@ def bench(tmp_path):
 
 
 def test_best_round_against_the_fastest_peer(bench, tmp_path, capsys):
-    assert bench() == 0
-    assert re.search(r"\| Cotan +\| 1 +\| 4 +\| 1.50x \| 50.0%", capsys.readouterr().out)
+    assert bench("mlp") == 0
+    out = capsys.readouterr().out
+    assert re.search(r"\| Cotan +\| 1 +\| 4 +\| 1.50x \| 50%", out)
+    assert re.search(r"\| `mlp` +\| 4 +\| 6, JAX +\| 1.50x \| 50% +\| 1.75x", out)
     assert (tmp_path / "log").read_text().split() == list("CTJJ" * 3)
+
+
+def test_an_exported_model_races_pytorch_alone_and_f64_has_half_the_peak(bench, capsys):
+    assert bench("resnet18", "mlp-f64") == 0
+    out = capsys.readouterr().out
+    assert re.search(r"\| `resnet18` +\| 10 +\| 12, PyTorch +\| 1.20x", out)
+    assert re.search(r"\| `mlp-f64` +\| 4 +\| 6, JAX +\| 1.50x \| 100%", out)
+    assert "The geometric mean of the ratios is 1.34." in out
 
 
 def test_a_probe_stands_beside_pytorch_where_that_has_a_figure(bench, capsys):
@@ -86,17 +98,17 @@ def test_a_probe_stands_beside_pytorch_where_that_has_a_figure(bench, capsys):
 
 
 def test_a_mismatch_stops_before_any_timing(bench, tmp_path, capsys):
-    assert bench(losses=[2.0] * 10) == 1
+    assert bench("mlp", losses=[2.0] * 10) == 1
     assert "the loss of step 2" in capsys.readouterr().err
     assert not (tmp_path / "log").exists()
 
 
 def test_a_failed_peer_is_named_in_the_report(bench, capsys):
-    assert bench("--rounds", "1", torch_compile="false") == 0
+    assert bench("mlp", "--rounds", "1", torch_compile="false") == 0
     assert "torch.compile failed, and is left out" in capsys.readouterr().out
 
 
 def test_unknown_workload(bench, capsys):
     with pytest.raises(SystemExit):
         bench("huge")
-    assert 'no workload "huge"; choose from mlp' in capsys.readouterr().err
+    assert 'no workload "huge"; choose from tiny, mlp' in capsys.readouterr().err
