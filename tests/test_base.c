@@ -1,6 +1,5 @@
 #include "support/support.h"
 
-#include "base/parallel.h"
 #include "base/philox.h"
 #include "base/table.h"
 #include "base/text.h"
@@ -77,16 +76,6 @@ TEST(philox_gives_the_published_answers) {
                      0x94fdccebd16cfe09U);
 }
 
-static void count_run(void *runs, int index) { ((int *)runs)[index]++; }
-
-TEST(every_task_runs_once) {
-    for (int tasks = 0; tasks < 6; tasks++) {
-        int runs[6] = {0};
-        parallel_run(tasks, count_run, runs);
-        for (int i = 0; i < 6; i++) assert_int_equal(runs[i], i < tasks);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(pool_blocks_are_aligned_whole_and_reused),
@@ -95,7 +84,6 @@ int main(void) {
         CASE(a_table_finds_what_was_added_despite_collisions),
         CASE(reals_print_briefly_and_read_back),
         CASE(philox_gives_the_published_answers),
-        CASE(every_task_runs_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -15,7 +15,8 @@ typedef struct ct_context_options {
     /* The highest CPU level to use: "amx", "avx512_bf16", "avx512", "avx2", "neon", "generic", or
      * "reference" for the plain kernels with no fusion. NULL means $COTAN_CPU, or else "avx512". */
     const char *cpu;
-    /* 0 means OpenMP's default, which follows $OMP_NUM_THREADS and the CPU affinity. */
+    /* 0 means $OMP_NUM_THREADS, or else as many as the CPU affinity and the container's quota
+     * allow. */
     int64_t threads;
     /* A compiled call stops with an error after this many steps of ct_while, in all its loops
      * together, or when ct_recursive functions nest this deep. */

@@ -66,10 +66,13 @@ typedef struct ct_jit_options {
      * what to compute a second time, and it is an error if that is not enough. */
     int64_t memory_budget;
     int64_t precision; /* A ct_precision. */
+    /* While the program runs, subnormal numbers count as zero. Many processors are very slow with
+     * them. The caller's floating-point mode is put back, for host calls too. */
+    bool flush_subnormals;
 } ct_jit_options;
 
 #define CT_JIT_DEFAULTS                                                                            \
-    { sizeof(ct_jit_options), true, NULL, NULL, NULL, 0, CT_PRECISION_FULL }
+    { sizeof(ct_jit_options), true, NULL, NULL, NULL, 0, CT_PRECISION_FULL, false }
 
 /* ct_jit with options. They hold for the whole program, compiled functions inside it too, and do
  * not count where the result is itself traced or recorded. */

@@ -6,7 +6,9 @@
 plan *plan_module(ct_context *ct, ir_module *m, const compilation *how) {
     bool fuses = ct->device->fuses && !(how && how->plain);
     if (!run_passes(ct, m, fuses ? fusing_passes : lowering_passes, how)) return NULL;
-    return plan_new(m, ct->device, how ? how->memory_budget : 0);
+    plan *p = plan_new(m, ct->device, how ? how->memory_budget : 0);
+    if (p) p->flushes = how && how->flushes;
+    return p;
 }
 
 void free_workspace(ct_context *ct) {

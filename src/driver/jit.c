@@ -118,7 +118,7 @@ ct_function ct_jit_with(ct_function handle, const ct_jit_options *options) {
     if (!j) return poison(ct);
     j->how = (compilation){!o.optimize, .dump_stream = o.dump_stream,
                            .memory_budget = (size_t)o.memory_budget,
-                           .precision = (ct_precision)o.precision};
+                           .precision = (ct_precision)o.precision, .flushes = o.flush_subnormals};
     if (*o.disable) j->how.disabled = memcpy(j->names, o.disable, first);
     if (*o.dump) j->how.dumped = memcpy(j->names + first, o.dump, second);
     return handle_new(ct, j);

@@ -13,6 +13,7 @@ typedef struct plan {
     list procedures; /* Main, then the others as they were met. */
     int step_count;  /* In all of them. */
     bool *assigns; /* For each of main's parameters: whether it is a variable that a run writes. */
+    bool flushes;  /* Its kernels take subnormal numbers as zero. */
 } plan;
 
 typedef struct frame {

@@ -1,4 +1,6 @@
 /* Runs a plan. This is one loop, however deep the program's calls go. */
+#include "base/float_mode.h"
+#include "base/parallel.h"
 #include "exec/plan.h"
 #include "ops/control.h"
 
@@ -9,10 +11,15 @@ typedef struct runner {
     const frame *frame;
     box_heap *heap;
     int64_t iterations, depth;
+    activation_record *at; /* NULL once main has ended. */
 } runner;
 
 static void **operands_of(activation_record *a) {
     return a->addresses + a->procedure->external_count;
+}
+
+static bool has_ended(const activation_record *a) {
+    return a->step == a->procedure->steps + a->procedure->step_count;
 }
 
 static void *address_of(activation_record *a, const plan_operand *o) {
@@ -74,7 +81,7 @@ static void finish_step(runner *r, activation_record *a) {
 static activation_record *advance(runner *r, activation_record *a) {
     const plan_step *s = a->step;
     error *e = &r->frame->env->error;
-    if (s == a->procedure->steps + a->procedure->step_count || failed(e)) return leave(r, a);
+    if (has_ended(a) || failed(e)) return leave(r, a);
 
     void **operands = operands_of(a);
     for (int i = 0; !a->round && i < s->operand_count; i++)
@@ -97,12 +104,35 @@ static activation_record *advance(runner *r, activation_record *a) {
     return a;
 }
 
+static bool calls_host(const activation_record *a) {
+    return !has_ended(a) && a->step->node && a->step->node->op == &op_host;
+}
+
+static void run_until_host(void *arg) {
+    runner *r = arg;
+    while (r->at && !calls_host(r->at)) r->at = advance(r, r->at);
+}
+
+/* The threads stay once a kernel has needed them. So a small plan never wakes them. */
+static void run_kernels(runner *r, bool flushes) {
+    float_mode callers = flushes ? set_float_mode(FLUSHING) : 0;
+    while (r->at && !calls_host(r->at)) {
+        r->at = advance(r, r->at);
+        if (r->at && parallel_was_used() && !has_ended(r->at))
+            parallel_keep_threads(run_until_host, r);
+    }
+    if (flushes) set_float_mode(callers);
+}
+
 bool plan_run(const plan *p, const frame *f) {
     box_heap own = {.env = f->env};
-    runner r = {f, .heap = f->kept ? f->kept : &own};
-    activation_record *a = start(f->workspace, p->main, NULL);
-    memcpy(a->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
-    while (a) a = advance(&r, a);
+    runner r = {f, .heap = f->kept ? f->kept : &own, .at = start(f->workspace, p->main, NULL)};
+    memcpy(r.at->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
+    while (r.at) {
+        run_kernels(&r, p->flushes);
+        /* The host gets its own threads and float mode. */
+        if (r.at) r.at = advance(&r, r.at);
+    }
     if (own.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
     box_heap_clear(&own);
     return !failed(&f->env->error);

@@ -47,12 +47,14 @@ static ct_value train(const ct_value *args, void *user) {
     return loss;
 }
 
-static ct_function compiled_step(const ct_value bound[BOUND], settings s, int64_t precision) {
+static ct_function compiled_step(const ct_value bound[BOUND], settings s,
+                                 const ct_trainer_options *o) {
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     ct_context *ct = bound[OBJECTIVE].context;
     ct_function f = named_function(ct, "the training step", arity, train, &s, sizeof s);
     ct_jit_options how = CT_JIT_DEFAULTS;
-    how.precision = precision;
+    how.precision = o->precision;
+    how.flush_subnormals = o->flush_subnormals;
     return ct_jit_with(ct_bind(f, bound, BOUND), &how);
 }
 
@@ -83,8 +85,8 @@ static ct_function accumulating_step(ct_value bound[BOUND], const ct_trainer_opt
     ct_context *ct = bound[OBJECTIVE].context;
     bound[SUMS] = store_new(ct, o->name ? o->name : "trainer", slots);
     settings gathers = {.accumulate = s.accumulate};
-    ct_value steps[BOUND] = {compiled_step(bound, gathers, o->precision),
-                             compiled_step(bound, s, o->precision), bound[SUMS]};
+    ct_value steps[BOUND] = {compiled_step(bound, gathers, o), compiled_step(bound, s, o),
+                             bound[SUMS]};
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     return ct_bind(named_function(ct, "the training step", arity, choose_step, &s, sizeof s), steps,
                    BOUND);
@@ -105,5 +107,5 @@ ct_function ct_trainer(ct_function loss, ct_function optimizer, const ct_trainer
     ct_value bound[BOUND] = {objective_new(loss), optimizer, CT_NONE};
     settings s = {(double)o.accumulate, o.max_norm, .updates = true};
     return ct_scope_return(scope, o.accumulate > 1 ? accumulating_step(bound, &o, s)
-                                                   : compiled_step(bound, s, o.precision));
+                                                   : compiled_step(bound, s, &o));
 }

@@ -18,6 +18,7 @@ typedef struct compilation {
     FILE *dump_stream;
     size_t memory_budget; /* For the workspace. 0 is none. */
     ct_precision precision;
+    bool flushes; /* Subnormal numbers, when it runs. */
 
     /* For a report. `fired` is as in `rewriting`, and `which` is NULL for the IR as it was traced.
      */

@@ -181,7 +181,7 @@ static void write_predictions(const setup *s, const char *path) {
     writer w = {s, atomic_open(s->ct, path), .pending = {.ct = s->ct}};
     w.lines = ct_alloc(s->ct, (size_t)s->batch, WINDOW_BATCHES * sizeof(line));
     row_list rows = all_rows(s->ct, s->source->rows);
-    ct_function f = setup_function(s, "the prediction", 2, infer, &w, CT_PRECISION_FULL);
+    ct_function f = setup_function(s, "the prediction", 2, infer, &w, NULL);
     if (!s->learner.loss)
         task_note(&s->task, "The model does not say that it classifies, so these are its raw "
                             "outputs; --loss cross-entropy gives labels.");

@@ -35,9 +35,7 @@ static ct_value judge(const ct_value *args, void *user) {
     return ct_tuple(s->ct, results, VERDICTS + 1);
 }
 
-ct_function scorer_new(setup *s) {
-    return setup_function(s, "the score", 2, judge, s, CT_PRECISION_FULL);
-}
+ct_function scorer_new(setup *s) { return setup_function(s, "the score", 2, judge, s, NULL); }
 
 static void count_values(tally *t, const double *guess, const double *truth, int64_t rows) {
     for (int64_t row = 0, i = 0; row < rows; row++)

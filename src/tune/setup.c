@@ -98,13 +98,11 @@ ct_tensor setup_forward(const setup *s, ct_value inputs) {
 }
 
 ct_function setup_function(const setup *s, const char *name, size_t arity, ct_callback body,
-                           void *user, int64_t precision) {
+                           void *user, const ct_jit_options *how) {
     ct_function_options o = CT_FUNCTION_DEFAULTS;
     o.name = name;
     ct_function f = ct_function_new(s->ct, arity, body, user, &o);
-    ct_jit_options how = CT_JIT_DEFAULTS;
-    how.precision = precision;
-    return s->learner.needs_tape ? f : ct_jit_with(f, &how);
+    return s->learner.needs_tape ? f : ct_jit_with(f, how);
 }
 
 const char *class_name(const task *t, int64_t number, number_text *room) {

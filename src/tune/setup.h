@@ -32,7 +32,7 @@ ct_value setup_sample(const setup *s, int64_t count);
 ct_tensor setup_forward(const setup *s, ct_value inputs);
 /* A function with `user`, which is compiled unless the model cannot be. */
 ct_function setup_function(const setup *s, const char *name, size_t arity, ct_callback body,
-                           void *user, int64_t precision);
+                           void *user, const ct_jit_options *how);
 /* Rows `start` to `stop` of each tensor in a dictionary. */
 ct_value slice_rows(ct_value inputs, int64_t start, int64_t stop);
 ct_value repeat_first_row(ct_value inputs, int64_t count);

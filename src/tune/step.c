@@ -129,10 +129,13 @@ bool stepper_open(stepper *st, const setup *s, const settings *set) {
         st->head_optimizer = new_optimizer(st, set->head_rate, "head_optimizer");
     if (set->step_rows > set->batch) st->sums = new_sums(s);
 
+    ct_jit_options how = CT_JIT_DEFAULTS;
+    how.precision = set->o.precision;
+    how.flush_subnormals = true;
     st->update = ct_function_new(s->ct, 1, update, st, NULL);
     if (s->learner.needs_tape) {
         st->objective = ct_function_new(s->ct, ARITY, taped_objective, st, NULL);
-        st->update = ct_jit(st->update);
+        st->update = ct_jit_with(st->update, &how);
         if (set->o.precision != CT_PRECISION_FULL)
             task_note(&s->task,
                       "This model's step cannot be compiled, so it keeps full precision.");
@@ -143,8 +146,8 @@ bool stepper_open(stepper *st, const setup *s, const settings *set) {
     }
     for (int kind = 0; kind < PART_KINDS; kind++) {
         struct part *p = &st->parts[kind];
-        *p = (struct part){
-            st, kind, setup_function(s, "the training step", ARITY, run_part, p, set->o.precision)};
+        *p = (struct part){st, kind,
+                           setup_function(s, "the training step", ARITY, run_part, p, &how)};
     }
     return !ct_failed(s->ct);
 }

@@ -13,11 +13,13 @@ typedef struct ct_trainer_options {
     double max_norm;
     /* Unless NULL, it takes the place of "trainer" in the names of the accumulated sums. Copied. */
     const char *name;
-    int64_t precision; /* A ct_precision, as for ct_jit_with. */
+    /* As for ct_jit_with. Moments that decay end up subnormal, so a trainer flushes by default. */
+    int64_t precision;
+    bool flush_subnormals;
 } ct_trainer_options;
 
 #define CT_TRAINER_DEFAULTS                                                                        \
-    { sizeof(ct_trainer_options), 1, 0, NULL, CT_PRECISION_FULL }
+    { sizeof(ct_trainer_options), 1, 0, NULL, CT_PRECISION_FULL, true }
 
 /* A compiled step: the loss, its gradient and the optimizer. */
 CT_API ct_function ct_trainer(ct_function loss, ct_function optimizer,
