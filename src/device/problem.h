@@ -61,6 +61,7 @@ typedef struct conv_problem {
     window window;
     int64_t in_channels, out_channels, groups;
     epilogue epilogue;
+    bool winograd; /* Winograd's method is allowed. */
 } conv_problem;
 
 /* A window's winner is its first NaN or else its first maximum, in row-major order of the taps.

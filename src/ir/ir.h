@@ -83,6 +83,7 @@ struct ir_module {
     list functions;
     list held; /* Of object: the owners of literals. */
     int value_count, node_count, stamp_count;
+    bool winograd; /* A device may take Winograd's method for its convolutions. */
 };
 
 /* The body may remove or move `node`, and add nodes that have been passed already. */

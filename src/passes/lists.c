@@ -48,9 +48,15 @@ const pass *const plain_passes[] = {
     &pass_inline,     &pass_dead_code,         NULL,
 };
 
+/* A permission is a pass so that it can be switched off like one. */
+static void allow_winograd(pass_state *p) { p->module->winograd = true; }
+
+static const pass winograd = {.name = "winograd", .run = allow_winograd};
+
 const pass *const fusing_passes[] = {
-    &pass_mix_precision, &pass_pack_weights,  &pass_lift_captures, &pass_merge_updates,
-    &pass_fuse_joins,    &pass_fuse_products, &pass_fuse_loops,    NULL,
+    &winograd,           &pass_mix_precision, &pass_pack_weights,
+    &pass_lift_captures, &pass_merge_updates, &pass_fuse_joins,
+    &pass_fuse_products, &pass_fuse_loops,    NULL,
 };
 
 const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, NULL};

@@ -101,8 +101,13 @@ static inline bool agrees(const product_case *c, const sample *s, const variant 
     return fabs(got - want->value) <= bound * v->epsilon;
 }
 
-static inline buffer run_case(const product_case *c, const sample *s, const variant *v, int threads,
-                              const buffer *inputs) {
+static inline buffer run_sample(const product_case *c, const sample *s, const variant *v,
+                                int threads) {
+    buffer inputs[MAX_OPERANDS];
+    for (int i = 0; i < s->input_count; i++) {
+        inputs[i] = buffer_new((size_t)s->counts[i] * v->size);
+        for (int64_t j = 0; j < s->counts[i]; j++) set_real(v, inputs[i].data, j, s->inputs[i][j]);
+    }
     env e = env_make(NULL);
     arena a = {.env = &e};
     kernel k;
@@ -112,6 +117,7 @@ static inline buffer run_case(const product_case *c, const sample *s, const vari
     for (int i = 0; i < s->input_count; i++) buffers[i] = inputs[i].data;
     buffers[s->input_count] = out.data;
     run_kernel(&k, buffers);
+    for (int i = 0; i < s->input_count; i++) buffer_free(inputs[i]);
     arena_free(&a);
     env_trim(&e);
     return out;
@@ -119,12 +125,7 @@ static inline buffer run_case(const product_case *c, const sample *s, const vari
 
 static inline void check_variant(const product_case *c, const sample *s, const variant *v,
                                  int threads) {
-    buffer inputs[MAX_OPERANDS];
-    for (int i = 0; i < s->input_count; i++) {
-        inputs[i] = buffer_new((size_t)s->counts[i] * v->size);
-        for (int64_t j = 0; j < s->counts[i]; j++) set_real(v, inputs[i].data, j, s->inputs[i][j]);
-    }
-    buffer out = run_case(c, s, v, threads, inputs);
+    buffer out = run_sample(c, s, v, threads);
     for (int64_t i = 0; i < c->out_count; i++) {
         double got = get_real(v, out.data, i);
         if (!agrees(c, s, v, &s->expected[i], got))
@@ -132,12 +133,11 @@ static inline void check_variant(const product_case *c, const sample *s, const v
                      8 * v->size, threads, (long long)i, got, s->expected[i].value);
     }
     if (s->values == FRACTIONS && threads > 1) {
-        buffer again = run_case(c, s, v, threads, inputs);
+        buffer again = run_sample(c, s, v, threads);
         if (memcmp(out.data, again.data, out.bytes) != 0) fail_msg("%s: two runs differ", c->name);
         buffer_free(again);
     }
     buffer_free(out);
-    for (int i = 0; i < s->input_count; i++) buffer_free(inputs[i]);
 }
 
 /* The thread counts end with 0. */

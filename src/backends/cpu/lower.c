@@ -58,6 +58,7 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
     conv_problem conv;
     if (conv_problem_of(node, &conv)) {
         conv.epilogue = after;
+        conv.winograd = node->parent->module->winograd;
         return kernels->conv(&conv, cpu->threads, a, out);
     }
     pool_problem pool;

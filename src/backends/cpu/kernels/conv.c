@@ -232,10 +232,7 @@ static bool plan_passes(plan *p, arena *a) {
     return true;
 }
 
-bool SYMBOL(prepare_conv)(const conv_problem *problem, int threads, arena *a, kernel *out) {
-    int64_t groups = problem->groups;
-    if (groups > 1 && problem->in_channels == groups && problem->out_channels == groups)
-        return SYMBOL(prepare_depthwise)(problem, threads, a, out);
+static bool prepare_direct(const conv_problem *problem, int threads, arena *a, kernel *out) {
     if (problem->kind == CONV_WEIGHT_GRAD)
         return SYMBOL(prepare_weight_grad)(problem, threads, a, out);
     plan *p = ARENA_NEW(a, plan, 1);
@@ -254,4 +251,12 @@ bool SYMBOL(prepare_conv)(const conv_problem *problem, int threads, arena *a, ke
         .scratch_bytes = (size_t)(p->packed_size + p->tasks * p->stage_size) * sizeof(real),
     };
     return true;
+}
+
+bool SYMBOL(prepare_conv)(const conv_problem *problem, int threads, arena *a, kernel *out) {
+    int64_t groups = problem->groups;
+    if (groups > 1 && problem->in_channels == groups && problem->out_channels == groups)
+        return SYMBOL(prepare_depthwise)(problem, threads, a, out);
+    return prepare_direct(problem, threads, a, out) &&
+           SYMBOL(prefer_winograd)(problem, threads, a, out);
 }

@@ -6,6 +6,8 @@
 #include "device/kernel.h"
 
 bool SYMBOL(prepare_weight_grad)(const conv_problem *p, int threads, arena *a, kernel *out);
+/* Given the direct kernel, makes it one by Winograd's method if that applies and is faster. */
+bool SYMBOL(prefer_winograd)(const conv_problem *problem, int threads, arena *a, kernel *k);
 
 /* What a task gets. Each file has a plan of its own. */
 typedef struct job {
