@@ -5,8 +5,6 @@
 
 #include "base/half.h"
 
-#include <float.h>
-
 static inline int32_t pair_of(float first, float second) {
     return (int32_t)(float_bits(bf16_operand(first)) >> 16 | float_bits(bf16_operand(second)));
 }
@@ -26,21 +24,28 @@ static inline vec pairs_by_lane(vec a, vec b) {
     return (vec)pairs;
 }
 
-static inline float flushed(float x) { return fabsf(x) < FLT_MIN ? copysignf(0, x) : x; }
+typedef uint32_t words __attribute__((vector_size(VEC_BYTES)));
+typedef double doubles __attribute__((vector_size(2 * VEC_BYTES)));
 
-static inline double half_of(float pair, int half) {
-    return flushed(bf16_to_float((uint16_t)(float_bits(pair) >> 16 * half)));
+/* Without a comparison, which GCC would do lane by lane. */
+ALWAYS_INLINE vec flushed(vec x) {
+    mask has_exponent = -((mask)x & FLOAT_INFINITY) >> 31;
+    return vec_keep(has_exponent | ~FLOAT_MAGNITUDE, x);
 }
 
+#define AS_DOUBLES(x) __builtin_convertvector(flushed((vec)(x)), doubles)
+
 /* Doubles are wide enough for this to round as a fused multiply-add does. */
-static inline float add_product(float sum, float a, float b, int half) {
-    return flushed((float)(flushed(sum) + half_of(a, half) * half_of(b, half)));
+ALWAYS_INLINE vec add_product(vec sums, const real *a, vec b, int half) {
+    int shift = half * BF16_FEWER_DIGITS;
+    words left = (float_bits(*a) + (words){0}) >> shift << BF16_FEWER_DIGITS;
+    words right = (words)b >> shift << BF16_FEWER_DIGITS;
+    doubles exact = AS_DOUBLES(sums) + AS_DOUBLES(left) * AS_DOUBLES(right);
+    return flushed(__builtin_convertvector(exact, vec));
 }
 
 static inline vec pairs_dot(vec sums, const real *a, vec b) {
-    for (int i = 0; i < LANES; i++)
-        sums[i] = add_product(add_product(sums[i], *a, b[i], 1), *a, b[i], 0);
-    return sums;
+    return add_product(add_product(sums, a, b, 1), a, b, 0);
 }
 
 typedef struct tile_state {
@@ -67,13 +72,13 @@ static inline real *tile_data(int t) {
 
 /* The first and the second halves have sums of their own. */
 static inline void tile_dot(real *c, const real *a, const real *b) {
-    for (int at = 0; at < SQUARE; at++) {
-        int j = at % LANES;
-        float sums[2] = {0};
-        for (int k = 0; k < LANES; k++)
-            for (int half = 0; half < 2; half++)
-                sums[half] = add_product(sums[half], a[at - j + k], b[k * LANES + j], half);
-        c[at] = flushed(flushed(c[at]) + flushed(sums[0] + sums[1]));
+    for (int row = 0; row < LANES; row++, c += LANES, a += LANES) {
+        vec first = vec_zero(), second = vec_zero();
+        for (int64_t k = 0; k < LANES; k++) {
+            first = add_product(first, a + k, vec_load(b + k * LANES), 0);
+            second = add_product(second, a + k, vec_load(b + k * LANES), 1);
+        }
+        vec_store(c, flushed(flushed(vec_load(c)) + flushed(first + second)));
     }
 }
 
