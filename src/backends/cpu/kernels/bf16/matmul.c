@@ -151,7 +151,8 @@ static void run(const void *params, const launch *l) {
 
 /* ---- Planning ---- */
 
-static extent largest_part(const matmul_problem *m, grid g) {
+/* No other is larger. */
+static extent first_part(const matmul_problem *m, grid g) {
     return (extent){split_range(m->m, SIDE, g.rows, 0).count,
                     split_range(m->n, SIDE, g.columns, 0).count,
                     split_range(m->k, SIDE, g.depth, 0).count};
@@ -167,7 +168,7 @@ static extent block_of(extent part, caches c) {
 
 /* On tiles, fetching the operands takes as long as multiplying them, so it decides the grid. */
 static double part_cycles(const plan *p, grid g, caches c) {
-    extent part = largest_part(&p->problem, g);
+    extent part = first_part(&p->problem, g);
     double result = (double)round_up(part.rows, SIDE) * (double)round_up(part.columns, SIDE);
     int64_t lines = part.rows * ceil_div(part.columns, block_of(part, c).columns) + part.columns;
     double cycles = result * (double)part.depth / p->engine->rate +
@@ -201,7 +202,7 @@ bool SYMBOL(prepare_bf16)(const engine *e, const matmul_problem *problem, int th
     *p = (plan){.engine = e, .problem = *problem};
     caches c = cpu_caches();
     plan_grid(p, threads, c);
-    p->block = block_of(largest_part(problem, p->grid), c);
+    p->block = block_of(first_part(problem, p->grid), c);
     p->right_size = strips_size(p->block.depth, p->block.columns);
     p->task_size = p->right_size + strips_size(p->block.depth, p->block.rows);
     p->layer_size = round_up(problem->batch * problem->m * problem->n, LINE_REALS);
