@@ -58,9 +58,9 @@ TEST(dropout_falls_on_the_weights) {
                  1e-14, "dropout");
 }
 
-TEST(a_compiled_backward_pass_shares_the_weights) {
+TEST(a_decomposed_backward_pass_shares_the_weights) {
     ct_attention_options o = {sizeof o, .causal = true};
-    ct_tensor in[] = {wave(1, CT_DIMS(4, 128, 2)), wave(2, CT_DIMS(2, 128, 2)),
+    ct_tensor in[] = {wave(1, CT_DIMS(4, 7, 2)), wave(2, CT_DIMS(2, 128, 2)),
                       wave(3, CT_DIMS(2, 128, 2))};
     ct_function gradients = grad_wrt(function_of(3, attended_total, &o), CT_WRT_ARGUMENTS);
     assert_int_equal(count_in_program(gradients, in, 3, "matmul"), 6);
@@ -109,7 +109,7 @@ int main(void) {
         CASE(causal_attention_lines_up_by_its_offset_and_heads_share_keys),
         CASE(a_fully_masked_row_has_output_and_gradient_zero),
         CASE(dropout_falls_on_the_weights),
-        CASE(a_compiled_backward_pass_shares_the_weights),
+        CASE(a_decomposed_backward_pass_shares_the_weights),
         CASE(attention_refuses_what_does_not_fit),
         CASE(rotary_embedding_multiplies_pairs_as_complex_numbers),
     };

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* Separate streams keep a key's children independent of the numbers drawn from it. */
+enum { STREAM_DRAW, STREAM_SPLIT, STREAM_SHUFFLE };
+
 /* The first 64 bits of the block whose 128-bit counter is `index`, then `stream`. Every number is
  * taken least significant word first. */
 static inline uint64_t philox(uint64_t key, uint64_t index, uint64_t stream) {

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "explain/report.h"
 #include "ir/syntax.h"
-#include "ops/neural.h"
+#include "ops/attention.h"
 #include "passes/pass.h"
 #include "rewrite/rule.h"
 

@@ -35,27 +35,6 @@ typedef struct normalize_attrs {
  * are f32 where x is a half. */
 extern const op_def op_normalize;
 
-/* attention.c. All forms but the first keep the meaning of attention that was spelled out. */
-typedef enum attention_form {
-    ATTENTION_OWN,           /* That of ct_attention. */
-    ATTENTION_SOFTMAX,       /* The weights are a plain softmax, so a fully hidden row is NaN. */
-    ATTENTION_SPARES_FINITE, /* They are a softmax with that attribute. */
-    ATTENTION_CLEARS_NANS,   /* They are a plain softmax, with 0 for each NaN. */
-    ATTENTION_FORMS
-} attention_form;
-
-/* The first fields mean what they do in ct_attention_options, but the scale is as given. */
-typedef struct attention_attrs {
-    bool masked, causal;
-    int64_t query_offset;
-    double scale, dropout;
-    int64_t form;
-    /* In a spelled-out form: the score of a hidden key. There, `causal` acts before the mask. */
-    double fill;
-} attention_attrs;
-/* (q, k, v, mask, dropout key) -> y. Any tensor may stand for a mask or a key that is not used. */
-extern const op_def op_attention;
-
 /* cross_entropy.c */
 typedef struct cross_entropy_attrs {
     int64_t ignored_label;

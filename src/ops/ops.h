@@ -164,6 +164,9 @@ extern const op_def op_vjp;
  * its parameters, elementwise operators, and reductions over one set of axes. A product holds a
  * matmul or a conv of its first two parameters, then an epilogue, whose bias has one axis. */
 extern const op_def op_fused_loop, op_fused_product;
+/* The same for a pass of attention, the views that it reads through, and the transposes and joins
+ * that place its results. Either side may also multiply by a constant. */
+extern const op_def op_fused_attention;
 /* ACTIVATION_NONE for an operator that no epilogue can hold. */
 activation activation_of(const op_def *op);
 epilogue epilogue_of(const ir_node *fused_product);

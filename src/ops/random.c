@@ -5,9 +5,6 @@
 
 #include <math.h>
 
-/* Separate streams keep a key's children independent of the numbers drawn from it. */
-enum { STREAM_DRAW, STREAM_SPLIT, STREAM_SHUFFLE };
-
 static bool infer_keyed(const infer_args *a, ir_type *out) {
     if (a->in[0]->dtype != CT_I64)
         return infer_fail(a, "%s is not a key; make one with ct_key", type_name(a->in[0]).text);

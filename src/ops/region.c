@@ -78,6 +78,8 @@ static bool verify_fused(const ir_node *node) {
 const op_def op_fused_loop = {.name = "fused_loop", .has_regions = true, .verify = verify_fused};
 const op_def op_fused_product = {
     .name = "fused_product", .has_regions = true, .verify = verify_fused};
+const op_def op_fused_attention = {
+    .name = "fused_attention", .has_regions = true, .verify = verify_fused};
 
 activation activation_of(const op_def *op) {
     static const char *const names[] = {[ACTIVATION_RELU] = "relu",
@@ -104,4 +106,4 @@ epilogue epilogue_of(const ir_node *fused_product) {
     return e;
 }
 
-op_family region_ops = {&op_vjp, &op_fused_loop, &op_fused_product, NULL};
+op_family region_ops = {&op_vjp, &op_fused_loop, &op_fused_product, &op_fused_attention, NULL};

@@ -6,7 +6,7 @@
  * other form a group, which is rewritten only if that saves more data movement than it adds. Each
  * step is one sweep over the nodes. What is replaced is left to dead_code. */
 #include "base/util.h"
-#include "ops/neural.h"
+#include "ops/attention.h"
 #include "passes/axis_order.h"
 #include "passes/pass.h"
 

@@ -80,6 +80,8 @@ extern const pass pass_pack_weights;
 extern const pass pass_fuse_joins;
 extern const pass pass_merge_updates;
 extern const pass pass_fuse_products;
+/* Lets attention read and write through strides, in place of the copies around it. */
+extern const pass pass_fuse_attention;
 /* Joins elementwise work, reductions and views into loops. */
 extern const pass pass_fuse_loops;
 

@@ -3,6 +3,8 @@
  *
  * A scale on the queries or keys stays where it is. Moved to the scores, it would come too late to
  * stop the product from overflowing. */
+#include "ops/attention.h"
+#include "passes/axis_order.h"
 #include "passes/recognize.h"
 
 #include <math.h>
@@ -121,16 +123,69 @@ static ir_value *swap_last_axes(const match *m, ir_value *x) {
     return ir_emit(m->at, &op_transpose, &x, &attrs);
 }
 
-/* The named operand as [..., heads / sharing, rows, depth], with the scores' leading axes. */
-static ir_value *operand(const match *m, const char *name, bool transposed, int64_t sharing,
-                         int64_t rows) {
-    ir_value *x = transposed ? swap_last_axes(m, bound(m, name)) : bound(m, name);
+/* A stack of matrices is `once`, with each matrix repeated and perhaps scaled and transposed. */
+typedef struct repetition {
+    int64_t times;
+    ir_value *once, *scale;
+    bool transposed;
+} repetition;
+
+static bool has_like_matrices(const ir_value *a, const ir_value *b) {
+    return a->type.shape.rank >= 2 && row_count(a) == row_count(b) && last_size(a) == last_size(b);
+}
+
+/* Exporters repeat shared key heads by a broadcast along a new axis. */
+static repetition repetition_of(ir_value *x, bool transposed) {
+    repetition r = {1, .transposed = transposed};
+    for (const ir_node *node; (node = x->node) && node->input_count; x = node->inputs[0]) {
+        const ir_value *in = node->inputs[0];
+        if (node->op == &op_transpose &&
+            swaps_last_axes(&((const transpose_attrs *)node->attrs)->order))
+            r.transposed ^= true;
+        else if (node->op == &op_mul && !r.scale && !node->inputs[1]->type.shape.rank)
+            r.scale = node->inputs[1];
+        else if (node->op != &op_reshape || !has_like_matrices(in, x))
+            break;
+    }
+    if (!ir_made_by(x, &op_broadcast)) return r;
+    r.once = x->node->inputs[0];
+    int64_t times = from_end(&x->type.shape, 3);
+    if (has_like_matrices(r.once, x) && from_end(&r.once->type.shape, 3) == 1 &&
+        type_count(&r.once->type) * times == type_count(&x->type))
+        r.times = times;
+    return r;
+}
+
+static ir_value *upright(const match *m, ir_value *x, bool transposed) {
+    return transposed ? swap_last_axes(m, x) : x;
+}
+
+/* x as [..., heads / sharing, rows, depth], with the scores' leading axes. */
+static ir_value *as_heads(const match *m, ir_value *x, int64_t sharing, int64_t rows) {
     if (!x) return NULL;
     shape s = bound(m, "masked")->type.shape;
     if (sharing > 1) s.dims[s.rank - 3] /= sharing;
     s.dims[s.rank - 2] = rows;
     s.dims[s.rank - 1] = last_size(x);
     return reshaped(m, x, &s);
+}
+
+/* Makes the operator's keys and values, with no copies of the heads that are shared. */
+static void share_heads(const match *m, ir_value **out) {
+    ir_value *operands[] = {bound(m, "k"), bound(m, "v")};
+    bool transposed[] = {!product_attrs(bound_node(m, "x"))->transpose_b,
+                         product_attrs(m->root)->transpose_b};
+    repetition r[] = {repetition_of(operands[0], transposed[0]),
+                      repetition_of(operands[1], transposed[1])};
+    const ir_value *masked = bound(m, "masked");
+    int64_t sharing = heads_per_matrix(m), times = r[0].times;
+    if (times != r[1].times || from_end(&masked->type.shape, 3) % (sharing * times)) times = 1;
+    for (int i = 0; i < 2; i++) {
+        if (times == 1) r[i] = (repetition){1, operands[i], NULL, transposed[i]};
+        out[i] =
+            as_heads(m, upright(m, r[i].once, r[i].transposed), sharing * times, last_size(masked));
+        if (r[i].scale) out[i] = ir_emit2(m->at, &op_mul, out[i], r[i].scale);
+    }
 }
 
 static attention_form form_of(const match *m) {
@@ -146,14 +201,11 @@ static ir_value *attend(match *m, ir_value *mask, attention_attrs attrs) {
     attrs.scale = scale_of(m);
     attrs.form = form_of(m);
     attrs.fill = bound(m, "fill") ? bound_number(m, "fill") : -INFINITY;
-    const matmul_attrs *first = product_attrs(bound_node(m, "x"));
-    const ir_value *masked = bound(m, "masked");
-    int64_t sharing = heads_per_matrix(m), keys = last_size(masked);
-    ir_value *q = operand(m, "q", first->transpose_a, 1, row_count(masked));
-    ir_value *k = operand(m, "k", !first->transpose_b, sharing, keys);
-    ir_value *v = operand(m, "v", product_attrs(m->root)->transpose_b, sharing, keys);
-    ir_value *unused = emit_scalar(m->at, CT_BOOL, true);
-    ir_value *in[] = {q, k, v, mask ? mask : unused, unused};
+    ir_value *q = upright(m, bound(m, "q"), product_attrs(bound_node(m, "x"))->transpose_a);
+    ir_value *in[ATTENTION_Y] = {as_heads(m, q, 1, row_count(bound(m, "masked")))};
+    share_heads(m, in + ATTENTION_K);
+    in[ATTENTION_DROPOUT_KEY] = emit_scalar(m->at, CT_BOOL, true);
+    in[ATTENTION_MASK] = mask ? mask : in[ATTENTION_DROPOUT_KEY];
     return reshaped(m, ir_emit(m->at, &op_attention, in, &attrs), &m->root->outputs[0]->type.shape);
 }
 

@@ -3,9 +3,10 @@
 #include "backends/cpu/join.h"
 #include "backends/cpu/rounded.h"
 #include "backends/cpu/tile.h"
+#include "base/util.h"
 #include "core/reference.h"
 #include "ops/adam.h"
-#include "ops/ops.h"
+#include "ops/attention.h"
 
 static void run_plain(const void *params, const launch *l) {
     const ir_node *node = params;
@@ -55,6 +56,9 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
         return (matmul.packed_b ? kernels->matmul : kernels->pack_right)(&matmul, cpu->threads, a,
                                                                          out);
     }
+    attention_problem attention;
+    if (attention_problem_of(node, &attention))
+        return kernels->attention(&attention, cpu->threads, a, out);
     conv_problem conv;
     if (conv_problem_of(node, &conv)) {
         conv.epilogue = after;
@@ -81,8 +85,18 @@ static bool lower_adam(const cpu_device *cpu, const ir_node *node, arena *a, ker
     return lengths && kernels->adam(&(adam_problem){*attrs, lengths}, cpu->threads, a, out);
 }
 
+/* Few queries do not repay packing the keys. A note holds a count of keys in a float, and a head's
+ * depth is summed in one piece. */
+static bool suits_tiles(const ir_node *node) {
+    enum { FEWEST_QUERIES = 8, MOST_KEYS = 1 << 23, GREATEST_DEPTH = 512 };
+    attention_problem p;
+    return attention_problem_of(node, &p) && !has_empty_input(node) &&
+           p.queries >= FEWEST_QUERIES && p.keys <= MOST_KEYS &&
+           max_i64(p.depth, p.value_depth) <= GREATEST_DEPTH;
+}
+
 bool cpu_keeps(device *d, const ir_node *node) {
-    return ((const cpu_device *)d)->level && node->op == &op_fused_adam;
+    return ((const cpu_device *)d)->level && (node->op == &op_fused_adam || suits_tiles(node));
 }
 
 int64_t cpu_packed_size(device *d, const ir_node *matmul) {

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "device/adam.h"
+#include "device/attention.h"
 #include "device/kernel.h"
 #include "device/problem.h"
 
@@ -61,6 +62,7 @@ typedef struct float_kernels {
     int64_t (*packed_right_size)(const matmul_problem *p);
     bool (*conv)(const conv_problem *p, int threads, arena *a, kernel *out);
     bool (*pool)(const pool_problem *p, int threads, arena *a, kernel *out);
+    bool (*attention)(const attention_problem *p, int threads, arena *a, kernel *out);
     bool (*adam)(const adam_problem *p, int threads, arena *a, kernel *out);
 } float_kernels;
 

@@ -11,5 +11,6 @@ const float_kernels SYMBOL(kernels) = {
     .packed_right_size = SYMBOL(packed_right_size),
     .conv = SYMBOL(prepare_conv),
     .pool = SYMBOL(prepare_pool),
+    .attention = SYMBOL(prepare_attention),
     .adam = SYMBOL(prepare_adam),
 };

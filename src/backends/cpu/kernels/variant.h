@@ -16,6 +16,7 @@ bool SYMBOL(prepare_conv)(const conv_problem *p, int threads, arena *a, kernel *
 /* For a convolution whose groups have one channel on both sides. */
 bool SYMBOL(prepare_depthwise)(const conv_problem *problem, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_pool)(const pool_problem *p, int threads, arena *a, kernel *out);
+bool SYMBOL(prepare_attention)(const attention_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_adam)(const adam_problem *problem, int threads, arena *a, kernel *out);
 
 #endif
