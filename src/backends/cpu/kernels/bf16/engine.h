@@ -5,15 +5,9 @@
 #include "backends/cpu/kernels/bf16/strips.h"
 #include "backends/cpu/kernels/kernels.h"
 
-/* SIDE by SIDE sums, as two by two squares. */
 typedef struct cell {
-    _Alignas(CACHE_LINE) real squares[2][2 * SQUARE];
+    _Alignas(CACHE_LINE) real sums[SIDE][SIDE];
 } cell;
-
-/* The first half of a row. The second is a square further on. */
-static inline real *cell_row(cell *c, int64_t row) {
-    return c->squares[row / LANES] + row % LANES * LANES;
-}
 
 typedef struct engine {
     const char *name;

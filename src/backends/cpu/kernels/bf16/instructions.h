@@ -9,12 +9,14 @@
  *   pairs_dot(sums, a, b)      adds to each lane the two products of the pair *a with b's pair
  *
  * AMX has 8 tile registers in each thread, which these macros name by a literal number. Here each
- * holds a square: LANES vectors, which follow each other in memory.
+ * holds a square of LANES vectors.
  *
  *   tiles_configure(config)    must come before any of the others
  *   tiles_release()            after which the system no longer has to save them
- *   TILE_ZERO(t), TILE_LOAD(t, p), TILE_STORE(t, p)
+ *   TILE_ZERO(t)
+ *   TILE_LOAD(t, p)            from vectors that follow each other
  *   TILE_STREAM(t, p)          a load that is the first to leave L1
+ *   TILE_STORE(t, p, pitch)    to vectors that are `pitch` elements apart
  *   TILE_DOT(c, a, b)          c[i][j] += the products of the pairs a[i][k] and b[k][j] */
 #ifndef COTAN_BACKENDS_CPU_BF16_INSTRUCTIONS_H
 #define COTAN_BACKENDS_CPU_BF16_INSTRUCTIONS_H

@@ -43,33 +43,39 @@ static piece piece_of(const piece *whole, int64_t pitch, extent at, extent size)
     };
 }
 
-static void store_cell(cell *sums, const piece *block, int64_t pitch, range rows, int64_t column) {
-    int64_t end = min_i64(column + SIDE, block->size.columns);
-    for (int64_t j = column; j < end; j += LANES) {
-        int lanes = (int)min_i64(LANES, end - j);
-        vec bias = block->bias ? vec_load_lanes(block->bias + j, lanes) : vec_zero();
-        bool accumulates = block->accumulates;
-        real *c = block->c + rows.start * pitch + j;
-        for (int64_t i = 0; i < rows.count; i++) {
-            vec start = accumulates ? vec_load_lanes(c + i * pitch, lanes) : bias;
-            vec sum = vec_load(cell_row(sums, i) + (j - column) * LANES);
-            vec_store_lanes(c + i * pitch, start + sum, lanes);
-        }
-    }
+ALWAYS_INLINE void store_vector(real *c, const real *sums, const real *start, int64_t count) {
+    int lanes = (int)min_i64(LANES, count);
+    vec_store_lanes(c, vec_load_lanes(start, lanes) + vec_load(sums), lanes);
+}
+
+/* For a constant width this is so few instructions that the next cell can start meanwhile. */
+ALWAYS_INLINE void store_cell(const cell *from, const piece *block, int64_t pitch, range rows,
+                              range columns) {
+    static const real zeros[SIDE];
+    real *c = block->c + rows.start * pitch + columns.start;
+    const real *start = block->accumulates ? c : block->bias ? block->bias + columns.start : zeros;
+    int64_t start_pitch = block->accumulates ? pitch : 0;
+    for (int64_t i = 0; i < rows.count; i++)
+        for (int64_t j = 0; j < columns.count; j += LANES)
+            store_vector(c + i * pitch + j, from->sums[i] + j, start + i * start_pitch + j,
+                         columns.count - j);
 }
 
 static void multiply_block(const plan *p, const piece *block, const real *left, const real *right) {
-    int64_t depth = block->size.depth, pitch = p->problem.n;
+    int64_t depth = block->size.depth, width = block->size.columns, pitch = p->problem.n;
     for (int64_t row = 0; row < block->size.rows; row += SIDE) {
         range rows = {row, min_i64(SIDE, block->size.rows - row)};
-        for (int64_t column = 0; column < block->size.columns; column += SIDE) {
+        for (int64_t column = 0; column < width; column += SIDE) {
             cell sums;
             p->engine->multiply(&sums, left + strips_size(depth, row),
                                 right + strips_size(depth, column), ceil_div(depth, SIDE));
-            store_cell(&sums, block, pitch, rows, column);
+            if (column + SIDE <= width)
+                store_cell(&sums, block, pitch, rows, (range){column, SIDE});
+            else
+                store_cell(&sums, block, pitch, rows, (range){column, width - column});
         }
         for (int64_t i = row; i < row + rows.count; i++)
-            SYMBOL(finish)(block->c + i * pitch, block->size.columns, &block->ending);
+            SYMBOL(finish)(block->c + i * pitch, width, &block->ending);
     }
 }
 

@@ -82,10 +82,14 @@ static inline void tile_dot(real *c, const real *a, const real *b) {
     }
 }
 
+static inline void tile_store(real *to, int64_t pitch, const real *tile) {
+    for (int64_t i = 0; i < LANES; i++) vec_store(to + i * pitch, vec_load(tile + i * LANES));
+}
+
 #define TILE_ZERO(t) memset(tile_data(t), 0, SQUARE * sizeof(real))
 #define TILE_LOAD(t, p) memcpy(tile_data(t), p, SQUARE * sizeof(real))
 #define TILE_STREAM TILE_LOAD
-#define TILE_STORE(t, p) memcpy(p, tile_data(t), SQUARE * sizeof(real))
+#define TILE_STORE(t, p, pitch) tile_store(p, pitch, tile_data(t))
 #define TILE_DOT(c, a, b) tile_dot(tile_data(c), tile_data(a), tile_data(b))
 
 #endif

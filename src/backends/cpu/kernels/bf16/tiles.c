@@ -32,10 +32,10 @@ static void multiply(cell *out, const real *left, const real *right, int64_t ste
         TILE_DOT(1, 4, 7);
         TILE_DOT(3, 5, 7);
     }
-    TILE_STORE(0, out->squares[0]);
-    TILE_STORE(2, out->squares[1]);
-    TILE_STORE(1, out->squares[0] + SQUARE);
-    TILE_STORE(3, out->squares[1] + SQUARE);
+    TILE_STORE(0, &out->sums[0][0], SIDE);
+    TILE_STORE(2, &out->sums[LANES][0], SIDE);
+    TILE_STORE(1, &out->sums[0][LANES], SIDE);
+    TILE_STORE(3, &out->sums[LANES][LANES], SIDE);
 }
 
 bool SYMBOL(prepare_bf16_tiles)(const matmul_problem *p, int threads, arena *a, kernel *out) {

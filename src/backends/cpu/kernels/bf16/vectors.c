@@ -4,8 +4,8 @@
 /* That makes 16 sums, which hide a latency of 8 cycles at two instructions a cycle. */
 enum { ROWS = 8 };
 
-/* `out` and `left` are in the first squares, at the first of the rows. */
-static void multiply_rows(real *out, const real *left, const real *right, int64_t steps) {
+/* `left` is at the first of the rows, in the first step. */
+static void multiply_rows(real (*out)[SIDE], const real *left, const real *right, int64_t steps) {
     vec sums[ROWS][2];
     UNROLL
     for (int i = 0; i < ROWS; i++) sums[i][0] = sums[i][1] = vec_zero();
@@ -23,14 +23,14 @@ static void multiply_rows(real *out, const real *left, const real *right, int64_
     }
     UNROLL
     for (int64_t i = 0; i < ROWS; i++) {
-        vec_store(out + i * LANES, sums[i][0]);
-        vec_store(out + SQUARE + i * LANES, sums[i][1]);
+        vec_store(out[i], sums[i][0]);
+        vec_store(out[i] + LANES, sums[i][1]);
     }
 }
 
 static void multiply(cell *out, const real *left, const real *right, int64_t steps) {
     for (int64_t row = 0; row < SIDE; row += ROWS)
-        multiply_rows(cell_row(out, row), left + row * LANES, right, steps);
+        multiply_rows(out->sums + row, left + row * LANES, right, steps);
 }
 
 bool SYMBOL(prepare_bf16_vectors)(const matmul_problem *p, int threads, arena *a, kernel *out) {

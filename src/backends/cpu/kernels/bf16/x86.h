@@ -26,11 +26,12 @@ ALWAYS_INLINE void tiles_configure(const tile_config *config) {
 
 ALWAYS_INLINE void tiles_release(void) { __asm__ volatile("tilerelease"); }
 
-#define TILE_MOVE(text, p) __asm__ volatile(text : : "r"(p), "r"((int64_t)VEC_BYTES) : "memory")
+#define TILE_MOVE(text, p, pitch)                                                                  \
+    __asm__ volatile(text : : "r"(p), "r"((pitch) * sizeof(real)) : "memory")
 #define TILE_ZERO(t) __asm__ volatile("tilezero %%tmm" #t : :)
-#define TILE_LOAD(t, p) TILE_MOVE("tileloadd (%0,%1,1), %%tmm" #t, p)
-#define TILE_STREAM(t, p) TILE_MOVE("tileloaddt1 (%0,%1,1), %%tmm" #t, p)
-#define TILE_STORE(t, p) TILE_MOVE("tilestored %%tmm" #t ", (%0,%1,1)", p)
+#define TILE_LOAD(t, p) TILE_MOVE("tileloadd (%0,%1,1), %%tmm" #t, p, LANES)
+#define TILE_STREAM(t, p) TILE_MOVE("tileloaddt1 (%0,%1,1), %%tmm" #t, p, LANES)
+#define TILE_STORE(t, p, pitch) TILE_MOVE("tilestored %%tmm" #t ", (%0,%1,1)", p, pitch)
 #define TILE_DOT(c, a, b) __asm__ volatile("tdpbf16ps %%tmm" #b ", %%tmm" #a ", %%tmm" #c : :)
 
 #endif
