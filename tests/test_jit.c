@@ -190,8 +190,9 @@ TEST(buffers_are_reused) {
     assert_int_equal(chain.kernels, 5);
     assert_in_range(chain.workspace, BYTES, BYTES + BYTES / 8);
 
-    ct_value args[] = {ct_reshape(zeros(COUNT), CT_DIMS(-1, 8)),
-                       ct_reshape(zeros(64), CT_DIMS(8, 8))};
+    /* Stacks of matrices, which do not run in blocks. */
+    ct_value args[] = {ct_reshape(zeros(COUNT), CT_DIMS(2, -1, 8)),
+                       ct_reshape(zeros(128), CT_DIMS(2, 8, 8))};
     figures products = figures_of(function_of(2, many_products, NULL), args);
     assert_int_equal(products.kernels, 20);
     assert_in_range(products.workspace, 2 * BYTES, 2 * BYTES + BYTES / 4);

@@ -13,6 +13,11 @@ struct device {
     char name[64];
     /* Whether it takes fused nodes. If not, every operator is lowered on its own. */
     bool fuses;
+    /* How many blocks of rows it can work on side by side, the cache that each has to itself, and
+     * the device as one of them sees it. With no workers, nothing runs in blocks. */
+    int workers;
+    int64_t worker_cache_bytes;
+    device *worker;
 
     /* Aligned to a cache line. NULL, with an error, on failure. */
     void *(*allocate)(device *d, size_t bytes);

@@ -37,7 +37,7 @@ const control *control_lower(struct plan_builder *b, device *d, const ir_node *n
 
     size_t largest = 0;
     for (int i = 0; i < count; i++) {
-        c.procedures[i] = procedure_for(b, callee ? callee->body : ir_region_of(node, i));
+        c.procedures[i] = procedure_for(b, d, callee ? callee->body : ir_region_of(node, i));
         if (!c.procedures[i]) return NULL;
         c.recursive = !c.procedures[i]->workspace_bytes;
         largest = max_size(largest, c.procedures[i]->workspace_bytes);

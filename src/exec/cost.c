@@ -1,6 +1,6 @@
 /* A rough model of a kernel's time. It only has to rank the values that could be computed again. */
 #include "exec/graph.h"
-#include "ops/control.h"
+#include "ops/blocks.h"
 
 /* In the time that moving a byte takes. */
 static const double launch_cost = 8192, multiply_add_cost = 0.2, element_cost = 1;
@@ -17,7 +17,7 @@ static double arithmetic_cost(const ir_node *node) {
     if (node->regions.count) {
         double total = 0;
         IR_EACH_NODE (inner, ir_region_of(node, 0)) total += arithmetic_cost(inner);
-        return total;
+        return node->op == &op_blocks ? total * (double)block_count(blocks_of(node)) : total;
     }
     if (node->op == &op_matmul || node->op == &op_packed_matmul) {
         matmul_problem p =
@@ -31,10 +31,10 @@ static double arithmetic_cost(const ir_node *node) {
     return element_cost * (double)type_count(&node->outputs[0]->type);
 }
 
-/* Effects and boxes show in the operands. What a procedure or the host does may take any time. */
+/* Effects and boxes show in the operands. Control flow and the host may take any time. */
 double repeat_cost(const task *t) {
     const ir_node *node = t->node;
-    if (!node || t->control || node->op == &op_host) return 0;
+    if (!node || is_control(node) || ir_callee(node) || node->op == &op_host) return 0;
     double bytes = 0;
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const ir_value *operand =

@@ -1,7 +1,7 @@
 #include "exec/graph.h"
 
 #include "exec/procedure.h"
-#include "ops/control.h"
+#include "ops/blocks.h"
 #include "ops/indexing.h"
 
 typedef struct builder {
@@ -104,8 +104,9 @@ static void run_host(const void *params, const launch *l) {
 }
 
 static bool lower(task_graph *g, const ir_node *node, task *t) {
-    if (is_control(node) || ir_callee(node)) {
-        t->control = control_lower(g->builder, g->device, node, g->kernel_arena, &t->kernel);
+    if (has_procedures(node) || ir_callee(node)) {
+        t->control = (node->op == &op_blocks ? blocks_lower : control_lower)(
+            g->builder, g->device, node, g->kernel_arena, &t->kernel);
         return t->control;
     }
     if (node->op == &op_host) {
@@ -176,6 +177,16 @@ static bool make_external(buffer *b, int position) {
     return true;
 }
 
+/* A total is updated as a variable is: in place, if its kernel allows that. */
+static bool add_result(builder *b, const ir_region *r, int index) {
+    if (ir_result(r, index)->type.kind == TYPE_TOKEN) return true;
+    buffer *contents = claim(b, ir_result(r, index));
+    bool is_total = r->owner && r->owner->op == &op_blocks && index < blocks_of(r->owner)->totals;
+    if (!contents || !is_total) return make_external(contents, r->params.count + index);
+    contents->destination = buffer_of(b, ir_param(r, index));
+    return true;
+}
+
 bool graph_build(task_graph *g, const ir_region *r) {
     builder b = {g, {.arena = g->arena}};
     for (int i = 0; i < r->params.count; i++) {
@@ -185,8 +196,6 @@ bool graph_build(task_graph *g, const ir_region *r) {
     IR_EACH_NODE (node, r)
         if (!add_node(&b, node)) return false;
     for (int i = 0; i < r->results.count; i++)
-        if (ir_result(r, i)->type.kind != TYPE_TOKEN &&
-            !make_external(claim(&b, ir_result(r, i)), r->params.count + i))
-            return false;
+        if (!add_result(&b, r, i)) return false;
     return true;
 }

@@ -5,7 +5,6 @@
 
 typedef struct plan_builder {
     plan *plan;
-    device *device;
     map procedures; /* By region. */
     /* For the workspaces of main and of each other procedure. 0 is none. */
     size_t budget, inner_budget;
@@ -75,7 +74,7 @@ static bool flatten(plan *p, procedure *proc, const task_graph *g) {
     return proc->steps;
 }
 
-const procedure *procedure_for(plan_builder *b, ir_region *r) {
+const procedure *procedure_for(plan_builder *b, device *d, ir_region *r) {
     procedure *proc = map_get(&b->procedures, r);
     if (proc) return proc;
     arena *kept = &b->plan->arena;
@@ -86,7 +85,7 @@ const procedure *procedure_for(plan_builder *b, ir_region *r) {
     proc->external_count = r->params.count + r->results.count;
 
     arena scratch = {.env = kept->env};
-    task_graph g = {&scratch, kept, b->device, .builder = b};
+    task_graph g = {&scratch, kept, d, .builder = b};
     size_t budget = r == r->module->main ? b->budget : b->inner_budget;
     bool ok = graph_build(&g, r) && graph_schedule(&g) && plan_memory(proc, &g, budget) &&
               flatten(b->plan, proc, &g);
@@ -103,8 +102,8 @@ static plan *build_plan(ir_module *m, device *d, size_t budget, size_t inner_bud
     p->assigns = ARENA_NEW(&p->arena, bool, m->main->params.count);
 
     arena scratch = {.env = e};
-    plan_builder b = {p, d, {.arena = &scratch}, budget, inner_budget};
-    if (p->assigns) p->main = procedure_for(&b, m->main);
+    plan_builder b = {p, {.arena = &scratch}, budget, inner_budget};
+    if (p->assigns) p->main = procedure_for(&b, d, m->main);
     arena_free(&scratch);
     if (p->main) return p;
     release(p);

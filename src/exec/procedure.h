@@ -67,7 +67,16 @@ typedef struct control {
 } control;
 
 /* plan.c: the procedure for a region, which may not be complete yet if it is a function's. */
-const procedure *procedure_for(struct plan_builder *b, ir_region *r);
+const procedure *procedure_for(struct plan_builder *b, device *d, ir_region *r);
+
+/* run.c */
+
+struct frame;
+
+/* The caller fills in the addresses of its parameters and results. */
+activation_record *procedure_start(void *workspace, const procedure *p, activation_record *caller);
+/* Runs a procedure that has no caller and no boxes, on this thread. */
+void procedure_run(const struct frame *f, activation_record *a);
 
 /* control.c */
 
@@ -78,5 +87,11 @@ const control *control_lower(struct plan_builder *b, device *d, const ir_node *n
 const procedure *control_next(const control *c, const launch *l, int64_t round);
 /* Fills in the addresses of that procedure's parameters and results. */
 void control_bind(const control *c, const launch *l, int64_t round, void **addresses);
+
+/* blocks.c: a control step that runs its procedures itself, since it runs several at once. */
+
+const control *blocks_lower(struct plan_builder *b, device *d, const ir_node *node, arena *a,
+                            kernel *out);
+void blocks_run(const control *c, const launch *l, const struct frame *f);
 
 #endif

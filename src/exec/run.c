@@ -2,7 +2,7 @@
 #include "base/float_mode.h"
 #include "base/parallel.h"
 #include "exec/plan.h"
-#include "ops/control.h"
+#include "ops/blocks.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -30,7 +30,7 @@ static void *address_of(activation_record *a, const plan_operand *o) {
     }
 }
 
-static activation_record *start(void *workspace, const procedure *p, activation_record *caller) {
+activation_record *procedure_start(void *workspace, const procedure *p, activation_record *caller) {
     activation_record *a = workspace;
     *a = (activation_record){p, p->steps, caller, 0};
     return a;
@@ -56,7 +56,7 @@ static activation_record *enter(runner *r, activation_record *a, const launch *l
     const procedure *callee = control_next(c, l, a->round);
     void *workspace = callee ? workspace_for(r, c, callee, l) : NULL;
     if (!workspace) return NULL;
-    activation_record *inner = start(workspace, callee, a);
+    activation_record *inner = procedure_start(workspace, callee, a);
     control_bind(c, l, a->round++, inner->addresses);
     return inner;
 }
@@ -87,7 +87,9 @@ static activation_record *advance(runner *r, activation_record *a) {
     for (int i = 0; !a->round && i < s->operand_count; i++)
         operands[i] = address_of(a, &s->operands[i]);
     launch l = {operands, (char *)a + s->scratch_offset, e, r->heap};
-    if (s->control) {
+    if (s->control && s->node->op == &op_blocks) {
+        blocks_run(s->control, &l, r->frame);
+    } else if (s->control) {
         activation_record *inner = enter(r, a, &l);
         if (inner) return inner;
     } else if (r->frame->profile) {
@@ -102,6 +104,11 @@ static activation_record *advance(runner *r, activation_record *a) {
         error_blame(e, s->node->origin.label);
     }
     return a;
+}
+
+void procedure_run(const frame *f, activation_record *a) {
+    runner r = {f, .at = a};
+    while (r.at) r.at = advance(&r, r.at);
 }
 
 static bool calls_host(const activation_record *a) {
@@ -126,7 +133,8 @@ static void run_kernels(runner *r, bool flushes) {
 
 bool plan_run(const plan *p, const frame *f) {
     box_heap own = {.env = f->env};
-    runner r = {f, .heap = f->kept ? f->kept : &own, .at = start(f->workspace, p->main, NULL)};
+    runner r = {f, .heap = f->kept ? f->kept : &own,
+                .at = procedure_start(f->workspace, p->main, NULL)};
     memcpy(r.at->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
     while (r.at) {
         run_kernels(&r, p->flushes);

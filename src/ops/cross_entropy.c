@@ -75,7 +75,7 @@ static ct_tensor total_weight(const problem *p) {
 
 static void cross_entropy_decompose(const decompose_args *d, ct_tensor *out) {
     problem p = problem_of(d->in, d->attrs);
-    ct_tensor picked = ct_gather(p.logits, p.label, -1);
+    ct_tensor picked = picked_by(p.logits, p.label);
     out[PEAK] = ct_max(p.logits, CT_DIMS(-1), true);
     /* Not logits - peak: the gradient has that, and sharing it would store a whole matrix. */
     ct_tensor gaps = ct_sub(out[PEAK], p.logits);

@@ -136,7 +136,45 @@ const op_def op_check_labels = {
     .reference = check_labels_reference,
 };
 
-op_family index_ops = {&op_take, &op_check_labels, NULL};
+typedef struct pick_attrs {
+    int64_t axis; /* The last. */
+} pick_attrs;
+
+static const attr_schema pick_schema = {sizeof(pick_attrs),
+                                        {ATTR_FIELD(pick_attrs, axis, ATTR_INT)}};
+
+static bool infer_pick(const infer_args *a, ir_type *out) {
+    int64_t axis = ((const pick_attrs *)a->attrs)->axis;
+    *out = *a->in[0];
+    if (!infer_integers(a, a->in[1], "labels") || !infer_axis(a, axis, out->shape.rank))
+        return false;
+    out->shape.dims[axis] = 1;
+    return (axis == out->shape.rank - 1 && shape_equal(&out->shape, &a->in[1]->shape)) ||
+           infer_fail(a, "%s is not one label for each row of %s", type_name(a->in[1]).text,
+                      type_name(a->in[0]).text);
+}
+
+static void pick_reference(const kernel_args *k) {
+    int64_t classes = k->in->type->shape.dims[((const pick_attrs *)k->attrs)->axis];
+    memset(k->out->data, 0, type_bytes(k->out->type));
+    for (int64_t i = 0, rows = type_count(k->out->type); i < rows; i++) {
+        int64_t label = index_at(&k->in[1], i);
+        if (label >= 0 && label < classes) copy_elements(k->out, i, k->in, i * classes + label, 1);
+    }
+}
+
+/* Unlike a gather, it cannot fail and sees one row at a time, so it can run in blocks. It has no
+ * rule, since it is only made after differentiation. */
+const op_def op_pick = {
+    .name = "pick",
+    .inputs = 2,
+    .flags = OP_TAKES_HALVES | OP_ALONG_AXES,
+    .attrs = &pick_schema,
+    .infer = infer_pick,
+    .reference = pick_reference,
+};
+
+op_family index_ops = {&op_take, &op_check_labels, &op_pick, NULL};
 
 ct_tensor ct_take(ct_tensor x, ct_tensor indices, int64_t axis) {
     ct_context *ct = context_of(x, indices);
@@ -147,6 +185,10 @@ ct_tensor ct_take(ct_tensor x, ct_tensor indices, int64_t axis) {
 
 ct_tensor checked_labels(ct_tensor labels, int64_t classes) {
     return apply1(&op_check_labels, labels, &(label_attrs){classes});
+}
+
+ct_tensor picked_by(ct_tensor x, ct_tensor labels) {
+    return apply2(&op_pick, x, labels, &(pick_attrs){ct_shape(x).count - 1});
 }
 
 ct_tensor ct_one_hot(ct_tensor labels, int64_t classes) {

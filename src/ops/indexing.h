@@ -26,7 +26,7 @@ typedef struct locate_attrs {
 } locate_attrs;
 
 /* index.c */
-extern const op_def op_take, op_check_labels;
+extern const op_def op_take, op_check_labels, op_pick;
 /* The position of the first index outside 0 to size - 1, or -1. */
 int64_t first_outside(const array *indices, int64_t size);
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what);

@@ -81,7 +81,7 @@ static void add_padded_grad(const grad_args *g, ct_tensor *dx) {
 const op_def op_add_padded = {
     .name = "add_padded",
     .inputs = 2,
-    .flags = OP_IN_PLACE | OP_TAKES_HALVES,
+    .flags = OP_IN_PLACE | OP_TAKES_HALVES | OP_ALONG_AXES,
     .attrs = &pad_schema,
     .infer = infer_add_padded,
     .reference = add_padded_reference,

@@ -23,7 +23,7 @@ extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 
 extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
-extern op_family sparse_ops, adam_ops, region_ops, control_ops, box_ops;
+extern op_family sparse_ops, adam_ops, region_ops, control_ops, blocks_ops, box_ops;
 
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);
@@ -108,6 +108,8 @@ extern const op_def op_add_padded;
 
 /* index.c. The labels as i64, or an error that names one out of range. */
 ct_tensor checked_labels(ct_tensor labels, int64_t classes);
+/* The element at each label [..., 1] of x [..., classes], or 0 for a label out of range. */
+ct_tensor picked_by(ct_tensor x, ct_tensor labels);
 
 /* matmul.c */
 typedef struct matmul_attrs {

@@ -44,6 +44,7 @@ static const op_def *const *const families[] = {
     adam_ops,
     region_ops,
     control_ops,
+    blocks_ops,
     box_ops,
 };
 

@@ -142,9 +142,13 @@ static axis_set stored_axes(axis_set axes, const shape *order) {
 
 static bool are_last(axis_set axes, int rank) { return axes + (axes & -axes) == 1U << rank; }
 
+axis_set axes_of(const ir_node *node) {
+    const attr_field *field = axes_field(node->op);
+    return field ? read_axes_field(node->attrs, field) : 0;
+}
+
 bool breaks_rows(const ir_node *node, const shape *in) {
-    const attr_field *field = node->op->decompose ? axes_field(node->op) : NULL;
-    axis_set axes = field ? read_axes_field(node->attrs, field) : 0;
+    axis_set axes = node->op->decompose ? axes_of(node) : 0;
     return are_last(axes, in->rank) && !are_last(stored_axes(axes, in), in->rank);
 }
 

@@ -16,6 +16,8 @@ bool moves_elements(const shape *s, const shape *from, const shape *to);
 /* `stored` in the order `to`, by a transpose or a reshape if it needs one. */
 ir_value *emit_reordered(ir_builder b, ir_value *stored, const shape *from, const shape *to);
 
+/* The axes in a node's attribute `axis` or `axes`, if it has one. */
+axis_set axes_of(const ir_node *node);
 /* How many of a node's first inputs can come in another order. The rest stay as they are. */
 int reorderable_inputs(const ir_node *node);
 /* The order of its results if those inputs come in the order `in`. False if that needs a copy. */

@@ -1,10 +1,11 @@
-/* Makes what a branch or loop captures into further inputs, so that a back end sees each region as
- * a program of its own. Constants are copied in instead. */
+/* Makes what a branch, loop or block captures into further inputs, so that a back end sees each
+ * region as a program of its own. Constants are copied in instead. */
+#include "ops/blocks.h"
 #include "passes/pass.h"
 
 static bool lift(ir_node *node, void *user) {
     pass_state *p = user;
-    if (!is_control(node)) return true;
+    if (!has_procedures(node)) return true;
     map captured = {.arena = &p->scratch};
     for (int i = 0; i < node->regions.count; i++)
         if (!ir_captures(ir_region_of(node, i), &captured)) return false;

@@ -56,6 +56,7 @@ static const pass winograd = {.name = "winograd", .run = allow_winograd};
 const pass *const fusing_passes[] = {
     &winograd,
     &pass_mix_precision,
+    &pass_fuse_blocks,
     &pass_pack_weights,
     &pass_lift_captures,
     &pass_merge_updates,

@@ -1,5 +1,6 @@
 /* Has the device pack a product's right operand once, where a loop or several products would each
  * do that again. The device may decline. */
+#include "ops/blocks.h"
 #include "passes/pass.h"
 
 /* Outside loops, fewer products than this would not repay the trip through memory. */
@@ -23,7 +24,7 @@ typedef struct packer {
 static ir_node *outermost_user(ir_node *product) {
     ir_node *node = product;
     while (node->parent != ir_home(product->inputs[1]) && node->parent->owner &&
-           is_loop(node->parent->owner))
+           (is_loop(node->parent->owner) || node->parent->owner->op == &op_blocks))
         node = node->parent->owner;
     return node;
 }

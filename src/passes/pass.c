@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "ir/syntax.h"
 #include "ir/validate.h"
+#include "ops/blocks.h"
 #include "rewrite/engine.h"
 
 #ifdef NDEBUG
@@ -101,7 +102,7 @@ typedef struct collector {
 
 static bool collect(ir_node *node, void *user) {
     collector *c = user;
-    for (int i = 0; is_control(node) && i < node->regions.count; i++)
+    for (int i = 0; has_procedures(node) && i < node->regions.count; i++)
         if (!list_push(c->arena, &c->regions, ir_region_of(node, i))) return false;
     return true;
 }

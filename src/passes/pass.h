@@ -79,6 +79,8 @@ extern const pass pass_lift_captures;
 extern const pass pass_pack_weights;
 extern const pass pass_fuse_joins;
 extern const pass pass_merge_updates;
+/* Runs chains of layers over their batch block by block. */
+extern const pass pass_fuse_blocks;
 extern const pass pass_fuse_products;
 /* Lets attention read and write through strides, in place of the copies around it. */
 extern const pass pass_fuse_attention;
@@ -117,7 +119,7 @@ void merge_common_subexpressions(pass_state *p, ir_region *r);
  */
 bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from, ir_node *end);
 
-/* The regions that become procedures of a plan: bodies, branches and loops. */
+/* The regions that become procedures of a plan: bodies, branches, loops and blocks. */
 list procedures_of(pass_state *p);
 
 #endif

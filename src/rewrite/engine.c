@@ -1,6 +1,7 @@
 #include "rewrite/engine.h"
 
 #include "base/text.h"
+#include "ops/blocks.h"
 #include "rewrite/replace.h"
 
 #include <string.h>
@@ -182,7 +183,7 @@ static void rewrite_region(engine *e, ir_region *r) {
 static void consume_region(engine *e, ir_region *r) {
     const match *m = &e->match;
     for (ir_node *node = r->last; node && context_ok(e->rewriting->ct);) {
-        for (int i = 0; is_control(node) && i < node->regions.count; i++)
+        for (int i = 0; has_procedures(node) && i < node->regions.count; i++)
             consume_region(e, ir_region_of(node, i));
         if (!try_rules(e, node, NULL, make_rewrite)) {
             node = node->previous;

@@ -1,4 +1,5 @@
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/kernels/caches.h"
 #include "base/parallel.h"
 #include "base/util.h"
 
@@ -50,7 +51,7 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     if (threads < 0 || threads > MAX_THREADS)
         fail(&e->error, CT_ERROR_ARGUMENT, "cannot run on %" PRId64 " threads; give 1 to %d, or 0",
              threads, MAX_THREADS);
-    cpu_device *cpu = failed(&e->error) ? NULL : object_new(e, &cpu_class, sizeof *cpu);
+    cpu_device *cpu = failed(&e->error) ? NULL : object_new(e, &cpu_class, 2 * sizeof *cpu);
     if (!cpu) return NULL;
 
     cpu->level = best_level(limit);
@@ -68,5 +69,12 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->keeps = cpu_keeps;
     d->packed_size = cpu_packed_size;
     d->lower = cpu_lower;
+    d->workers = cpu->threads;
+    d->worker_cache_bytes = cpu_caches().l2;
+
+    cpu_device *worker = cpu + 1;
+    d->worker = &worker->device;
+    *worker = *cpu;
+    worker->threads = worker->device.workers = 1;
     return d;
 }
