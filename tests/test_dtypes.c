@@ -1,7 +1,7 @@
 /* Element types: conversions, the unsigned 64 bits, and computing with halves. */
 #include "support/unary.h"
 
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/plain.h"
 #include "ir/syntax.h"
 #include "passes/pass.h"
 
@@ -239,9 +239,10 @@ TEST(halves_that_were_not_widened_stay_out_of_tuned_kernels) {
                             op_find);
     if (!m || !run_passes(cx, m, fusing_passes, NULL)) fail_test("%s", ct_error_message(cx));
     assert_true(ir_walk_module(m, is_not_tuned, NULL));
-    kernel k;
-    assert_true(cpu_lower(cx->device, m->main->first, &m->arena, &k));
-    assert_ptr_equal(k.params, m->main->first); /* As a plain kernel has. */
+    kernel chosen, plain;
+    assert_true(cpu_lower(cx->device, m->main->first, &m->arena, &chosen));
+    assert_true(lower_plain((const cpu_device *)cx->device, m->main->first, &m->arena, &plain));
+    assert_true(chosen.run == plain.run);
     release(m);
 }
 

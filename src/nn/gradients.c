@@ -59,23 +59,35 @@ ct_value pack_gradients(gradients g) {
 
 /* The norm is the product of these f64 scalars, and may overflow where neither does. */
 typedef struct norm {
-    ct_tensor largest, root;
+    ct_tensor scale, root;
 } norm;
 
 static ct_tensor cast_like(ct_tensor x, ct_tensor like) { return ct_cast(x, ct_dtype_of(like)); }
 
+static ct_tensor sum_of_squares(ct_tensor x) { return ct_sum(ct_square(x), CT_ALL_AXES, false); }
+
+static bool is_wide(ct_tensor x) { return ct_dtype_of(x) == CT_F64; }
+
+/* The square of any f32 is a normal f64, so those are read once, each as soon as it is there. An
+ * f64 has to wait for a scale that none of them exceeds. */
 static norm norm_of(gradients g) {
-    ct_tensor largest = ct_scalar(g.ct, CT_F64, FLT_MIN), sum = ct_scalar(g.ct, CT_F64, 0);
+    ct_tensor sum = ct_scalar(g.ct, CT_F64, 0);
+    for (size_t i = 0; i < g.count; i++)
+        if (!is_wide(g.items[i].value))
+            sum = ct_add(sum, sum_of_squares(ct_cast(g.items[i].value, CT_F64)));
+    ct_tensor root = ct_sqrt(ct_stop_gradient(sum));
+    ct_tensor scale = ct_clip(root, ct_scalar_like(root, FLT_MIN), ct_scalar_like(root, FLT_MAX));
+    scale = ct_where(ct_is_inf(root), root, ct_cast(ct_cast(scale, CT_F32), CT_F64));
     for (size_t i = 0; i < g.count; i++) {
         ct_tensor x = g.items[i].value;
-        if (ct_count(x))
-            largest = ct_maximum(largest, ct_cast(ct_max(ct_abs(x), CT_ALL_AXES, false), CT_F64));
+        if (is_wide(x) && ct_count(x))
+            scale = ct_maximum(scale, ct_max(ct_abs(x), CT_ALL_AXES, false));
     }
-    for (size_t i = 0; i < g.count; i++) {
-        ct_tensor x = g.items[i].value, squares = ct_square(ct_div(x, cast_like(largest, x)));
-        sum = ct_add(sum, ct_cast(ct_sum(squares, CT_ALL_AXES, false), CT_F64));
-    }
-    return (norm){largest, ct_sqrt(sum)};
+    sum = ct_div(ct_div(sum, scale), scale);
+    for (size_t i = 0; i < g.count; i++)
+        if (is_wide(g.items[i].value))
+            sum = ct_add(sum, sum_of_squares(ct_div(g.items[i].value, scale)));
+    return (norm){scale, ct_sqrt(sum)};
 }
 
 ct_tensor ct_gradient_norm(ct_value pairs) {
@@ -83,7 +95,7 @@ ct_tensor ct_gradient_norm(ct_value pairs) {
     gradients g = read_gradients(pairs.context, "gradient_norm", pairs);
     norm n = norm_of(g);
     ct_free(g.ct, g.items);
-    return ct_scope_return(scope, ct_mul(n.largest, n.root));
+    return ct_scope_return(scope, ct_mul(n.scale, n.root));
 }
 
 ct_value ct_clip_gradients(ct_value pairs, double max_norm) {
@@ -93,9 +105,9 @@ ct_value ct_clip_gradients(ct_value pairs, double max_norm) {
     gradients g = read_gradients(ct, "clip_gradients", pairs);
     norm n = norm_of(g);
     ct_tensor limit = ct_scalar(ct, CT_F64, max_norm), one = ct_scalar(ct, CT_F64, 1);
-    ct_tensor too_long = ct_greater(ct_mul(n.largest, n.root), limit);
+    ct_tensor too_long = ct_greater(ct_mul(n.scale, n.root), limit);
     /* In two steps, since the whole factor could underflow. */
-    ct_tensor divisor = ct_where(too_long, n.largest, one);
+    ct_tensor divisor = ct_where(too_long, n.scale, one);
     ct_tensor factor = ct_where(too_long, ct_div(limit, n.root), one);
     for (size_t i = 0; i < g.count; i++) {
         ct_tensor x = g.items[i].value;

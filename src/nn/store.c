@@ -46,11 +46,11 @@ static char *prefix_of(ct_variable steps, ct_variable parameter) {
     return text;
 }
 
-static ct_variable zeros_named(ct_context *ct, const char *prefix, const char *between,
-                               const char *suffix, ct_dtype dtype, ct_dims shape) {
-    char *name = prefix ? joined(ct, prefix, between, suffix) : NULL;
-    ct_variable variable = ct_variable_like(name, ct_full(ct, dtype, shape, 0));
-    ct_free(ct, name);
+static ct_variable zeros_named(const char *prefix, const char *between, const char *suffix,
+                               ct_tensor like) {
+    char *name = prefix ? joined(like.context, prefix, between, suffix) : NULL;
+    ct_variable variable = ct_variable_like(name, like);
+    ct_free(like.context, name);
     return variable;
 }
 
@@ -63,8 +63,11 @@ static ct_variable new_slot(ct_variable steps, ct_variable parameter, const slot
     ct_dims shape = s->kind == SLOT_ROWS     ? rows
                     : s->kind == SLOT_SCALAR ? CT_NO_DIMS
                                              : ct_shape(parameter);
+    /* Outside a trace, a tensor that only stands for a type would be filled too. */
+    bool is_alike = s->kind == SLOT_LIKE && dtype == ct_dtype_of(parameter);
+    ct_tensor like = is_alike ? parameter : ct_full(ct, dtype, shape, 0);
     char *prefix = prefix_of(steps, parameter);
-    ct_variable variable = zeros_named(ct, prefix, "", s->name, dtype, shape);
+    ct_variable variable = zeros_named(prefix, "", s->name, like);
     ct_free(ct, prefix);
     return variable;
 }
@@ -111,7 +114,7 @@ ct_value store_new(ct_context *ct, const char *owner, const slot slots[MAX_SLOTS
     ct_value items[] = {[STEPS] = CT_NONE, [TABLE] = CT_NONE};
     if (owner) {
         memcpy(t.slots, slots, sizeof t.slots);
-        items[STEPS] = zeros_named(ct, owner, ".", steps_suffix, CT_I64, CT_NO_DIMS);
+        items[STEPS] = zeros_named(owner, ".", steps_suffix, ct_scalar(ct, CT_I64, 0));
     }
     ct_function_options options = {sizeof options, "a store", sizeof t, destroy};
     items[TABLE] = ct_function_new(ct, 2, look_up, &t, &options);

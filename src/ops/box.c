@@ -1,4 +1,5 @@
 #include "ops/control.h"
+#include "ops/indexing.h"
 
 static bool is_box(const ir_value *value) { return value->type.kind == TYPE_BOX; }
 
@@ -79,5 +80,8 @@ ir_value *emit_cotangent_sum(ir_builder b, ir_value *x, ir_value *y) {
     if (is_box(x)) return emit(b, &op_add_boxes, (void *[]){x, y}, 2, box_type());
     if (ir_made_by(y, &op_pad))
         return ir_emit(b, &op_add_padded, (ir_value *[]){x, y->node->inputs[0]}, y->node->attrs);
+    if (ir_made_by(y, &op_untake))
+        return ir_emit(b, &op_add_untaken,
+                       (ir_value *[]){x, y->node->inputs[1], y->node->inputs[0]}, y->node->attrs);
     return ir_emit(b, &op_add, (ir_value *[]){x, y}, NULL);
 }

@@ -1,4 +1,5 @@
 /* Taking the positions that data gives, which can fail when it runs. */
+#include "base/util.h"
 #include "ops/indexing.h"
 
 #include <inttypes.h>
@@ -83,13 +84,26 @@ void copy_elements(const array *to, int64_t to_index, const array *from, int64_t
 
 static bool infer_take(const infer_args *a, ir_type *out) { return infer_taken(a, a->in[0], out); }
 
-static void take_run(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length) {
-    copy_elements(k->out, in_part, k->in, in_whole, length);
+static bool check_take(const kernel_args *k) { return check_indices(k, k->in->type); }
+
+static void fill_take(const kernel_args *k, int64_t from, int64_t to) {
+    lines l = lines_along(&k->in->type->shape, ((const index_attrs *)k->attrs)->axis);
+    int64_t count = type_count(k->in[1].type), run = from / l.inner;
+    int64_t outer = run / count, i = run % count;
+    for (int64_t at = from, skipped = from % l.inner; at < to; skipped = 0) {
+        int64_t length = min_i64(l.inner - skipped, to - at);
+        int64_t row = outer * l.length + index_at(&k->in[1], i);
+        copy_elements(k->out, at, k->in, row * l.inner + skipped, length);
+        at += length;
+        if (++i < count) continue;
+        i = 0;
+        outer++;
+    }
 }
 
-static void take_reference(const kernel_args *k) {
-    if (check_indices(k, k->in->type)) pair_runs(k, k->in->type, take_run);
-}
+const phased_kernel take_phases = {check_take, fill_take};
+
+static void take_reference(const kernel_args *k) { run_phases(&take_phases, k); }
 
 static void take_grad(const grad_args *g, ct_tensor *dx) {
     const index_attrs *at = g->attrs;

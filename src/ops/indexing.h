@@ -25,7 +25,28 @@ typedef struct locate_attrs {
     int64_t axis;
 } locate_attrs;
 
+/* A plain kernel in two phases, so that threads can share the second. */
+typedef struct phased_kernel {
+    /* False, with an error, if it rejects the data. */
+    bool (*prepare)(const kernel_args *k);
+    /* Writes the result's elements `from` to `to` - 1, of which there is at least one. */
+    void (*fill)(const kernel_args *k, int64_t from, int64_t to);
+} phased_kernel;
+
+static inline void run_phases(const phased_kernel *phases, const kernel_args *k) {
+    int64_t count = type_count(k->out->type);
+    if (phases->prepare(k) && count) phases->fill(k, 0, count);
+}
+
+/* untake.c */
+extern const op_def op_untake;
+/* (x, indices, part): add(x, untake(part, indices)) in place, which costs only the part's size. */
+extern const op_def op_add_untaken;
+/* For both. */
+extern const phased_kernel untake_phases;
+
 /* index.c */
+extern const phased_kernel take_phases;
 extern const op_def op_take, op_check_labels, op_pick;
 /* The position of the first index outside 0 to size - 1, or -1. */
 int64_t first_outside(const array *indices, int64_t size);

@@ -131,7 +131,7 @@ ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_c
     index_attrs at = {axis, ct_dim(x, axis)};
     switch (how) {
     case CT_COMBINE_REPLACE: return apply3(&op_put, x, indices, part, &at);
-    case CT_COMBINE_ADD: return ct_add(x, untake(part, indices, axis, at.size));
+    case CT_COMBINE_ADD: return apply3(&op_add_untaken, x, indices, part, &at);
     case CT_COMBINE_MULTIPLY: return put_product(x, indices, part, axis);
     case CT_COMBINE_MAXIMUM: return apply3(&op_put_max, x, indices, part, &at);
     case CT_COMBINE_MINIMUM: return apply3(&op_put_min, x, indices, part, &at);

@@ -11,9 +11,9 @@ static bool infer_keyed(const infer_args *a, ir_type *out) {
     return infer_elementwise(a, out);
 }
 
-/* (key, index, bits): a number of 1 to 64 random bits. */
+/* (key, index, bits) */
 static int64_t random_bits(const int64_t *x) {
-    return (int64_t)(philox((uint64_t)x[0], (uint64_t)x[1], STREAM_DRAW) >> (-(uint64_t)x[2] & 63));
+    return (int64_t)philox_draw((uint64_t)x[0], (uint64_t)x[1], (uint64_t)x[2]);
 }
 
 static const op_def op_random_bits = {

@@ -59,63 +59,100 @@ static void sum_rows(double *totals, const columns *c, const keyed *rows, int64_
     for (int64_t i = 0; i < c->count; i++) totals[i] += rest[i];
 }
 
-/* `first` is where the part's row 0 starts, and `to` is where the sum goes. */
-static void sum_group(const kernel_args *k, int64_t to, int64_t first, int64_t length,
-                      const keyed *rows, int64_t count) {
-    ct_dtype dtype = k->out->type->dtype;
-    for (int64_t done = 0; done < length; done += COLUMNS) {
-        columns c = {k->in, first + done, length, min_i64(COLUMNS, length - done)};
+static bool has_base(const kernel_args *k) { return k->op == &op_add_untaken; }
+
+/* The rows that share an index, and where their sum goes. */
+typedef struct group {
+    const keyed *rows;
+    int64_t count, to;
+} group;
+
+static void add_floats(const array *out, const group *g, columns all) {
+    ct_dtype dtype = out->type->dtype;
+    for (int64_t done = 0; done < all.count; done += COLUMNS) {
+        columns c = {all.of, all.first + done, all.stride, min_i64(COLUMNS, all.count - done)};
         double totals[COLUMNS];
-        sum_rows(totals, &c, rows, count);
-        for (int64_t i = 0; i < c.count; i++)
-            store_real(dtype, k->out->data, to + done + i, totals[i]);
+        sum_rows(totals, &c, g->rows, g->count);
+        int64_t at = g->to + done;
+        if (dtype == CT_F32)
+            for (int64_t i = 0; i < c.count; i++)
+                ((float *)out->data)[at + i] = (float)(((float *)out->data)[at + i] + totals[i]);
+        else
+            for (int64_t i = 0; i < c.count; i++)
+                store_real(dtype, out->data, at + i,
+                           load_real(dtype, out->data, at + i) + totals[i]);
     }
 }
 
-static void sum_floats(const kernel_args *k) {
-    lines l = lines_along(&k->out->type->shape, ((const index_attrs *)k->attrs)->axis);
-    int64_t count = type_count(k->in[1].type);
-    keyed *rows = k->scratch;
-    for (int64_t i = 0; i < count; i++) rows[i] = (keyed){(uint64_t)index_at(&k->in[1], i), i};
-    sort_by_key(rows, count);
-
-    for (int64_t o = 0; o < l.outer; o++) {
-        for (int64_t i = 0, end = 0; i < count; i = end) {
-            while (end < count && rows[end].key == rows[i].key) end++;
-            int64_t to = (o * l.length + (int64_t)rows[i].key) * l.inner,
-                    first = o * count * l.inner;
-            if (end - i == 1)
-                copy_elements(k->out, to, k->in, first + rows[i].position * l.inner, l.inner);
-            else
-                sum_group(k, to, first, l.inner, rows + i, end - i);
+static void add_integers(const array *out, const group *g, columns c) {
+    ct_dtype dtype = out->type->dtype;
+    for (const keyed *row = g->rows; row < g->rows + g->count; row++) {
+        for (int64_t i = 0; i < c.count; i++) {
+            int64_t terms[] = {
+                load_integer(dtype, out->data, g->to + i),
+                load_integer(dtype, c.of->data, c.first + row->position * c.stride + i)};
+            store_integer(dtype, out->data, g->to + i, op_add.integer(terms));
         }
     }
 }
 
-static void add_integers(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length) {
-    ct_dtype dtype = k->out->type->dtype;
-    for (int64_t i = 0; i < length; i++) {
-        int64_t terms[] = {load_integer(dtype, k->out->data, in_whole + i),
-                           load_integer(dtype, k->in->data, in_part + i)};
-        store_integer(dtype, k->out->data, in_whole + i, op_add.integer(terms));
+static void add_group(const kernel_args *k, const group *g, columns c) {
+    int64_t first_row = c.first + g->rows->position * c.stride;
+    if (g->count == 1 && !has_base(k))
+        copy_elements(k->out, g->to, c.of, first_row, c.count);
+    else if (!type_is_float(k->out->type))
+        add_integers(k->out, g, c);
+    else if (g->count == 1)
+        add_reals(k->out->type->dtype, k->out->data, g->to, c.of->data, first_row, c.count);
+    else
+        add_floats(k->out, g, c);
+}
+
+static bool sort_indices(const kernel_args *k) {
+    if (!check_indices(k, k->out->type)) return false;
+    int64_t count = type_count(k->in[1].type);
+    keyed *rows = k->scratch;
+    for (int64_t i = 0; i < count; i++) rows[i] = (keyed){(uint64_t)index_at(&k->in[1], i), i};
+    sort_by_key(rows, count);
+    return true;
+}
+
+static void start_sums(const kernel_args *k, int64_t from, int64_t to) {
+    size_t size = ct_dtype_size(k->out->type->dtype);
+    if (!has_base(k))
+        memset((char *)k->out->data + (size_t)from * size, 0, (size_t)(to - from) * size);
+    else if (k->out->data != k->in->data)
+        copy_elements(k->out, from, k->in, from, to - from);
+}
+
+static void fill_untake(const kernel_args *k, int64_t from, int64_t to) {
+    lines l = lines_along(&k->out->type->shape, ((const index_attrs *)k->attrs)->axis);
+    const array *part = &k->in[has_base(k) ? 2 : 0];
+    const keyed *rows = k->scratch;
+    int64_t count = type_count(k->in[1].type);
+    start_sums(k, from, to);
+    for (int64_t o = from / (l.length * l.inner); o * l.length * l.inner < to; o++) {
+        for (int64_t i = 0, end = 0; i < count; i = end) {
+            while (end < count && rows[end].key == rows[i].key) end++;
+            int64_t start = (o * l.length + (int64_t)rows[i].key) * l.inner;
+            int64_t left = max_i64(start, from), right = min_i64(start + l.inner, to);
+            if (left < right)
+                add_group(
+                    k, &(group){rows + i, end - i, left},
+                    (columns){part, o * count * l.inner + left - start, l.inner, right - left});
+        }
     }
 }
 
-static void untake_reference(const kernel_args *k) {
-    const ir_type *type = k->out->type;
-    if (!check_indices(k, type) || !type_count(type)) return;
-    memset(k->out->data, 0, type_bytes(type));
-    if (type_is_float(type))
-        sum_floats(k);
-    else
-        pair_runs(k, type, add_integers);
-}
+const phased_kernel untake_phases = {sort_indices, fill_untake};
+
+static void untake_reference(const kernel_args *k) { run_phases(&untake_phases, k); }
 
 static void untake_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = ct_take(g->dout[0], g->in[1], ((const index_attrs *)g->attrs)->axis);
 }
 
-static const op_def op_untake = {
+const op_def op_untake = {
     .name = "untake",
     .inputs = 2,
     .flags = OP_FALLIBLE,
@@ -127,7 +164,30 @@ static const op_def op_untake = {
     .grad_reads = READS_SECOND,
 };
 
-op_family untake_ops = {&op_untake, NULL};
+static bool infer_add_untaken(const infer_args *a, ir_type *out) {
+    *out = *a->in[0];
+    if (out->dtype == CT_BOOL) return infer_fail(a, "cannot add up %s", type_name(a->in[2]).text);
+    return infer_part(a, out, a->in[2]);
+}
+
+static void add_untaken_grad(const grad_args *g, ct_tensor *dx) {
+    dx[0] = g->dout[0];
+    if (g->needs[2]) untake_grad(g, dx + 2);
+}
+
+const op_def op_add_untaken = {
+    .name = "add_untaken",
+    .inputs = 3,
+    .flags = OP_FALLIBLE | OP_IN_PLACE,
+    .attrs = &index_schema,
+    .infer = infer_add_untaken,
+    .reference = untake_reference,
+    .scratch_bytes = untake_scratch,
+    .grad = add_untaken_grad,
+    .grad_reads = READS_SECOND,
+};
+
+op_family untake_ops = {&op_untake, &op_add_untaken, NULL};
 
 ct_tensor untake(ct_tensor part, ct_tensor indices, int64_t axis, int64_t size) {
     return apply2(&op_untake, part, indices, &(index_attrs){axis, size});

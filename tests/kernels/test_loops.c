@@ -1,5 +1,6 @@
 /* Every elementwise loop against plain C, on every level and in both float types. */
 #include "base/half.h"
+#include "base/philox.h"
 #include "kernels/support.h"
 
 /* ---- The specification. long double holds every value of every element type exactly. ---- */
@@ -50,6 +51,9 @@ static exact ref_equal(operands x) { return x.a == x.b; }
 static exact ref_not_equal(operands x) { return x.a != x.b; }
 static exact ref_less(operands x) { return x.a < x.b; }
 static exact ref_less_equal(operands x) { return x.a <= x.b; }
+static exact ref_random_bits(operands x) {
+    return (exact)(int64_t)philox_draw(bits_of(x.a), bits_of(x.b), bits_of(x.c));
+}
 static exact ref_where(operands x) { return x.a != 0 ? x.b : x.c; }
 
 typedef struct spec {
@@ -84,6 +88,7 @@ static const spec specs[] = {
     {"at_least", 2, ref_maximum, .ulps = 0},
     {"at_most", 2, ref_minimum, .ulps = 0},
     {"where", 3, ref_where, .ulps = 0},
+    {"random_bits", 3, ref_random_bits, .ulps = 0},
     {"neg", 1, ref_neg, .ulps = 0},
     {"abs", 1, ref_abs, .ulps = 0},
     {"sign", 1, ref_sign, .ulps = 0},
@@ -349,6 +354,8 @@ static void check_table(const variant *v) {
         if (specs[i].reference == ref_and || specs[i].reference == ref_or ||
             specs[i].reference == ref_xor)
             assert_true(v->dtype == CT_F64 || has_loop(v, op, CT_BOOL, CT_BOOL));
+        else if (specs[i].reference == ref_random_bits)
+            assert_true(v->dtype == CT_F64 || has_loop(v, op, CT_I64, CT_I64));
         else
             assert_true(has_loop(v, op, v->dtype, v->dtype) || has_loop(v, op, v->dtype, CT_BOOL));
     }

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels/caches.h"
+#include "backends/cpu/move.h"
 #include "base/parallel.h"
 #include "base/util.h"
 
@@ -12,15 +13,40 @@ static void deallocate(device *d, void *buffer, size_t bytes) {
     pool_free(d->object.env, buffer, bytes);
 }
 
-static void clear(device *d, void *buffer, size_t bytes) {
-    (void)d;
-    memset(buffer, 0, bytes);
+typedef struct filling {
+    char *to;
+    const char *from; /* NULL for zeros. */
+    int64_t bytes;
+    int tasks;
+} filling;
+
+static void fill_part(void *arg, int task) {
+    const filling *f = arg;
+    int64_t start = part_start(f->bytes, f->tasks, task);
+    size_t bytes = (size_t)(part_start(f->bytes, f->tasks, task + 1) - start);
+    if (f->from)
+        memcpy(f->to + start, f->from + start, bytes);
+    else
+        memset(f->to + start, 0, bytes);
 }
 
-static void copy(device *d, void *to, const void *from, size_t bytes) {
-    (void)d;
-    memcpy(to, from, bytes);
+/* In new memory, most of the time goes to page faults, which threads share as well. This may be
+ * called outside a plan, where they are asleep, so it starts them only for much more work. */
+static void fill(const device *d, void *to, const void *from, size_t bytes) {
+    enum { WAKING_FACTOR = 8 };
+    int threads = ((const cpu_device *)d)->threads;
+    filling f = {to, from, (int64_t)bytes, moving_tasks(bytes / WAKING_FACTOR, threads)};
+    if (f.tasks == 1) {
+        fill_part(&f, 0);
+        return;
+    }
+    int hosts_threads = parallel_set_threads(threads);
+    parallel_run(f.tasks, fill_part, &f);
+    parallel_set_threads(hosts_threads);
 }
+
+static void clear(device *d, void *buffer, size_t bytes) { fill(d, buffer, NULL, bytes); }
+static void copy(device *d, void *to, const void *from, size_t bytes) { fill(d, to, from, bytes); }
 
 /* All architectures' levels in one order, so that a limit means something on every machine. */
 static int rank_of(const char *name) {

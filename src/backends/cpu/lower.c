@@ -1,48 +1,17 @@
 /* Chooses each node's kernel: a tuned one if there is one, and else the operator's own. */
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/join.h"
+#include "backends/cpu/plain.h"
 #include "backends/cpu/rounded.h"
 #include "backends/cpu/tile.h"
 #include "base/util.h"
-#include "core/reference.h"
 #include "ops/adam.h"
 #include "ops/attention.h"
-
-static void run_plain(const void *params, const launch *l) {
-    const ir_node *node = params;
-    array in[OP_MAX_INPUTS], out[OP_MAX_OUTPUTS];
-    for (int i = 0; i < node->input_count; i++)
-        in[i] = (array){&node->inputs[i]->type, l->buffers[i]};
-    for (int i = 0; i < node->output_count; i++)
-        out[i] = (array){&node->outputs[i]->type, l->buffers[node->input_count + i]};
-    run_reference(&(kernel_args){node->op, node->attrs, in, out, l->error, l->scratch});
-}
-
-static bool overwrites_first(const void *params, int input, int output) {
-    return ((const ir_node *)params)->op->flags & OP_IN_PLACE && !input && !output;
-}
-
-static size_t plain_scratch_bytes(const ir_node *node) {
-    if (!node->op->scratch_bytes) return 0;
-    const ir_type *types[OP_MAX_INPUTS];
-    for (int i = 0; i < node->input_count; i++) types[i] = &node->inputs[i]->type;
-    return node->op->scratch_bytes(types, node->attrs);
-}
-
-static bool lower_plain(const ir_node *node, kernel *out) {
-    *out = (kernel){.name = node->op->name,
-                    .run = run_plain,
-                    .params = node,
-                    .scratch_bytes = plain_scratch_bytes(node),
-                    .may_overwrite = overwrites_first};
-    return has_reference(node->op) || fail(ir_error(node->parent->module), CT_ERROR_UNSUPPORTED,
-                                           "%s has no kernel for the CPU", node->op->name);
-}
 
 static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
                         kernel *out) {
     const float_kernels *kernels = kernels_for(cpu->level, node->outputs[0]->type.dtype);
-    if (!kernels) return lower_plain(node, out);
+    if (!kernels) return lower_plain(cpu, node, a, out);
     if (node->op == &op_matmul) {
         matmul_problem matmul =
             matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
@@ -67,7 +36,7 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
     }
     pool_problem pool;
     if (pool_problem_of(node, &pool)) return kernels->pool(&pool, cpu->threads, a, out);
-    return lower_plain(node, out);
+    return lower_plain(cpu, node, a, out);
 }
 
 static bool has_empty_input(const ir_node *node) {
@@ -113,7 +82,7 @@ int64_t cpu_packed_size(device *d, const ir_node *matmul) {
 
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     const cpu_device *cpu = (cpu_device *)d;
-    if (!cpu->level || has_empty_input(node)) return lower_plain(node, out);
+    if (!cpu->level || has_empty_input(node)) return lower_plain(cpu, node, a, out);
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
     if (is_joining(node)) return lower_joining(cpu, node, a, out);
     if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);

@@ -2,6 +2,7 @@
  * C, since the compiler knows best how each level packs and widens. */
 #include "backends/cpu/kernels/loops.h"
 #include "base/half.h"
+#include "base/philox.h"
 
 /* Declares the input `name`, whose element i is AT(name, i). A uniform one is read ahead, since the
  * compiler must assume that any store could change it. */
@@ -100,6 +101,15 @@ INDEX_LOOPS(int32_t)
 INDEX_LOOPS(int64_t)
 UNARY_LOOP(i32_to_i64, int32_t, int64_t, a)
 UNARY_LOOP(i64_to_i32, uint64_t, uint32_t, a)
+
+ALWAYS_INLINE void random_bits_body(void *out, const void *const *in, unsigned uniform, size_t n) {
+    INPUT(uint64_t, key, 0);
+    INPUT(uint64_t, index, 1);
+    INPUT(uint64_t, bits, 2);
+    for (size_t i = 0; i < n; i++)
+        ((uint64_t *)out)[i] = philox_draw(AT(key, i), AT(index, i), AT(bits, i));
+}
+SPECIALISE(random_bits, 3)
 #endif
 
 /* clang-format off */
@@ -154,6 +164,7 @@ const loop_entry SYMBOL(mixed_loops)[] = {
     INDEX_ROWS(int64_t, CT_I64),
     {"cast", CT_I32, CT_I64, i32_to_i64_loop},
     {"cast", CT_I64, CT_I32, i64_to_i32_loop},
+    {"random_bits", CT_I64, CT_I64, random_bits_loop},
 #endif
     {0},
 };
