@@ -53,9 +53,7 @@ const op_def op_mul = {
     .grad_reads = READS_INPUTS,
 };
 
-static double mul_zero_real(const double *x) {
-    return x[0] == 0 && !isfinite(x[1]) ? 0 : x[0] * x[1];
-}
+static double mul_zero_real(const double *x) { return x[0] == 0 ? 0 : x[0] * x[1]; }
 
 const op_def op_mul_zero = {
     .name = "mul_zero",

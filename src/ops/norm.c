@@ -25,14 +25,56 @@ static bool infer_normalize(const infer_args *a, ir_type *out) {
     return infer_floats(a);
 }
 
-/* `total` over the number of elements of x that share a statistic. */
-static ct_tensor per_element(ct_tensor total, ct_tensor x) {
-    int64_t statistics = ct_count(total), length = statistics ? ct_count(x) / statistics : 0;
-    return ct_div(total, ct_scalar_like(total, (double)length));
+/* In a group norm, the last axis is reduced with others, but the one before it is not. Such rows
+ * are short, so the work on whole tensors sees those two axes as one, and the statistics are
+ * repeated to fit. */
+typedef struct grouping {
+    axis_set axes;
+    shape shape;
+    bool merges;
+    double length; /* How many elements share a statistic. */
+} grouping;
+
+static grouping grouping_of(ct_tensor x, axis_set axes) {
+    grouping g = {axes, .length = 1};
+    const ir_type *type = operand_type(x.context, x, op_normalize.name);
+    if (type) g.shape = type->shape;
+    int last = g.shape.rank - 1;
+    for (int i = 0; i <= last; i++)
+        if (has_axis(axes, i)) g.length *= (double)g.shape.dims[i];
+    g.merges = last > 1 && axes >> (last - 1) == 2 && axes != 1U << last;
+    return g;
 }
 
-static ct_tensor mean_of(ct_tensor x, const normalize_attrs *attrs) {
-    return per_element(apply1(&op_sum, x, &(reduce_attrs){attrs->axes}), x);
+static ct_tensor merged(const grouping *g, ct_tensor x) {
+    if (!g->merges) return x;
+    shape s = g->shape;
+    for (int i = 0; i < s.rank - 1; i++) s.dims[i] = ct_dim(x, i);
+    x = ct_broadcast(x, dims_of(&s));
+    s.rank--;
+    s.dims[s.rank - 1] *= s.dims[s.rank];
+    return ct_reshape(x, dims_of(&s));
+}
+
+static ct_tensor unmerged(const grouping *g, ct_tensor x) {
+    if (!g->merges) return x;
+    shape s = g->shape;
+    for (int i = 0; i < s.rank - 2; i++) s.dims[i] = ct_dim(x, i);
+    return ct_reshape(x, dims_of(&s));
+}
+
+/* Sums a merged tensor as far as it can be without leaving its loop. */
+static ct_tensor partial_sum(const grouping *g, ct_tensor x) {
+    axis_set last = g->merges ? 1U << (g->shape.rank - 1) : 0;
+    return apply1(&op_sum, x, &(reduce_attrs){g->axes & ~last});
+}
+
+static ct_tensor per_element(const grouping *g, ct_tensor total) {
+    return ct_div(total, ct_scalar_like(total, g->length));
+}
+
+static ct_tensor mean_from(const grouping *g, ct_tensor partial) {
+    return per_element(g, g->merges ? ct_sum(unmerged(g, partial), CT_DIMS(-1), true) : partial);
 }
 
 static ct_tensor inverse_deviation(ct_tensor variance, double epsilon) {
@@ -41,42 +83,50 @@ static ct_tensor inverse_deviation(ct_tensor variance, double epsilon) {
 
 static void normalize_decompose(const decompose_args *d, ct_tensor *out) {
     const normalize_attrs *attrs = d->attrs;
-    ct_tensor x = d->in[0];
+    grouping g = grouping_of(d->in[0], attrs->axes);
+    ct_tensor x = merged(&g, d->in[0]), gaps = x;
     if (attrs->centred) {
-        out[MEAN] = mean_of(x, attrs);
-        /* Not x - mean: where the variance takes a loop of its own, sharing that would store it. */
-        out[VARIANCE] = mean_of(ct_square(ct_sub(out[MEAN], x)), attrs);
-        x = ct_sub(x, out[MEAN]);
-    } else {
-        out[VARIANCE] = mean_of(ct_square(x), attrs);
-        out[MEAN] = ct_zeros_like(out[VARIANCE]);
+        out[MEAN] = mean_from(&g, partial_sum(&g, x));
+        /* Not x - mean: where the variance takes a loop of its own, that would be shared. */
+        gaps = ct_sub(merged(&g, out[MEAN]), x);
     }
-    out[NORMALIZED] = ct_mul(x, inverse_deviation(out[VARIANCE], attrs->epsilon));
+    out[VARIANCE] = mean_from(&g, partial_sum(&g, ct_square(gaps)));
+    if (attrs->centred)
+        x = ct_sub(x, merged(&g, out[MEAN]));
+    else
+        out[MEAN] = ct_zeros_like(out[VARIANCE]);
+    ct_tensor r = inverse_deviation(out[VARIANCE], attrs->epsilon);
+    out[NORMALIZED] = unmerged(&g, ct_mul(x, merged(&g, r)));
 }
 
 /* With r the inverse deviation: r (dy - mean(dy) - y mean(dy y)). */
-static ct_tensor through_normalized(ct_tensor y, ct_tensor dy, ct_tensor r,
-                                    const normalize_attrs *attrs) {
+static ct_tensor through_normalized(const grouping *g, ct_tensor y, ct_tensor dy, ct_tensor r,
+                                    bool centred) {
+    y = merged(g, y);
+    dy = merged(g, dy);
     ct_tensor product = mul_zero(dy, y);
     /* Both sums come before either is used, so that they share a loop. */
-    ct_tensor sum = apply1(&op_sum, dy, &(reduce_attrs){attrs->axes});
-    ct_tensor along_y = mean_of(product, attrs);
-    if (attrs->centred) dy = ct_sub(dy, per_element(sum, y));
-    return mul_zero(ct_sub(dy, mul_zero(along_y, y)), r);
+    ct_tensor sum = partial_sum(g, dy);
+    ct_tensor along_y = merged(g, mean_from(g, partial_sum(g, product)));
+    if (centred) dy = ct_sub(dy, merged(g, mean_from(g, sum)));
+    ct_tensor across = ct_sub(dy, mul_zero(along_y, y));
+    return unmerged(g, mul_zero(across, merged(g, r)));
 }
 
 static void normalize_grad(const grad_args *g, ct_tensor *dx) {
     const normalize_attrs *attrs = g->attrs;
     const ct_tensor *dout = g->dout;
     ct_tensor y = g->out[NORMALIZED];
+    grouping by = grouping_of(y, attrs->axes);
     ct_tensor r = inverse_deviation(g->out[VARIANCE], attrs->epsilon);
-    ct_tensor sum = dout[NORMALIZED].context ? through_normalized(y, dout[NORMALIZED], r, attrs)
-                                             : ct_zeros_like(y);
-    if (dout[MEAN].context && attrs->centred) sum = ct_add(sum, per_element(dout[MEAN], y));
+    ct_tensor sum = dout[NORMALIZED].context
+                        ? through_normalized(&by, y, dout[NORMALIZED], r, attrs->centred)
+                        : ct_zeros_like(y);
+    if (dout[MEAN].context && attrs->centred) sum = ct_add(sum, per_element(&by, dout[MEAN]));
     if (dout[VARIANCE].context) {
         /* Not y / r, which is NaN where the variance has overflowed. */
         ct_tensor deviation = ct_sub(g->in[0], g->out[MEAN]);
-        sum = ct_add(sum, mul_zero(per_element(ct_scale(dout[VARIANCE], 2), y), deviation));
+        sum = ct_add(sum, mul_zero(per_element(&by, ct_scale(dout[VARIANCE], 2)), deviation));
     }
     dx[0] = sum;
 }

@@ -1,14 +1,12 @@
 /* Every compound loop against its own formula, read one operator at a time in plain C. */
 #include "kernels/support.h"
 
-enum { LETTERS = 'z' - 'a' + 1 };
-
 /* ---- The specification ---- */
 
 typedef struct reader {
     const char *text;
     ct_dtype dtype;
-    double letters[LETTERS];
+    double letters[COMPOUND_MAX_ARGS];
 } reader;
 
 static bool accept(reader *r, const char *word) {
@@ -34,7 +32,11 @@ static double evaluate_operator(reader *r) {
     if (accept(&op, "sub ")) return a - b;
     if (accept(&op, "mul ")) return a * b;
     if (accept(&op, "square ")) return a * a;
-    if (accept(&op, "mul_zero ")) return a == 0 && isnan(a * b) ? 0 : a * b;
+    if (accept(&op, "mul_zero ")) return a == 0 ? 0 : a * b;
+    if (accept(&op, "div ")) return a / b;
+    if (accept(&op, "neg ")) return -a;
+    if (accept(&op, "relu ")) return a <= 0 ? 0 : a;
+    if (accept(&op, "gate ")) return a > 0 ? b : 0;
     fail_msg("no reference for the operator at \"%s\"", name);
     return 0;
 }
@@ -52,13 +54,16 @@ static double evaluate(reader *r) {
 typedef struct call {
     const variant *v;
     const compound_entry *e;
-    int64_t count;
+    int64_t count, line_length;
     int arg_count;
-    char letters[COMPOUND_MAX_ARGS];
-    buffer args[COMPOUND_MAX_ARGS];
+    compound_arg args[COMPOUND_MAX_ARGS];
+    buffer buffers[COMPOUND_MAX_ARGS];
 } call;
 
-static bool is_array(char letter) { return letter < COMPOUND_FIRST_SCALAR; }
+static int64_t offset_of(const call *c, int arg, int64_t i) {
+    const compound_arg *x = &c->args[arg];
+    return i / c->line_length * x->pitch + (x->uniform ? 0 : i % c->line_length);
+}
 
 static bool has_letter(const char *formula, char letter) {
     return strstr(formula, (char[]){' ', letter, ' ', 0}) ||
@@ -74,14 +79,19 @@ static buffer awkward_numbers(const variant *v, int64_t count, rng *r) {
     return b;
 }
 
-static call call_new(const variant *v, const compound_entry *e, int64_t count, rng *r) {
-    call c = {.v = v, .e = e, .count = count};
-    for (int i = 0; i < LETTERS; i++) {
-        char letter = (char)('a' + i);
-        if (!has_letter(e->formula, letter)) continue;
-        assert_true(c.arg_count < COMPOUND_MAX_ARGS);
-        c.letters[c.arg_count] = letter;
-        c.args[c.arg_count++] = awkward_numbers(v, is_array(letter) ? count : 1, r);
+/* An argument is dense, a slice, or the same for each line, or has one element for each or all. */
+static call call_new(const variant *v, const compound_entry *e, int64_t length, rng *r) {
+    const compound_arg kinds[] = {{.pitch = length},
+                                  {.pitch = length + 3},
+                                  {.pitch = 0},
+                                  {.pitch = 1, .uniform = true},
+                                  {.uniform = true}};
+    call c = {v, e, rng_between(r, length, 3 * length), .line_length = length};
+    for (int i = 0; i < COMPOUND_MAX_ARGS && has_letter(e->formula, (char)('a' + i)); i++) {
+        c.args[c.arg_count++] = kinds[rng_next(r) % COUNT_OF(kinds)];
+        int64_t last = max_i64(offset_of(&c, i, c.count - 1), offset_of(&c, i, length - 1));
+        c.buffers[i] = awkward_numbers(v, last + 1, r);
+        c.args[i].data = c.buffers[i].data;
     }
     return c;
 }
@@ -96,37 +106,33 @@ static void expect_same(const call *c, const void *data, int64_t i, double want)
 static void check_element(const call *c, const void *out, int64_t i) {
     reader r = {.text = c->e->formula, .dtype = c->v->dtype};
     for (int j = 0; j < c->arg_count; j++)
-        r.letters[c->letters[j] - 'a'] =
-            get_real(c->v, c->args[j].data, is_array(c->letters[j]) ? i : 0);
+        r.letters[j] = get_real(c->v, c->args[j].data, offset_of(c, j, i));
     expect_same(c, out, i, evaluate(&r));
     assert_string_equal(r.text, "");
 }
 
-/* The result goes over argument `array`. */
-static void check_in_place(const call *c, int array) {
+/* The result goes over the first dense argument, if there is one. */
+static void check_call(const call *c) {
     buffer out = buffer_new((size_t)c->count * c->v->size);
-    void *args[COMPOUND_MAX_ARGS];
-    for (int j = 0; j < c->arg_count; j++) args[j] = c->args[j].data;
-    args[array] = memcpy(out.data, c->args[array].data, out.bytes);
-
-    c->e->run(out.data, args, (size_t)c->count);
+    call moved = *c;
+    for (int j = 0; j < c->arg_count; j++) {
+        if (c->args[j].uniform || c->args[j].pitch != c->line_length) continue;
+        moved.args[j].data = memcpy(out.data, c->args[j].data, out.bytes);
+        break;
+    }
+    c->e->run(out.data, moved.args, c->count, c->line_length);
     for (int64_t i = 0; i < c->count; i++) check_element(c, out.data, i);
     buffer_free(out);
-}
-
-static void check_call(const call *c) {
-    for (int array = 0; array < c->arg_count && is_array(c->letters[array]); array++)
-        check_in_place(c, array);
 }
 
 /* Every tail of the widest vector, after zero, one and several whole ones. */
 static void check_compounds(const variant *v) {
     rng r = {1};
     for (const compound_entry *e = v->kernels->compounds; e->formula; e++) {
-        for (int64_t count = 1; count < 150; count += count < 33 ? 1 : 23) {
-            call c = call_new(v, e, count, &r);
+        for (int64_t length = 1; length < 150; length += length < 17 ? 1 : 15) {
+            call c = call_new(v, e, length, &r);
             check_call(&c);
-            for (int j = 0; j < c.arg_count; j++) buffer_free(c.args[j]);
+            for (int j = 0; j < c.arg_count; j++) buffer_free(c.buffers[j]);
         }
     }
 }

@@ -46,7 +46,7 @@ static exact ref_pow(operands x) { return powl(x.a, x.b); }
 static exact ref_maximum(operands x) { return isnan(x.a) || x.a > x.b ? x.a : x.b; }
 static exact ref_minimum(operands x) { return isnan(x.a) || x.a < x.b ? x.a : x.b; }
 static exact ref_gate(operands x) { return x.a > 0 ? x.b : 0; }
-static exact ref_mul_zero(operands x) { return x.a == 0 && isnan(ref_mul(x)) ? 0 : ref_mul(x); }
+static exact ref_mul_zero(operands x) { return x.a == 0 ? 0 : ref_mul(x); }
 static exact ref_equal(operands x) { return x.a == x.b; }
 static exact ref_not_equal(operands x) { return x.a != x.b; }
 static exact ref_less(operands x) { return x.a < x.b; }

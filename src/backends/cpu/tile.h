@@ -1,9 +1,10 @@
-/* The tile interpreter. It runs a fused loop a few thousand bytes at a time, each instruction as
- * one call of a vector loop, so that the values in between stay in the first-level cache. It needs
- * no compiler and no writable code.
+/* The tile interpreter. It runs a fused loop a few thousand bytes at a time, each step as one call
+ * of a compiled loop, so that the values in between stay in the first-level cache. It needs no
+ * compiler and no writable code.
  *
- * A tile is either part of one row, or several whole rows. So in a dense array it is one run of
- * memory, and instructions read and write it there without a copy. */
+ * A tile is some rows of the same columns. Steps go through it in lines: rows, or several at a time
+ * if they are short. They read a value where it is if each line of it is one run of memory or one
+ * element, and write to an output if the whole tile is one run there. */
 #ifndef COTAN_BACKENDS_CPU_TILE_H
 #define COTAN_BACKENDS_CPU_TILE_H
 
@@ -15,15 +16,13 @@ enum { MAX_TILE_STEPS = UINT8_MAX + 1 };
 
 typedef enum tile_code {
     TILE_SKIP,
-    TILE_SCALAR,     /* Finds one element in memory, which stands for the whole loop. */
-    TILE_POINT,      /* Finds the tile in memory. */
-    TILE_GATHER,     /* Copies it from there. */
+    TILE_POINT,      /* Is read where it is in memory. */
+    TILE_GATHER,     /* Copies the tile from there. */
     TILE_SCATTER,    /* Copies args[0] to there. */
     TILE_INDEX,      /* Lists its offsets. */
     TILE_VECTOR,     /* Calls `loop`. */
     TILE_COMPOUND,   /* Calls `compound`. */
     TILE_ELEMENTS,   /* Calls the operator's plain function on each element. */
-    TILE_SAME,       /* Is args[0]. */
     TILE_SPREAD,     /* Repeats args[0] along each row. */
     TILE_REDUCE,     /* Reduces rows that the tile holds whole. */
     TILE_ACCUMULATE, /* Adds the tile into totals, which are stored when they are complete. */
@@ -38,11 +37,13 @@ typedef struct tile_step {
     int64_t start; /* The offset of `access`, and its innermost strides. */
     block_steps steps;
     size_t register_offset;
+    int64_t pitch; /* From one row of the value to the next, in elements. */
 
     bool reduced;
+    bool by_lines; /* Some argument is not flat. */
     uint8_t arg_count;
     uint8_t args[COMPOUND_MAX_ARGS];
-    unsigned uniform; /* Which arguments are one element that stands for the whole tile. */
+    unsigned uniform; /* Which arguments have one element for each line. */
     vector_loop loop; /* For a reduction, the one that converts its totals. */
     compound_loop compound;
 
@@ -64,7 +65,7 @@ typedef struct tile_axis {
     int parts; /* How many ways the tasks split it. */
 } tile_axis;
 
-/* Steps to run, in order. */
+/* Steps, in order. */
 typedef struct step_list {
     int count;
     uint8_t steps[MAX_TILE_STEPS];
@@ -72,12 +73,15 @@ typedef struct step_list {
 
 typedef struct tile_program {
     tile_axis rows, columns;
+    int64_t line_rows;
     loop_direction direction;
     bool accumulates;
     tile_step *steps;
     int count;
     int input_count;
-    step_list per_task, per_tile; /* The first are the same for all tiles. */
+    step_list in_memory; /* The values that move with the tile. */
+    step_list per_tile, totals;
+    int merge_tasks;   /* For the partial totals, if there are any. */
     size_t task_bytes; /* The scratch holds this much for each task, then the shared part. */
 } tile_program;
 
@@ -89,8 +93,36 @@ static inline const tile_axis *outer_axis(const tile_program *p) {
     return p->direction == REDUCE_EACH_COLUMN ? &p->columns : &p->rows;
 }
 
+static inline bool is_constant(const layout *l) {
+    for (int i = 0; i < MAX_RANK; i++)
+        if (l->strides[i]) return false;
+    return true;
+}
+
+/* How many elements the step has in each row of a tile. */
+static inline int64_t width_of(const tile_program *p, const tile_step *s) {
+    return s->reduced ? 1 : p->columns.tile;
+}
+
+/* Whether an argument is one run of memory for the whole tile, or one element. */
+static inline bool is_flat(const tile_program *p, const tile_step *s, int arg) {
+    return p->rows.tile == 1 ||
+           p->steps[s->args[arg]].pitch == (s->uniform >> arg & 1 ? 0 : s->pitch);
+}
+
 bool tile_lower(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out);
-void tile_join_compounds(tile_program *p, const cpu_level *level);
 void tile_run(const void *params, const launch *l);
+
+/* tile_split.c */
+void tile_choose_tiles(tile_program *p, const loop *l);
+void tile_choose_parts(tile_program *p, int threads);
+
+/* tile_compound.c */
+void tile_join_compounds(tile_program *p, const cpu_level *level);
+
+/* tile_memory.c */
+/* Gives the steps their registers and totals, and returns the size of the whole scratch. */
+size_t tile_lay_out_scratch(tile_program *p);
+bool tile_may_overwrite(const void *params, int input, int output);
 
 #endif

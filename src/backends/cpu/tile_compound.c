@@ -1,9 +1,12 @@
 /* Joins trees of steps into single steps, where the kernels have a compound loop for them. */
 #include "backends/cpu/tile.h"
 
-enum { LETTERS = 'z' - 'a' + 1, UNBOUND = -1 };
+#include <string.h>
+
+enum { UNBOUND = -1 };
 
 typedef struct matcher {
+    const tile_program *program;
     tile_step *steps;
     int uses[MAX_TILE_STEPS]; /* By other steps. */
 } matcher;
@@ -11,7 +14,8 @@ typedef struct matcher {
 /* How far a formula has been read, and the step that each of its letters stands for. */
 typedef struct match {
     const char *text;
-    int letters[LETTERS];
+    int letters[COMPOUND_MAX_ARGS];
+    unsigned uniform; /* Which of them are. */
 } match;
 
 static bool match_operator(const matcher *m, const tile_step *s, match *found);
@@ -24,20 +28,19 @@ static bool accept(match *found, const char *word) {
     return !*word;
 }
 
-static bool bind_letter(match *found, int step) {
-    int *bound = &found->letters[*found->text++ - 'a'];
-    if (*bound == UNBOUND) *bound = step;
-    return *bound == step;
+static bool bind_letter(match *found, int step, bool uniform) {
+    int letter = *found->text++ - 'a';
+    if (found->letters[letter] == UNBOUND) found->letters[letter] = step;
+    found->uniform |= (unsigned)uniform << letter;
+    return found->letters[letter] == step;
 }
 
 static bool match_argument(const matcher *m, const tile_step *user, int i, match *found) {
     int step = user->args[i];
-    if (*found->text != '(') {
-        bool scalar = *found->text >= COMPOUND_FIRST_SCALAR;
-        return scalar == (user->uniform >> i & 1) && bind_letter(found, step);
-    }
+    bool uniform = user->uniform >> i & 1;
+    if (*found->text != '(') return bind_letter(found, step, uniform);
     /* A value inside a compound reaches no other step, and no memory. */
-    return m->uses[step] == 1 && m->steps[step].buffer < 0 &&
+    return !uniform && m->uses[step] == 1 && m->steps[step].buffer < 0 &&
            match_operator(m, &m->steps[step], found);
 }
 
@@ -59,7 +62,7 @@ static bool match_operator(const matcher *m, const tile_step *s, match *found) {
 }
 
 static bool is_input(const match *found, int step) {
-    for (int i = 0; i < LETTERS; i++)
+    for (int i = 0; i < COMPOUND_MAX_ARGS; i++)
         if (found->letters[i] == step) return true;
     return false;
 }
@@ -76,19 +79,24 @@ static void retire_inner_steps(const matcher *m, const tile_step *s, const match
 
 static void try_compound(const matcher *m, tile_step *root, const compound_entry *compound) {
     match found = {.text = compound->formula};
-    for (int i = 0; i < LETTERS; i++) found.letters[i] = UNBOUND;
-    if (!match_operator(m, root, &found)) return;
+    for (int i = 0; i < COMPOUND_MAX_ARGS; i++) found.letters[i] = UNBOUND;
+    /* All that a formula of one operator saves is a call for each line. */
+    if (!match_operator(m, root, &found) || !(root->by_lines || strchr(compound->formula + 1, '(')))
+        return;
 
     retire_inner_steps(m, root, &found);
     root->code = TILE_COMPOUND;
     root->compound = compound->run;
+    root->uniform = found.uniform;
     root->arg_count = 0;
-    for (int i = 0; i < LETTERS; i++)
-        if (found.letters[i] != UNBOUND) root->args[root->arg_count++] = (uint8_t)found.letters[i];
+    for (int i = 0; i < COMPOUND_MAX_ARGS && found.letters[i] != UNBOUND; i++) {
+        root->args[root->arg_count++] = (uint8_t)found.letters[i];
+        root->by_lines |= !is_flat(m->program, root, i);
+    }
 }
 
 void tile_join_compounds(tile_program *p, const cpu_level *level) {
-    matcher m = {.steps = p->steps};
+    matcher m = {p, .steps = p->steps};
     for (const tile_step *s = p->steps; s < p->steps + p->count; s++)
         for (int i = 0; i < s->arg_count; i++) m.uses[s->args[i]]++;
 

@@ -64,40 +64,56 @@ static void transfer_block(const worker *w, const tile_step *s, block dense, spa
 }
 
 /* Visits the tile in blocks that have one stride in each direction. Most tiles are one such. */
-static void transfer(const worker *w, const tile_step *s, char *dense) {
+static void transfer(const worker *w, const tile_step *s, char *values, int64_t pitch) {
     const tile_program *p = w->program;
     span columns = {w->columns.start, s->reduced ? 1 : w->columns.count};
     for (int64_t i = 0; i < w->rows.count;) {
         span down = run_from(&p->rows, w->rows, w->rows.start + i);
         for (int64_t j = 0; j < columns.count;) {
             span across = run_from(&p->columns, columns, columns.start + j);
-            char *corner = dense + (size_t)(i * columns.count + j) * s->size;
-            transfer_block(w, s, (block){corner, {columns.count, 1}}, down, across);
+            char *corner = values + (i * pitch + j) * (int64_t)s->size;
+            transfer_block(w, s, (block){corner, {pitch, 1}}, down, across);
             j += across.count;
         }
         i += down.count;
     }
 }
 
-static void apply_vector(const worker *w, const tile_step *s, void *out, size_t count) {
-    const void *in[LOOP_MAX_INPUTS];
-    for (int i = 0; i < s->arg_count; i++) in[i] = w->values[s->args[i]];
-    s->loop(out, in, s->uniform, count);
-}
-
-static void apply_compound(const worker *w, const tile_step *s, void *out, size_t count) {
-    void *args[COMPOUND_MAX_ARGS];
-    for (int i = 0; i < s->arg_count; i++) args[i] = w->values[s->args[i]];
-    s->compound(out, args, count);
-}
-
-static void apply_plain(const worker *w, const tile_step *s, void *out, size_t count) {
+static void apply_plain(const worker *w, const tile_step *s, void *out, const void *const *data,
+                        int64_t count) {
     element in[LOOP_MAX_INPUTS];
     for (int i = 0; i < s->arg_count; i++)
-        in[i] = (element){w->program->steps[s->args[i]].dtype, w->values[s->args[i]], 0};
-    for (int64_t at = 0; at < (int64_t)count; at++) {
+        in[i] = (element){w->program->steps[s->args[i]].dtype, (void *)data[i], 0};
+    for (int64_t at = 0; at < count; at++) {
         for (int i = 0; i < s->arg_count; i++) in[i].index = s->uniform >> i & 1 ? 0 : at;
         compute_element(s->op, in, (element){s->dtype, out, at});
+    }
+}
+
+static void compute(const worker *w, const tile_step *s, char *out) {
+    const tile_program *p = w->program;
+    int64_t count = s->reduced ? w->rows.count : w->rows.count * w->columns.count;
+    int64_t length = s->by_lines ? p->line_rows * w->columns.count : count;
+    if (s->code == TILE_COMPOUND) {
+        compound_arg args[COMPOUND_MAX_ARGS];
+        for (int i = 0; i < s->arg_count; i++)
+            args[i] =
+                (compound_arg){w->values[s->args[i]], p->steps[s->args[i]].pitch * p->line_rows,
+                               s->uniform >> i & 1};
+        s->compound(out, args, count, length);
+        return;
+    }
+    for (int64_t row = 0, done = 0; done < count; row += p->line_rows, done += length) {
+        const void *in[LOOP_MAX_INPUTS];
+        for (int i = 0; i < s->arg_count; i++) {
+            const tile_step *arg = &p->steps[s->args[i]];
+            in[i] = (char *)w->values[s->args[i]] + row * arg->pitch * (int64_t)arg->size;
+        }
+        char *to = out + (size_t)done * s->size;
+        if (s->loop)
+            s->loop(to, in, s->uniform, (size_t)min_i64(length, count - done));
+        else
+            apply_plain(w, s, to, in, min_i64(length, count - done));
     }
 }
 
@@ -124,20 +140,13 @@ static void narrow(const tile_step *s, void *out, const double *totals, int64_t 
     s->loop(out, (const void *[LOOP_MAX_INPUTS]){totals}, 0, (size_t)count);
 }
 
-static void *run_step(const worker *w, const tile_step *s) {
-    bool in_memory = s->buffer >= 0 && s->code != TILE_GATHER;
-    char *out = in_memory ? address_at(w, s, w->rows.start, w->columns.start)
-                          : w->scratch + s->register_offset;
-    size_t count = (size_t)(s->reduced ? w->rows.count : w->rows.count * w->columns.count);
-
+static void run_step(const worker *w, const tile_step *s, void *out) {
     switch (s->code) {
-    case TILE_VECTOR: apply_vector(w, s, out, count); break;
-    case TILE_COMPOUND: apply_compound(w, s, out, count); break;
-    case TILE_ELEMENTS: apply_plain(w, s, out, count); break;
     case TILE_GATHER:
-    case TILE_INDEX: transfer(w, s, out); break;
-    case TILE_SCATTER: transfer(w, s, w->values[s->args[0]]); break;
-    case TILE_SAME: return w->values[s->args[0]];
+    case TILE_INDEX: transfer(w, s, out, width_of(w->program, s)); break;
+    case TILE_SCATTER:
+        transfer(w, s, w->values[s->args[0]], w->program->steps[s->args[0]].pitch);
+        break;
     case TILE_SPREAD: spread(w, s, out); break;
     case TILE_ACCUMULATE: fold(w, s); break;
     case TILE_REDUCE:
@@ -145,11 +154,8 @@ static void *run_step(const worker *w, const tile_step *s) {
         fold(w, s);
         narrow(s, out, totals_of(w, s), w->rows.count);
         break;
-    case TILE_SKIP:
-    case TILE_SCALAR:
-    case TILE_POINT: break;
+    default: compute(w, s, out); break;
     }
-    return out;
 }
 
 static span tile_span(const tile_axis *axis, int64_t tile) {
@@ -170,27 +176,28 @@ static void run_tiles(worker *w, span outer, span tiles) {
     *(by_column ? &w->columns : &w->rows) = outer;
     for (int64_t tile = tiles.start; tile < tiles.start + tiles.count; tile++) {
         *(by_column ? &w->rows : &w->columns) = tile_span(inner_axis(p), tile);
+        for (int i = 0; i < p->in_memory.count; i++) {
+            int step = p->in_memory.steps[i];
+            w->values[step] = address_at(w, &p->steps[step], w->rows.start, w->columns.start);
+        }
         for (int i = 0; i < p->per_tile.count; i++) {
             int step = p->per_tile.steps[i];
-            w->values[step] = run_step(w, &p->steps[step]);
+            run_step(w, &p->steps[step], w->values[step]);
         }
     }
 }
 
-/* Takes the first tile, since no other is larger. */
-static void run_hoisted(worker *w) {
+/* Finds the registers, and the values that are the same for all tiles. */
+static void start_task(worker *w) {
     const tile_program *p = w->program;
-    w->rows = (span){0, p->rows.tile};
     w->columns = (span){0, p->columns.tile};
-    for (int i = 0; i < p->per_task.count; i++) {
-        int step = p->per_task.steps[i];
-        const tile_step *s = &p->steps[step];
-        if (s->code == TILE_SCALAR) {
-            w->values[step] = element_at(w, s, s->start);
-        } else {
-            w->values[step] = w->scratch + s->register_offset;
-            transfer(w, s, w->values[step]);
-        }
+    for (int i = 0; i < p->count; i++) {
+        const tile_step *s = &p->steps[i];
+        bool points = s->code == TILE_POINT;
+        w->values[i] = points ? element_at(w, s, s->start) : w->scratch + s->register_offset;
+        if (!s->hoisted || points) continue;
+        w->rows = (span){0, s->pitch ? p->rows.tile : p->line_rows};
+        run_step(w, s, w->values[i]);
     }
 }
 
@@ -207,33 +214,38 @@ static double *partials_of(const job *j, const tile_step *s, int part) {
     return (double *)(shared + s->partials_offset) + part * outer_axis(p)->length;
 }
 
-static bool accumulates(const tile_step *s) { return s->code == TILE_ACCUMULATE && s->buffer >= 0; }
+static void store_totals(const job *j, const tile_step *s, const double *totals, span outer) {
+    char *out = (char *)j->launch->buffers[s->buffer] + (size_t)outer.start * s->size;
+    narrow(s, out, totals, outer.count);
+}
+
+static const tile_step *total_step(const tile_program *p, int i) {
+    return &p->steps[p->totals.steps[i]];
+}
 
 static void accumulate_tiles(worker *w, const job *j, span outer, span tiles, int part) {
     const tile_program *p = w->program;
-    const tile_step *end = p->steps + p->count;
-    for (const tile_step *s = p->steps; s < end; s++)
-        if (s->fold) reset(s, totals_of(w, s), 2 * outer.count);
+    for (int i = 0; i < p->totals.count; i++)
+        reset(total_step(p, i), totals_of(w, total_step(p, i)), 2 * outer.count);
 
     for (int64_t done = 0; done < tiles.count; done += TILES_PER_BLOCK) {
         run_tiles(w, outer,
                   (span){tiles.start + done, min_i64(TILES_PER_BLOCK, tiles.count - done)});
-        for (const tile_step *s = p->steps; s < end; s++) {
-            if (!s->fold) continue;
+        for (int i = 0; i < p->totals.count; i++) {
+            const tile_step *s = total_step(p, i);
             s->merge(totals_of(w, s) + outer.count, totals_of(w, s), 1, (size_t)outer.count);
             reset(s, totals_of(w, s), outer.count);
         }
     }
 
-    for (const tile_step *s = p->steps; s < end; s++) {
-        if (!accumulates(s)) continue;
+    for (int i = 0; i < p->totals.count; i++) {
+        const tile_step *s = total_step(p, i);
         const double *totals = totals_of(w, s) + outer.count;
-        if (inner_axis(p)->parts > 1)
+        if (p->merge_tasks)
             memcpy(partials_of(j, s, part) + outer.start, totals,
                    (size_t)outer.count * sizeof(double));
         else
-            narrow(s, (char *)w->buffers[s->buffer] + (size_t)outer.start * s->size, totals,
-                   outer.count);
+            store_totals(j, s, totals, outer);
     }
 }
 
@@ -245,7 +257,7 @@ static void run_task(void *arg, int index) {
     w.program = p;
     w.buffers = j->launch->buffers;
     w.scratch = (char *)j->launch->scratch + (size_t)index * p->task_bytes;
-    run_hoisted(&w);
+    start_task(&w);
 
     int part = index % inner->parts;
     span outer_tiles = part_span(outer, index / inner->parts), inner_tiles = part_span(inner, part);
@@ -258,16 +270,23 @@ static void run_task(void *arg, int index) {
     }
 }
 
+static void merge_partials(void *arg, int index) {
+    const job *j = arg;
+    const tile_program *p = j->program;
+    int64_t length = outer_axis(p)->length, start = part_start(length, p->merge_tasks, index);
+    span own = {start, part_start(length, p->merge_tasks, index + 1) - start};
+    for (int i = 0; i < p->totals.count; i++) {
+        const tile_step *s = total_step(p, i);
+        double *totals = partials_of(j, s, 0) + start;
+        for (int part = 1; part < inner_axis(p)->parts; part++)
+            s->merge(totals, partials_of(j, s, part) + start, 1, (size_t)own.count);
+        store_totals(j, s, totals, own);
+    }
+}
+
 void tile_run(const void *params, const launch *l) {
     const tile_program *p = params;
     job j = {p, l};
     parallel_run(p->rows.parts * p->columns.parts, run_task, &j);
-
-    int parts = inner_axis(p)->parts;
-    int64_t length = outer_axis(p)->length;
-    for (const tile_step *s = p->steps; parts > 1 && s < p->steps + p->count; s++) {
-        if (!accumulates(s)) continue;
-        s->merge(partials_of(&j, s, 0), partials_of(&j, s, 1), (size_t)parts - 1, (size_t)length);
-        narrow(s, l->buffers[s->buffer], partials_of(&j, s, 0), length);
-    }
+    if (p->merge_tasks) parallel_run(p->merge_tasks, merge_partials, &j);
 }

@@ -7,6 +7,12 @@ set(plain_sources caches.c levels.c)
 file(GLOB templates CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM templates ${plain_sources})
 
+# On x86, GCC leaves independent vectors one after the other unless it is told to mingle them.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(loops.c PROPERTIES
+    COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
+
 add_library(cotan_kernel_settings INTERFACE)
 target_link_libraries(cotan_kernel_settings INTERFACE cotan_base)
 

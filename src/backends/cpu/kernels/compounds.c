@@ -1,66 +1,106 @@
 /* Loops that do the work of several operators in one pass. That saves a store and a load for each
- * value in between.
+ * value in between, and reads the arrays side by side, so the arithmetic hides behind the memory.
  *
- * A formula fixes which of its inputs are scalars, so each loop is compiled only once. */
+ * A uniform argument is read from a short array of copies, so each loop is compiled only once. */
 #include "backends/cpu/kernels/variant.h"
+#include "base/util.h"
 
-/* The letters of formulas: arrays and scalars. */
-enum { A, B, C, D, P, Q, LETTERS };
+enum { A, B, C, D, E, F };
+enum { TOGETHER = 4, GROUP = TOGETHER * LANES };
 
 /* Constant wherever it is used, so that the loops over it unroll and letters stay in registers. */
 typedef struct formula {
     vec (*evaluate)(const vec *letters);
-    int arrays, scalars;
+    int letters;
 } formula;
 
-ALWAYS_INLINE void map_lanes(formula f, vec *v, real *out, real *const *data, size_t i, int lanes) {
+typedef struct cursor {
+    const real *at;
+    int64_t step; /* For each element of the result: 1 or 0. */
+} cursor;
+
+ALWAYS_INLINE cursor start_line(const compound_arg *arg, int64_t line, real *copies) {
+    const real *data = (const real *)arg->data + line * arg->pitch;
+    if (!arg->uniform) return (cursor){data, 1};
+    vec x = vec_splat(*data);
     UNROLL
-    for (int j = A; j < A + f.arrays; j++) v[j] = vec_load_lanes(data[j] + i, lanes);
+    for (int i = 0; i < GROUP; i += LANES) vec_store(copies + i, x);
+    return (cursor){copies, 0};
+}
+
+ALWAYS_INLINE void map_lanes(formula f, real *out, const cursor *in, int64_t i, int lanes) {
+    vec v[COMPOUND_MAX_ARGS];
+    UNROLL
+    for (int j = 0; j < f.letters; j++) v[j] = vec_load_lanes(in[j].at + i, lanes);
     vec_store_lanes(out + i, f.evaluate(v), lanes);
 }
 
-/* The arguments are read ahead, since the compiler must assume that any store could change them. */
-ALWAYS_INLINE void map(formula f, real *out, void *const *args, size_t count) {
-    real *data[LETTERS];
-    vec v[LETTERS];
-    UNROLL
-    for (int j = A; j < A + f.arrays; j++) data[j] = *args++;
-    UNROLL
-    for (int j = P; j < P + f.scalars; j++) v[j] = vec_splat(*(const real *)*args++);
-
-    int rest = (int)(count % LANES);
-    size_t end = count - (size_t)rest;
-#pragma GCC unroll 2
-    for (size_t i = 0; i < end; i += LANES) map_lanes(f, v, out, data, i, LANES);
-    if (rest) map_lanes(f, v, out, data, end, rest);
+ALWAYS_INLINE void map_line(formula f, real *out, cursor *in, int64_t count) {
+    for (; count >= GROUP; count -= GROUP, out += GROUP) {
+        UNROLL
+        for (int i = 0; i < GROUP; i += LANES) map_lanes(f, out, in, i, LANES);
+        UNROLL
+        for (int j = 0; j < f.letters; j++) in[j].at += in[j].step * GROUP;
+    }
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) map_lanes(f, out, in, i, LANES);
+    if (i < count) map_lanes(f, out, in, i, (int)(count - i));
 }
 
-/* Defines the compound_loop `name`. `result` is an expression in the letters `v`. */
-#define COMPOUND(name, arrays, scalars, result)                                                    \
-    ALWAYS_INLINE vec name##_lanes(const vec *v) { return result; }                                \
-    static void name##_loop(void *out, void *const *args, size_t count) {                          \
-        map((formula){name##_lanes, arrays, scalars}, out, args, count);                           \
+ALWAYS_INLINE void map(formula f, real *out, const compound_arg *args, int64_t count,
+                       int64_t line_length) {
+    _Alignas(VEC_BYTES) real copies[COMPOUND_MAX_ARGS][GROUP];
+    for (int64_t line = 0, done = 0; done < count; line++, done += line_length) {
+        cursor in[COMPOUND_MAX_ARGS];
+        UNROLL
+        for (int j = 0; j < f.letters; j++) in[j] = start_line(&args[j], line, copies[j]);
+        map_line(f, out + done, in, min_i64(line_length, count - done));
     }
+}
 
-COMPOUND(blend, 2, 2, v[A] * v[P] + v[B] * v[Q])
-COMPOUND(add_products, 4, 0, v[A] * v[B] + v[C] * v[D])
-COMPOUND(mul_add, 3, 0, v[A] * v[B] + v[C])
-COMPOUND(mul_shift, 2, 1, v[A] * v[B] + v[P])
-COMPOUND(scale_add, 2, 1, v[A] * v[P] + v[B])
-COMPOUND(scale_shift, 1, 2, v[A] * v[P] + v[Q])
-COMPOUND(tanh_grad, 2, 1, vec_mul_zero(v[A], v[P] - v[B] * v[B]))
-COMPOUND(tanh_slope, 1, 1, v[P] - v[A] * v[A])
-COMPOUND(sigmoid_grad, 2, 1, vec_mul_zero(v[A], (v[P] - v[B]) * v[B]))
+ALWAYS_INLINE vec normalized(const vec *v) { return (v[A] - v[B]) * v[C]; }
+ALWAYS_INLINE vec affine(const vec *v) { return normalized(v) * v[D] + v[E]; }
+#define NORMALIZED "(mul (sub a b) c)"
+#define AFFINE "(add (mul " NORMALIZED " d) e)"
 
-const compound_entry SYMBOL(compounds)[] = {
-    {"(add (mul a p) (mul b q))", blend_loop},
-    {"(add (mul a b) (mul c d))", add_products_loop},
-    {"(add (mul a b) c)", mul_add_loop},
-    {"(add (mul a b) p)", mul_shift_loop},
-    {"(add (mul a p) b)", scale_add_loop},
-    {"(add (mul a p) q)", scale_shift_loop},
-    {"(mul_zero a (sub p (square b)))", tanh_grad_loop},
-    {"(sub p (square a))", tanh_slope_loop},
-    {"(mul_zero a (mul (sub p b) b))", sigmoid_grad_loop},
-    {0},
-};
+/* A name, how many letters, the formula, and the same as an expression in the letters `v`. */
+/* clang-format off */
+#define EACH_COMPOUND(X) \
+    X(residual_norm_relu, 6, "(relu (add " AFFINE " f))", vec_relu(affine(v) + v[F])) \
+    X(norm_relu, 5, "(relu " AFFINE ")", vec_relu(affine(v))) \
+    X(norm, 5, AFFINE, affine(v)) \
+    X(normalize, 3, NORMALIZED, normalized(v)) \
+    X(norm_grad, 5, "(mul_zero (sub (sub a b) (mul_zero c d)) e)", \
+      vec_mul_zero(v[A] - v[B] - vec_mul_zero(v[C], v[D]), v[E])) \
+    X(tanh_grad, 3, "(mul_zero a (sub b (square c)))", vec_mul_zero(v[A], v[B] - v[C] * v[C])) \
+    X(sigmoid_grad, 3, "(mul_zero a (mul (sub b c) c))", vec_mul_zero(v[A], (v[B] - v[C]) * v[C])) \
+    X(negated_square_grad, 3, "(mul_zero (mul (neg a) b) c)", vec_mul_zero(-v[A] * v[B], v[C])) \
+    X(softmax_grad, 3, "(mul_zero (sub a b) c)", vec_mul_zero(v[A] - v[B], v[C])) \
+    X(two_grads, 3, "(mul_zero (mul_zero a b) c)", vec_mul_zero(vec_mul_zero(v[A], v[B]), v[C])) \
+    X(add_grad, 3, "(add (mul_zero a b) c)", vec_mul_zero(v[A], v[B]) + v[C]) \
+    X(residual_relu_grad, 3, "(gate a (add b c))", vec_gate(v[A], v[B] + v[C])) \
+    X(add_products, 4, "(add (mul a b) (mul c d))", v[A] * v[B] + v[C] * v[D]) \
+    X(mul_add, 3, "(add (mul a b) c)", v[A] * v[B] + v[C]) \
+    X(mul_twice, 3, "(mul (mul a b) c)", v[A] * v[B] * v[C]) \
+    X(add_twice, 3, "(add (add a b) c)", v[A] + v[B] + v[C]) \
+    X(sub_twice, 3, "(sub (sub a b) c)", v[A] - v[B] - v[C]) \
+    X(add_relu, 2, "(relu (add a b))", vec_relu(v[A] + v[B])) \
+    X(squared_gap, 2, "(square (sub a b))", vec_square(v[A] - v[B])) \
+    X(tanh_slope, 2, "(sub a (square b))", v[A] - v[B] * v[B]) \
+    X(add, 2, "(add a b)", v[A] + v[B]) \
+    X(sub, 2, "(sub a b)", v[A] - v[B]) \
+    X(mul, 2, "(mul a b)", v[A] * v[B]) \
+    X(div, 2, "(div a b)", v[A] / v[B]) \
+    X(mul_zero, 2, "(mul_zero a b)", vec_mul_zero(v[A], v[B]))
+/* clang-format on */
+
+#define COMPOUND(name, letters, text, result)                                                      \
+    ALWAYS_INLINE vec name##_lanes(const vec *v) { return result; }                                \
+    static void name##_loop(void *out, const compound_arg *args, int64_t count, int64_t length) {  \
+        map((formula){name##_lanes, letters}, out, args, count, length);                           \
+    }
+#define ROW(name, letters, text, result) {text, name##_loop},
+
+EACH_COMPOUND(COMPOUND)
+
+const compound_entry SYMBOL(compounds)[] = {EACH_COMPOUND(ROW){0}};

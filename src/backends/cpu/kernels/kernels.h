@@ -24,14 +24,21 @@ typedef struct loop_entry {
     vector_loop run;
 } loop_entry;
 
-enum { COMPOUND_MAX_ARGS = 4, COMPOUND_FIRST_SCALAR = 'p' };
+enum { COMPOUND_MAX_ARGS = 6 };
 
-/* Several operators on one float type, rounded exactly as they are one by one. `args` has a pointer
- * for each letter of the formula, in alphabetical order. `out` may be any of the arrays. */
-typedef void (*compound_loop)(void *out, void *const *args, size_t count);
+typedef struct compound_arg {
+    const void *data;
+    int64_t pitch; /* From one line to the next, in elements. */
+    bool uniform;  /* One element stands for each line. */
+} compound_arg;
 
-/* In a formula such as "(add (mul a p) b)", the letters from a are arrays and those from p are
- * scalars. In the table, a formula comes before any other that matches a part of it. */
+/* Operators on one float type, rounded exactly as they are one by one. `out` gets `count` elements,
+ * in lines of which the last may be short. It may be an argument that is laid out as it is. */
+typedef void (*compound_loop)(void *out, const compound_arg *args, int64_t count,
+                              int64_t line_length);
+
+/* In a formula such as "(add (mul a b) c)", the letters from a on are the arguments. In the table,
+ * a formula comes before any other that matches a part of it. */
 typedef struct compound_entry {
     const char *formula;
     compound_loop run;

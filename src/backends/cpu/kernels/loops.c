@@ -17,21 +17,29 @@ ALWAYS_INLINE operand operand_of(const void *const *in, int inputs, unsigned uni
     return (operand){.data = data};
 }
 
-ALWAYS_INLINE vec whole(operand x, size_t i) { return x.uniform ? x.value : vec_load(x.data + i); }
-
-ALWAYS_INLINE vec part(operand x, size_t i, int lanes) {
-    return x.uniform ? x.value : vec_load_part(x.data + i, lanes);
+ALWAYS_INLINE vec lanes_at(operand x, size_t i, int lanes) {
+    return x.uniform ? x.value : vec_load_lanes(x.data + i, lanes);
 }
 
+/* A function such as exp is one long chain of dependent instructions, of which a processor overlaps
+ * too few by itself. So several vectors go together, and the build has the compiler mingle them. */
 ALWAYS_INLINE void map(vec (*f)(vec, vec), int inputs, real *out, const void *const *in,
                        unsigned uniform, size_t count) {
+    enum { TOGETHER = 4, GROUP = TOGETHER * LANES };
     operand a = operand_of(in, inputs, uniform, 0), b = operand_of(in, inputs, uniform, 1);
-    int rest = (int)(count % LANES);
-    size_t end = count - (size_t)rest;
-#pragma GCC unroll 2
-    for (size_t i = 0; i < end; i += LANES) vec_store(out + i, f(whole(a, i), whole(b, i)));
-    if (!rest) return;
-    vec_store_part(out + end, f(part(a, end, rest), part(b, end, rest)), rest);
+    size_t i = 0;
+    for (; i + GROUP <= count; i += GROUP) {
+        vec v[TOGETHER];
+        UNROLL
+        for (size_t j = 0; j < TOGETHER; j++)
+            v[j] = f(lanes_at(a, i + j * LANES, LANES), lanes_at(b, i + j * LANES, LANES));
+        UNROLL
+        for (size_t j = 0; j < TOGETHER; j++) vec_store(out + i + j * LANES, v[j]);
+    }
+    for (; i < count; i += LANES) {
+        int lanes = count - i < LANES ? (int)(count - i) : LANES;
+        vec_store_lanes(out + i, f(lanes_at(a, i, lanes), lanes_at(b, i, lanes)), lanes);
+    }
 }
 
 /* `result` is an expression in the vectors a and b. */
@@ -57,8 +65,8 @@ ALWAYS_INLINE vec sign(vec a) {
     X(abs) X(sqrt) X(exp) X(expm1) X(log) X(log1p) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) \
     X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(floor) X(ceil) X(round) \
     X(trunc) X(relu) X(sigmoid) X(softplus) X(silu) X(silu_slope) X(gelu) X(gelu_slope) \
-    X(gelu_tanh) X(gelu_tanh_slope)
-#define EACH_BINARY(X) X(add) X(sub) X(mul) X(div) X(mul_zero) X(pow) X(atan2) X(hypot)
+    X(gelu_tanh) X(gelu_tanh_slope) X(neg) X(square)
+#define EACH_BINARY(X) X(add) X(sub) X(mul) X(div) X(mul_zero) X(gate) X(pow) X(atan2) X(hypot)
 /* clang-format on */
 
 #define UNARY_LOOP(name) VECTOR_LOOP(name, 1, vec_##name(a))
@@ -67,13 +75,10 @@ ALWAYS_INLINE vec sign(vec a) {
 EACH_UNARY(UNARY_LOOP)
 EACH_BINARY(BINARY_LOOP)
 VECTOR_LOOP(copy, 1, a)
-VECTOR_LOOP(neg, 1, -a)
 VECTOR_LOOP(sign, 1, sign(a))
-VECTOR_LOOP(square, 1, vec_mul(a, a))
 VECTOR_LOOP(rsqrt, 1, 1 / vec_sqrt(a))
 VECTOR_LOOP(maximum, 2, vec_max(a, b))
 VECTOR_LOOP(minimum, 2, vec_min(a, b))
-VECTOR_LOOP(gate, 2, vec_keep(vec_gt(a, vec_zero()), b))
 
 #define ROW(name) {#name, REAL_DTYPE, REAL_DTYPE, name##_loop},
 
@@ -81,7 +86,7 @@ VECTOR_LOOP(gate, 2, vec_keep(vec_gt(a, vec_zero()), b))
 const loop_entry SYMBOL(loops)[] = {
     EACH_UNARY(ROW)
     EACH_BINARY(ROW)
-    ROW(copy) ROW(neg) ROW(sign) ROW(square) ROW(rsqrt) ROW(maximum) ROW(minimum) ROW(gate)
+    ROW(copy) ROW(sign) ROW(rsqrt) ROW(maximum) ROW(minimum)
     {"at_least", REAL_DTYPE, REAL_DTYPE, maximum_loop},
     {"at_most", REAL_DTYPE, REAL_DTYPE, minimum_loop},
     {0},

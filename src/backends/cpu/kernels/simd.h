@@ -135,6 +135,8 @@ ALWAYS_INLINE vec vec_add(vec a, vec b) { return a + b; }
 ALWAYS_INLINE vec vec_sub(vec a, vec b) { return a - b; }
 ALWAYS_INLINE vec vec_mul(vec a, vec b) { return a * b; }
 ALWAYS_INLINE vec vec_div(vec a, vec b) { return a / b; }
+ALWAYS_INLINE vec vec_neg(vec a) { return -a; }
+ALWAYS_INLINE vec vec_square(vec a) { return a * a; }
 ALWAYS_INLINE vec vec_abs(vec a) { return (vec)((mask)a & ~(mask)vec_splat((real)-0.0)); }
 
 /* ---- Comparisons, which treat NaN as C does ---- */
@@ -148,10 +150,9 @@ ALWAYS_INLINE mask vec_ge(vec a, vec b) { return (mask)(a >= b); }
 ALWAYS_INLINE mask vec_is_nan(vec a) { return vec_ne(a, a); }
 
 /* a * b, except that a zero `a` gives 0 even where `b` is infinite or NaN. */
-ALWAYS_INLINE vec vec_mul_zero(vec a, vec b) {
-    vec product = a * b;
-    return vec_keep(~(vec_eq(a, vec_zero()) & vec_is_nan(product)), product);
-}
+ALWAYS_INLINE vec vec_mul_zero(vec a, vec b) { return vec_keep(vec_ne(a, vec_zero()), a * b); }
+/* b where a is positive, and else 0. */
+ALWAYS_INLINE vec vec_gate(vec a, vec b) { return vec_keep(vec_gt(a, vec_zero()), b); }
 
 /* These three keep a NaN. */
 ALWAYS_INLINE vec vec_max(vec a, vec b) { return vec_select(vec_gt(a, b) | vec_is_nan(a), a, b); }

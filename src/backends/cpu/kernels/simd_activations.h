@@ -17,17 +17,17 @@ ALWAYS_INLINE vec within(vec a, real limit) {
 
 /* The exponent is never positive, so nothing overflows and the lower tail keeps its digits. */
 ALWAYS_INLINE vec vec_sigmoid(vec a) {
-    vec one = vec_splat(1), e = vec_exp(-vec_abs(a));
+    vec one = vec_splat(1), e = vec_decay(a);
     return vec_select(vec_lt(a, vec_zero()), e, one) / (one + e);
 }
 
 /* sigmoid(u) + sigmoid'(u) * factor */
 ALWAYS_INLINE vec gated_slope(vec u, vec factor) {
-    vec e = vec_exp(-vec_abs(u)), high = 1 / (1 + e), low = e * high;
+    vec e = vec_decay(u), high = 1 / (1 + e), low = e * high;
     return vec_fma(low * high, factor, vec_select(vec_lt(u, vec_zero()), low, high));
 }
 
-ALWAYS_INLINE vec vec_softplus(vec a) { return vec_relu(a) + vec_log1p(vec_exp(-vec_abs(a))); }
+ALWAYS_INLINE vec vec_softplus(vec a) { return vec_relu(a) + vec_log1p(vec_decay(a)); }
 ALWAYS_INLINE vec vec_silu(vec a) { return vec_sigmoid(a) * not_below(a, SILU_LIMIT); }
 ALWAYS_INLINE vec vec_silu_slope(vec a) { return gated_slope(a, within(a, SILU_LIMIT)); }
 
@@ -49,7 +49,7 @@ ALWAYS_INLINE vec vec_gelu_tanh_slope(vec a) {
 ALWAYS_INLINE vec gaussian(vec x) {
     vec high = (vec)((mask)x & -((real_bits)1 << BY_TYPE(12, 27))); /* Its square is exact. */
     vec square = x * x, lost = vec_fma(x - high, x + high, high * high - square);
-    vec e = vec_exp(square * (real)-0.5);
+    vec e = vec_decay(square * (real)0.5);
     return vec_fma(e, lost * (real)-0.5, e);
 }
 

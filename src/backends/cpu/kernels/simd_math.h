@@ -1,10 +1,10 @@
-/* Elementary functions on vectors. exp and tanh of floats are our own. The rest are SLEEF's where
+/* Elementary functions on vectors. exp and tanh are our own. The rest are SLEEF's where
  * the build and the level have them, and otherwise libm's, a lane at a time. SLEEF's are within 1
- * ULP, except erfc, and tanh, which is within 3.5 because that takes under half the time. */
+ * ULP, except erfc. */
 #ifndef COTAN_BACKENDS_CPU_SIMD_MATH_H
 #define COTAN_BACKENDS_CPU_SIMD_MATH_H
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/simd_exp.h"
 
 static inline vec each_lane(real (*f)(real), vec a) {
     for (int i = 0; i < LANES; i++) a[i] = f(a[i]);
@@ -55,13 +55,6 @@ VEC_FUNCTION(atanh, u10)
 ALWAYS_INLINE vec vec_pow(vec a, vec b) { return CALL_2(pow, u10, a, b); }
 ALWAYS_INLINE vec vec_atan2(vec a, vec b) { return CALL_2(atan2, u10, a, b); }
 ALWAYS_INLINE vec vec_hypot(vec a, vec b) { return CALL_2(hypot, u05, a, b); }
-
-#if REAL_BITS == 32
-#include "backends/cpu/kernels/simd_exp.h"
-#else
-VEC_FUNCTION(exp, u10)
-VEC_FUNCTION(tanh, u35)
-#endif
 
 /* ---- Rounding to whole numbers ---- */
 
