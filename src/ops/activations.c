@@ -1,8 +1,8 @@
 /* The activations that are operators of their own.
  *
- * SiLU and the two GELUs each have a second operator for their slope, so that a backward pass is
- * one vector loop over the input, and nothing else is stored. All have their limits at infinity:
- * where a factor has vanished, mul_zero keeps an infinite one from making a NaN. */
+ * SiLU, hard swish and the GELUs each have a second operator for their slope, so that a backward
+ * pass is one vector loop over the input, and nothing else is stored. All have their limits at
+ * infinity: where a factor has vanished, mul_zero keeps an infinite one from making a NaN. */
 #include "base/gelu.h"
 #include "ops/elementwise.h"
 #include "ops/neural.h"
@@ -74,6 +74,27 @@ static void silu_grad(const grad_args *g, ct_tensor *dx) {
 
 const op_def op_silu = FLOAT_FUNCTION(silu, 1, READS_INPUTS);
 
+static double hard_swish_slope_real(const double *x) {
+    return x[0] <= -3 ? 0 : x[0] >= 3 ? 1 : (2 * x[0] + 3) / 6;
+}
+
+static void hard_swish_slope_grad(const grad_args *g, ct_tensor *dx) {
+    ct_tensor room = ct_sub(ct_scalar_like(g->in[0], 3), ct_abs(g->in[0]));
+    dx[0] = apply2(&op_gate, room, ct_scale(g->dout[0], 1.0 / 3), NULL);
+}
+
+static const op_def op_hard_swish_slope = FLOAT_FUNCTION(hard_swish_slope, 1, READS_INPUTS);
+
+static double hard_swish_real(const double *x) {
+    return x[0] <= -3 ? 0 : x[0] >= 3 ? x[0] : x[0] * (x[0] + 3) / 6;
+}
+
+static void hard_swish_grad(const grad_args *g, ct_tensor *dx) {
+    dx[0] = mul_zero(g->dout[0], apply1(&op_hard_swish_slope, g->in[0], NULL));
+}
+
+static const op_def op_hard_swish = FLOAT_FUNCTION(hard_swish, 1, READS_INPUTS);
+
 /* The normal distribution. 1 + erf would lose its lower tail. */
 static double normal_below(double x) { return erfc(-x * ROOT_OF_HALF) / 2; }
 
@@ -125,13 +146,16 @@ static void gelu_tanh_grad(const grad_args *g, ct_tensor *dx) {
 
 const op_def op_gelu_tanh = FLOAT_FUNCTION(gelu_tanh, 1, READS_INPUTS);
 
-op_family activation_ops = {&op_sigmoid,   &op_softplus,        &op_gate, &op_relu,
-                            &op_silu,      &op_silu_slope,      &op_gelu, &op_gelu_slope,
-                            &op_gelu_tanh, &op_gelu_tanh_slope, NULL};
+op_family activation_ops = {
+    &op_sigmoid,   &op_softplus,        &op_gate,       &op_relu,
+    &op_silu,      &op_silu_slope,      &op_gelu,       &op_gelu_slope,
+    &op_gelu_tanh, &op_gelu_tanh_slope, &op_hard_swish, &op_hard_swish_slope,
+    NULL};
 
 ct_tensor ct_sigmoid(ct_tensor x) { return apply1(&op_sigmoid, x, NULL); }
 ct_tensor ct_softplus(ct_tensor x) { return apply1(&op_softplus, x, NULL); }
 ct_tensor ct_relu(ct_tensor x) { return apply1(&op_relu, x, NULL); }
 ct_tensor ct_silu(ct_tensor x) { return apply1(&op_silu, x, NULL); }
+ct_tensor ct_hard_swish(ct_tensor x) { return apply1(&op_hard_swish, x, NULL); }
 ct_tensor ct_gelu(ct_tensor x) { return apply1(&op_gelu, x, NULL); }
 ct_tensor ct_gelu_tanh(ct_tensor x) { return apply1(&op_gelu_tanh, x, NULL); }

@@ -42,8 +42,6 @@ static ct_tensor hard_sigmoid(ct_tensor x, double edge) {
     return ct_where(ct_less_equal(ct_scalar_like(x, edge), x), ct_scalar_like(x, 1), ramp);
 }
 
-static ct_tensor hard_swish(ct_tensor x, double edge) { return mul_zero(hard_sigmoid(x, edge), x); }
-
 /* The gate is exactly 0 or 1 well before the limit. Clipping keeps the infinite cotangent that an
  * infinite x gives it from meeting its slope of 0. */
 static ct_tensor mish(ct_tensor x, double limit) {
@@ -64,7 +62,6 @@ ct_tensor ct_celu(ct_tensor x, double alpha) {
 }
 
 ct_tensor ct_hard_sigmoid(ct_tensor x) { return activate("hard_sigmoid", hard_sigmoid, x, 3); }
-ct_tensor ct_hard_swish(ct_tensor x) { return activate("hard_swish", hard_swish, x, 3); }
 ct_tensor ct_mish(ct_tensor x) { return activate("mish", mish, x, 1000); }
 
 ct_tensor ct_log_sigmoid(ct_tensor x) {

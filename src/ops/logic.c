@@ -19,7 +19,8 @@ static int64_t xor_integer(const int64_t *x) { return x[0] ^ x[1]; }
         .infer = infer_bits, .integer = op##_integer                                               \
     }
 
-static const op_def op_and = LOGIC(and), op_or = LOGIC(or), op_xor = LOGIC(xor);
+static const op_def op_and = LOGIC(and), op_xor = LOGIC(xor);
+const op_def op_or = LOGIC(or);
 
 /* A negative count is a huge one when unsigned, so it too shifts everything out. */
 static int64_t shift_left_integer(const int64_t *x) {

@@ -48,8 +48,8 @@ extern const op_def op_add, op_sub, op_mul, op_div, op_neg, op_square, op_maximu
 extern const op_def op_mul_zero;
 ct_tensor mul_zero(ct_tensor dout, ct_tensor derivative);
 
-/* trigonometry.c, activations.c */
-extern const op_def op_tanh, op_relu;
+/* logic.c, trigonometry.c, activations.c */
+extern const op_def op_or, op_tanh, op_relu;
 
 /* select.c */
 typedef struct cast_attrs {

@@ -4,9 +4,6 @@
 
 #include <inttypes.h>
 
-/* Keeps every product of two of a window's numbers within 64 bits. */
-enum { LARGEST_WINDOW_NUMBER = 1 << 30 };
-
 const attr_schema window_schema = {
     sizeof(window_attrs),
     {ATTR_FIELD(window_attrs, image, ATTR_SHAPE), ATTR_FIELD(window_attrs, size, ATTR_SHAPE),

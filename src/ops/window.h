@@ -13,6 +13,9 @@ typedef struct window_attrs {
 
 extern const attr_schema window_schema;
 
+/* Keeps every product of two of a window's numbers within 64 bits. */
+enum { LARGEST_WINDOW_NUMBER = 1 << 30 };
+
 static inline int64_t channels_of(const shape *s) { return s->dims[s->rank - 1]; }
 
 bool check_image(const ir_type *image, const char *who, error *e);

@@ -18,6 +18,7 @@ const pass *const optimizing_passes[] = {
     &pass_common_subexpressions,
     &pass_recognize,
     &pass_cancel_transposes,
+    &pass_simplify_windows,
 
     /* From here on nothing is differentiated again. */
     &pass_expand_vjp,
@@ -34,6 +35,7 @@ const pass *const optimizing_passes[] = {
     &pass_common_subexpressions,
     &clean_up,
     &pass_transpose_products,
+    &pass_simplify_gradients,
 
     /* On the whole step, with its algebra settled. */
     &pass_fuse_adam,
@@ -76,13 +78,10 @@ const pass *const light_passes[] = {
 };
 
 const pass *const expanding_passes[] = {
-    &pass_simplify,
-    &pass_common_subexpressions,
-    &pass_recognize,
-    &pass_cancel_transposes,
-    &pass_expand_vjp,
-    &pass_promote_variables,
-    NULL,
+    &pass_simplify,          &pass_common_subexpressions,
+    &pass_recognize,         &pass_cancel_transposes,
+    &pass_simplify_windows,  &pass_expand_vjp,
+    &pass_promote_variables, NULL,
 };
 
 static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {

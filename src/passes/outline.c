@@ -9,6 +9,7 @@ typedef struct inner_value {
 typedef struct outlining {
     outliner *o;
     ir_builder inside;
+    bool copies; /* It has only views. */
     list inputs;
 } outlining;
 
@@ -23,13 +24,28 @@ bool outliner_init(outliner *o, pass_state *p) {
 
 bool is_addressing(const ir_node *node) { return node->op->view || node->op == &op_iota; }
 
+/* Whether a loop that read through it would fetch a cache line for each element. It is then better
+ * left as a loop of its own, which a back end copies in squares. */
+static bool is_wide_transpose(const ir_node *node) {
+    enum { LEAST_ELEMENTS = 1 << 15, LEAST_STRIDE = 8 };
+    if (node->op != &op_transpose || type_count(&node->outputs[0]->type) < LEAST_ELEMENTS)
+        return false;
+    const shape *in = &node->inputs[0]->type.shape;
+    const shape *order = &((const transpose_attrs *)node->attrs)->order;
+    int last = order->rank - 1;
+    while (in->dims[order->dims[last]] == 1) last--;
+    return shape_product(in, (int)order->dims[last] + 1, in->rank) >= LEAST_STRIDE;
+}
+
 static ir_value *clone(outlining *g, const ir_node *node, int views);
 
 /* `views` is how many more addressing nodes may be copied in along this chain. */
 static ir_value *bring_in(outlining *g, ir_value *outer, int views) {
     inner_value *inner = &g->o->inner[outer->id];
     if (inner->region == g->inside.region) return inner->value;
-    if (views && outer->node && is_addressing(outer->node)) return clone(g, outer->node, views - 1);
+    if (views && outer->node && is_addressing(outer->node) &&
+        (g->copies || !is_wide_transpose(outer->node)))
+        return clone(g, outer->node, views - 1);
 
     g->o->uses[outer->id]++;
     *inner = (inner_value){g->inside.region, ir_add_param(g->inside.region, &outer->type)};
@@ -47,7 +63,7 @@ static ir_value *clone(outlining *g, const ir_node *node, int views) {
 bool outline(outliner *o, ir_node *const *members, int count) {
     ir_region *body = ir_region_new(o->p->module);
     if (!body) return false;
-    outlining g = {o, {body, NULL}, {0}};
+    outlining g = {o, {body, NULL}, is_addressing(members[0]), {0}};
     for (int i = 0; i < count; i++) {
         if (!clone(&g, members[i], LONGEST_VIEW_CHAIN)) return false;
         for (int j = 0; j < members[i]->input_count; j++) o->uses[members[i]->inputs[j]->id]--;

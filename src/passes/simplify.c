@@ -167,12 +167,33 @@ static ir_value *reshape_before_slice(match *m) {
     return ir_emit(m->at, &op_transpose, &x, m->root->attrs);
 }
 
+/* Exporters spell out the zero of a padding, but only a pad can join a convolution. */
+static ir_value *zeros_as_padding(match *m) {
+    ir_value *x = bound(m, "x");
+    int64_t axis = ((const concat_attrs *)m->root->attrs)->axis;
+    int64_t count = m->root->outputs[0]->type.shape.dims[axis] - x->type.shape.dims[axis];
+    if (ir_made_by(x, &op_concat)) return NULL; /* fuse_joins copies all of those at once. */
+    return ir_emit(m->at, &op_pad, &x,
+                   bound(m, "before") ? &(pad_attrs){axis, count, 0}
+                                      : &(pad_attrs){axis, 0, count});
+}
+
+static ir_value *merge_paddings(match *m) {
+    const pad_attrs *outer = m->root->attrs, *inner = bound_node(m, "inner")->attrs;
+    if (outer->axis != inner->axis) return NULL;
+    pad_attrs both = {outer->axis, outer->before + inner->before, outer->after + inner->after};
+    return ir_emit(m->at, &op_pad, (ir_value *[]){bound(m, "x")}, &both);
+}
+
 static const rule view_rules[] = {
     {"same-dtype", "(cast x)", "x", .guard = keeps_type},
     {"half-round-trip", "(cast wide:(cast x))", "x", .guard = is_half_round_trip},
     {"whole-slice", "(slice x)", "x", .guard = keeps_type},
     {"take-of-run", "(take x indices)", .build = take_as_slice},
     {"empty-padding", "(pad x)", "x", .guard = keeps_type},
+    {"zeros-as-padding", "(| (concat before:(broadcast 0) x) (concat x (broadcast 0)))",
+     .build = zeros_as_padding},
+    {"pad-twice", "(pad inner:(pad x))", .build = merge_paddings},
     {"same-shape", "(reshape x)", "x", .guard = keeps_type},
     {"reshape-twice", "(reshape (reshape x))", .result = "(reshape x)"},
     {"reshape-of-splat", "(reshape (broadcast $x))", .build = as_scalar},

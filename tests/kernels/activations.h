@@ -25,6 +25,9 @@ static inline exact gelu_tanh(exact x) { return not_below(x) * sigmoid(logit(x))
 
 static inline exact silu_slope(exact x) { return sigmoid(x) * (1 + within(x) * sigmoid(-x)); }
 
+static inline exact hard_swish(exact x) { return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6; }
+static inline exact hard_swish_slope(exact x) { return x <= -3 ? 0 : x >= 3 ? 1 : x / 3 + 0.5; }
+
 static inline exact gelu_slope(exact x) {
     return normal(x) + within(x) * EXACT(exp)(-x * x / 2) / root_two_pi;
 }

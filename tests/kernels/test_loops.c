@@ -125,6 +125,8 @@ static const spec specs[] = {
     {"silu", 1, .unary = silu, .ulps = 4, .floor = 0x1p-118},
     {"gelu", 1, .unary = gelu, .ulps = 8, .floor = 0.25},
     {"gelu_tanh", 1, .unary = gelu_tanh, .ulps = 4, .floor = 0.25},
+    {"hard_swish", 1, .unary = hard_swish, .ulps = 3},
+    {"hard_swish_slope", 1, .unary = hard_swish_slope, .ulps = 2, .floor = 1},
     {"silu_slope", 1, .unary = silu_slope, .ulps = 4, .floor = 1},
     {"gelu_slope", 1, .unary = gelu_slope, .ulps = 4, .floor = 1},
     {"gelu_tanh_slope", 1, .unary = gelu_tanh_slope, .ulps = 4, .floor = 1},

@@ -30,20 +30,9 @@ static void plan_chunks(depthwise_plan *p, int64_t most_places) {
     p->table_size = round_up(p->table_size, CACHE_LINE / sizeof(real *));
 }
 
-/* A sliding tile that is narrower than a cache line needs its lines to stay in L1 for the next
- * tile. Pixels that are a large power of two apart crowd into a few of the cache's sets. */
-static bool lines_stay(const conv_problem *c, int64_t taps) {
-    enum { WAY_BYTES = 4096 };
-    int64_t width = c->window.size[2];
-    int64_t lines = taps / width * (LONGEST_RUN + width - 1) + taps;
-    return VEC_REGISTERS > 16 || c->kind == CONV_WEIGHT_GRAD ||
-           lines * common_divisor(c->groups * REAL_SIZE, WAY_BYTES) <= cpu_caches().l1;
-}
-
 /* The length of the runs that the taps come in. */
-static int64_t tap_run(const conv_problem *c, int64_t taps) {
-    const window *w = &c->window;
-    if (w->stride[2] > 1 || w->dilation[2] > 1 || !lines_stay(c, taps)) return 1;
+static int64_t tap_run(const window *w) {
+    if (w->stride[2] > 1 || w->dilation[2] > 1) return 1;
     int64_t run = LONGEST_RUN;
     while (w->size[2] % run != 0) run -= 2;
     return run;
@@ -67,7 +56,7 @@ static int64_t tap_entry(const depthwise_plan *p, const phase *f, int64_t tap) {
 
 /* In the order of the table. */
 static sites list_taps(const depthwise_plan *p, const phase *f, int64_t taps, site *room) {
-    sites s = {room, .run = tap_run(&p->problem, taps)};
+    sites s = {room, .run = tap_run(&p->problem.window)};
     for (int64_t i = 0; i < taps; i++) {
         int64_t tap = p->problem.kind == CONV_INPUT_GRAD ? taps - 1 - i : i;
         int64_t entry = tap_entry(p, f, tap);

@@ -8,7 +8,11 @@ typedef struct shape {
     int rows, run, vectors;
 } shape;
 
-typedef vec tile[LONGEST_RUN][2];
+/* Some sums may not fit in the registers. That costs less than fetching a cache line for each of
+ * its halves, as pixels that are a large power of two apart would make a narrower tile do. */
+enum { VECTORS = 2 };
+
+typedef vec tile[LONGEST_RUN][VECTORS];
 
 /* A tile that passes the last row repeats that row. */
 typedef struct tile_rows {
@@ -53,7 +57,7 @@ ALWAYS_INLINE void multiply_tile(shape s, const channel_product *p, const tile_r
 
 /* `p` is a copy, so that no store can change it. */
 ALWAYS_INLINE void multiply_tiles(shape s, channel_product p) {
-    int64_t width = (int64_t)s.vectors * LANES, steps[2];
+    int64_t width = (int64_t)VECTORS * LANES, steps[2];
     int64_t tiles = ceil_div(p.rows.count, s.rows) * max_i64(p.channels / width, 1);
     int64_t lines = ceil_div(max_i64(p.ahead[0].count, p.ahead[1].count), tiles * LINE_REALS);
     EACH(n, 2) steps[n] = p.ahead[n].count / max_i64(tiles * lines, 1);
@@ -78,11 +82,8 @@ ALWAYS_INLINE void multiply_tiles(shape s, channel_product p) {
 
 typedef void (*tile_loop)(const channel_product *p);
 
-/* Two vectors where they fit: that uses more of each cache line, and hides an FMA's latency. */
 #define DEFINE_LOOP(name, rows, run)                                                               \
-    static void name(const channel_product *p) {                                                   \
-        multiply_tiles((shape){rows, run, 2 * (rows) + (run) < VEC_REGISTERS ? 2 : 1}, *p);        \
-    }
+    static void name(const channel_product *p) { multiply_tiles((shape){rows, run, VECTORS}, *p); }
 
 DEFINE_LOOP(scattered, 5, 1)
 DEFINE_LOOP(slide_7_3, 7, 3)

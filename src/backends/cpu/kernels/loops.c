@@ -65,7 +65,7 @@ ALWAYS_INLINE vec sign(vec a) {
     X(abs) X(sqrt) X(exp) X(expm1) X(log) X(log1p) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) \
     X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(floor) X(ceil) X(round) \
     X(trunc) X(relu) X(sigmoid) X(softplus) X(silu) X(silu_slope) X(gelu) X(gelu_slope) \
-    X(gelu_tanh) X(gelu_tanh_slope) X(neg) X(square)
+    X(gelu_tanh) X(gelu_tanh_slope) X(hard_swish) X(hard_swish_slope) X(neg) X(square)
 #define EACH_BINARY(X) X(add) X(sub) X(mul) X(div) X(mul_zero) X(gate) X(pow) X(atan2) X(hypot)
 /* clang-format on */
 

@@ -1,4 +1,4 @@
-/* Activations and their slopes on vectors. Each takes one exponential and one division.
+/* Activations and their slopes on vectors. None takes more than one exponential and one division.
  *
  * Far out, a vanishing factor meets one that grows. Clamping x to where the first is already 0
  * keeps the second finite, so that an infinite x gives the limit and not a NaN. */
@@ -30,6 +30,15 @@ ALWAYS_INLINE vec gated_slope(vec u, vec factor) {
 ALWAYS_INLINE vec vec_softplus(vec a) { return vec_relu(a) + vec_log1p(vec_decay(a)); }
 ALWAYS_INLINE vec vec_silu(vec a) { return vec_sigmoid(a) * not_below(a, SILU_LIMIT); }
 ALWAYS_INLINE vec vec_silu_slope(vec a) { return gated_slope(a, within(a, SILU_LIMIT)); }
+
+ALWAYS_INLINE vec vec_hard_swish(vec a) {
+    return (within(a, 3) + 3) * (real)(1.0 / 6) * vec_keep(~vec_le(a, vec_splat(-3)), a);
+}
+
+ALWAYS_INLINE vec vec_hard_swish_slope(vec a) {
+    vec ramp = vec_keep(~vec_le(a, vec_splat(-3)), (a + (real)1.5) * (real)(1.0 / 3));
+    return vec_select(vec_ge(a, vec_splat(3)), vec_splat(1), ramp);
+}
 
 /* LINEAR x + cubic x³ */
 ALWAYS_INLINE vec gelu_cubic(vec x, double cubic) {
