@@ -46,6 +46,9 @@ static void usual_layers(void **state) {
     check(layer(3, 13, 16, 16, 3, 1), FRACTIONS, THREADS(2, 3));
     check(layer(5, 14, 16, 32, 3, 2), INTEGERS, THREADS(1, 3));
     check(layer(7, 15, 32, 64, 1, 2), INTEGERS, THREADS(2));
+    /* The weight gradient stages these channels further apart. */
+    check(layer(3, 9, 64, 72, 1, 2), INTEGERS, THREADS(1));
+    check(layer(2, 11, 64, 72, 3, 2), INTEGERS, THREADS(1, 64));
 }
 
 /* A chunk can end along any axis, and the last one is short. */
@@ -63,10 +66,10 @@ static void chunks_along_each_axis(void **state) {
     }
 }
 
-/* Few pixels and many weights: the threads share the packing and the channels. */
+/* Few pixels and many weights: the threads share the channels. */
 static void many_channels(void **state) {
     (void)state;
-    check(layer(1, 2, 83, 263, 3, 1), INTEGERS, THREADS(1, 4));
+    check(layer(1, 2, 83, 263, 3, 1), INTEGERS, THREADS(1, 4, 64));
     check(layer(1, 2, 353, 521, 1, 1), INTEGERS, THREADS(1, 3));
 }
 
@@ -126,19 +129,21 @@ static void depthwise_chunks(void **state) {
         check(depthwise((conv_problem){.window = windows[i]}, 5), INTEGERS, THREADS(1, 2, 3, 64));
 }
 
-/* Few channels on one side and whole vectors of them on the other. */
+/* Few channels on one side and whole vectors of them on the other, or more. */
 static void narrow_results(void **state) {
     (void)state;
     rng r = {4};
     for (int i = 0; i < 18; i++) {
         conv_problem p = random_problem(&r, 1 + i / 12);
-        p.in_channels = p.groups * (i % 2 ? 16 : 1 + i % 3);
-        p.out_channels = p.groups * (i % 2 ? 1 + i % 3 : 16);
+        int64_t many = i % 4 < 2 ? 16 : 19;
+        p.in_channels = p.groups * (i % 2 ? many : 1 + i % 3);
+        p.out_channels = p.groups * (i % 2 ? 1 + i % 3 : many);
         check(p, i % 5 ? FRACTIONS : SPECIALS, THREADS(1));
     }
     check(layer(2, 15, 3, 32, 3, 2), INTEGERS, THREADS(1, 3));
     /* Deep enough for several blocks. */
     check(layer(1, 3, 1024, 1, 3, 1), INTEGERS, THREADS(1, 2));
+    check(layer(1, 3, 1021, 2, 3, 1), INTEGERS, THREADS(1));
 }
 
 int main(void) {

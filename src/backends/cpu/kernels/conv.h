@@ -27,8 +27,10 @@ static inline conv_split split_conv(const conv_problem *p) {
     bool backward = p->kind == CONV_INPUT_GRAD;
     int64_t left = (backward ? p->out_channels : p->in_channels) / p->groups;
     int64_t columns = (backward ? p->in_channels : p->out_channels) / p->groups;
-    /* The weight gradient's depth is pixels, which are not consecutive. */
-    bool narrow = p->kind != CONV_WEIGHT_GRAD && left % LANES == 0 &&
+    /* The weight gradient's depth is pixels, which are not consecutive. The stage can fill a whole
+     * pixel's last vector with zeros. */
+    bool whole_vectors = left % LANES == 0 || (p->groups == 1 && left > LANES);
+    bool narrow = p->kind != CONV_WEIGHT_GRAD && whole_vectors &&
                   columns <= min_i64(NARROW_COLUMNS, LANES / 2);
     return (conv_split){narrow ? PRODUCT_NARROW : PRODUCT_PLAIN, p->groups, columns, left};
 }

@@ -92,6 +92,18 @@ static void run(const void *params, const launch *l) {
 
 /* ---- Planning ---- */
 
+/* The depth steps from pixel to pixel, and each step may take a cache line. Those of a tile should
+ * stay in L1 while the panels pass, so they must be few, and not keep to a few of its sets. */
+static bool plan_chunks(plan *p, int tasks, arena *a) {
+    patches *x = &p->patches;
+    int64_t step = x->axes[AXES - 1].stride * x->channels, line = LINE_REALS;
+    x->enough_pixels =
+        min_i64(x->enough_pixels, cpu_caches().l1 / 4 / REAL_SIZE / min_i64(step, line));
+    if (step % (4 * line) == 0 && p->split.columns > PANEL) x->staged_channels += line;
+    int64_t tiles = ceil_div(p->split.columns, PANEL) * ceil_div(x->group_channels, TILE_ROWS);
+    return SYMBOL(plan_patches)(x, tasks, tiles, a);
+}
+
 static void plan_blocks(plan *p, int tasks) {
     const patches *x = &p->patches;
     extent whole = {x->patch_size, p->split.columns, x->pixel_count};
@@ -104,6 +116,8 @@ static void plan_blocks(plan *p, int tasks) {
         .depth = x->chunk_pixels,
     };
     p->block = SYMBOL(plan_right_blocks)(part, (matrix){.pitch = p->out_channels});
+    if (part.columns > PANEL)
+        p->block.depth = min_i64(p->block.depth, even_block(part.depth, x->enough_pixels, 1));
     p->task_size = x->stage_size + p->block.scratch_size;
     p->layer_size = round_up(x->patch_size * p->out_channels, LINE_REALS);
 }
@@ -126,7 +140,7 @@ bool SYMBOL(prepare_weight_grad)(const conv_problem *problem, int threads, arena
     p->patches = SYMBOL(input_patches)(problem);
     p->split = split_conv(problem);
     p->out_channels = problem->out_channels;
-    if (!SYMBOL(plan_patches)(&p->patches, tasks, a) || !plan_offsets(p, a)) return false;
+    if (!plan_chunks(p, tasks, a) || !plan_offsets(p, a)) return false;
     plan_blocks(p, tasks);
     int64_t scratch = p->tasks * p->task_size + (p->grid.depth - 1) * p->layer_size;
     *out = (kernel){

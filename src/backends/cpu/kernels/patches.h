@@ -19,9 +19,11 @@ typedef struct axis {
 } axis;
 
 typedef struct patches {
-    /* These are given. A patch has the first `group_channels` of a pixel's `channels`. */
+    /* These are given. A pixel has `channels`, which zeros extend to `staged_channels`, and a patch
+     * has the first `group_channels` of those. */
     axis axes[AXES];
-    int64_t channels, group_channels;
+    int64_t channels, staged_channels, group_channels;
+    int64_t enough_pixels; /* for a chunk to repay its pass over the weights */
 
     int64_t pixel_count, patch_size;
     /* A chunk spans part of one axis, 1 along those before it and all of those after it. So the
@@ -38,8 +40,9 @@ typedef struct chunk {
 
 /* The given fields for a convolution's input. */
 patches SYMBOL(input_patches)(const conv_problem *p);
-/* Fills in the rest, with chunks enough for `tasks` to share. False if allocation fails. */
-bool SYMBOL(plan_patches)(patches *p, int tasks, arena *a);
+/* Fills in the rest, with chunks enough for `tasks` to share if each can be cut into `pieces`.
+ * False if allocation fails. */
+bool SYMBOL(plan_patches)(patches *p, int tasks, int64_t pieces, arena *a);
 
 chunk SYMBOL(find_chunk)(const patches *p, int64_t index);
 /* Returns what the chunk's offsets start from: `stage`, now filled, or a place in `image`. */
