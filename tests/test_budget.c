@@ -104,7 +104,7 @@ TEST(a_failure_names_a_budget_that_can_be_met) {
 
 TEST(a_looser_budget_repeats_less_and_one_that_is_met_changes_nothing) {
     training t = training_of(&transformer, 1);
-    plan_size plain = size_within(&t, 0), met = size_within(&t, plain.bytes);
+    plan_size plain = size_within(&t, (size_t)1 << 30), met = size_within(&t, plain.bytes);
     assert_int_equal(met.bytes, plain.bytes);
     assert_int_equal(met.steps, plain.steps);
     plan_size loose = size_within(&t, plain.bytes * 9 / 10),

@@ -15,7 +15,14 @@ typedef enum activation {
     ACTIVATION_SILU
 } activation;
 
-typedef enum residual_place { NO_RESIDUAL, RESIDUAL_BEFORE, RESIDUAL_AFTER } residual_place;
+/* The last two are for a backward pass, and come with no activation. */
+typedef enum residual_place {
+    NO_RESIDUAL,
+    RESIDUAL_BEFORE,
+    RESIDUAL_AFTER,
+    RESIDUAL_SCALES, /* mul_zero(product, residual) */
+    RESIDUAL_GATES   /* The product where the residual is positive, and else 0. */
+} residual_place;
 
 /* What happens to a product before it leaves the cache: activation(product + bias), with a residual
  * added before or after the activation. The bias runs along the last axis, and the residual is like
@@ -24,9 +31,11 @@ typedef struct epilogue {
     bool bias;
     activation activation;
     residual_place residual;
+    bool slope; /* That of SiLU or a GELU is a second result. */
 } epilogue;
 
 static inline int product_inputs(epilogue e) { return 2 + e.bias + (e.residual != NO_RESIDUAL); }
+static inline int product_buffers(epilogue e) { return product_inputs(e) + 1 + e.slope; }
 
 /* c[batch, m, n] = a[batch, m, k] b[batch, k, n]. A transposed operand is stored with its last two
  * axes swapped. */

@@ -37,15 +37,13 @@ static void softplus_grad(const grad_args *g, ct_tensor *dx) {
 static const op_def op_softplus = FLOAT_FUNCTION(softplus, 1, READS_INPUTS);
 
 /* where(x > 0, y, 0) in one pass, with no bools in between. It is relu's gradient. */
-static const op_def op_gate;
-
 static double gate_real(const double *x) { return x[0] > 0 ? x[1] : 0; }
 
 static void gate_grad(const grad_args *g, ct_tensor *dx) {
     dx[1] = apply2(&op_gate, g->in[0], g->dout[0], NULL);
 }
 
-static const op_def op_gate = FLOAT_FUNCTION(gate, 2, READS_FIRST);
+const op_def op_gate = FLOAT_FUNCTION(gate, 2, READS_FIRST);
 
 static double relu_real(const double *x) { return x[0] <= 0 ? 0 : x[0]; }
 

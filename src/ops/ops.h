@@ -50,6 +50,8 @@ ct_tensor mul_zero(ct_tensor dout, ct_tensor derivative);
 
 /* logic.c, trigonometry.c, activations.c */
 extern const op_def op_or, op_tanh, op_relu;
+/* gate(x, y) is y where x is positive, and else 0. */
+extern const op_def op_gate;
 
 /* select.c */
 typedef struct cast_attrs {

@@ -96,7 +96,11 @@ epilogue epilogue_of(const ir_node *fused_product) {
     epilogue e = {0};
     for (const ir_node *node = ir_region_of(fused_product, 0)->first->next; node;
          node = node->next) {
-        if (node->op != &op_add)
+        if (node->op == &op_mul_zero || node->op == &op_gate)
+            e.residual = node->op == &op_gate ? RESIDUAL_GATES : RESIDUAL_SCALES;
+        else if (fused_product->output_count > 1 && !node->next)
+            e.slope = true;
+        else if (node->op != &op_add)
             e.activation = activation_of(node->op);
         else if (node->inputs[1]->type.shape.rank == 1)
             e.bias = true;

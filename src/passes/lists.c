@@ -64,6 +64,7 @@ const pass *const fusing_passes[] = {
     &pass_merge_updates,
     &pass_fuse_joins,
     &pass_fuse_attention,
+    &pass_fuse_slopes,
     &pass_fuse_products,
     &pass_fuse_loops,
     NULL,

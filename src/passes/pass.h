@@ -83,6 +83,8 @@ extern const pass pass_fuse_joins;
 extern const pass pass_merge_updates;
 /* Runs chains of layers over their batch block by block. */
 extern const pass pass_fuse_blocks;
+/* Lets a product give an activation together with its slope. */
+extern const pass pass_fuse_slopes;
 extern const pass pass_fuse_products;
 /* Lets attention read and write through strides, in place of the copies around it. */
 extern const pass pass_fuse_attention;

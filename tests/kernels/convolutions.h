@@ -140,7 +140,7 @@ static inline conv_problem layer(int64_t batch, int64_t pixels, int64_t in_chann
         .in_channels = in_channels,
         .out_channels = out_channels,
         .groups = 1,
-        .epilogue = {true, ACTIVATION_RELU, NO_RESIDUAL},
+        .epilogue = {true, ACTIVATION_RELU, NO_RESIDUAL, false},
     };
 }
 

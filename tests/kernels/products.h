@@ -79,6 +79,10 @@ static inline sample sample_new(const product_case *c, input_values values, ct_d
         if (c->epilogue.activation == ACTIVATION_TANH) y->value = tanh(y->value);
         y->activated = y->value;
         if (c->epilogue.residual == RESIDUAL_AFTER) add_term(y, s.inputs[s.input_count - 1][i]);
+        if (c->epilogue.residual == RESIDUAL_SCALES && y->value != 0)
+            y->value *= s.inputs[s.input_count - 1][i];
+        if (c->epilogue.residual == RESIDUAL_GATES && !(s.inputs[s.input_count - 1][i] > 0))
+            y->value = 0;
     }
     return s;
 }
@@ -116,6 +120,10 @@ static inline buffer run_sample(const product_case *c, const sample *s, const va
     void *buffers[MAX_OPERANDS + 1];
     for (int i = 0; i < s->input_count; i++) buffers[i] = inputs[i].data;
     buffers[s->input_count] = out.data;
+    /* With an odd number of threads, the result takes the residual's place if it may. */
+    int last = s->input_count - 1;
+    if (threads % 2 && k.may_overwrite && k.may_overwrite(k.params, last, 0))
+        buffers[last] = memcpy(out.data, inputs[last].data, out.bytes);
     run_kernel(&k, buffers);
     for (int i = 0; i < s->input_count; i++) buffer_free(inputs[i]);
     arena_free(&a);
@@ -157,7 +165,7 @@ static inline void check_case(const product_case *c, input_values values, const 
 static inline epilogue random_epilogue(rng *r) {
     bool bias = rng_between(r, 0, 1);
     activation f = (activation)rng_between(r, ACTIVATION_NONE, ACTIVATION_TANH);
-    return (epilogue){bias, f, (residual_place)rng_between(r, NO_RESIDUAL, RESIDUAL_AFTER)};
+    return (epilogue){bias, f, (residual_place)rng_between(r, NO_RESIDUAL, RESIDUAL_AFTER), false};
 }
 
 #endif

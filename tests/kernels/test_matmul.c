@@ -23,7 +23,7 @@ static bool prepare(const variant *v, const void *problem, int threads, arena *a
     two_kernels *both = ARENA_NEW(a, two_kernels, 1);
     assert_non_null(both);
     both->packed_bytes = (size_t)v->kernels->packed_right_size(p) * v->size;
-    both->buffer_count = product_inputs(p->epilogue) + 1;
+    both->buffer_count = product_buffers(p->epilogue);
     *out = (kernel){.run = pack_and_multiply, .params = both};
     return v->kernels->pack_right(p, threads, a, &both->pack) &&
            v->kernels->matmul(p, threads, a, &both->multiply);
@@ -69,8 +69,8 @@ static void check_transpositions(matmul_problem p, input_values values, const in
     }
 }
 
-static const epilogue plain = {0}, bias_relu = {true, ACTIVATION_RELU, NO_RESIDUAL},
-                      bias_tanh = {true, ACTIVATION_TANH, RESIDUAL_BEFORE};
+static const epilogue plain = {0}, bias_relu = {true, ACTIVATION_RELU, NO_RESIDUAL, false},
+                      bias_tanh = {true, ACTIVATION_TANH, RESIDUAL_BEFORE, false};
 
 static matmul_problem shape(int64_t batch, int64_t m, int64_t n, int64_t k, epilogue e) {
     return (matmul_problem){.batch = batch, .m = m, .n = n, .k = k, .epilogue = e};
@@ -115,6 +115,83 @@ static void several_blocks(void **state) {
     check_transpositions(shape(1, 19, 67, 1409, bias_relu), INTEGERS, THREADS(1, 2));
     check(shape(1, 13, 1031, 353, bias_relu), INTEGERS, THREADS(1));
     check((matmul_problem){1, 97, 200, 353, true, true, plain, false}, INTEGERS, THREADS(1));
+}
+
+/* Parts that share a packed b, parts too deep for that, and threads that take each other's. */
+static void several_parts(void **state) {
+    (void)state;
+    epilogue residual = {.bias = true, .residual = RESIDUAL_BEFORE};
+    check(shape(1, 397, 83, 353, residual), FRACTIONS, THREADS(1, 2, 3));
+    check((matmul_problem){2, 197, 197, 353, true, false, plain, false}, INTEGERS, THREADS(1));
+    check((matmul_problem){1, 199, 1031, 67, true, true, residual, false}, INTEGERS,
+          THREADS(1, 64));
+    check(shape(1, 1201, 5, 353, residual), INTEGERS, THREADS(1));
+}
+
+static void residuals(void **state) {
+    (void)state;
+    rng r = {4};
+    for (residual_place place = RESIDUAL_BEFORE; place <= RESIDUAL_GATES; place++) {
+        epilogue e = {.activation = place <= RESIDUAL_AFTER ? ACTIVATION_RELU : ACTIVATION_NONE,
+                      .residual = place};
+        for (int i = 0; i < 20; i++) {
+            matmul_problem p = random_problem(&r);
+            p.epilogue = e;
+            check(p, SPECIALS, THREADS(1));
+        }
+        check(shape(1, 13, 37, 709, e), INTEGERS, THREADS(1));
+        check(shape(1, 5, 7, 20011, e), INTEGERS, THREADS(3));
+    }
+}
+
+static void run_product(const variant *v, matmul_problem p, int threads, void *const *buffers) {
+    env e = env_make(NULL);
+    arena a = {.env = &e};
+    kernel k;
+    assert_true(v->kernels->matmul(&p, threads, &a, &k));
+    run_kernel(&k, buffers);
+    arena_free(&a);
+    env_trim(&e);
+}
+
+static void expect_mapped(const variant *v, const char *op, buffer in, buffer got) {
+    const loop_entry *loop = v->kernels->loops;
+    while (strcmp(loop->op, op) != 0) loop++;
+    buffer want = buffer_new(in.bytes);
+    loop->run(want.data, (const void *[]){in.data}, 0, in.bytes / v->size);
+    assert_memory_equal(got.data, want.data, in.bytes);
+    buffer_free(want);
+}
+
+/* Both results have the bits that the operators' own loops give. */
+static void check_slopes_of(const variant *v, matmul_problem p, int threads) {
+    static const char *const names[][2] = {
+        {"gelu", "gelu_slope"}, {"gelu_tanh", "gelu_tanh_slope"}, {"silu", "silu_slope"}};
+    enum { A, B, SUMS, VALUES, SLOPES, ARRAYS };
+    rng r = {5};
+    buffer x[ARRAYS] = {buffer_random(v, p.m * p.k, &r), buffer_random(v, p.k * p.n, &r)};
+    for (int i = SUMS; i < ARRAYS; i++) x[i] = buffer_new((size_t)(p.m * p.n) * v->size);
+    set_real(v, x[A].data, 0, INFINITY);
+    run_product(v, p, threads, (void *[]){x[A].data, x[B].data, x[SUMS].data});
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        p.epilogue = (epilogue){.activation = (activation)(ACTIVATION_GELU + i), .slope = true};
+        run_product(v, p, threads,
+                    (void *[]){x[A].data, x[B].data, x[VALUES].data, x[SLOPES].data});
+        expect_mapped(v, names[i][0], x[SUMS], x[VALUES]);
+        expect_mapped(v, names[i][1], x[SUMS], x[SLOPES]);
+    }
+    for (int i = 0; i < ARRAYS; i++) buffer_free(x[i]);
+}
+
+static void check_slopes(const variant *v) {
+    check_slopes_of(v, shape(1, 23, 131, 353, plain), 2);
+    check_slopes_of(v, shape(1, 5, 7, 20011, plain), 3);
+    check_slopes_of(v, shape(1, 37, 1, 61, plain), 1);
+}
+
+static void slopes(void **state) {
+    (void)state;
+    each_variant(check_slopes);
 }
 
 static void threads_split_each_side(void **state) {
@@ -164,16 +241,10 @@ static void check_long_sums(const variant *v) {
         buffer x = buffer_new((size_t)(side * DEPTH) * v->size);
         buffer c = buffer_new((size_t)(side * side) * v->size);
         for (int64_t i = 0; i < side * DEPTH; i++) set_real(v, x.data, i, 0.3);
-        env e = env_make(NULL);
-        arena a = {.env = &e};
-        kernel k;
-        matmul_problem p = shape(1, side, side, DEPTH, plain);
-        assert_true(v->kernels->matmul(&p, 1, &a, &k));
-        run_kernel(&k, (void *[]){x.data, x.data, c.data});
+        run_product(v, shape(1, side, side, DEPTH, plain), 1, (void *[]){x.data, x.data, c.data});
         /* Blocks of 64 to 2048 terms give chains of at most 2048 + 64 additions. */
         double term = get_real(v, x.data, 0), want = term * term * DEPTH;
         assert_true(fabs(get_real(v, c.data, 0) - want) <= (2048 + 64) * v->epsilon / 2 * want);
-        arena_free(&a);
         buffer_free(x);
         buffer_free(c);
     }
@@ -190,6 +261,9 @@ int main(void) {
         cmocka_unit_test(small_sizes),
         cmocka_unit_test(nans_and_infinities),
         cmocka_unit_test(several_blocks),
+        cmocka_unit_test(several_parts),
+        cmocka_unit_test(residuals),
+        cmocka_unit_test(slopes),
         cmocka_unit_test(threads_split_each_side),
         cmocka_unit_test(batches),
         cmocka_unit_test(vectors),

@@ -45,7 +45,7 @@ bool lower_rounded(const cpu_device *cpu, const matmul_problem *problem, arena *
     if (cpu->level->bf16_matmul) return cpu->level->bf16_matmul(problem, cpu->threads, a, out);
     plan *p = ARENA_NEW(a, plan, 1);
     if (!p || !cpu->level->f32->matmul(problem, cpu->threads, a, &p->product)) return false;
-    p->buffer_count = product_inputs(problem->epilogue) + 1;
+    p->buffer_count = product_buffers(problem->epilogue);
     p->counts[0] = problem->batch * problem->m * problem->k;
     p->counts[1] = problem->batch * problem->k * problem->n;
     p->tasks = (int)min_i64(cpu->threads, ceil_div(p->counts[0] + p->counts[1], LEAST_SHARE));

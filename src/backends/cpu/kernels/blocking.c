@@ -3,9 +3,8 @@
 /* The time that the largest part takes. It reads the left operand, reads and packs the right one,
  * and writes its result. */
 static double grid_cycles(extent whole, int64_t depth_unit, grid g) {
-    int64_t rows = split_range(whole.rows, TILE_ROWS, g.rows, 0).count;
-    int64_t columns = split_range(whole.columns, PANEL, g.columns, 0).count;
-    int64_t depth = split_range(whole.depth, depth_unit, g.depth, 0).count;
+    extent most = largest_part(whole, depth_unit, g);
+    int64_t rows = most.rows, columns = most.columns, depth = most.depth;
     double result = (double)rows * (double)columns;
     double cycles = multiply_cycles(rows, columns, depth) +
                     move_cycles((double)(rows + 2 * columns) * (double)depth + result);

@@ -75,6 +75,12 @@ typedef struct extent {
     int64_t rows, columns, depth;
 } extent;
 
+static inline extent largest_part(extent whole, int64_t depth_unit, grid g) {
+    return (extent){split_range(whole.rows, TILE_ROWS, g.rows, 0).count,
+                    split_range(whole.columns, PANEL, g.columns, 0).count,
+                    split_range(whole.depth, depth_unit, g.depth, 0).count};
+}
+
 /* The cheapest grid of `parts` parts, or of as many as there is room for. None is empty when rows
  * are cut at multiples of TILE_ROWS, columns at multiples of PANEL, and the depth at multiples of
  * `depth_unit`. */

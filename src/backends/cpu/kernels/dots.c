@@ -26,13 +26,15 @@ ALWAYS_INLINE void add_block(double *totals, const real *const *x, const real *y
 }
 
 void SYMBOL(dot_products)(real *out, vector_set many, vector_set few, int64_t length) {
-    for (int64_t first = 0; first < many.count; first += GROUP) {
-        /* A short group repeats its last vector, and writes that result more than once. */
+    /* A group takes a vector from each quarter, which makes four long streams to prefetch. */
+    int64_t quarter = ceil_div(many.count, GROUP);
+    for (int64_t first = 0; first < quarter; first++) {
+        /* A short group repeats the last vector, and writes that result more than once. */
         const real *x[GROUP];
         real *to[GROUP];
         UNROLL
         for (int i = 0; i < GROUP; i++) {
-            int64_t index = min_i64(first + i, many.count - 1);
+            int64_t index = min_i64(first + i * quarter, many.count - 1);
             x[i] = many.data + index * many.pitch;
             to[i] = out + index * many.out_step;
         }

@@ -20,14 +20,42 @@ static void activate(real *x, int64_t count, activation f) {
     }
 }
 
-static void add_into(real *restrict out, const real *restrict in, int64_t count) {
-    for (int64_t i = 0; i < count; i++) out[i] += in[i];
+/* The two share their exponential. */
+ALWAYS_INLINE void map_both(vec (*f)(vec), vec (*slope_of)(vec), real *x, real *slope,
+                            int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        int lanes = (int)min_i64(LANES, count - i);
+        vec v = vec_load_lanes(x + i, lanes), value = f(v), rate = slope_of(v);
+        vec_store_lanes(x + i, value, lanes);
+        vec_store_lanes(slope + i, rate, lanes);
+    }
 }
 
+static void activate_with_slope(real *x, real *slope, int64_t count, activation f) {
+    if (f == ACTIVATION_GELU) map_both(vec_gelu, vec_gelu_slope, x, slope, count);
+    if (f == ACTIVATION_GELU_TANH) map_both(vec_gelu_tanh, vec_gelu_tanh_slope, x, slope, count);
+    if (f == ACTIVATION_SILU) map_both(vec_silu, vec_silu_slope, x, slope, count);
+}
+
+ALWAYS_INLINE void combine(vec (*f)(vec, vec), real *x, const real *other, int64_t count) {
+    for (; count >= LANES; count -= LANES, x += LANES, other += LANES)
+        vec_store(x, f(vec_load(x), vec_load(other)));
+    int rest = (int)count;
+    if (rest) vec_store_part(x, f(vec_load_part(x, rest), vec_load_part(other, rest)), rest);
+}
+
+static void add_into(real *out, const real *in, int64_t count) { combine(vec_add, out, in, count); }
+
 void SYMBOL(finish)(real *x, int64_t count, const ending *e) {
-    if (e->place == RESIDUAL_BEFORE) add_into(x, e->residual + (x - e->result), count);
-    activate(x, count, e->activation);
-    if (e->place == RESIDUAL_AFTER) add_into(x, e->residual + (x - e->result), count);
+    const real *residual = e->place == NO_RESIDUAL ? NULL : e->residual + (x - e->result);
+    if (e->place == RESIDUAL_BEFORE) add_into(x, residual, count);
+    if (e->slope)
+        activate_with_slope(x, e->slope + (x - e->result), count, e->activation);
+    else
+        activate(x, count, e->activation);
+    if (e->place == RESIDUAL_AFTER) add_into(x, residual, count);
+    if (e->place == RESIDUAL_SCALES) combine(vec_mul_zero, x, residual, count);
+    if (e->place == RESIDUAL_GATES) combine(vec_gated, x, residual, count);
 }
 
 typedef struct job {

@@ -9,14 +9,21 @@
 typedef struct ending {
     activation activation;
     residual_place place;
-    const real *residual,
-        *result; /* Their first elements, so that one's offsets are the other's. */
+    /* The first elements of each, so that one's offsets are the others'. `slope` may be NULL. */
+    const real *residual, *result;
+    real *slope;
 } ending;
 
 static inline ending ending_of(epilogue e, void *const *buffers) {
     int inputs = product_inputs(e);
-    return (ending){e.activation, e.residual, buffers[inputs - 1], buffers[inputs]};
+    return (ending){e.activation, e.residual, buffers[inputs - 1], buffers[inputs],
+                    e.slope ? buffers[inputs + 1] : NULL};
 }
+
+/* An ending with any other takes a sweep over each block, while that is still in the cache. */
+static inline bool works_in_registers(activation f) { return f <= ACTIVATION_RELU; }
+
+ALWAYS_INLINE vec vec_gated(vec a, vec gate) { return vec_keep(vec_gt(gate, vec_zero()), a); }
 
 /* On `count` elements of the result. */
 void SYMBOL(finish)(real *x, int64_t count, const ending *e);

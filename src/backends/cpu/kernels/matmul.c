@@ -1,124 +1,84 @@
-/* Matrix products. Each product of the batch is cut into parts, which the threads share out and
- * compute without waiting for each other: a thread packs what it needs in its own scratch memory.
- *
- * Within a part, a block of b is packed to stay in L2, and the rows of a stream past it. They are
- * read where they lie, unless a is transposed. */
+/* Matrix products. Each product of the batch is cut into shares for the threads, and those into
+ * parts. A task packs what it needs in its own scratch memory, so none waits for another, and one
+ * that is done early takes parts from its neighbours. No bit depends on who computes a part. */
+#include "backends/cpu/kernels/matmul.h"
+
 #include "backends/cpu/kernels/dots.h"
-#include "backends/cpu/kernels/finish.h"
-#include "backends/cpu/kernels/pack.h"
 #include "backends/cpu/kernels/variant.h"
 
-/* Enough to pay for a call of the micro-kernel, and few enough for a packed a to stay in L2. */
-enum { BLOCK_ROWS = 16 * TILE_ROWS };
+#include <stdatomic.h>
 
-typedef struct part {
-    range rows, columns, depth;
-    int layer; /* Which part of the depth this is. */
-} part;
+/* How one side of a product is cut: into shares, and each of those into pieces. */
+typedef struct cuts {
+    int shares;
+    int64_t pieces;
+    const range *ranges;
+} cuts;
 
 typedef struct plan {
     matmul_problem problem; /* as `normalise` leaves it */
-    int tasks, layers, part_count;
-    const part *parts;
-    bool swapped, by_dots, pack_a;
-    int64_t block_rows;
-    right_blocks block;
-    const int64_t *a_rows, *a_depth, *c_rows; /* for one block */
-    /* In elements. Scratch memory holds each task's packed b and a, then the later layers of c. */
+    bool swapped, by_dots;
+    int tasks, neighbours; /* The second is how many others a task helps. */
+    cuts rows, columns, depth;
+    int64_t part_count; /* over the whole batch */
+    block_plan blocks;
+    /* In elements. Scratch memory holds each task's own, then a layer like the result for each
+     * later share of the depth. */
     int64_t task_size, layer_size;
 } plan;
 
-/* One part's operands, from its first row, column and depth. */
-typedef struct operands {
-    matrix a, b;
-    panels packed_b; /* instead of b */
-    real *c;
-    const real *bias;
-    ending ending;
-} operands;
-
 /* ---- Running ---- */
 
-static void run_by_dots(const part *t, const operands *o, int64_t n) {
-    vector_set rows = {o->a.data, t->rows.count, o->a.pitch, n};
-    vector_set columns = {o->b.data, t->columns.count, o->b.pitch, 1};
+static void run_by_dots(const part *t, int64_t n) {
+    vector_set rows = {t->a.data, t->size.rows, t->a.pitch, n};
+    vector_set columns = {t->b.data, t->size.columns, t->b.pitch, 1};
     bool tall = rows.count >= columns.count;
-    SYMBOL(dot_products)(o->c, tall ? rows : columns, tall ? columns : rows, t->depth.count);
-    if (o->bias)
+    SYMBOL(dot_products)(t->c, tall ? rows : columns, tall ? columns : rows, t->size.depth);
+    if (t->bias)
         for (int64_t j = 0; j < columns.count; j++)
-            for (int64_t i = 0; i < rows.count; i++) o->c[i * n + j] += o->bias[j];
+            for (int64_t i = 0; i < rows.count; i++) t->c[i * n + j] += t->bias[j];
     if (columns.count == n)
-        SYMBOL(finish)(o->c, rows.count * n, &o->ending);
+        SYMBOL(finish)(t->c, rows.count * n, &t->ending);
     else
         for (int64_t i = 0; i < rows.count; i++)
-            SYMBOL(finish)(o->c + i * n, columns.count, &o->ending);
+            SYMBOL(finish)(t->c + i * n, columns.count, &t->ending);
 }
 
-/* All the rows by one block of b, which starts at (k, column). */
-static void run_block(const plan *p, const part *t, const operands *o, int64_t k, int64_t column,
-                      real *scratch) {
-    product block = {
-        .columns = min_i64(p->block.columns, t->columns.count - column),
-        .depth = min_i64(p->block.depth, t->depth.count - k),
-        .a_rows = p->a_rows,
-        .a_depth = p->a_depth,
-        .c_rows = p->c_rows,
-        .accumulate = k > 0,
-        .bias = o->bias ? o->bias + column : NULL,
-        .ending = k + p->block.depth >= t->depth.count ? o->ending : (ending){0},
-    };
-    block.b = p->problem.packed_b ? panels_from(o->packed_b, k, column)
-                                  : packed_panels(scratch, block.depth, block.columns);
-    for (int64_t row = 0; row < t->rows.count; row += p->block_rows) {
-        matrix a = matrix_from(o->a, row, k);
-        block.rows = min_i64(p->block_rows, t->rows.count - row);
-        block.a = a.data;
-        block.c = o->c + row * p->problem.n + column;
-        if (p->pack_a) {
-            real *packed = scratch + p->block.scratch_size;
-            SYMBOL(pack_tiles)(packed, p->block.depth, a, block.depth, block.rows);
-            block.a = packed;
-        }
-        if (!p->problem.packed_b && (row == 0 || p->block.in_place))
-            SYMBOL(multiply_matrix)
-            (&block, matrix_from(o->b, k, column), p->block.in_place, scratch);
-        else
-            SYMBOL(multiply)(&block);
-    }
-}
-
-static void run_by_blocks(const plan *p, const part *t, const operands *o, real *scratch) {
-    for (int64_t column = 0; column < t->columns.count; column += p->block.columns)
-        for (int64_t k = 0; k < t->depth.count; k += p->block.depth)
-            run_block(p, t, o, k, column, scratch);
-}
-
-static matrix left_matrix(const matmul_problem *m, const real *data) {
-    return (matrix){data, m->transpose_a ? m->m : m->k, m->transpose_a};
-}
-
-static real *result_layer(const plan *p, const launch *l, int layer) {
+static real *result_layer(const plan *p, const launch *l, int64_t layer) {
     if (layer == 0) return l->buffers[product_inputs(p->problem.epilogue)];
     return (real *)l->scratch + p->tasks * p->task_size + (layer - 1) * p->layer_size;
 }
 
-static operands find_operands(const plan *p, const launch *l, int64_t item, const part *t) {
+/* Takes the last digit off a number in mixed radix. Small products should not wait for a division.
+ */
+static int64_t pop_digit(int64_t *number, int64_t radix) {
+    if (radix == 1) return 0;
+    int64_t digit = *number % radix;
+    *number /= radix;
+    return digit;
+}
+
+/* The parts of a share follow each other, and among them those of the same columns. */
+static void find_part(const plan *p, const launch *l, int64_t index, part *t) {
     const matmul_problem *m = &p->problem;
+    int64_t piece = pop_digit(&index, p->rows.pieces);
+    range columns = p->columns.ranges[pop_digit(&index, p->columns.shares * p->columns.pieces)];
+    range rows = p->rows.ranges[pop_digit(&index, p->rows.shares) * p->rows.pieces + piece];
+    int64_t layer = pop_digit(&index, p->depth.shares), item = index;
+    range depth = p->depth.ranges[layer];
+
     const real *a = l->buffers[p->swapped], *b = l->buffers[!p->swapped];
-    bool biased = m->epilogue.bias && t->layer == 0;
-    operands o = {
-        .a = matrix_from(left_matrix(m, a + item * m->m * m->k), t->rows.start, t->depth.start),
-        .c = result_layer(p, l, t->layer) + (item * m->m + t->rows.start) * m->n + t->columns.start,
-        .bias = biased ? (const real *)l->buffers[2] + t->columns.start : NULL,
-        .ending = p->layers == 1 ? ending_of(m->epilogue, l->buffers) : (ending){0},
-    };
+    matrix left = {a + item * m->m * m->k, m->transpose_a ? m->m : m->k, m->transpose_a};
+    t->size = (extent){rows.count, columns.count, depth.count};
+    t->a = matrix_from(left, rows.start, depth.start);
     if (m->packed_b)
-        o.packed_b = panels_from(packed_panels(b + item * packed_size(m->k, m->n), m->k, m->n),
-                                 t->depth.start, t->columns.start);
+        t->packed_b = panels_from(packed_panels(b + item * packed_size(m->k, m->n), m->k, m->n),
+                                  depth.start, columns.start);
     else
-        o.b =
-            matrix_from(right_matrix(m, b + item * m->k * m->n), t->depth.start, t->columns.start);
-    return o;
+        t->b = matrix_from(right_matrix(m, b + item * m->k * m->n), depth.start, columns.start);
+    t->c = result_layer(p, l, layer) + (item * m->m + rows.start) * m->n + columns.start;
+    t->bias = m->epilogue.bias && layer == 0 ? (const real *)l->buffers[2] + columns.start : NULL;
+    t->ending = p->depth.shares == 1 ? ending_of(m->epilogue, l->buffers) : (ending){0};
 }
 
 typedef struct job {
@@ -126,34 +86,67 @@ typedef struct job {
     const launch *launch;
 } job;
 
+static real *task_scratch(const job *j, int task) {
+    return (real *)j->launch->scratch + task * j->plan->task_size;
+}
+
+/* How many of a task's parts have been taken. It has a cache line after the task's scratch memory.
+ */
+static atomic_llong *taken_from(const job *j, int task) {
+    return (atomic_llong *)(void *)(task_scratch(j, task) + j->plan->blocks.scratch_size);
+}
+
+static int64_t take_part(const job *j, int owner, int64_t last) {
+    if (!j->plan->neighbours) return last + 1;
+    return atomic_fetch_add_explicit(taken_from(j, owner), 1, memory_order_relaxed);
+}
+
+static void run_parts_of(const job *j, int owner, workspace *w) {
+    const plan *p = j->plan;
+    range all =
+        p->tasks == 1 ? (range){0, p->part_count} : split_range(p->part_count, 1, p->tasks, owner);
+    part t = {0};
+    for (int64_t i = take_part(j, owner, -1); i < all.count; i = take_part(j, owner, i)) {
+        find_part(p, j->launch, all.start + i, &t);
+        if (p->by_dots)
+            run_by_dots(&t, p->problem.n);
+        else
+            SYMBOL(multiply_part)(&p->blocks, &t, w);
+    }
+}
+
 static void run_task(void *arg, int task) {
     const job *j = arg;
-    const plan *p = j->plan;
-    range mine = split_range(p->problem.batch * p->part_count, 1, p->tasks, task);
-    for (int64_t i = mine.start; i < mine.start + mine.count; i++) {
-        const part *t = &p->parts[i % p->part_count];
-        operands o = find_operands(p, j->launch, i / p->part_count, t);
-        if (p->by_dots)
-            run_by_dots(t, &o, p->problem.n);
-        else
-            run_by_blocks(p, t, &o, (real *)j->launch->scratch + task * p->task_size);
-    }
+    workspace w = {task_scratch(j, task), NULL};
+    run_parts_of(j, task, &w);
+    for (int i = 1; i <= j->plan->neighbours; i++) run_parts_of(j, (task + i) % j->plan->tasks, &w);
 }
 
 static void run(const void *params, const launch *l) {
     const plan *p = params;
     const matmul_problem *m = &p->problem;
-    parallel_run(p->tasks, run_task, &(job){p, l});
-    if (p->layers == 1) return;
+    job j = {p, l};
+    for (int task = 0; p->neighbours && task < p->tasks; task++)
+        atomic_init(taken_from(&j, task), 0);
+    parallel_run(p->tasks, run_task, &j);
+    if (p->depth.shares == 1) return;
     partial_sums sums = {
         .out = result_layer(p, l, 0),
         .others = result_layer(p, l, 1),
         .count = m->batch * m->m * m->n,
-        .other_count = p->layers - 1,
+        .other_count = p->depth.shares - 1,
         .step = p->layer_size,
         .ending = ending_of(m->epilogue, l->buffers),
     };
     SYMBOL(add_partial_sums)(&sums, p->tasks);
+}
+
+/* Where the result is written only once, a tile has read its own residual just before. */
+static bool overwrites_residual(const void *params, int input, int output) {
+    const plan *p = params;
+    epilogue e = p->problem.epilogue;
+    return e.residual != NO_RESIDUAL && input == product_inputs(e) - 1 && output == 0 &&
+           !p->by_dots && p->depth.shares == 1 && works_in_registers(e.activation);
 }
 
 /* ---- Planning ---- */
@@ -179,66 +172,51 @@ static bool suits_dots(const matmul_problem *m) {
     return dots < multiply_cycles(m->m, m->n, m->k) + packing;
 }
 
+/* Dot products read along the depth, and short runs of memory are slow. */
+static int64_t depth_unit(const plan *p) { return p->by_dots ? 64 * LINE_REALS : LINE_REALS; }
+
 /* A long batch is shared out whole. A short one is cut so that the tasks get equal shares. */
-static bool plan_parts(plan *p, int threads, arena *a) {
+static grid plan_shares(plan *p, int threads) {
     const matmul_problem *m = &p->problem;
-    double cycles = multiply_cycles(m->m, m->n, m->k);
+    double cycles = multiply_cycles(m->m, m->n, m->k) + move_cycles((double)m->m * (double)m->n);
     int tasks = useful_threads((double)m->batch * cycles, threads);
     int wanted = m->batch / 8 >= tasks ? 1 : tasks / (int)common_divisor(m->batch, tasks);
-    grid g = SYMBOL(choose_grid)((extent){m->m, m->n, m->k}, LINE_REALS, wanted);
-    p->layers = g.depth;
-    p->part_count = g.rows * g.columns * g.depth;
-    p->tasks = (int)min_i64(tasks, m->batch * p->part_count);
+    grid g = SYMBOL(choose_grid)((extent){m->m, m->n, m->k}, depth_unit(p), wanted);
+    p->tasks = (int)min_i64(tasks, m->batch * g.rows * g.columns * g.depth);
+    return g;
+}
 
-    part *parts = ARENA_NEW(a, part, p->part_count);
-    if (!parts) return false;
-    for (int i = 0; i < p->part_count; i++) {
-        int layer = i / (g.rows * g.columns);
-        parts[i] = (part){
-            .rows = split_range(m->m, TILE_ROWS, g.rows, i / g.columns % g.rows),
-            .columns = split_range(m->n, PANEL, g.columns, i % g.columns),
-            .depth = split_range(m->k, LINE_REALS, g.depth, layer),
-            .layer = layer,
-        };
+/* No piece is longer than `limit`, which is a multiple of `unit` or else a whole share. */
+static bool cut(cuts *c, int64_t count, int64_t unit, int shares, int64_t limit, arena *a) {
+    int64_t pieces = ceil_div(split_range(count, unit, shares, 0).count, limit);
+    range *ranges = ARENA_NEW(a, range, shares * pieces);
+    for (int64_t i = 0; ranges && i < shares * pieces; i++) {
+        range share = split_range(count, unit, shares, i / pieces);
+        ranges[i] = split_range(share.count, unit, pieces, i % pieces);
+        ranges[i].start += share.start;
     }
-    p->parts = parts;
+    *c = (cuts){shares, pieces, ranges};
+    return ranges;
+}
+
+static bool plan_parts(plan *p, grid g, arena *a) {
+    enum { NEIGHBOURS = 3, WORTH_TAKING = 8 * FORK_CYCLES };
+    const matmul_problem *m = &p->problem;
+    extent most = largest_part((extent){m->m, m->n, m->k}, depth_unit(p), g);
+    if (!p->by_dots) {
+        if (!SYMBOL(plan_blocks)(&p->blocks, m, most, a)) return false;
+        most = p->blocks.part;
+    }
+    if (!cut(&p->rows, m->m, TILE_ROWS, g.rows, most.rows, a) ||
+        !cut(&p->columns, m->n, PANEL, g.columns, most.columns, a) ||
+        !cut(&p->depth, m->k, depth_unit(p), g.depth, most.depth, a))
+        return false;
+    p->part_count = m->batch * g.rows * p->rows.pieces * g.columns * p->columns.pieces * g.depth;
+    if (p->part_count > p->tasks &&
+        multiply_cycles(most.rows, most.columns, most.depth) >= WORTH_TAKING)
+        p->neighbours = (int)min_i64(NEIGHBOURS, p->tasks - 1);
+    p->task_size = p->blocks.scratch_size + (p->neighbours ? LINE_REALS : 0);
     p->layer_size = round_up(m->batch * m->m * m->n, LINE_REALS);
-    return true;
-}
-
-static void plan_blocks(plan *p) {
-    const matmul_problem *m = &p->problem;
-    const part *largest = &p->parts[0];
-    extent whole = {largest->rows.count, largest->columns.count, largest->depth.count};
-    p->block = SYMBOL(plan_right_blocks)(whole, right_matrix(m, NULL));
-    if (m->packed_b) {
-        int64_t depth = depth_block(cpu_caches(), whole.depth);
-        p->block = (right_blocks){depth, column_block(cpu_caches(), whole.columns, depth), true, 0};
-    }
-    p->block_rows = even_block(whole.rows, BLOCK_ROWS, TILE_ROWS);
-    /* A transposed a gives a tile only a few elements of each cache line. Packing it pays when
-     * those lines do not stay in L1 and many panels need them. */
-    p->pack_a = m->transpose_a && p->block.columns / PANEL > 2 &&
-                p->block.depth * m->m * REAL_SIZE > cpu_caches().l1;
-    int64_t packed_a_size = p->pack_a ? round_up(p->block_rows, TILE_ROWS) * p->block.depth : 0;
-    p->task_size = p->block.scratch_size + round_up(packed_a_size, LINE_REALS);
-}
-
-static bool plan_offsets(plan *p, arena *a) {
-    const matmul_problem *m = &p->problem;
-    int64_t rows = p->block_rows, depth = p->block.depth;
-    int64_t *a_rows = ARENA_NEW(a, int64_t, 2 * rows + depth);
-    if (!a_rows) return false;
-    int64_t *c_rows = a_rows + rows, *a_depth = c_rows + rows;
-    int64_t row_step = m->transpose_a ? 1 : m->k, depth_step = m->transpose_a ? m->m : 1;
-    for (int64_t i = 0; i < rows; i++) {
-        a_rows[i] = p->pack_a ? (i - i % TILE_ROWS) * depth + i % TILE_ROWS : i * row_step;
-        c_rows[i] = i * m->n;
-    }
-    for (int64_t k = 0; k < depth; k++) a_depth[k] = k * (p->pack_a ? TILE_ROWS : depth_step);
-    p->a_rows = a_rows;
-    p->a_depth = a_depth;
-    p->c_rows = c_rows;
     return true;
 }
 
@@ -247,13 +225,12 @@ bool SYMBOL(prepare_matmul)(const matmul_problem *problem, int threads, arena *a
     if (!p) return false;
     normalise(p, *problem);
     p->by_dots = suits_dots(&p->problem);
-    if (!plan_parts(p, threads, a)) return false;
-    if (!p->by_dots) {
-        plan_blocks(p);
-        if (!plan_offsets(p, a)) return false;
-    }
-    int64_t scratch = p->tasks * p->task_size + (p->layers - 1) * p->layer_size;
-    *out = (kernel){
-        .name = "matmul", .run = run, .params = p, .scratch_bytes = (size_t)scratch * sizeof(real)};
+    if (!plan_parts(p, plan_shares(p, threads), a)) return false;
+    int64_t scratch = p->tasks * p->task_size + (p->depth.shares - 1) * p->layer_size;
+    *out = (kernel){.name = "matmul",
+                    .run = run,
+                    .params = p,
+                    .scratch_bytes = (size_t)scratch * sizeof(real),
+                    .may_overwrite = overwrites_residual};
     return true;
 }

@@ -1,7 +1,5 @@
 #include "backends/cpu/kernels/pack.h"
 
-/* ---- The right operand ---- */
-
 static void pack_whole_panels(real *to, panels layout, matrix from, int64_t depth,
                               int64_t columns) {
     for (int64_t k = 0; k < depth; k++) {
@@ -73,14 +71,19 @@ void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, in
 }
 
 right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b) {
-    enum { FEW_ROWS = 3 * TILE_ROWS, FEW_STREAMS = 64 };
+    enum { FEW_ROWS = 3 * TILE_ROWS, FEW_STREAMS = 16, MOST_STREAMS = 64 };
     caches c = cpu_caches();
     right_blocks r = {.depth = depth_block(c, whole.depth)};
-    /* A few rows do not repay a copy. But each row of b is then a stream of its own, on a page of
-     * its own if b is wide, and the processor can follow only so many. */
-    r.in_place = !b.transposed && whole.rows <= FEW_ROWS;
-    if (r.in_place && r.depth * b.pitch * REAL_SIZE > c.l1)
-        r.depth = even_block(whole.depth, FEW_STREAMS, LINE_REALS);
+    /* A copy does not pay for a few rows, or for a block that is as compact as the copy would be.
+     */
+    bool is_narrow = r.depth * b.pitch * REAL_SIZE <= c.l1;
+    r.in_place = !b.transposed && (whole.rows <= FEW_ROWS || (is_narrow && b.pitch % LANES == 0));
+    /* In a wide b each row is a stream on a page of its own, and the processor can follow only so
+     * many. The fewer the rows of a, the more it must keep up. */
+    if (r.in_place && !is_narrow) {
+        int64_t streams = max_i64(FEW_STREAMS, min_i64(8 * whole.rows, MOST_STREAMS));
+        r.depth = even_block(whole.depth, streams, LINE_REALS);
+    }
     r.columns = column_block(c, whole.columns, r.depth);
     r.scratch_size = packed_size(r.depth, r.in_place ? min_i64(r.columns, PANEL) : r.columns);
     return r;
@@ -96,6 +99,7 @@ static void multiply_in_place(product *p, matrix b, real *scratch) {
 
     b.data += p->columns;
     p->c += p->columns;
+    if (p->earlier) p->earlier += p->columns;
     if (p->bias) p->bias += p->columns;
     p->columns = ragged;
     p->b = packed_panels(scratch, p->depth, ragged);
@@ -120,18 +124,4 @@ static void multiply_packing(product *p, matrix b, real *scratch) {
 void SYMBOL(multiply_matrix)(const product *p, matrix b, bool in_place, real *scratch) {
     product own = *p;
     (in_place ? multiply_in_place : multiply_packing)(&own, b, scratch);
-}
-
-/* ---- The left operand ---- */
-
-void SYMBOL(pack_tiles)(real *to, int64_t capacity, matrix from, int64_t depth, int64_t rows) {
-    int64_t whole = rows / TILE_ROWS * TILE_ROWS;
-    for (int64_t k = 0; k < depth; k++) {
-        const real *in = from.data + k * from.pitch;
-        real *out = to + k * TILE_ROWS;
-        for (int64_t i = 0; i < whole; i += TILE_ROWS)
-            memcpy(out + i * capacity, in + i, TILE_ROWS * sizeof(real));
-        for (int i = 0; i < TILE_ROWS - 1; i++)
-            if (whole + i < rows) out[whole * capacity + i] = in[whole + i];
-    }
 }

@@ -42,10 +42,6 @@ static inline int64_t packed_size(int64_t depth, int64_t columns) {
  * that is partial. */
 void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, int64_t columns);
 
-/* Packs a left operand that is stored [depth, rows]. Element (i, k) goes to
- * to[i / TILE_ROWS * TILE_ROWS * capacity + k * TILE_ROWS + i % TILE_ROWS]. */
-void SYMBOL(pack_tiles)(real *to, int64_t capacity, matrix from, int64_t depth, int64_t rows);
-
 /* The blocks in which a product takes its right operand. */
 typedef struct right_blocks {
     int64_t depth, columns;

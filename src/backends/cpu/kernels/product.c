@@ -45,7 +45,7 @@ ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *co
     const int64_t *offsets = p->a_depth;
     int64_t depth = p->depth, pitch = p->b.pitch;
     /* Unrolling pays only where nearly all the time goes. */
-    if (s.rows == TILE_ROWS && s.vectors > 1) {
+    if (s.rows >= TILE_ROWS - 2 && s.vectors > 1) {
 #pragma GCC unroll 4
         for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
         return;
@@ -71,9 +71,30 @@ ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const
     }
 }
 
-/* Any other ending takes a sweep over the block, while that is still in the cache. */
-static inline bool ends_in_registers(const ending *e) {
-    return e->place == NO_RESIDUAL && e->activation <= ACTIVATION_RELU;
+ALWAYS_INLINE void combine(shape s, tile sums, vec (*f)(vec, vec), const real *other,
+                           const int64_t *rows, int last_lanes) {
+    EACH_ROW(i, s) EACH_VECTOR(j, s) {
+        sums[i][j] = f(sums[i][j], load_vector(s, other + rows[i], j, last_lanes));
+    }
+}
+
+ALWAYS_INLINE void end_tile(shape s, tile sums, const ending *e, const real *c, const int64_t *rows,
+                            int last_lanes) {
+    bool rectifies = e->activation == ACTIVATION_RELU;
+    if (rectifies && e->place != RESIDUAL_BEFORE) {
+        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_relu(sums[i][j]);
+    }
+    if (e->place == NO_RESIDUAL) return;
+    const real *residual = e->residual + (c - e->result);
+    if (e->place == RESIDUAL_SCALES)
+        combine(s, sums, vec_mul_zero, residual, rows, last_lanes);
+    else if (e->place == RESIDUAL_GATES)
+        combine(s, sums, vec_gated, residual, rows, last_lanes);
+    else
+        combine(s, sums, vec_add, residual, rows, last_lanes);
+    if (rectifies && e->place == RESIDUAL_BEFORE) {
+        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_relu(sums[i][j]);
+    }
 }
 
 ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row, int64_t column) {
@@ -81,16 +102,16 @@ ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row,
     real *c = p->c + column;
     const int64_t *c_rows = p->c_rows + row;
     if (p->accumulate) {
-        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] += load_vector(s, c + c_rows[i], j, last_lanes);
+        combine(s, sums, vec_add, p->earlier ? p->earlier + column : c,
+                p->earlier ? p->earlier_rows + row : c_rows, last_lanes);
     } else if (p->bias) {
         EACH_VECTOR(j, s) {
             vec bias = load_vector(s, p->bias + column, j, last_lanes);
             EACH_ROW(i, s) sums[i][j] += bias;
         }
     }
-    if (p->ending.activation == ACTIVATION_RELU && ends_in_registers(&p->ending)) {
-        EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_relu(sums[i][j]);
-    }
+    if (works_in_registers(p->ending.activation))
+        end_tile(s, sums, &p->ending, c, c_rows, last_lanes);
     EACH_ROW(i, s) EACH_VECTOR(j, s) store_vector(s, c + c_rows[i], j, last_lanes, sums[i][j]);
 }
 
@@ -181,5 +202,5 @@ void SYMBOL(multiply)(const product *p) {
     if (p->copy) multiply_and_pack(p);
     if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
     if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
-    if (!ends_in_registers(&p->ending)) finish_rows(p);
+    if (!works_in_registers(p->ending.activation)) finish_rows(p);
 }

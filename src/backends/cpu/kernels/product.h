@@ -45,6 +45,9 @@ typedef struct product {
     real *c;
     const int64_t *c_rows;
     bool accumulate;
+    /* Unless it is NULL, what a plain product accumulates is here, and not in c. */
+    const real *earlier;
+    const int64_t *earlier_rows;
     const real *bias;
     ending ending;
     /* Unless `copy` is NULL, it is b.data, and the whole panels are yet to be packed there from

@@ -45,8 +45,9 @@ ALWAYS_INLINE vec gelu_cubic(vec x, double cubic) {
     return x * vec_fma(x * x, vec_splat((real)cubic), vec_splat((real)GELU_LINEAR));
 }
 
+/* Clamped as in the slope, so that a loop which wants both takes one exponential. */
 ALWAYS_INLINE vec vec_gelu_tanh(vec a) {
-    return vec_sigmoid(gelu_cubic(a, GELU_CUBIC)) * not_below(a, GELU_LIMIT);
+    return vec_sigmoid(gelu_cubic(within(a, GELU_LIMIT), GELU_CUBIC)) * not_below(a, GELU_LIMIT);
 }
 
 ALWAYS_INLINE vec vec_gelu_tanh_slope(vec a) {
