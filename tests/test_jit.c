@@ -206,8 +206,9 @@ static ct_value many_slices(const ct_value *args, void *user) {
     return total(h);
 }
 
+/* They are too many for one join. */
 TEST(the_gradients_of_slices_are_added_in_place) {
-    ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(50, 32, 32), 0);
+    ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(100, 32, 32), 0);
     ct_function slope = ct_grad(function_of(1, many_slices, NULL), NULL);
     assert_int_equal(count_in_program(slope, &x, 1, "pad"), 1);
     assert_in_range(figures_of(slope, &x).workspace, 0, 4 * sizeof(float) * (size_t)ct_count(x));

@@ -22,7 +22,9 @@ static void set_up(model *m, ct_function optimizer, int64_t accumulate, double m
     *m = (model){ct_linear_layer("hidden", ct_key(cx, 1), 3, 4, &f64),
                  ct_linear_layer("out", ct_key(cx, 2), 4, 2, &f64),
                  .scale = ct_variable_new("scale", ct_scalar(cx, CT_F64, 3))};
-    ct_trainer_options o = {sizeof o, accumulate, max_norm, NULL};
+    ct_trainer_options o = CT_TRAINER_DEFAULTS;
+    o.accumulate = accumulate;
+    o.max_norm = max_norm;
     m->step = ct_trainer(function_of(1, loss, m), optimizer, &o);
 }
 
