@@ -151,6 +151,32 @@ TEST(flushing_reaches_every_thread_and_ends_with_the_program) {
     ct_context_free(in);
 }
 
+static ct_value outer_square(const ct_value *x, void *user) {
+    (void)user;
+    return ct_mul(*x, ct_transpose(*x, CT_DIMS(1, 0)));
+}
+
+static int count_flushing_threads(int threads) {
+    int count = 0;
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads) reduction(+ : count)
+#endif
+    count += threads && present_float_mode();
+    return count;
+}
+
+/* No other test has so many threads, so the plan starts some. */
+TEST(threads_that_a_plan_starts_keep_the_hosts_mode) {
+    enum { THREADS = 2 * MOST_TASKS };
+    ct_context *in = counted_context(&memory, NULL, THREADS);
+    ct_jit_options how = CT_JIT_DEFAULTS;
+    how.flush_subnormals = true;
+    ct_function f = ct_jit_with(ct_function_new(in, 1, outer_square, NULL, NULL), &how);
+    expect_flushed(ct_call1(f, ct_full(in, CT_F32, CT_DIMS(512, 1), 0x1p-70)), true);
+    assert_int_equal(count_flushing_threads(THREADS), 0);
+    ct_context_free(in);
+}
+
 static ct_value weighted(const ct_value *x, void *weight) {
     return ct_mul(*x, *(ct_variable *)weight);
 }
@@ -172,6 +198,7 @@ int main(void) {
         CASE(a_leader_does_the_work_of_absent_members),
         CASE(the_tightest_quota_counts),
         CASE(flushing_reaches_every_thread_and_ends_with_the_program),
+        CASE(threads_that_a_plan_starts_keep_the_hosts_mode),
         CASE(a_trainer_flushes_unless_told_not_to),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

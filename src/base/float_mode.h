@@ -41,4 +41,10 @@ static inline float_mode set_float_mode(float_mode mode) {
     return before;
 }
 
+/* Around a plan that flushes, on the caller's thread. They do not nest. */
+void start_flushing(void);
+void stop_flushing(void);
+/* The present mode, less what start_flushing has added. */
+float_mode hosts_float_mode(void);
+
 #endif

@@ -37,6 +37,10 @@ int parallel_set_threads(int threads) {
     return before;
 }
 
+/* A new thread inherits its maker's float mode and keeps it, and the host shares OpenMP's threads.
+ * So a region opens in the host's mode. Returns the mode from before. */
+static float_mode prepare_region(void) { return set_float_mode(hosts_float_mode()); }
+
 static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
     if (tasks <= 1 || forked) return false;
     parallel_loop loop = {task, arg, tasks, present_float_mode()};
@@ -48,9 +52,11 @@ static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
         return true;
     }
     has_opened_region = true;
+    float_mode mode = prepare_region();
     /* libgomp ends and restarts threads when a team's size changes, so ask for the usual size. */
 #pragma omp parallel num_threads((int)max_i64(tasks, omp_get_max_threads()))
     run_share(&loop, omp_get_thread_num(), omp_get_num_threads());
+    set_float_mode(mode);
     return true;
 }
 
@@ -65,7 +71,8 @@ static bool may_spin(void) {
     return !policy || strcasecmp(policy, "passive") != 0;
 }
 
-static void lead(team *t, void (*body)(void *), void *arg) {
+static void lead(team *t, float_mode mode, void (*body)(void *), void *arg) {
+    set_float_mode(mode);
     standing = t;
     body(arg);
     standing = NULL;
@@ -80,11 +87,13 @@ void parallel_keep_threads(void (*body)(void *arg), void *arg) {
     }
     team t;
     team_open(&t, size, may_spin());
+    float_mode mode = prepare_region();
 #pragma omp parallel num_threads(size)
     if (omp_get_thread_num() == 0)
-        lead(&t, body, arg);
+        lead(&t, mode, body, arg);
     else
         team_serve(&t, omp_get_thread_num());
+    set_float_mode(mode);
     team_close(&t);
 }
 

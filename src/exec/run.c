@@ -122,13 +122,13 @@ static void run_until_host(void *arg) {
 
 /* The threads stay once a kernel has needed them. So a small plan never wakes them. */
 static void run_kernels(runner *r, bool flushes) {
-    float_mode callers = flushes ? set_float_mode(FLUSHING) : 0;
+    if (flushes) start_flushing();
     while (r->at && !calls_host(r->at)) {
         r->at = advance(r, r->at);
         if (r->at && parallel_was_used() && !has_ended(r->at))
             parallel_keep_threads(run_until_host, r);
     }
-    if (flushes) set_float_mode(callers);
+    if (flushes) stop_flushing();
 }
 
 bool plan_run(const plan *p, const frame *f) {
