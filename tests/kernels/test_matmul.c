@@ -1,4 +1,9 @@
+#include "backends/cpu/kernels/caches.h"
 #include "kernels/products.h"
+
+/* This takes the place of the library's, so every machine tests the same blocks. */
+static caches pretended = {32 << 10, 512 << 10};
+caches cpu_caches(void) { return pretended; }
 
 /* A product whose right operand is packed by a kernel of its own. */
 typedef struct two_kernels {
@@ -108,7 +113,7 @@ static void nans_and_infinities(void **state) {
     for (int i = 0; i < 100; i++) check(random_problem(&r), SPECIALS, THREADS(1));
 }
 
-/* Each goes past a block of rows, of columns or of the depth, for caches of any likely size. */
+/* Each goes past a block of rows, of columns or of the depth. */
 static void several_blocks(void **state) {
     (void)state;
     check_transpositions(shape(1, 199, 131, 47, bias_relu), INTEGERS, THREADS(1, 2, 3));
@@ -126,6 +131,16 @@ static void several_parts(void **state) {
     check((matmul_problem){1, 199, 1031, 67, true, true, residual, false}, INTEGERS,
           THREADS(1, 64));
     check(shape(1, 1201, 5, 353, residual), INTEGERS, THREADS(1));
+}
+
+/* Here a piece is one panel, so the narrower share ends with an empty one. That starts where the
+ * next product's b does, and must not count as having packed it. */
+static void empty_parts(void **state) {
+    (void)state;
+    caches usual = pretended;
+    pretended = (caches){2 << 10, 2 << 10};
+    check((matmul_problem){3, 193, 1025, 16, false, true, plain, false}, INTEGERS, THREADS(2));
+    pretended = usual;
 }
 
 static void residuals(void **state) {
@@ -262,6 +277,7 @@ int main(void) {
         cmocka_unit_test(nans_and_infinities),
         cmocka_unit_test(several_blocks),
         cmocka_unit_test(several_parts),
+        cmocka_unit_test(empty_parts),
         cmocka_unit_test(residuals),
         cmocka_unit_test(slopes),
         cmocka_unit_test(threads_split_each_side),

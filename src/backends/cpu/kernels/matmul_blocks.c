@@ -81,6 +81,8 @@ static void multiply_block(const block_plan *p, const part *t, spot at, product 
 }
 
 void SYMBOL(multiply_part)(const block_plan *p, const part *t, workspace *w) {
+    /* An empty part packs nothing, and its b may be where another's starts. */
+    if (!t->size.rows || !t->size.columns) return;
     bool keeps = p->right == RIGHT_KEPT;
     bool packs = p->right == RIGHT_PACKED || (keeps && w->kept != t->b.data);
     w->kept = t->b.data;
