@@ -31,10 +31,13 @@ static buffer multiply(matmul_maker *prepare, const matmul_problem *p, int threa
     arena a = {.env = &e};
     kernel k;
     assert_true(prepare(p, threads, &a, &k));
-    buffer out = floats_new(p->batch * p->m * p->n);
-    void *buffers[MAX_OPERANDS + 1];
+    /* Slopes follow the results. */
+    int64_t count = p->batch * p->m * p->n;
+    buffer out = floats_new(count * (1 + p->epilogue.slope));
+    void *buffers[MAX_OPERANDS + 2];
     for (int i = 0; i < product_inputs(p->epilogue); i++) buffers[i] = inputs[i].data;
     buffers[product_inputs(p->epilogue)] = out.data;
+    buffers[product_inputs(p->epilogue) + 1] = (float *)out.data + count;
     run_kernel(&k, buffers);
     arena_free(&a);
     env_trim(&e);
@@ -117,6 +120,19 @@ static void threads_split_each_side(void **state) {
     check(problem(41, 31, 32, 61, 3, &r), INTEGERS, THREADS(3));
 }
 
+/* Over several blocks of the depth, and with the depth split among threads. */
+static void epilogues_of_a_backward_pass(void **state) {
+    (void)state;
+    static const epilogue epilogues[] = {{.residual = RESIDUAL_SCALES},
+                                         {.residual = RESIDUAL_GATES},
+                                         {true, ACTIVATION_GELU, .slope = true},
+                                         {true, ACTIVATION_SILU, .slope = true}};
+    for (size_t i = 0; i < COUNT_OF(epilogues); i++) {
+        check((matmul_problem){2, 33, 47, 5, .epilogue = epilogues[i]}, SPECIALS, THREADS(1));
+        check((matmul_problem){1, 29, 31, 2001, .epilogue = epilogues[i]}, INTEGERS, THREADS(1, 3));
+    }
+}
+
 /* ---- Rounding ---- */
 
 /* Ties, their neighbours and other fractions, at every exponent but the last, where rounding could
@@ -171,6 +187,7 @@ int main(void) {
         cmocka_unit_test(edges),
         cmocka_unit_test(several_blocks),
         cmocka_unit_test(threads_split_each_side),
+        cmocka_unit_test(epilogues_of_a_backward_pass),
         cmocka_unit_test(operands_round_to_nearest_even),
         cmocka_unit_test(long_sums_are_blocked),
     };

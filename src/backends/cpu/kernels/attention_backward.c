@@ -94,17 +94,17 @@ static void add_product(const tile *t, attention_operand gradient, area left, ra
     bool per_key = is_per_key(gradient);
     right.data += (per_key ? queries.start : keys.start) * right.pitch;
     int64_t first = per_key ? t->keys.start + keys.start : t->queries.start + queries.start;
-    SYMBOL(multiply)
-    (&(product){.rows = per_key ? keys.count : queries.count,
-                .columns = width_of(&plan->p, gradient),
-                .depth = per_key ? queries.count : keys.count,
-                .a = scores_at(t, left, queries.start) + keys.start,
-                .a_rows = per_key ? plan->score_columns : plan->score_rows,
-                .a_depth = per_key ? plan->score_rows : plan->score_columns,
-                .b = right,
-                .c = row_of(t, gradient, first),
-                .c_rows = plan->written_rows[gradient],
-                .accumulate = true});
+    product p = {.rows = per_key ? keys.count : queries.count,
+                 .columns = width_of(&plan->p, gradient),
+                 .depth = per_key ? queries.count : keys.count,
+                 .a = scores_at(t, left, queries.start) + keys.start,
+                 .a_rows = per_key ? plan->score_columns : plan->score_rows,
+                 .a_depth = per_key ? plan->score_rows : plan->score_columns,
+                 .b = right,
+                 .c = row_of(t, gradient, first),
+                 .c_rows = plan->written_rows[gradient],
+                 .accumulate = true};
+    SYMBOL(multiply)(&p);
 }
 
 static void pull_back_tile(const backward *b) {

@@ -57,17 +57,17 @@ static void attend_step(const tile *t, step s, panels keys, panels values, bool 
         SYMBOL(draw_dropout)(&r, factors);
         SYMBOL(apply_dropout)(&r, factors, x);
     }
-    SYMBOL(multiply)
-    (&(product){.rows = s.rows,
-                .columns = round_up(plan->p.value_depth, LANES),
-                .depth = s.keys,
-                .a = scores,
-                .a_rows = plan->score_rows,
-                .a_depth = plan->score_columns,
-                .b = values,
-                .c = y,
-                .c_rows = y_rows,
-                .accumulate = t->keys.start > 0});
+    product p = {.rows = s.rows,
+                 .columns = round_up(plan->p.value_depth, LANES),
+                 .depth = s.keys,
+                 .a = scores,
+                 .a_rows = plan->score_rows,
+                 .a_depth = plan->score_columns,
+                 .b = values,
+                 .c = y,
+                 .c_rows = y_rows,
+                 .accumulate = t->keys.start > 0};
+    SYMBOL(multiply)(&p);
 }
 
 static void sweep(tile *t, int64_t reach, bool notes_are_final) {

@@ -49,8 +49,7 @@ static real *result_layer(const plan *p, const launch *l, int64_t layer) {
     return (real *)l->scratch + p->tasks * p->task_size + (layer - 1) * p->layer_size;
 }
 
-/* Takes the last digit off a number in mixed radix. Small products should not wait for a division.
- */
+/* Takes the last digit off a number in mixed radix, and spares small products a division. */
 static int64_t pop_digit(int64_t *number, int64_t radix) {
     if (radix == 1) return 0;
     int64_t digit = *number % radix;
@@ -90,8 +89,7 @@ static real *task_scratch(const job *j, int task) {
     return (real *)j->launch->scratch + task * j->plan->task_size;
 }
 
-/* How many of a task's parts have been taken. It has a cache line after the task's scratch memory.
- */
+/* How many of a task's parts have been taken, in a cache line after its scratch memory. */
 static atomic_llong *taken_from(const job *j, int task) {
     return (atomic_llong *)(void *)(task_scratch(j, task) + j->plan->blocks.scratch_size);
 }

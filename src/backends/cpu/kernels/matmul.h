@@ -31,8 +31,7 @@ typedef struct block_plan {
     int64_t left_pitch; /* of a packed block */
     const int64_t *a_rows, *a_depth, *c_rows, *sum_rows;
     int64_t c_pitch, sum_pitch;
-    /* In elements. A task's scratch memory holds packed blocks of b, one of a, and a part's sums.
-     */
+    /* In elements. A task's scratch memory holds packed blocks of b, one of a, and the sums. */
     int64_t right_size, left_start, sums_start, scratch_size;
 } block_plan;
 

@@ -74,8 +74,7 @@ right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b) {
     enum { FEW_ROWS = 3 * TILE_ROWS, FEW_STREAMS = 16, MOST_STREAMS = 64 };
     caches c = cpu_caches();
     right_blocks r = {.depth = depth_block(c, whole.depth)};
-    /* A copy does not pay for a few rows, or for a block that is as compact as the copy would be.
-     */
+    /* A copy does not pay for a few rows, or for a block that is as compact already. */
     bool is_narrow = r.depth * b.pitch * REAL_SIZE <= c.l1;
     r.in_place = !b.transposed && (whole.rows <= FEW_ROWS || (is_narrow && b.pitch % LANES == 0));
     /* In a wide b each row is a stream on a page of its own, and the processor can follow only so
@@ -116,8 +115,8 @@ static void multiply_packing(product *p, matrix b, real *scratch) {
         p->source = (panels){b.data, b.pitch, PANEL};
     }
     int64_t rest = p->columns - whole * PANEL;
-    if (rest > 0) SYMBOL(pack_panels)
-    (scratch + whole * p->b.next, p->b, matrix_from(b, 0, whole * PANEL), p->depth, rest);
+    matrix unpacked = matrix_from(b, 0, whole * PANEL);
+    if (rest > 0) SYMBOL(pack_panels)(scratch + whole * p->b.next, p->b, unpacked, p->depth, rest);
     SYMBOL(multiply)(p);
 }
 

@@ -1,5 +1,4 @@
-/* Whether the bf16 products can run. These are only for a processor that is known to have AVX-512.
- */
+/* Whether the bf16 products can run, on a processor that is known to have AVX-512. */
 #ifndef COTAN_BACKENDS_CPU_BF16_DETECT_H
 #define COTAN_BACKENDS_CPU_BF16_DETECT_H
 

@@ -52,8 +52,8 @@ static void pack_square(const packing *p, int64_t k, int64_t line) {
     _Alignas(CACHE_LINE) real square[SQUARE];
     round_square(p->turns ? square : to, matrix_from(p->from, k, line), p->depth - k,
                  p->lines - line);
-    if (p->turns) SYMBOL(pack_panels)
-    (to, packed_panels(to, LANES, LANES), (matrix){square, LANES, true}, LANES, LANES);
+    matrix turned = {square, LANES, true};
+    if (p->turns) SYMBOL(pack_panels)(to, packed_panels(to, LANES, LANES), turned, LANES, LANES);
 }
 
 /* Either order of the loops reads along the source's rows. */
