@@ -58,6 +58,28 @@ TEST(dropout_falls_on_the_weights) {
                  1e-14, "dropout");
 }
 
+BODY(attended_sum) { return total(attention(in, user)); }
+
+/* The keys take several tiles, and neither they nor the values are centred. So the backward pass
+ * would show any rounding of the forward pass's results. */
+TEST(the_gradients_of_halves_are_rounded_once) {
+    static const ct_dtype halves[] = {CT_F16, CT_BF16};
+    ct_function gradients = grad_wrt(FUNCTION(3, attended_sum), CT_WRT_ARGUMENTS);
+    for (size_t h = 0; h < COUNT_OF(halves); h++) {
+        ct_tensor in[3], wide[3];
+        for (int i = 0; i < 3; i++) {
+            in[i] = ct_cast(ct_shift(wave(i, CT_DIMS(i ? 1025 : 8, 4)), 4), halves[h]);
+            wide[i] = ct_cast(in[i], CT_F64);
+        }
+        ct_value actual = ct_call(ct_jit(gradients), in, 3), exact = ct_call(gradients, wide, 3);
+        for (size_t i = 0; i < 3; i++)
+            expect_close(ct_cast(ct_at(actual, i), CT_F64), ct_at(exact, i),
+                         halves[h] == CT_F16 ? 0x1p-11 : 0x1p-8, "a gradient");
+        ct_attention(in[0], in[1], ct_cast(in[2], CT_F32), NULL);
+        expect_error(CT_ERROR_ARGUMENT, "floats of one type");
+    }
+}
+
 TEST(a_decomposed_backward_pass_shares_the_weights) {
     ct_attention_options o = {sizeof o, .causal = true};
     ct_tensor in[] = {wave(1, CT_DIMS(4, 7, 2)), wave(2, CT_DIMS(2, 128, 2)),
@@ -109,6 +131,7 @@ int main(void) {
         CASE(causal_attention_lines_up_by_its_offset_and_heads_share_keys),
         CASE(a_fully_masked_row_has_output_and_gradient_zero),
         CASE(dropout_falls_on_the_weights),
+        CASE(the_gradients_of_halves_are_rounded_once),
         CASE(a_decomposed_backward_pass_shares_the_weights),
         CASE(attention_refuses_what_does_not_fit),
         CASE(rotary_embedding_multiplies_pairs_as_complex_numbers),

@@ -100,6 +100,19 @@ const op_def op_attention_grad = {
 
 op_family attention_ops = {&op_attention, &op_attention_grad, NULL};
 
+/* The backward pass needs y and the notes with all their digits, so halves are widened ahead of the
+ * operator. They are checked first, since that hides their types. */
+static void widen_operands(ct_context *ct, ct_tensor *in, const attention_attrs *attrs) {
+    const ir_type *types[ATTENTION_Y];
+    ir_type results[OP_MAX_OUTPUTS];
+    for (int i = 0; i < ATTENTION_Y; i++) {
+        types[i] = operand_type(ct, in[i], "attention");
+        if (!types[i]) return;
+    }
+    if (!op_infer(&op_attention, types, attrs, results, context_error(ct))) return;
+    for (int i = 0; i <= ATTENTION_MASK; i++) in[i] = widened(in[i]);
+}
+
 ct_tensor ct_attention(ct_tensor q, ct_tensor k, ct_tensor v, const ct_attention_options *options) {
     ct_context *ct = context_among((ct_tensor[]){q, k, v}, 3);
     const ir_type *type = operand_type(ct, q, "attention");
@@ -115,6 +128,8 @@ ct_tensor ct_attention(ct_tensor q, ct_tensor k, ct_tensor v, const ct_attention
     ct_tensor in[ATTENTION_Y] = {q, k, v, attrs.masked ? o.mask : unused,
                                  o.dropout_key.context ? o.dropout_key : unused};
     ct_tensor out[ATTENTION_DY - ATTENTION_Y];
+    ct_dtype dtype = type->dtype;
+    if (dtype_is_half(dtype)) widen_operands(ct, in, &attrs);
     apply_all(ct, &op_attention, in, &attrs, out);
-    return composite_end(c, out[0]);
+    return composite_end(c, narrowed(out[0], dtype));
 }
