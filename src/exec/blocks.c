@@ -13,8 +13,7 @@ static device *inner_device(const control *c) {
     return task_count(c) > 1 ? c->device->worker : c->device;
 }
 
-/* An operand's `bytes` are those of a row if it is cut or joined, and of a part if it is a total.
- */
+/* An operand's `bytes` are a row's if it is cut or joined, and a part's if it is a total. */
 static void describe_operands(const ir_node *node, control_operand *operands) {
     const blocks_attrs *a = blocks_of(node);
     for (int i = 0; i < a->cut; i++)

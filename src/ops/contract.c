@@ -103,8 +103,7 @@ static void sum_away(const contraction *c, term *t, label_set kept) {
 
 /* ---- Two terms ---- */
 
-/* The term as matrices [batch, rows, columns], or with the last two swapped if that saves a copy.
- */
+/* The term as matrices [batch, rows, columns], with the last two swapped if it saves a copy. */
 static ct_tensor as_matrices(const contraction *c, const term *t, shape batch, shape rows,
                              shape columns, bool *swapped) {
     shape order = joined(joined(batch, rows), columns),

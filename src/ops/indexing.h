@@ -76,8 +76,7 @@ ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 
-/* put.c. Like ct_scatter_reduce, for positions as ct_take has them, which must have been checked.
- */
+/* put.c. Like ct_scatter_reduce, for positions as ct_take has them, already checked. */
 ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how);
 
 #endif

@@ -42,8 +42,8 @@ typedef struct cross_entropy_attrs {
 } cross_entropy_attrs;
 /* (logits [..., classes], labels [...], weights [classes] or []) -> loss, the label's weight, the
  * largest logit, log(sum(exp(logit - largest))), each [..., 1] and never a half. The last two
- * are apart since their sum would lose the digits of the second. The largest counts as a constant.
- */
+ * are apart since their sum would lose the digits of the second. The largest counts as a
+ * constant. */
 extern const op_def op_cross_entropy;
 
 /* dropout.c. Checks that a setting is from 0 to 1. */

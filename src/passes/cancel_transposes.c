@@ -96,8 +96,7 @@ static int64_t displaced(const state *s, const ir_node *node, int input) {
     return moves_elements(own, &order, &natural) ? shape_count(own) : 0;
 }
 
-/* The input whose order a node follows, or -1. An operand that is broadcast to another never leads.
- */
+/* The input whose order a node follows, or -1. One that is broadcast to another never leads. */
 static int leader(const state *s, const ir_node *node) {
     if (node->op == &op_transpose) return 0;
     int lead = -1;

@@ -85,8 +85,7 @@ static void join(fuser *f, const ir_node *node, loop_group *own) {
     }
 }
 
-/* A reshape that drops a reduction's axes would close its group long before the result is needed.
- */
+/* A reshape that drops a reduction's axes would close its group long before the result is used. */
 static bool delay_reshapes(fuser *f, ir_region *r) {
     map first_users = {.arena = f->scratch};
     IR_EACH_NODE_BACKWARD (node, r) {

@@ -46,8 +46,7 @@ static bool ends_in_product(const state *s, ir_node *node, path *to, product_cha
     return true;
 }
 
-/* Whether `z` is a product, with or without a bias, and with no value on the way that others use.
- */
+/* Whether `z` is a product, perhaps with a bias, and with no value on the way that others use. */
 static bool is_affine(const state *s, const ir_value *z, path *to, product_chain *chain) {
     ir_node *sum = past_reshape(s, z->node, to);
     if (!sum || sum->op != &op_add) return ends_in_product(s, sum, to, chain);

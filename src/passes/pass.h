@@ -106,8 +106,7 @@ bool each_pass(bool (*visit)(const pass *which, void *user), void *user);
 /* Whether a pass or a rule has this name. */
 bool is_pass_or_rule(const char *name, size_t length);
 
-/* `how` may be NULL. The validator runs at the end, and in builds without NDEBUG after every pass.
- */
+/* `how` may be NULL. The validator runs at the end, and without NDEBUG after every pass. */
 bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const compilation *how);
 bool is_switched_off(const pass_state *p, const pass *which);
 /* For a pass that does more than apply its rules. */
@@ -119,8 +118,7 @@ bool promote_variables(pass_state *p, ir_region *r, map *reads);
 /* pass_common_subexpressions on one region, unless that pass is off. */
 void merge_common_subexpressions(pass_state *p, ir_region *r);
 
-/* Moves the effects among the nodes from `from` up to `end`, and what they need, to before `first`.
- */
+/* Moves the effects from `from` up to `end`, and the nodes that they need, to before `first`. */
 bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from, ir_node *end);
 
 /* The regions that become procedures of a plan: bodies, branches, loops and blocks. */

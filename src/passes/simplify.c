@@ -125,8 +125,7 @@ static ir_value *take_as_slice(match *m) {
     return ir_emit(m->at, &op_reshape, &part, &(shape_attrs){m->root->outputs[0]->type.shape});
 }
 
-/* Exporters flatten a stack of matrices to transpose them, which hides that from the rules above.
- */
+/* Exporters flatten a stack of matrices to transpose them, which the rules above would miss. */
 static ir_value *transpose_in_place(match *m) {
     ir_value *x = bound(m, "x");
     const ir_node *t = bound_node(m, "t");

@@ -3,8 +3,7 @@
 #include "rewrite/rule.h"
 
 /* A clip's result does not tell a value that was cut from one that was at the bound. So the forward
- * pass notes which it cuts, in a byte each, and keeps neither its input nor the half-clipped one.
- */
+ * pass notes which it cuts, in a byte each, and keeps neither its input nor `raised`. */
 static ir_value *mask_of_clip(match *m) {
     ir_value *raised = bound(m, "raised");
     if (raised->node->parent != m->root->parent) return NULL;
