@@ -99,7 +99,8 @@ static void place_output(planner *p, const task *t, int output) {
         return;
     }
     b->holds_space = true;
-    for (int i = 0; i < t->input_count; i++) {
+    /* A scan or blocks may have thousands of operands, and overwrite none. */
+    for (int i = 0; t->kernel.may_overwrite && i < t->input_count; i++) {
         buffer *old = t->operands[i];
         if (!is_spent(old) || !may_replace(t, output, old)) continue;
         old->holds_space = false;
