@@ -55,11 +55,21 @@ def fold_norms(model: nn.Module, images: Tensor) -> None:
     for layer in pairs:
         layer.convolution = fuse_conv_bn_eval(layer.convolution, layer.normalization)
         layer.normalization = nn.Identity()
+    # A bias that the folding made is frozen at first.
+    model.requires_grad_()
+
+
+def roughen(model: nn.Module) -> None:
+    """The exporter would drop biases of zero, and merge equal weights."""
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter.data += 0.02 * torch.randn_like(parameter)
 
 
 def image_workload(inner: nn.Module) -> Workload:
     model = ImageClassifier(inner)
     images = torch.randn(BATCH, 3, SIDE, SIDE).to(memory_format=torch.channels_last)
+    roughen(model)
     fold_norms(model, images[:4])
     model.to(memory_format=torch.channels_last)
     return Workload(model, images, labels(CLASSES, BATCH), cross_entropy)
@@ -67,10 +77,7 @@ def image_workload(inner: nn.Module) -> Workload:
 
 def distilbert() -> Workload:
     model = TextClassifier(from_transformers("DistilBert", "Sequence")).eval()
-    for name, parameter in model.named_parameters():
-        # The exporter would drop zeros, and merge equal weights.
-        if name.endswith("bias") or "norm" in name.lower():
-            parameter.data += 0.02 * torch.randn_like(parameter)
+    roughen(model)
     ids = torch.randint(1, model.inner.config.vocab_size, (BATCH, TOKENS))
     ids[1::2, -TOKENS // 4 :] = 0
     return Workload(model, ids, labels(CLASSES, BATCH), cross_entropy)

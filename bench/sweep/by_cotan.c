@@ -1,4 +1,5 @@
-/* A task as a compiled function, so its time includes that of a call. */
+/* A task as a compiled function, so its time includes that of a call. It writes into a variable,
+ * since the other libraries do not allocate their results either. */
 #include "sweep.h"
 
 #include <stdlib.h>
@@ -6,6 +7,7 @@
 typedef struct compiled {
     const task *task;
     ct_function function;
+    ct_variable result;
 } compiled;
 
 static ct_tensor turned(ct_tensor x, bool transposed) {
@@ -35,6 +37,11 @@ static ct_value compute(const ct_value *arrays, void *user) {
     return ct_at(ct_call(ct_vjp(f, &o), arrays, ARRAYS), 1);
 }
 
+static ct_value store(const ct_value *arrays, void *user) {
+    ct_assign(((const compiled *)user)->result, compute(arrays, user));
+    return ct_tuple(arrays->context, NULL, 0);
+}
+
 static void run(void *state) {
     const compiled *c = state;
     ct_drop(ct_call(c->function, c->task->arrays, ARRAYS));
@@ -42,7 +49,7 @@ static void run(void *state) {
 
 static bool finish(void *state, float *result) {
     compiled *c = state;
-    ct_tensor y = ct_call(c->function, c->task->arrays, ARRAYS);
+    ct_tensor y = ct_read(c->result);
     free(c);
     return ct_copy_to(y, result, (size_t)ct_count(y) * sizeof *result);
 }
@@ -50,6 +57,7 @@ static bool finish(void *state, float *result) {
 entrant by_cotan(const task *t) {
     compiled *c = malloc(sizeof *c);
     if (c)
-        *c = (compiled){t, ct_jit(ct_function_new(t->arrays->context, ARRAYS, compute, c, NULL))};
+        *c = (compiled){t, ct_jit(ct_function_new(t->arrays->context, ARRAYS, store, c, NULL)),
+                        ct_variable_like("result", t->arrays[t->result])};
     return (entrant){run, finish, c};
 }
