@@ -98,19 +98,20 @@ static void depthwise_windows(void **state) {
     check(depthwise(random_problem(&r, 3), 19), INTEGERS, THREADS(1));
     check(depthwise(layer(2, 17, 1, 1, 3, 2), 150), INTEGERS, THREADS(1, 3));
     check(depthwise(layer(1, 11, 1, 1, 5, 1), 133), INTEGERS, THREADS(1, 4));
-    /* Channels that crowd the cache, and a window longer than a chain of additions. */
-    check(depthwise(layer(1, 8, 1, 1, 3, 1), 512), INTEGERS, THREADS(1, 64));
+    /* Channels that go in slices, and a window longer than a chain of additions. */
+    check(depthwise(layer(1, 6, 1, 1, 7, 1), 411), INTEGERS, THREADS(1, 64));
     check(depthwise(layer(1, 8, 1, 1, 15, 1), 3), INTEGERS, THREADS(1));
 }
 
-/* Lines of pixels with and without a remainder after their runs, by taps in runs of each length. */
+/* Bands of each height by taps in runs of each length, in images and in single lines. */
 static void depthwise_runs(void **state) {
     (void)state;
     rng r = {5};
-    for (int i = 0; i < 20; i++) {
+    for (int i = 0; i < 32; i++) {
         int64_t size = 3 + 2 * (i % 4);
-        side line = {7 + i + size % 3, size, 1, 1, i % 5, size / 2};
-        conv_problem p = {.window = make_window(2, (side[]){unit, random_side(&r, 3, true), line})};
+        side line = {7 + i / 4, size, 1, 1, i % 5, size / 2};
+        side image[] = {unit, line, random_side(&r, 3, true)}, signal[] = {unit, unit, line};
+        conv_problem p = {.window = make_window(2, i % 7 ? image : signal)};
         p.epilogue = random_epilogue(&r);
         check(depthwise(p, 2 + 7 * i % 41), i % 3 ? FRACTIONS : SPECIALS, THREADS(1));
     }

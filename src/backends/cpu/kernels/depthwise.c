@@ -2,7 +2,7 @@
 #include "backends/cpu/kernels/depthwise.h"
 
 /* The weight gradient adds this many chunks up before they join a task's total. */
-enum { CHUNKS_IN_SUM = 64 };
+enum { CHUNKS_IN_SUM = 8 };
 
 typedef struct job {
     const depthwise_plan *plan;
@@ -27,102 +27,98 @@ static bool is_inside(const chunk_axis *x, int64_t at) { return at >= 0 && at < 
 
 static void fill_table(const depthwise_plan *p, const chunk *c, const real *source,
                        const real **table) {
-    chunk_axis d = p->axes[0], h = p->axes[1], w = p->axes[2];
-    int64_t front = c->place[0] * d.step + d.first, top = c->place[1] * h.step + h.first;
-    int64_t left = c->place[2] * w.step + w.first, channels = p->problem.groups;
-    for (int64_t z = front; z < front + d.box; z++)
-        for (int64_t y = top; y < top + h.box; y++) {
-            bool has_line = is_inside(&d, z) && is_inside(&h, y);
-            int64_t line = ((c->image * d.source + z) * h.source + y) * w.source;
-            for (int64_t x = left; x < left + w.box; x++)
-                *table++ = has_line && is_inside(&w, x) ? source + (line + x) * channels : p->zeros;
+    chunk_axis d = p->axes[DEPTH_AXIS], h = p->axes[HEIGHT_AXIS], w = p->axes[WIDTH_AXIS];
+    int64_t front = c->place[DEPTH_AXIS] * d.step + d.first;
+    int64_t top = c->place[HEIGHT_AXIS] * h.step + h.first;
+    int64_t left = c->place[WIDTH_AXIS] * w.step + w.first, channels = p->problem.groups;
+    int64_t first = max_i64(0, -left), end = min_i64(w.box, w.source - left);
+    for (int64_t i = 0; i < p->table_size; i++) table[i] = p->zeros;
+    for (int64_t z = 0; z < d.box; z++)
+        for (int64_t y = 0; y < h.box; y++) {
+            if (!is_inside(&d, front + z) || !is_inside(&h, top + y)) continue;
+            int64_t start = ((c->image * d.source + front + z) * h.source + top + y) * w.source;
+            const real **line = table + z * w.box * h.box + y;
+            for (int64_t x = first; x < end; x++)
+                line[x * h.box] = source + (start + left + x) * channels;
         }
 }
 
-/* A phase's pixels in a chunk. The first in the list is the first in the result. */
-static sites list_pixels(const depthwise_plan *p, const chunk *c, const phase *f, site *room) {
-    int64_t count[SPATIAL_AXES], start = c->image, channels = p->problem.groups;
+/* A phase's pixels in a chunk, which is one deep. */
+typedef struct rectangle {
+    int64_t start; /* in the result's pixels */
+    int64_t lines, columns;
+} rectangle;
+
+static rectangle find_rectangle(const depthwise_plan *p, const chunk *c, const phase *f) {
+    int64_t count[SPATIAL_AXES], start = c->image;
     for (int i = 0; i < SPATIAL_AXES; i++) {
         const chunk_axis *x = &p->axes[i];
         int64_t first = c->place[i] * x->phases + f->remainder[i];
         start = start * x->result + first;
         count[i] = min_i64(x->span, ceil_div(x->result - first, x->phases));
     }
-    chunk_axis d = p->axes[0], h = p->axes[1], w = p->axes[2];
-    int64_t lines = count[0] * count[1];
-    int64_t in_runs = f->taps.in_runs ? count[2] / LONGEST_RUN * LONGEST_RUN : 0;
-    site *run = room, *rest = room + lines * in_runs;
-    for (int64_t z = 0; z < count[0]; z++)
-        for (int64_t y = 0; y < count[1]; y++) {
-            int64_t entry = (z * d.step * h.box + y * h.step) * w.box;
-            int64_t pixel = start + (z * d.phases * h.result + y * h.phases) * w.result;
-            for (int64_t x = 0; x < count[2]; x++)
-                *(x < in_runs ? run++ : rest++) =
-                    (site){entry + x * w.step, (pixel + x * w.phases) * channels};
-        }
-    return (sites){room, lines * count[2], lines * in_runs, LONGEST_RUN};
+    return (rectangle){start, count[DEPTH_AXIS] ? count[HEIGHT_AXIS] : 0, count[WIDTH_AXIS]};
 }
 
-/* The last pixel that a chunk reads in the source, or that it has in the result. */
-static int64_t last_pixel(const depthwise_plan *p, const chunk *c, bool of_source) {
-    int64_t pixel = c->image;
-    for (int i = 0; i < SPATIAL_AXES; i++) {
-        const chunk_axis *x = &p->axes[i];
-        int64_t length = of_source ? x->source : x->result;
-        int64_t end = of_source ? c->place[i] * x->step + x->first + x->box
-                                : (c->place[i] + x->span) * x->phases;
-        pixel = pixel * length + max_i64(1, min_i64(end, length)) - 1;
-    }
-    return pixel;
+/* From `*line` on, which it moves: all the whole bands, or else the lines that are left. */
+static sites list_bands(const depthwise_plan *p, rectangle r, int64_t *line, site *room) {
+    chunk_axis h = p->axes[HEIGHT_AXIS], w = p->axes[WIDTH_AXIS];
+    int64_t band = min_i64(p->band, r.lines - *line), channels = p->problem.groups;
+    site *next = room;
+    for (int64_t top = *line; top + band <= r.lines; *line = top += band)
+        for (int64_t x = 0; x < r.columns; x++)
+            for (int64_t y = top; y < top + band; y++)
+                *next++ = (site){x * w.step * h.box + y * h.step,
+                                 (r.start + (y * h.phases * w.result + x * w.phases)) * channels};
+    return (sites){room, next - room, band};
 }
 
-/* The first phase's share of what the next chunk adds to this one's. */
-static lookahead look_ahead(const depthwise_plan *p, const chunk both[2], bool of_source,
-                            const real *data) {
-    int64_t last = last_pixel(p, &both[0], of_source), channels = p->problem.groups;
-    int64_t pixels = max_i64(0, last_pixel(p, &both[1], of_source) - last);
-    return (lookahead){data + (last + 1) * channels, pixels * channels / p->phase_count};
-}
-
-/* `result` is y, dx or dy. */
-static chunk open_chunk(const job *j, int task, int64_t index, const real *result,
-                        channel_product *part) {
+static chunk open_chunk(const job *j, int task, int64_t index, channel_product *part) {
     const depthwise_plan *p = j->plan;
-    const real *source = j->launch->buffers[0];
     const real **table = (const real **)j->launch->scratch + task * p->table_size;
-    chunk both[] = {find_chunk(p, index), find_chunk(p, min_i64(index + 1, p->chunk_count - 1))};
-    fill_table(p, both, source, table);
-    *part = (channel_product){
-        .table = table,
-        .channels = p->problem.groups,
-        .b = j->launch->buffers[1],
-        .ahead = {look_ahead(p, both, true, source), look_ahead(p, both, false, result)},
-    };
-    return both[0];
+    chunk c = find_chunk(p, index);
+    fill_table(p, &c, j->launch->buffers[0], table);
+    *part = (channel_product){.table = table, .b = j->launch->buffers[1]};
+    return c;
+}
+
+static range slice_from(const depthwise_plan *p, int64_t channel) {
+    return (range){channel, min_i64(p->slice, p->problem.groups - channel)};
+}
+
+static void convolve_phase(const job *j, const chunk *c, const phase *f, channel_product part) {
+    const depthwise_plan *p = j->plan;
+    void *const *buffers = j->launch->buffers;
+    epilogue e = p->problem.epilogue;
+    rectangle r = find_rectangle(p, c, f);
+    site pixels[MOST_PLACES];
+    int64_t channels = p->problem.groups;
+    part.bias = e.bias ? buffers[2] : NULL;
+    part.c = buffers[product_inputs(e)];
+    part.depth = f->taps;
+    for (int64_t line = 0; line < r.lines;) {
+        part.rows = list_bands(p, r, &line, pixels);
+        for (int64_t channel = 0; channel < channels; channel += p->slice) {
+            part.channels = slice_from(p, channel);
+            SYMBOL(multiply_channels)(&part);
+        }
+    }
+    if (p->problem.kind != CONV_FORWARD) return;
+    ending end = ending_of(e, buffers);
+    for (int64_t y = 0; y < r.lines; y++) {
+        real *first = part.c + (r.start + y * p->axes[WIDTH_AXIS].result) * channels;
+        SYMBOL(finish)(first, r.columns * channels, &end);
+    }
 }
 
 static void convolve_task(void *arg, int task) {
     const job *j = arg;
     const depthwise_plan *p = j->plan;
-    void *const *buffers = j->launch->buffers;
-    epilogue e = p->problem.epilogue;
-    ending end = ending_of(e, buffers);
-    real *result = buffers[product_inputs(e)];
     range mine = split_range(p->chunk_count, 1, p->tasks, task);
     for (int64_t i = 0; i < mine.count; i++) {
         channel_product part;
-        site pixels[LONGEST_CHAIN];
-        chunk c = open_chunk(j, task, mine.start + i, result, &part);
-        part.bias = e.bias ? buffers[2] : NULL;
-        part.c = result;
-        for (const phase *f = p->phases; f < p->phases + p->phase_count; f++) {
-            part.rows = list_pixels(p, &c, f, pixels);
-            part.depth = f->taps;
-            SYMBOL(multiply_channels)(&part);
-            for (int n = 0; n < 2; n++) part.ahead[n].data += part.ahead[n].count;
-        }
-        if (p->problem.kind == CONV_FORWARD)
-            SYMBOL(finish)(result + pixels->offset, part.rows.count * part.channels, &end);
+        chunk c = open_chunk(j, task, mine.start + i, &part);
+        for (int64_t n = 0; n < p->phase_count; n++) convolve_phase(j, &c, &p->phases[n], part);
     }
 }
 
@@ -140,6 +136,30 @@ static void add_layers(const job *j, real *out, const real *others, int count, i
     SYMBOL(add_partial_sums)(&sums, threads);
 }
 
+/* A column or two at a time keeps the streams in order. A larger window can afford more. */
+static void sum_over_pixels(sites pixels, channel_product part) {
+    int64_t piece = max_i64(1, part.rows.run - 1) * pixels.run;
+    for (int64_t k = 0; k < pixels.count; k += part.depth.count) {
+        part.depth = some_sites(pixels, k, piece);
+        SYMBOL(multiply_channels)(&part);
+        part.accumulate = true;
+    }
+}
+
+static void sum_over_chunk(const depthwise_plan *p, const chunk *c, channel_product part) {
+    rectangle r = find_rectangle(p, c, p->phases);
+    site room[MOST_PLACES];
+    part.rows = p->phases->taps;
+    for (int64_t line = 0; line < r.lines;) {
+        sites pixels = list_bands(p, r, &line, room);
+        for (int64_t channel = 0; channel < p->problem.groups; channel += p->slice) {
+            part.channels = slice_from(p, channel);
+            sum_over_pixels(pixels, part);
+        }
+        part.accumulate = true;
+    }
+}
+
 static void weight_grad_task(void *arg, int task) {
     const job *j = arg;
     const depthwise_plan *p = j->plan;
@@ -147,13 +167,10 @@ static void weight_grad_task(void *arg, int task) {
     range mine = split_range(p->chunk_count, 1, p->tasks, task);
     for (int64_t i = 0; i < mine.count; i++) {
         channel_product part;
-        site pixels[LONGEST_CHAIN];
-        chunk c = open_chunk(j, task, mine.start + i, j->launch->buffers[1], &part);
-        part.rows = p->phases->taps;
-        part.depth = list_pixels(p, &c, p->phases, pixels);
+        chunk c = open_chunk(j, task, mine.start + i, &part);
         part.c = i < CHUNKS_IN_SUM ? total : weight_layer(j, task);
         part.accumulate = i % CHUNKS_IN_SUM > 0;
-        SYMBOL(multiply_channels)(&part);
+        sum_over_chunk(p, &c, part);
         bool ends_sum = (i + 1) % CHUNKS_IN_SUM == 0 || i + 1 == mine.count;
         if (ends_sum && part.c != total) add_layers(j, total, part.c, 1, 1);
     }

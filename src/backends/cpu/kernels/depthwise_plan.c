@@ -13,17 +13,18 @@ static chunk_axis axis_of(const conv_problem *c, int i) {
 
 static int64_t places_along(const chunk_axis *x) { return ceil_div(x->result, x->phases); }
 
-/* A chunk is whole along the inner axes and single along the outer ones, so the forward
- * convolution's is all in one piece. */
+/* A chunk is one band, unless the lines are so short that there is room for more. */
 static void plan_chunks(depthwise_plan *p, int64_t most_places) {
+    chunk_axis *h = &p->axes[HEIGHT_AXIS], *w = &p->axes[WIDTH_AXIS];
+    int64_t band = min_i64(p->band, places_along(h));
+    p->axes[DEPTH_AXIS].span = 1;
+    w->span = even_block(places_along(w), most_places / band, 1);
+    h->span = even_block(places_along(h), most_places / w->span, band);
     p->chunk_count = p->problem.window.batch;
     p->table_size = 1;
-    for (int i = SPATIAL_AXES - 1; i >= 0; i--) {
-        chunk_axis *x = &p->axes[i];
-        x->span = even_block(places_along(x), most_places, i == SPATIAL_AXES - 1 ? LONGEST_RUN : 1);
+    for (chunk_axis *x = p->axes; x < p->axes + SPATIAL_AXES; x++) {
         x->chunks = ceil_div(places_along(x), x->span);
         x->box = (x->span - 1) * x->step + x->reach + 1;
-        most_places /= places_along(x);
         p->chunk_count *= x->chunks;
         p->table_size *= x->box;
     }
@@ -32,37 +33,41 @@ static void plan_chunks(depthwise_plan *p, int64_t most_places) {
 
 /* The length of the runs that the taps come in. */
 static int64_t tap_run(const window *w) {
-    if (w->stride[2] > 1 || w->dilation[2] > 1) return 1;
+    if (w->stride[HEIGHT_AXIS] > 1 || w->dilation[HEIGHT_AXIS] > 1) return 1;
     int64_t run = LONGEST_RUN;
-    while (w->size[2] % run != 0) run -= 2;
+    while (w->size[HEIGHT_AXIS] % run != 0) run -= 2;
     return run;
 }
 
-/* The tap's entry in the table, or -1 if it does not meet the phase. */
-static int64_t tap_entry(const depthwise_plan *p, const phase *f, int64_t tap) {
+/* The site of the tap that is number `index` in the order of the table. Its entry is -1 if it does
+ * not meet the phase. */
+static site tap_site(const depthwise_plan *p, const phase *f, int64_t index) {
+    static const int inside_out[] = {HEIGHT_AXIS, WIDTH_AXIS, DEPTH_AXIS};
     const window *w = &p->problem.window;
-    int64_t entry = 0, pitch = 1;
-    for (int i = SPATIAL_AXES - 1; i >= 0; i--) {
+    int64_t entry = 0, pitch = 1, at[SPATIAL_AXES];
+    for (int n = 0; n < SPATIAL_AXES; n++) {
+        int i = inside_out[n];
         const chunk_axis *x = &p->axes[i];
-        int64_t shift = tap % w->size[i] * w->dilation[i] - w->pad[i];
+        at[i] = index % w->size[i];
+        int64_t shift = at[i] * w->dilation[i] - w->pad[i];
         if (p->problem.kind == CONV_INPUT_GRAD) shift = f->remainder[i] - shift;
-        if (shift % x->phases != 0) return -1;
+        if (shift % x->phases != 0) return (site){-1, 0};
         entry += (shift / x->phases - x->first) * pitch;
         pitch *= x->box;
-        tap /= w->size[i];
+        index /= w->size[i];
     }
-    return entry;
+    int64_t tap = 0;
+    for (int i = 0; i < SPATIAL_AXES; i++) tap = tap * w->size[i] + at[i];
+    return (site){entry, tap * p->problem.groups};
 }
 
 /* In the order of the table. */
 static sites list_taps(const depthwise_plan *p, const phase *f, int64_t taps, site *room) {
     sites s = {room, .run = tap_run(&p->problem.window)};
     for (int64_t i = 0; i < taps; i++) {
-        int64_t tap = p->problem.kind == CONV_INPUT_GRAD ? taps - 1 - i : i;
-        int64_t entry = tap_entry(p, f, tap);
-        if (entry >= 0) room[s.count++] = (site){entry, tap * p->problem.groups};
+        site tap = tap_site(p, f, p->problem.kind == CONV_INPUT_GRAD ? taps - 1 - i : i);
+        if (tap.entry >= 0) room[s.count++] = tap;
     }
-    s.in_runs = s.run > 1 ? s.count : 0;
     return s;
 }
 
@@ -87,17 +92,37 @@ static bool plan_phases(depthwise_plan *p, int64_t taps, arena *a) {
     return true;
 }
 
-static void plan_tasks(depthwise_plan *p, int64_t taps, int threads) {
+/* The next tile to the right needs most of what one reads. Slices keep that in L1, but they break
+ * the streams, so they pay only where it would be well over. */
+static int64_t slice_of_channels(const depthwise_plan *p, int64_t taps) {
     const window *w = &p->problem.window;
-    int64_t channels = p->problem.groups, places = w->batch, cached = cpu_caches().l1;
-    for (int i = 0; i < SPATIAL_AXES; i++) {
-        places *= places_along(&p->axes[i]);
-        cached /= w->stride[i];
-    }
-    threads = useful_threads(2 * multiply_cycles(places, channels, taps), threads);
-    cached = min_i64(LONGEST_CHAIN, max_i64(cached / REAL_SIZE / channels, 4L * LONGEST_RUN));
-    plan_chunks(p, min_i64(cached, ceil_div(places, threads)));
+    int64_t pixels = 2 * taps + (taps / w->size[HEIGHT_AXIS] + 1) * p->band;
+    return even_block(p->problem.groups, 2 * cpu_caches().l1 / REAL_SIZE / pixels, 4L * LANES);
+}
+
+static void plan_tasks(depthwise_plan *p, int64_t taps, int threads) {
+    int64_t places = p->problem.window.batch;
+    for (int i = 0; i < SPATIAL_AXES; i++) places *= places_along(&p->axes[i]);
+    threads = useful_threads(2 * multiply_cycles(places, p->problem.groups, taps), threads);
+    /* Lines that share no source gain nothing from each other, and more streams are slower. */
+    p->band =
+        tap_run(&p->problem.window) > 1 || p->problem.kind == CONV_WEIGHT_GRAD ? TALLEST_BAND : 2;
+    p->slice = slice_of_channels(p, taps);
+    plan_chunks(p, min_i64(MOST_PLACES, ceil_div(places, threads)));
     p->tasks = (int)min_i64(threads, p->chunk_count);
+}
+
+static void swap_lines(int64_t axes[SPATIAL_AXES]) {
+    int64_t height = axes[HEIGHT_AXIS];
+    axes[HEIGHT_AXIS] = axes[WIDTH_AXIS];
+    axes[WIDTH_AXIS] = height;
+}
+
+/* A single line is the same in memory as a single column, along which the taps can slide. */
+static void stand_upright(window *w) {
+    if (w->in[HEIGHT_AXIS] > 1 || w->out[HEIGHT_AXIS] > 1 || w->size[HEIGHT_AXIS] > 1) return;
+    int64_t *const fields[] = {w->in, w->out, w->size, w->stride, w->dilation, w->pad};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) swap_lines(fields[i]);
 }
 
 bool SYMBOL(prepare_depthwise)(const conv_problem *problem, int threads, arena *a, kernel *out) {
@@ -107,9 +132,10 @@ bool SYMBOL(prepare_depthwise)(const conv_problem *problem, int threads, arena *
     depthwise_plan *p = ARENA_NEW(a, depthwise_plan, 1);
     if (!p) return false;
     p->problem = *problem;
+    stand_upright(&p->problem.window);
     int64_t taps = 1;
     for (int i = 0; i < SPATIAL_AXES; i++) {
-        p->axes[i] = axis_of(problem, i);
+        p->axes[i] = axis_of(&p->problem, i);
         taps *= problem->window.size[i];
     }
     plan_tasks(p, taps, threads);

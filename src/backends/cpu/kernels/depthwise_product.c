@@ -8,11 +8,10 @@ typedef struct shape {
     int rows, run, vectors;
 } shape;
 
-/* Some sums may not fit in the registers. That costs less than fetching a cache line for each of
- * its halves, as pixels that are a large power of two apart would make a narrower tile do. */
-enum { VECTORS = 2 };
+/* Two vectors are a whole cache line or more. A tile of two rows takes more, for enough sums. */
+enum { SLIDING_VECTORS = 2, MOST_VECTORS = 4 };
 
-typedef vec tile[LONGEST_RUN][VECTORS];
+typedef vec tile[LONGEST_RUN][MOST_VECTORS];
 
 /* A tile that passes the last row repeats that row. */
 typedef struct tile_rows {
@@ -57,10 +56,7 @@ ALWAYS_INLINE void multiply_tile(shape s, const channel_product *p, const tile_r
 
 /* `p` is a copy, so that no store can change it. */
 ALWAYS_INLINE void multiply_tiles(shape s, channel_product p) {
-    int64_t width = (int64_t)VECTORS * LANES, steps[2];
-    int64_t tiles = ceil_div(p.rows.count, s.rows) * max_i64(p.channels / width, 1);
-    int64_t lines = ceil_div(max_i64(p.ahead[0].count, p.ahead[1].count), tiles * LINE_REALS);
-    EACH(n, 2) steps[n] = p.ahead[n].count / max_i64(tiles * lines, 1);
+    int64_t width = (int64_t)s.vectors * LANES, end = p.channels.start + p.channels.count;
     for (int64_t row = 0; row < p.rows.count; row += s.rows) {
         tile_rows t;
         EACH(i, s.rows) {
@@ -68,59 +64,42 @@ ALWAYS_INLINE void multiply_tiles(shape s, channel_product p) {
             t.table[i] = p.table + own.entry;
             t.c[i] = p.c + own.offset;
         }
-        int64_t channel = 0;
-        for (; channel + width <= p.channels; channel += width) {
-            for (int64_t i = 0; i < lines; i++)
-                EACH(n, 2) __builtin_prefetch(p.ahead[n].data += steps[n], 0, 2);
-            multiply_tile(s, &p, &t, channel, LANES);
-        }
-        for (; channel < p.channels; channel += LANES)
+        int64_t channel = p.channels.start;
+        for (; channel + width <= end; channel += width) multiply_tile(s, &p, &t, channel, LANES);
+        for (; channel < end; channel += LANES)
             multiply_tile((shape){s.rows, s.run, 1}, &p, &t, channel,
-                          (int)min_i64(LANES, p.channels - channel));
+                          (int)min_i64(LANES, end - channel));
     }
 }
 
 typedef void (*tile_loop)(const channel_product *p);
 
-#define DEFINE_LOOP(name, rows, run)                                                               \
-    static void name(const channel_product *p) { multiply_tiles((shape){rows, run, VECTORS}, *p); }
+static void scattered(const channel_product *p) { multiply_tiles((shape){2, 1, MOST_VECTORS}, *p); }
 
-DEFINE_LOOP(scattered, 5, 1)
-DEFINE_LOOP(slide_7_3, 7, 3)
-DEFINE_LOOP(slide_7_5, 7, 5)
-DEFINE_LOOP(slide_7_7, 7, 7)
-DEFINE_LOOP(slide_5_7, 5, 7)
-DEFINE_LOOP(slide_3_7, 3, 7)
+/* A band of 2, 3 or 4 pixels meets a run of taps, as the rows or as the depth. */
+/* clang-format off */
+#define EACH_SLIDE(X) \
+    X(2, 3) X(3, 3) X(4, 3) X(2, 5) X(3, 5) X(4, 5) X(2, 7) X(3, 7) X(4, 7) \
+    X(3, 2) X(3, 4) X(5, 2) X(5, 3) X(5, 4) X(7, 2) X(7, 3) X(7, 4)
+/* clang-format on */
 
-/* By the runs of the rows and of the depth. */
-static const tile_loop sliding[LONGEST_RUN + 1][LONGEST_RUN + 1] = {
-    [7] = {[3] = slide_7_3, [5] = slide_7_5, [7] = slide_7_7},
-    [5][7] = slide_5_7,
-    [3][7] = slide_3_7,
-};
+#define DEFINE_SLIDE(rows, run)                                                                    \
+    static void slide_##rows##_##run(const channel_product *p) {                                   \
+        multiply_tiles((shape){rows, run, SLIDING_VECTORS}, *p);                                   \
+    }
+EACH_SLIDE(DEFINE_SLIDE)
 
-static sites slice(sites s, int64_t start, int64_t end) {
-    return (sites){.list = s.list + start, .count = end - start};
-}
-
-/* The whole depth for p's rows, which slide over the first `in_runs` of it. */
-static void multiply_rows(channel_product *p, const channel_product *whole, int64_t in_runs) {
-    p->accumulate = whole->accumulate;
-    int64_t k = 0;
-    do {
-        int64_t end = k < in_runs ? in_runs : whole->depth.count;
-        p->depth = slice(whole->depth, k, min_i64(end, k + LONGEST_CHAIN));
-        (k < in_runs ? sliding[whole->rows.run][whole->depth.run] : scattered)(p);
-        p->accumulate = true;
-        p->ahead[0].count = p->ahead[1].count = 0;
-        k += p->depth.count;
-    } while (k < whole->depth.count);
-}
+#define LIST_SLIDE(rows, run) [rows][run] = slide_##rows##_##run,
+static const tile_loop sliding[LONGEST_RUN + 1][LONGEST_RUN + 1] = {EACH_SLIDE(LIST_SLIDE)};
 
 void SYMBOL(multiply_channels)(const channel_product *whole) {
+    tile_loop slide = sliding[whole->rows.run][whole->depth.run];
     channel_product p = *whole;
-    p.rows = slice(whole->rows, 0, whole->rows.in_runs);
-    if (p.rows.count > 0) multiply_rows(&p, whole, whole->depth.in_runs);
-    p.rows = slice(whole->rows, whole->rows.in_runs, whole->rows.count);
-    if (p.rows.count > 0) multiply_rows(&p, whole, 0);
+    int64_t k = 0;
+    do {
+        p.depth = some_sites(whole->depth, k, LONGEST_CHAIN);
+        (slide ? slide : scattered)(&p);
+        p.accumulate = true;
+        k += p.depth.count;
+    } while (k < whole->depth.count);
 }
