@@ -8,8 +8,8 @@ static double grid_cycles(extent whole, int64_t depth_unit, grid g) {
     double result = (double)rows * (double)columns;
     double cycles = multiply_cycles(rows, columns, depth) +
                     move_cycles((double)(rows + 2 * columns) * (double)depth + result);
-    /* Neighbours in a row of the result prefetch each other's cache lines. */
-    if (g.columns > 1) cycles += move_cycles((double)rows * 4 * LINE_REALS);
+    /* Neighbours in a row of the result, or of b, prefetch each other's cache lines. */
+    if (g.columns > 1) cycles += move_cycles((double)(rows + depth) * 4 * LINE_REALS);
     return g.depth > 1 ? cycles + move_cycles(2 * result) + FORK_CYCLES / 2.0 : cycles;
 }
 

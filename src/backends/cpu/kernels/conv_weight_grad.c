@@ -99,7 +99,8 @@ static bool plan_chunks(plan *p, int tasks, arena *a) {
     int64_t step = x->axes[AXES - 1].stride * x->channels, line = LINE_REALS;
     x->enough_pixels =
         min_i64(x->enough_pixels, cpu_caches().l1 / 4 / REAL_SIZE / min_i64(step, line));
-    if (step % (4 * line) == 0 && p->split.columns > PANEL) x->staged_channels += line;
+    if (step % (4 * line) == 0 && (p->split.columns > PANEL || p->split.products > 1))
+        x->staged_channels += line;
     int64_t tiles = ceil_div(p->split.columns, PANEL) * ceil_div(x->group_channels, TILE_ROWS);
     return SYMBOL(plan_patches)(x, tasks, tiles, a);
 }

@@ -27,7 +27,7 @@ typedef enum right_use {
 typedef struct block_plan {
     extent part, block; /* the largest of each */
     right_use right;
-    bool packs_left;
+    bool packs_left, spreads_rows;
     int64_t left_pitch; /* of a packed block */
     const int64_t *a_rows, *a_depth, *c_rows, *sum_rows;
     int64_t c_pitch, sum_pitch;

@@ -43,6 +43,7 @@ static product product_at(const block_plan *p, const part *t, spot at, real *scr
         .depth = size.depth,
         .a_rows = p->a_rows,
         .a_depth = p->a_depth,
+        .spreads_rows = p->spreads_rows,
         .c = t->c + at.row * p->c_pitch + at.column,
         .c_rows = p->c_rows,
         .accumulate = at.k > 0,
@@ -160,6 +161,13 @@ static bool plan_offsets(block_plan *p, const matmul_problem *m, arena *a) {
     return true;
 }
 
+static bool streams_short_rows(const matmul_problem *m, caches c) {
+    enum { SHORT_ROW = 2048 };
+    return !m->transpose_a && max_i64(m->k, m->n) * REAL_SIZE < SHORT_ROW &&
+           m->m * (m->k + m->n) * REAL_SIZE > 4 * c.l2 &&
+           works_in_registers(m->epilogue.activation);
+}
+
 bool SYMBOL(plan_blocks)(block_plan *p, const matmul_problem *m, extent share, arena *a) {
     caches c = cpu_caches();
     *p = (block_plan){0};
@@ -169,7 +177,8 @@ bool SYMBOL(plan_blocks)(block_plan *p, const matmul_problem *m, extent share, a
      * those lines do not stay in L1 and many panels need them. */
     p->packs_left =
         m->transpose_a && p->part.columns / PANEL > 2 && p->block.depth * m->m * REAL_SIZE > c.l1;
-    p->block.rows = even_block(p->part.rows, BLOCK_ROWS, TILE_ROWS);
+    p->spreads_rows = streams_short_rows(m, c);
+    p->block.rows = even_block(p->part.rows, p->spreads_rows ? TALL_ROWS : BLOCK_ROWS, TILE_ROWS);
     p->left_pitch = p->packs_left ? spread_pitch(p->block.depth) : 0;
     p->c_pitch = m->n;
     p->sum_pitch = share.depth > p->block.depth ? spread_pitch(p->part.columns) : 0;

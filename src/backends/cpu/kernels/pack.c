@@ -71,7 +71,7 @@ void SYMBOL(pack_panels)(real *to, panels layout, matrix from, int64_t depth, in
 }
 
 right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b) {
-    enum { FEW_ROWS = 3 * TILE_ROWS, FEW_STREAMS = 16, MOST_STREAMS = 64 };
+    enum { FEW_ROWS = 4 * TILE_ROWS, FEW_STREAMS = 8, MOST_STREAMS = 64 };
     caches c = cpu_caches();
     right_blocks r = {.depth = depth_block(c, whole.depth)};
     /* A copy does not pay for a few rows, or for a block that is as compact already. */
@@ -81,7 +81,7 @@ right_blocks SYMBOL(plan_right_blocks)(extent whole, matrix b) {
      * many. The fewer the rows of a, the more it must keep up. */
     if (r.in_place && !is_narrow) {
         int64_t streams = max_i64(FEW_STREAMS, min_i64(8 * whole.rows, MOST_STREAMS));
-        r.depth = even_block(whole.depth, streams, LINE_REALS);
+        r.depth = even_block(whole.depth, streams, FEW_STREAMS);
     }
     r.columns = column_block(c, whole.columns, r.depth);
     r.scratch_size = packed_size(r.depth, r.in_place ? min_i64(r.columns, PANEL) : r.columns);

@@ -7,9 +7,14 @@
 typedef struct shape {
     int rows, vectors;
     bool edge, packs;
+    int64_t spread; /* From one row to the next. This alone is not constant. */
 } shape;
 
-typedef vec tile[TILE_ROWS][TILE_VECTORS];
+/* A last vector alone would take a load for every FMA. So it joins the panel before it, in a wide
+ * tile of fewer rows. */
+enum { WIDE_ROWS = 4, WIDE_VECTORS = TILE_VECTORS + 1 };
+
+typedef vec tile[TILE_ROWS][WIDE_VECTORS];
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare. */
 #define EACH_ROW(i, s) UNROLL for (int i = 0; i < (s).rows; i++)
@@ -29,10 +34,10 @@ ALWAYS_INLINE void store_vector(shape s, real *row, int64_t j, int last_lanes, v
 }
 
 /* One step of the depth. */
-ALWAYS_INLINE void add_step(shape s, tile sums, const real *const *a, int64_t offset,
-                            const real *b) {
-    vec right[TILE_VECTORS];
-    EACH_VECTOR(j, s) right[j] = vec_load(b + j * LANES);
+ALWAYS_INLINE void add_step(shape s, tile sums, const real *const *a, int64_t offset, const real *b,
+                            int64_t next) {
+    vec right[WIDE_VECTORS];
+    EACH_VECTOR(j, s) right[j] = vec_load(j < TILE_VECTORS ? b + j * LANES : b + next);
     EACH_ROW(i, s) {
         vec left = vec_splat(a[i][offset]);
         EACH_VECTOR(j, s) sums[i][j] = vec_fma(left, right[j], sums[i][j]);
@@ -43,14 +48,14 @@ ALWAYS_INLINE void sum_tile(shape s, tile sums, const product *p, const real *co
                             int64_t panel) {
     const real *b = p->b.data + panel * p->b.next;
     const int64_t *offsets = p->a_depth;
-    int64_t depth = p->depth, pitch = p->b.pitch;
+    int64_t depth = p->depth, pitch = p->b.pitch, next = p->b.next;
     /* Unrolling pays only where nearly all the time goes. */
-    if (s.rows >= TILE_ROWS - 2 && s.vectors > 1) {
+    if (s.rows >= TILE_ROWS - 2) {
 #pragma GCC unroll 4
-        for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
+        for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch, next);
         return;
     }
-    for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch);
+    for (int64_t k = 0; k < depth; k++) add_step(s, sums, a, offsets[k], b + k * pitch, next);
 }
 
 /* This walks down the source's columns, which no processor foresees, so it asks for the next panel
@@ -66,7 +71,7 @@ ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const
         const real *b = source + k * pitch;
         UNROLL
         for (int j = 0; j < PANEL; j += LINE_REALS) __builtin_prefetch(b + ahead + j, 0, 2);
-        add_step(s, sums, a, offsets[k], b);
+        add_step(s, sums, a, offsets[k], b, 0);
         EACH_VECTOR(j, s) vec_store(copy + k * PANEL + j * LANES, vec_load(b + j * LANES));
     }
 }
@@ -74,7 +79,7 @@ ALWAYS_INLINE void sum_and_pack_tile(shape s, tile sums, const product *p, const
 ALWAYS_INLINE void combine(shape s, tile sums, vec (*f)(vec, vec), const real *other,
                            const int64_t *rows, int last_lanes) {
     EACH_ROW(i, s) EACH_VECTOR(j, s) {
-        sums[i][j] = f(sums[i][j], load_vector(s, other + rows[i], j, last_lanes));
+        sums[i][j] = f(sums[i][j], load_vector(s, other + rows[i * s.spread], j, last_lanes));
     }
 }
 
@@ -112,16 +117,19 @@ ALWAYS_INLINE void store_tile(shape s, tile sums, const product *p, int64_t row,
     }
     if (works_in_registers(p->ending.activation))
         end_tile(s, sums, &p->ending, c, c_rows, last_lanes);
-    EACH_ROW(i, s) EACH_VECTOR(j, s) store_vector(s, c + c_rows[i], j, last_lanes, sums[i][j]);
+    EACH_ROW(i, s)
+    EACH_VECTOR(j, s) store_vector(s, c + c_rows[i * s.spread], j, last_lanes, sums[i][j]);
 }
 
-/* Rows `row` to `end`, a whole number of tiles, by either all the whole panels or the edge. */
-ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_t end) {
-    int64_t whole = p->columns / PANEL;
+/* Rows `row` to `end`, a whole number of tiles, by either the first `whole` panels or the rest. */
+ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_t end,
+                                  int64_t whole) {
     int64_t first = s.edge ? whole : 0, last = s.edge ? whole + 1 : whole;
-    for (; row < end; row += s.rows) {
+    int64_t tiles = (end - row) / s.rows, step = p->spreads_rows ? 1 : s.rows;
+    if (p->spreads_rows) s.spread = tiles;
+    for (; tiles > 0; tiles--, row += step) {
         const real *a[TILE_ROWS];
-        EACH_ROW(i, s) a[i] = p->a + p->a_rows[row + i];
+        EACH_ROW(i, s) a[i] = p->a + p->a_rows[row + i * s.spread];
         for (int64_t panel = first; panel < last; panel++) {
             tile sums;
             EACH_ROW(i, s) EACH_VECTOR(j, s) sums[i][j] = vec_zero();
@@ -134,11 +142,11 @@ ALWAYS_INLINE void multiply_tiles(shape s, const product *p, int64_t row, int64_
     }
 }
 
-typedef void (*tile_loop)(const product *p, int64_t row, int64_t end);
+typedef void (*tile_loop)(const product *p, int64_t row, int64_t end, int64_t whole);
 
 #define DEFINE_LOOP(name, rows, vectors, edge)                                                     \
-    static void name##_##rows(const product *p, int64_t row, int64_t end) {                        \
-        multiply_tiles((shape){rows, vectors, edge, false}, p, row, end);                          \
+    static void name##_##rows(const product *p, int64_t row, int64_t end, int64_t whole) {         \
+        multiply_tiles((shape){rows, vectors, edge, false, 1}, p, row, end, whole);                \
     }
 
 /* A table of loops, by the number of rows less one. */
@@ -163,23 +171,43 @@ DEFINE_LOOPS(edge_of_4, 4, true);
 static const tile_loop *const edges[] = {edge_of_1, edge_of_2, edge_of_3, edge_of_4};
 #endif
 
+DEFINE_LOOP(wide_edge, 1, WIDE_VECTORS, true)
+DEFINE_LOOP(wide_edge, 2, WIDE_VECTORS, true)
+DEFINE_LOOP(wide_edge, 3, WIDE_VECTORS, true)
+DEFINE_LOOP(wide_edge, 4, WIDE_VECTORS, true)
+static const tile_loop wide_edge[WIDE_ROWS] = {wide_edge_1, wide_edge_2, wide_edge_3, wide_edge_4};
+
 static void multiply_and_pack(const product *p) {
-    multiply_tiles((shape){TILE_ROWS, TILE_VECTORS, false, true}, p, 0, TILE_ROWS);
+    multiply_tiles((shape){TILE_ROWS, TILE_VECTORS, false, true, 1}, p, 0, TILE_ROWS,
+                   p->columns / PANEL);
 }
 
 /* A tile of few rows has too few sums to hide the latency of an FMA, so the rows that are left over
  * and those of the last whole tile are shared evenly between two. */
-static void multiply_rows(const tile_loop *loops, const product *p, int64_t first) {
-    int64_t rest = (p->rows - first) % TILE_ROWS;
-    if (rest > 0 && p->rows - first > TILE_ROWS) rest += TILE_ROWS;
+ALWAYS_INLINE void multiply_rows(const tile_loop *loops, int64_t height, const product *p,
+                                 int64_t first, int64_t whole) {
+    int64_t rest = (p->rows - first) % height;
+    if (rest > 0 && p->rows - first > height) rest += height;
     int64_t row = p->rows - rest;
-    if (row > first) loops[TILE_ROWS - 1](p, first, row);
+    if (row > first) loops[height - 1](p, first, row, whole);
     while (rest > 0) {
-        int64_t rows = rest > TILE_ROWS ? (rest + 1) / 2 : rest;
-        loops[rows - 1](p, row, row + rows);
+        int64_t rows = rest > height ? (rest + 1) / 2 : rest;
+        loops[rows - 1](p, row, row + rows, whole);
         row += rows;
         rest -= rows;
     }
+}
+
+static void multiply_plain(const product *p) {
+    int64_t whole = p->columns / PANEL, edge = p->columns % PANEL;
+    bool joins = whole > 0 && edge > 0 && edge <= LANES && !p->copy;
+    whole -= joins;
+    if (p->copy) multiply_and_pack(p);
+    if (whole > 0) multiply_rows(whole_panels, TILE_ROWS, p, p->copy ? TILE_ROWS : 0, whole);
+    if (joins)
+        multiply_rows(wide_edge, WIDE_ROWS, p, 0, whole);
+    else if (edge > 0)
+        multiply_rows(edges[(edge - 1) / LANES], TILE_ROWS, p, 0, whole);
 }
 
 /* Rows that follow each other in memory take one call. */
@@ -198,9 +226,6 @@ void SYMBOL(multiply)(const product *p) {
             finish_rows(p);
         return;
     }
-    int64_t edge = p->columns % PANEL;
-    if (p->copy) multiply_and_pack(p);
-    if (p->columns >= PANEL) multiply_rows(whole_panels, p, p->copy ? TILE_ROWS : 0);
-    if (edge > 0) multiply_rows(edges[(edge - 1) / LANES], p, 0);
+    multiply_plain(p);
     if (!works_in_registers(p->ending.activation)) finish_rows(p);
 }

@@ -41,6 +41,9 @@ typedef struct product {
     int64_t rows, columns, depth;
     const real *a;
     const int64_t *a_rows, *a_depth;
+    /* No processor foresees short rows that are read side by side. With this, a tile takes rows
+     * that are far apart, and each of them is followed by the next tile's. */
+    bool spreads_rows;
     panels b;
     real *c;
     const int64_t *c_rows;
