@@ -143,6 +143,13 @@ static void empty_parts(void **state) {
     pretended = usual;
 }
 
+/* More than four times any L2 cache up to 2 MB, so that tiles take rows that are far apart. */
+static void many_short_rows(void **state) {
+    (void)state;
+    check(shape(1, 20011, 17, 89, (epilogue){true, ACTIVATION_RELU, RESIDUAL_AFTER, false}),
+          INTEGERS, THREADS(3));
+}
+
 static void residuals(void **state) {
     (void)state;
     rng r = {4};
@@ -278,6 +285,7 @@ int main(void) {
         cmocka_unit_test(several_blocks),
         cmocka_unit_test(several_parts),
         cmocka_unit_test(empty_parts),
+        cmocka_unit_test(many_short_rows),
         cmocka_unit_test(residuals),
         cmocka_unit_test(slopes),
         cmocka_unit_test(threads_split_each_side),
