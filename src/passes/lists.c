@@ -19,6 +19,7 @@ const pass *const optimizing_passes[] = {
     &pass_recognize,
     &pass_cancel_transposes,
     &pass_simplify_windows,
+    &pass_narrow_rows,
 
     /* From here on nothing is differentiated again. */
     &pass_expand_vjp,
@@ -56,18 +57,9 @@ static void allow_winograd(pass_state *p) { p->module->winograd = true; }
 static const pass winograd = {.name = "winograd", .run = allow_winograd};
 
 const pass *const fusing_passes[] = {
-    &winograd,
-    &pass_mix_precision,
-    &pass_fuse_blocks,
-    &pass_pack_weights,
-    &pass_lift_captures,
-    &pass_merge_updates,
-    &pass_fuse_joins,
-    &pass_fuse_attention,
-    &pass_fuse_slopes,
-    &pass_fuse_products,
-    &pass_fuse_loops,
-    NULL,
+    &winograd,           &pass_mix_precision, &pass_fuse_blocks, &pass_pack_weights,
+    &pass_lift_captures, &pass_merge_updates, &pass_fuse_joins,  &pass_fuse_attention,
+    &pass_fuse_slopes,   &pass_fuse_products, &pass_fuse_loops,  NULL,
 };
 
 const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, NULL};
@@ -79,10 +71,9 @@ const pass *const light_passes[] = {
 };
 
 const pass *const expanding_passes[] = {
-    &pass_simplify,          &pass_common_subexpressions,
-    &pass_recognize,         &pass_cancel_transposes,
-    &pass_simplify_windows,  &pass_expand_vjp,
-    &pass_promote_variables, NULL,
+    &pass_simplify,          &pass_common_subexpressions, &pass_recognize,
+    &pass_cancel_transposes, &pass_simplify_windows,      &pass_narrow_rows,
+    &pass_expand_vjp,        &pass_promote_variables,     NULL,
 };
 
 static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {

@@ -65,6 +65,7 @@ extern const pass pass_loop_sums;
 extern const pass pass_loop_products;
 extern const pass pass_cancel_transposes;
 extern const pass pass_simplify_windows;
+extern const pass pass_narrow_rows;
 extern const pass pass_simplify_gradients;
 extern const pass pass_transpose_products;
 extern const pass pass_fuse_adam;
