@@ -65,4 +65,5 @@ def test_only_the_input_is_transposed(tmp_path, name):
 
 def test_bias_residual_and_activation_join_the_convolution(tmp_path):
     fused = re.findall(r"conv \((.*?)\)", "\n".join(kernels(tmp_path, "residual")))
-    assert fused == ["conv add relu", "conv add relu", "conv add add relu"]
+    # The first ReLU has moved behind its pool.
+    assert fused == ["conv add", "conv add relu", "conv add add relu"]
