@@ -12,14 +12,13 @@ static const pass clean_up = {
                               &pass_loop_sums, &pass_loop_products, NULL},
 };
 
+/* What these recognise or rewrite is then differentiated in its new form. */
+#define BEFORE_DIFFERENTIATION                                                                     \
+    &pass_simplify, &pass_common_subexpressions, &pass_recognize, &pass_cancel_transposes,         \
+        &pass_simplify_windows, &pass_narrow_rows
+
 const pass *const optimizing_passes[] = {
-    /* Before differentiation, so that what is recognised is differentiated by its own rule. */
-    &pass_simplify,
-    &pass_common_subexpressions,
-    &pass_recognize,
-    &pass_cancel_transposes,
-    &pass_simplify_windows,
-    &pass_narrow_rows,
+    BEFORE_DIFFERENTIATION,
 
     /* From here on nothing is differentiated again. */
     &pass_expand_vjp,
@@ -70,11 +69,8 @@ const pass *const light_passes[] = {
     &pass_dead_code,  NULL,
 };
 
-const pass *const expanding_passes[] = {
-    &pass_simplify,          &pass_common_subexpressions, &pass_recognize,
-    &pass_cancel_transposes, &pass_simplify_windows,      &pass_narrow_rows,
-    &pass_expand_vjp,        &pass_promote_variables,     NULL,
-};
+const pass *const expanding_passes[] = {BEFORE_DIFFERENTIATION, &pass_expand_vjp,
+                                        &pass_promote_variables, NULL};
 
 static bool each_among(const pass *const *passes, bool (*visit)(const pass *, void *), void *user) {
     for (; *passes; passes++)
