@@ -10,6 +10,10 @@
 
 enum { MAX_THREADS = 1024 };
 
+/* The bytes to leave between small arrays that different tasks sweep again and again. A core
+ * prefetches past the end of its own, as far as a page, and would take its neighbour's lines. */
+enum { TASK_GAP = 4096 };
+
 int parallel_default_threads(void);
 /* Sets how many threads the calling thread's loops start, and returns how many that was. */
 int parallel_set_threads(int threads);

@@ -32,7 +32,7 @@ static void fill_table(const depthwise_plan *p, const chunk *c, const real *sour
     int64_t top = c->place[HEIGHT_AXIS] * h.step + h.first;
     int64_t left = c->place[WIDTH_AXIS] * w.step + w.first, channels = p->problem.groups;
     int64_t first = max_i64(0, -left), end = min_i64(w.box, w.source - left);
-    for (int64_t i = 0; i < p->table_size; i++) table[i] = p->zeros;
+    for (int64_t i = 0; i < d.box * h.box * w.box; i++) table[i] = p->zeros;
     for (int64_t z = 0; z < d.box; z++)
         for (int64_t y = 0; y < h.box; y++) {
             if (!is_inside(&d, front + z) || !is_inside(&h, top + y)) continue;

@@ -29,6 +29,7 @@ static void plan_chunks(depthwise_plan *p, int64_t most_places) {
         p->table_size *= x->box;
     }
     p->table_size = round_up(p->table_size, CACHE_LINE / sizeof(real *));
+    p->table_size += TASK_GAP / sizeof(real *);
 }
 
 /* The length of the runs that the taps come in. */
@@ -142,7 +143,7 @@ bool SYMBOL(prepare_depthwise)(const conv_problem *problem, int threads, arena *
     p->zeros = ARENA_NEW(a, real, problem->groups);
     if (!p->zeros || !plan_phases(p, taps, a)) return false;
     if (problem->kind == CONV_WEIGHT_GRAD)
-        p->layer_size = round_up(taps * problem->groups, LINE_REALS);
+        p->layer_size = round_up(taps * problem->groups, LINE_REALS) + GAP_REALS;
     size_t scratch = (size_t)(p->tasks * p->table_size) * sizeof(real *) +
                      (size_t)((2 * p->tasks - 1) * p->layer_size) * sizeof(real);
     *out = (kernel){names[problem->kind], SYMBOL(run_depthwise), p, .scratch_bytes = scratch};

@@ -7,6 +7,7 @@
 #define COTAN_BACKENDS_CPU_PRODUCT_H
 
 #include "backends/cpu/kernels/finish.h"
+#include "base/parallel.h"
 #include "base/util.h"
 
 /* A tile of the result lives in three quarters of the registers. A panel is as wide as a tile. */
@@ -15,7 +16,8 @@
 enum {
     PANEL = TILE_VECTORS * LANES,
     REAL_SIZE = sizeof(real),
-    LINE_REALS = CACHE_LINE / REAL_SIZE
+    LINE_REALS = CACHE_LINE / REAL_SIZE,
+    GAP_REALS = TASK_GAP / REAL_SIZE
 };
 
 /* Element (k, j) is data[j / PANEL * next + k * pitch + j % PANEL]. Rows are read in whole vectors,
