@@ -1,6 +1,7 @@
 /* Where a tile program keeps its values: in registers, which are tiles of scratch memory, and over
  * the inputs that it is done with. */
 #include "backends/cpu/tile.h"
+#include "base/parallel.h"
 #include "base/util.h"
 
 #include <string.h>
@@ -61,6 +62,7 @@ size_t tile_lay_out_scratch(tile_program *p) {
         s->partials_offset = shared;
         if (inner->parts > 1) shared += (size_t)(inner->parts * outer->length) * sizeof(double);
     }
+    if (outer->parts * inner->parts > 1) p->task_bytes += TASK_GAP;
     return (size_t)(outer->parts * inner->parts) * p->task_bytes + shared;
 }
 

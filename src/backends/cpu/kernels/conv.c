@@ -166,7 +166,7 @@ static void plan_blocks(plan *p) {
     p->tasks = (int)min_i64(p->tasks, whole * p->column_blocks);
 
     p->packed_size = packed_size(depth, p->block_columns);
-    p->task_size = p->packed_size + stage_size;
+    p->task_size = p->packed_size + stage_size + GAP_REALS;
 }
 
 static bool prepare_direct(const conv_problem *problem, int threads, arena *a, kernel *out) {

@@ -119,7 +119,7 @@ static void plan_blocks(plan *p, int tasks) {
     p->block = SYMBOL(plan_right_blocks)(part, (matrix){.pitch = p->out_channels});
     if (part.columns > PANEL)
         p->block.depth = min_i64(p->block.depth, even_block(part.depth, x->enough_pixels, 1));
-    p->task_size = x->stage_size + p->block.scratch_size;
+    p->task_size = x->stage_size + p->block.scratch_size + GAP_REALS;
     p->layer_size = round_up(x->patch_size * p->out_channels, LINE_REALS);
 }
 

@@ -127,7 +127,9 @@ static bool plan_planes(winograd *p, arena *a) {
     p->weights = (weight_grad ? row_planes : panel_planes)(b.inputs, b.outputs);
     bool reused = !weight_grad && first_part(p).tiles > b.tiles;
     p->weight_blocks = reused ? ceil_div(p->whole.inputs, b.inputs) : 1;
-    p->task_size = POINTS * (p->inputs.step + p->outputs.step + p->weight_blocks * p->weights.step);
+    p->task_size =
+        POINTS * (p->inputs.step + p->outputs.step + p->weight_blocks * p->weights.step) +
+        GAP_REALS;
     if (weight_grad) p->layer_size = round_up(9 * p->whole.inputs * p->whole.outputs, LINE_REALS);
 
     const int64_t *by_tile = multiples(b.tiles, p->inputs.pitch, a);
