@@ -127,7 +127,7 @@ TEST(memory_grows_with_the_length_and_not_its_square) {
     ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(1, 4096, 1, 8), 1);
     ct_value in[] = {x, x};
     ct_function f = function_of(2, value_and_gradients, &(example){itself, {1}, true});
-    assert_true(plan_size_of(f, in, 2, 0).bytes < 4096 * 4096);
+    assert_true(plan_size_of(f, in, 2, 0).bytes < (size_t)4096 * 4096);
 }
 
 static double packed_gradient(void) {

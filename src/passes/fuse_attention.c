@@ -112,9 +112,9 @@ static void join_gradients(fusion *g, pair *first) {
     *first = through_transpose(g, (pair){join->outputs[0], inner->outputs[0]});
 }
 
-static void place_gradients(fusion *g) {
-    for (int i = 0; i < OP_MAX_OUTPUTS; i++)
-        if (!g->f->uses[g->results[i].outer->id]) g->results[i] = (pair){0};
+static void place_gradients(fusion *g, const ir_node *backward) {
+    for (int i = 0; i < backward->output_count; i++)
+        if (!g->f->uses[backward->outputs[i]->id]) g->results[i] = (pair){0};
     for (int i = 0; i < ATTENTION_MASK; i++)
         g->results[i] =
             through_transpose(g, through_factor(g, through_transpose(g, g->results[i])));
@@ -149,7 +149,7 @@ static bool fuse(const fuser *f, ir_node *node) {
         g.results[i] = (pair){node->outputs[i], inner->outputs[i]};
     f->p->changed = true;
     if (node->op == &op_attention_grad) {
-        place_gradients(&g);
+        place_gradients(&g, node);
         return emit_fused(&g, node);
     }
 

@@ -148,7 +148,7 @@ static bool note_batch_size(ir_node *node, void *user) {
     batch_sizes *sizes = user;
     if (node->op != &op_matmul) return true;
     int64_t rows = node->inputs[0]->type.shape.dims[0];
-    if (rows < 2 * SHORTEST_BLOCK || row_use_of(node, rows).role != ROWS_KEPT) return true;
+    if (rows / SHORTEST_BLOCK < 2 || row_use_of(node, rows).role != ROWS_KEPT) return true;
     for (int i = 0; i < sizes->count; i++)
         if (sizes->rows[i] == rows) return true;
     sizes->rows[sizes->count++] = rows;

@@ -77,6 +77,7 @@ ir_node *emit_fused_product(ir_builder at, const product_chain *chain) {
 
 static ir_value *fuse(match *m) {
     const ir_node *active = bound_node(m, "active");
+    shape result = m->root->outputs[0]->type.shape;
     product_chain chain = {
         .product = bound_node(m, "product"),
         .bias = bound(m, "bias"),
@@ -85,7 +86,7 @@ static ir_value *fuse(match *m) {
         .last = m->root == active ? NULL : m->root->op,
     };
     ir_node *fused = emit_fused_product(m->at, &chain);
-    return fused ? emit_reshape(m->at, fused->outputs[0], m->root->outputs[0]->type.shape) : NULL;
+    return fused ? emit_reshape(m->at, fused->outputs[0], result) : NULL;
 }
 
 #define MATMUL "(reshape? product:(| (matmul a b) (packed_matmul a b)))"

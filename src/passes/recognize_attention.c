@@ -3,6 +3,7 @@
  *
  * A scale on the queries or keys stays where it is. Moved to the scores, it would come too late to
  * stop the product from overflowing. */
+#include "base/util.h"
 #include "ops/attention.h"
 #include "passes/axis_order.h"
 #include "passes/recognize.h"
@@ -179,7 +180,8 @@ static void share_heads(const match *m, ir_value **out) {
                       repetition_of(operands[1], transposed[1])};
     const ir_value *masked = bound(m, "masked");
     int64_t sharing = heads_per_matrix(m), times = r[0].times;
-    if (times != r[1].times || from_end(&masked->type.shape, 3) % (sharing * times)) times = 1;
+    int64_t matrices = from_end(&masked->type.shape, 3) / max_i64(sharing, 1);
+    if (times != r[1].times || matrices % times) times = 1;
     for (int i = 0; i < 2; i++) {
         if (times == 1) r[i] = (repetition){1, operands[i], NULL, transposed[i]};
         out[i] =

@@ -31,6 +31,12 @@ static bool passes_rows(const row_place *from, const row_place *to, int input) {
     return from && from->use.role == ROWS_KEPT && cuts(to->use, input);
 }
 
+static bool takes_rows(const row_survey *s, const ir_node *node) {
+    for (int i = 0; i < operand_count(s, node); i++)
+        if (passes_rows(source_of(s, node, i), &s->places[node->id], i)) return true;
+    return false;
+}
+
 /* The least difference in depth between a node and the source of an input. */
 static int gap(const row_place *from, const row_place *to, int input) {
     if (passes_rows(from, to, input)) return 0;
@@ -43,8 +49,7 @@ static bool assign_roles(row_survey *s, const ir_region *r) {
         row_place *own = &s->places[node->id];
         if (!list_operands(s->arena, node, &own->operands)) return false;
         own->use = row_use_of(node, s->rows);
-        if (node->op == &op_reshape && !passes_rows(source_of(s, node, 0), own, 0))
-            own->use = (row_use){ROWS_MIXED, 0};
+        if (node->op == &op_reshape && !takes_rows(s, node)) own->use = (row_use){ROWS_MIXED, 0};
         own->depth = own->use.role != ROWS_MIXED;
     }
     return true;
