@@ -129,7 +129,7 @@ static int64_t count_zeros(ct_tensor x) {
 }
 
 static void expect_flushed(ct_tensor x, bool flushed) {
-    assert_int_equal(count_zeros(x), flushed && FLUSHING ? ct_count(x) : 0);
+    assert_int_equal(count_zeros(x), flushed && FLUSHING != 0 ? ct_count(x) : 0);
 }
 
 TEST(flushing_reaches_every_thread_and_ends_with_the_program) {
