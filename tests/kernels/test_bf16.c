@@ -147,7 +147,9 @@ static float awkward_float(rng *r) {
 static void check_rounding(int operand, int layout) {
     enum { N = 35, COUNT = N * N };
     matmul_problem p = {1, N, N, N, layout & 1, .transpose_b = layout & 2};
-    buffer inputs[MAX_OPERANDS] = {floats_new(COUNT), floats_new(COUNT)};
+    buffer inputs[MAX_OPERANDS] = {0};
+    inputs[operand] = floats_new(COUNT);
+    inputs[!operand] = floats_new(COUNT);
     float *x = inputs[operand].data, *identity = inputs[!operand].data, want[COUNT];
     rng r = {(uint64_t)layout};
     for (int i = 0; i < COUNT; i++) {

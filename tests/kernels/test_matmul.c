@@ -191,7 +191,9 @@ static void check_slopes_of(const variant *v, matmul_problem p, int threads) {
         {"gelu", "gelu_slope"}, {"gelu_tanh", "gelu_tanh_slope"}, {"silu", "silu_slope"}};
     enum { A, B, SUMS, VALUES, SLOPES, ARRAYS };
     rng r = {5};
-    buffer x[ARRAYS] = {buffer_random(v, p.m * p.k, &r), buffer_random(v, p.k * p.n, &r)};
+    buffer x[ARRAYS];
+    x[A] = buffer_random(v, p.m * p.k, &r);
+    x[B] = buffer_random(v, p.k * p.n, &r);
     for (int i = SUMS; i < ARRAYS; i++) x[i] = buffer_new((size_t)(p.m * p.n) * v->size);
     set_real(v, x[A].data, 0, INFINITY);
     run_product(v, p, threads, (void *[]){x[A].data, x[B].data, x[SUMS].data});

@@ -90,7 +90,7 @@ bool lower_joining(const cpu_device *cpu, const ir_node *node, arena *a, kernel 
     for (int i = 0; i < node->input_count; i++)
         add_strip(p, i, node->inputs[i]->type.shape.dims[around.axis] * unit);
     add_strip(p, ZEROS, around.after * unit);
-    p->band = ceil_div(BAND_BYTES, p->width * (int64_t)p->element);
+    p->band = ceil_div(BAND_BYTES, max_i64(p->width, 1) * (int64_t)p->element);
     *out = (kernel){.name = node->op->name, .run = run, .params = p};
     return true;
 }

@@ -106,7 +106,7 @@ static bool finish_note(note *n, attention_form form) {
     bool is_zero = form == ATTENTION_CLEARS_NANS || (form == ATTENTION_OWN && peak < 0);
     bool spares = form == ATTENTION_SPARES_FINITE && peak > 0;
     n->shift = is_zero ? 0 : spares ? peak : NAN;
-    n->inverse = form != ATTENTION_CLEARS_NANS;
+    n->inverse = form == ATTENTION_CLEARS_NANS ? 0 : 1;
     return is_zero && peak < 0;
 }
 

@@ -158,7 +158,7 @@ static void plan_blocks(plan *p) {
     /* With too few chunks to share evenly, the tasks share the columns too. */
     int64_t whole = p->chunk_count * p->split.products;
     if (whole / 4 < p->tasks) {
-        int64_t parts = p->tasks / common_divisor(whole, p->tasks);
+        int64_t parts = max_i64(p->tasks / common_divisor(whole, p->tasks), 1);
         parts *= ceil_div(ceil_div(p->split.columns, p->block_columns), parts);
         p->block_columns = round_up(ceil_div(p->split.columns, parts), PANEL);
     }

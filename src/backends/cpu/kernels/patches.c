@@ -52,7 +52,7 @@ static int64_t pixel_limit(const patches *p, int tasks, int64_t pieces) {
     pixels = min_i64(pixels, MOST_PIXELS);
     if (tasks == 1) return max_i64(p->enough_pixels, pixels);
     int64_t share = ceil_div(p->pixel_count, 4 * (int64_t)tasks);
-    int64_t fewest = min_i64(p->enough_pixels, round_up(share * pieces, 4 * TILE_ROWS));
+    int64_t fewest = min_i64(p->enough_pixels, round_up(share * pieces, 4L * TILE_ROWS));
     return max_i64(fewest, min_i64(pixels, share));
 }
 

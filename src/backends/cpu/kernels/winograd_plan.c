@@ -45,7 +45,7 @@ static tile_extent block_of(conv_kind kind, tile_extent part, caches c) {
     bool weight_grad = kind == CONV_WEIGHT_GRAD;
     int64_t l2 = c.l2 / REAL_SIZE / POINTS;
     tile_extent b = {.inputs = even_block(part.inputs, MOST_CHANNELS, LANES)};
-    int64_t held = weight_grad ? b.inputs : part.inputs;
+    int64_t held = max_i64(weight_grad ? b.inputs : part.inputs, 1);
     b.outputs = even_block(part.outputs, min_i64(MOST_CHANNELS, 4 * l2 / held), PANEL);
     int64_t fewest = (int64_t)FEWEST_TILES << (weight_grad + (held * b.outputs > l2 / 2));
     b.tiles = even_block(part.tiles, max_i64(fewest, l2 / 3 / (b.inputs + b.outputs)), TILE_ROWS);
@@ -67,7 +67,8 @@ static double part_cycles(const winograd *p) {
                     (double)part.tiles * (spread * SPREAD_CYCLES + gathered * GATHER_CYCLES) +
                     weights * WEIGHT_CYCLES;
     if (weight_grad && p->parts.tiles > 1)
-        cycles += move_cycles(2 * 9 * weights * LANES) + FORK_CYCLES / 2.0;
+        cycles += move_cycles(2 * 9 * (double)(part.inputs * round_up(part.outputs, LANES))) +
+                  FORK_CYCLES / 2.0;
     return cycles;
 }
 
@@ -105,7 +106,7 @@ static double direct_cycles(const winograd *p, int tasks) {
 static int64_t odd_lines(int64_t count) { return (ceil_div(count, LINE_REALS) | 1) * LINE_REALS; }
 
 static planes row_planes(int64_t rows, int64_t columns) {
-    int64_t pitch = columns > 4 * LINE_REALS ? odd_lines(columns) : round_up(columns, LANES);
+    int64_t pitch = columns > 4L * LINE_REALS ? odd_lines(columns) : round_up(columns, LANES);
     return (planes){NULL, odd_lines(rows * pitch), pitch, PANEL};
 }
 

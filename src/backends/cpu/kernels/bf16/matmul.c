@@ -166,8 +166,8 @@ static extent first_part(const matmul_problem *m, grid g) {
 
 /* A left strip takes two thirds of L1, the block of b half of L2, and that of a an eighth. */
 static extent block_of(extent part, caches c) {
-    int64_t depth = even_block(part.depth, c.l1 * 2 / 3 / (SIDE * BF16_SIZE), SIDE);
-    int64_t lines = c.l2 / BF16_SIZE / round_up(depth, SIDE);
+    int64_t depth = even_block(part.depth, c.l1 * 2 / 3 / SIDE / BF16_SIZE, SIDE);
+    int64_t lines = c.l2 / BF16_SIZE / max_i64(round_up(depth, SIDE), SIDE);
     return (extent){even_block(part.rows, lines / 8, SIDE),
                     even_block(part.columns, lines / 2, SIDE), depth};
 }
@@ -176,7 +176,8 @@ static extent block_of(extent part, caches c) {
 static double part_cycles(const plan *p, grid g, caches c) {
     extent part = first_part(&p->problem, g);
     double result = (double)round_up(part.rows, SIDE) * (double)round_up(part.columns, SIDE);
-    int64_t lines = part.rows * ceil_div(part.columns, block_of(part, c).columns) + part.columns;
+    int64_t passes = ceil_div(part.columns, max_i64(block_of(part, c).columns, 1));
+    int64_t lines = part.rows * passes + part.columns;
     double cycles = result * (double)part.depth / p->engine->rate +
                     move_cycles((double)lines * (double)part.depth + result);
     return g.depth > 1 ? cycles + move_cycles(2 * result) + FORK_CYCLES : cycles;

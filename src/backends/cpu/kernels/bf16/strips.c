@@ -58,7 +58,8 @@ static void pack_square(const packing *p, int64_t k, int64_t line) {
 
 /* Either order of the loops reads along the source's rows. */
 void SYMBOL(pack_strips)(real *to, operand_side side, matrix from, int64_t depth, int64_t lines) {
-    packing p = {to, from, depth, lines, .turns = from.transposed != (side == LEFT_OPERAND)};
+    packing p = {NULL, from, depth, lines, .turns = from.transposed != (side == LEFT_OPERAND)};
+    p.to = to;
     int64_t padded = round_up(lines, SIDE);
     if (from.transposed) {
         for (int64_t line = 0; line < padded; line += LANES)

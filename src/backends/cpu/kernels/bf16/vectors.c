@@ -34,6 +34,6 @@ static void multiply(cell *out, const real *left, const real *right, int64_t ste
 }
 
 bool SYMBOL(prepare_bf16_vectors)(const matmul_problem *p, int threads, arena *a, kernel *out) {
-    static const engine vectors = {.name = "bf16_matmul", .rate = 2 * LANES, .multiply = multiply};
+    static const engine vectors = {.name = "bf16_matmul", .rate = SIDE, .multiply = multiply};
     return SYMBOL(prepare_bf16)(&vectors, p, threads, a, out);
 }

@@ -26,8 +26,10 @@ ALWAYS_INLINE void tiles_configure(const tile_config *config) {
 
 ALWAYS_INLINE void tiles_release(void) { __asm__ volatile("tilerelease"); }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): an instruction's text must be a bare string. */
 #define TILE_MOVE(text, p, pitch)                                                                  \
     __asm__ volatile(text : : "r"(p), "r"((pitch) * sizeof(real)) : "memory")
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define TILE_ZERO(t) __asm__ volatile("tilezero %%tmm" #t : :)
 #define TILE_LOAD(t, p) TILE_MOVE("tileloadd (%0,%1,1), %%tmm" #t, p, LANES)
 #define TILE_STREAM(t, p) TILE_MOVE("tileloaddt1 (%0,%1,1), %%tmm" #t, p, LANES)
