@@ -57,7 +57,7 @@ static inline double multiply_cycles(int64_t rows, int64_t columns, int64_t dept
 static inline double move_cycles(double elements) { return elements * REAL_SIZE / 16; }
 
 /* Starting and joining threads, whose caches may not hold the data. */
-enum { FORK_CYCLES = 6000 };
+enum { FORK_CYCLES = 4000 };
 
 static inline int useful_threads(double cycles, int threads) {
     return (int)fmax(1, fmin(threads, cycles / FORK_CYCLES / 2));
