@@ -142,7 +142,7 @@ static bool gains(const narrower *n, const ir_node *node) {
 }
 
 static ir_value *emit_narrow(const narrower *n, ir_node *node, part wanted) {
-    ir_value *inputs[OP_MAX_INPUTS];
+    ir_value *inputs[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < node->input_count; i++) {
         part p = wanted;
         inputs[i] = node->inputs[i];
