@@ -38,12 +38,6 @@ static ct_function in_one_piece(ct_function f) {
     return ct_jit_with(f, &options);
 }
 
-static ct_function with_gradients(ct_function loss) {
-    ct_grad_options options = CT_GRAD_DEFAULTS;
-    options.wrt = CT_WRT_ARGUMENTS;
-    return ct_value_and_grad(loss, &options);
-}
-
 static int count_blocks(ct_function f, const ct_value *args, size_t count) {
     ct_explain_options options = CT_EXPLAIN_DEFAULTS;
     options.ir = false;

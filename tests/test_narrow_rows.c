@@ -34,12 +34,6 @@ static ct_value loss_of(const ct_value *in, void *spelling_of) {
     return total(ct_sin(((const spelling *)spelling_of)->body(in, NULL)));
 }
 
-static ct_function with_gradients(ct_function loss) {
-    ct_grad_options options = CT_GRAD_DEFAULTS;
-    options.wrt = CT_WRT_ARGUMENTS;
-    return ct_value_and_grad(loss, &options);
-}
-
 /* How many products take every token of every sequence. */
 static int count_whole_products(ct_function f, const ct_value *args) {
     ct_jit_options unpacked = CT_JIT_DEFAULTS;

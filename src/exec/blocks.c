@@ -64,30 +64,12 @@ static void bind(const job *j, int64_t part, int64_t row, void **addresses) {
             addresses[totals + i] = address_at(j, i, row);
 }
 
-typedef struct clearing {
-    device *device;
-    char *total;
-    int64_t bytes;
-    int tasks;
-} clearing;
-
-static void clear_share(void *arg, int index) {
-    const clearing *c = arg;
-    int64_t start = part_start(c->bytes, c->tasks, index);
-    c->device->clear(c->device, c->total + start,
-                     (size_t)(part_start(c->bytes, c->tasks, index + 1) - start));
-}
-
-static void clear_total(device *d, void *total, size_t bytes) {
-    int tasks = (int)min_i64(d->workers, ceil_div((int64_t)bytes, d->worker_cache_bytes));
-    parallel_run(tasks, clear_share, &(clearing){d->worker, total, (int64_t)bytes, tasks});
-}
-
 static void run_part(const job *j, int64_t part, const frame *f) {
     const control *c = j->control;
     const blocks_attrs *a = blocks_of(c->node);
+    device *d = inner_device(c);
     for (int i = c->node->input_count; i < c->node->input_count + a->totals; i++)
-        clear_total(inner_device(c), address_at(j, i, part), c->operands[i].bytes);
+        d->clear(d, address_at(j, i, part), c->operands[i].bytes);
 
     int64_t end = part_start(block_count(a), a->parts, part + 1) * a->block_rows;
     for (int64_t row = part_start(block_count(a), a->parts, part) * a->block_rows; row < end;

@@ -105,6 +105,11 @@ static inline ir_region *ir_home(const ir_value *v) {
 static inline bool ir_has_token(const ir_node *node) {
     return node->input_count && node->inputs[0]->type.kind == TYPE_TOKEN;
 }
+static inline bool ir_has_empty_input(const ir_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (!type_count(&node->inputs[i]->type)) return true;
+    return false;
+}
 static inline ir_function *ir_callee(const ir_node *node) {
     return node->op->flags & OP_CALL ? ((const call_attrs *)node->attrs)->callee : NULL;
 }

@@ -81,18 +81,12 @@ static bool has_uses_from(const narrower *n, const ir_node *node, int first) {
     return false;
 }
 
-static bool has_empty_input(const ir_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!type_count(&node->inputs[i]->type)) return true;
-    return false;
-}
-
 static bool can_narrow(const narrower *n, const ir_node *node) {
     const ir_value *result = node->outputs[0];
     const need *own = &n->needs[result->id];
     if (own->readers != n->uses[result->id] || has_uses_from(n, node, 1)) return false;
     part p = own->part;
-    return keeps_apart(node, axis_holding(&result->type.shape, p)) && !has_empty_input(node) &&
+    return keeps_apart(node, axis_holding(&result->type.shape, p)) && !ir_has_empty_input(node) &&
            (node->op != &op_reshape || part_of_input(node, 0, &p));
 }
 

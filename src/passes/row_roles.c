@@ -53,15 +53,10 @@ static axis_set moved_axes(const shape *order) {
     return moved;
 }
 
-static bool has_empty_operand(const ir_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!type_count(&node->inputs[i]->type)) return true;
-    return !type_count(&node->outputs[0]->type);
-}
-
 row_use row_use_of(const ir_node *node, int64_t rows) {
     const op_def *op = node->op;
-    if (!op->infer || op->flags & (OP_EFFECT | OP_FALLIBLE) || has_empty_operand(node))
+    if (!op->infer || op->flags & (OP_EFFECT | OP_FALLIBLE) || ir_has_empty_input(node) ||
+        !type_count(&node->outputs[0]->type))
         return mixed;
     if (op == &op_matmul) return product_use(node, rows);
     if (op->flags & OP_ELEMENTWISE || op == &op_broadcast) return aligned_use(node, rows, 0);

@@ -143,7 +143,7 @@ static void empty_parts(void **state) {
     pretended = usual;
 }
 
-/* More than four times any L2 cache up to 2 MB, so that tiles take rows that are far apart. */
+/* More than four times the L2 cache, so that tiles take rows that are far apart. */
 static void many_short_rows(void **state) {
     (void)state;
     check(shape(1, 20011, 17, 89, (epilogue){true, ACTIVATION_RELU, RESIDUAL_AFTER, false}),

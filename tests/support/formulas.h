@@ -24,6 +24,13 @@ static inline ct_function derivative(ct_function f, int order) {
     return f;
 }
 
+/* The loss, and its gradients with respect to all its arguments. */
+static inline ct_function with_gradients(ct_function loss) {
+    ct_grad_options options = CT_GRAD_DEFAULTS;
+    options.wrt = CT_WRT_ARGUMENTS;
+    return ct_value_and_grad(loss, &options);
+}
+
 /* How often an operator occurs in the compiled program. */
 int count_in_program(ct_function f, const ct_value *args, size_t count, const char *op);
 

@@ -39,12 +39,6 @@ static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue aft
     return lower_plain(cpu, node, a, out);
 }
 
-static bool has_empty_input(const ir_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (!type_count(&node->inputs[i]->type)) return true;
-    return false;
-}
-
 static bool lower_adam(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out) {
     const adam_attrs *attrs = node->attrs;
     int64_t *lengths = ARENA_NEW(a, int64_t, attrs->updates);
@@ -59,7 +53,7 @@ static bool lower_adam(const cpu_device *cpu, const ir_node *node, arena *a, ker
 static bool suits_tiles(const ir_node *node) {
     enum { FEWEST_QUERIES = 8, MOST_KEYS = 1 << 23, GREATEST_DEPTH = 512 };
     attention_problem p;
-    return attention_problem_of(node, &p) && !has_empty_input(node) &&
+    return attention_problem_of(node, &p) && !ir_has_empty_input(node) &&
            p.queries >= FEWEST_QUERIES && p.keys <= MOST_KEYS &&
            max_i64(p.depth, p.value_depth) <= GREATEST_DEPTH;
 }
@@ -82,7 +76,7 @@ int64_t cpu_packed_size(device *d, const ir_node *matmul) {
 
 bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     const cpu_device *cpu = (cpu_device *)d;
-    if (!cpu->level || has_empty_input(node)) return lower_plain(cpu, node, a, out);
+    if (!cpu->level || ir_has_empty_input(node)) return lower_plain(cpu, node, a, out);
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
     if (is_joining(node)) return lower_joining(cpu, node, a, out);
     if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);

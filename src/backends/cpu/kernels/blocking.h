@@ -23,6 +23,11 @@ static inline range split_range(int64_t count, int64_t unit, int64_t parts, int6
     return (range){start, min_i64(count, part_start(units, parts, index + 1) * unit) - start};
 }
 
+/* A pitch of whole cache lines, and an odd number of them, spreads rows over a cache's sets. */
+static inline int64_t odd_lines(int64_t count) {
+    return (ceil_div(count, LINE_REALS) | 1) * LINE_REALS;
+}
+
 /* ---- Blocks ---- */
 
 /* A multiple of `unit` that cuts `count` into the fewest blocks of about `limit` or less, and as

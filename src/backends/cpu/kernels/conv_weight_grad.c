@@ -111,11 +111,8 @@ static void plan_blocks(plan *p, int tasks) {
     p->grid = SYMBOL(choose_grid)(whole, x->chunk_pixels, tasks);
     p->tasks = p->grid.rows * p->grid.columns * p->grid.depth;
 
-    extent part = {
-        .rows = split_range(whole.rows, TILE_ROWS, p->grid.rows, 0).count,
-        .columns = split_range(whole.columns, PANEL, p->grid.columns, 0).count,
-        .depth = x->chunk_pixels,
-    };
+    extent part = largest_part(whole, x->chunk_pixels, p->grid);
+    part.depth = x->chunk_pixels;
     p->block = SYMBOL(plan_right_blocks)(part, (matrix){.pitch = p->out_channels});
     if (part.columns > PANEL)
         p->block.depth = min_i64(p->block.depth, even_block(part.depth, x->enough_pixels, 1));

@@ -23,7 +23,7 @@ static inline ending ending_of(epilogue e, void *const *buffers) {
 /* An ending with any other takes a sweep over each block, while that is still in the cache. */
 static inline bool works_in_registers(activation f) { return f <= ACTIVATION_RELU; }
 
-ALWAYS_INLINE vec vec_gated(vec a, vec gate) { return vec_keep(vec_gt(gate, vec_zero()), a); }
+ALWAYS_INLINE vec vec_gated(vec a, vec gate) { return vec_gate(gate, a); }
 
 /* On `count` elements of the result. */
 void SYMBOL(finish)(real *x, int64_t count, const ending *e);

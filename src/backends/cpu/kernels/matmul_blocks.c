@@ -136,11 +136,6 @@ static void plan_right(block_plan *p, const matmul_problem *m, extent share, cac
     p->left_start = p->right_size * (p->right == RIGHT_KEPT ? blocks : 1);
 }
 
-/* Whole cache lines, and an odd number of them, so that rows spread over the cache's sets. */
-static int64_t spread_pitch(int64_t count) {
-    return (ceil_div(count, LINE_REALS) | 1) * LINE_REALS;
-}
-
 static bool plan_offsets(block_plan *p, const matmul_problem *m, arena *a) {
     int64_t rows = p->block.rows, depth = p->block.depth;
     int64_t *a_rows = ARENA_NEW(a, int64_t, 3 * rows + depth);
@@ -179,9 +174,9 @@ bool SYMBOL(plan_blocks)(block_plan *p, const matmul_problem *m, extent share, a
         m->transpose_a && p->part.columns / PANEL > 2 && p->block.depth * m->m * REAL_SIZE > c.l1;
     p->spreads_rows = streams_short_rows(m, c);
     p->block.rows = even_block(p->part.rows, p->spreads_rows ? TALL_ROWS : BLOCK_ROWS, TILE_ROWS);
-    p->left_pitch = p->packs_left ? spread_pitch(p->block.depth) : 0;
+    p->left_pitch = p->packs_left ? odd_lines(p->block.depth) : 0;
     p->c_pitch = m->n;
-    p->sum_pitch = share.depth > p->block.depth ? spread_pitch(p->part.columns) : 0;
+    p->sum_pitch = share.depth > p->block.depth ? odd_lines(p->part.columns) : 0;
     p->sums_start = p->left_start + p->block.rows * p->left_pitch;
     p->scratch_size = p->sums_start + p->part.rows * p->sum_pitch;
     return plan_offsets(p, m, a);

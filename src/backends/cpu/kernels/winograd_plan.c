@@ -102,9 +102,6 @@ static double direct_cycles(const winograd *p, int tasks) {
 
 /* ---- Scratch memory ---- */
 
-/* So that what lies this far apart falls into different sets of the cache. */
-static int64_t odd_lines(int64_t count) { return (ceil_div(count, LINE_REALS) | 1) * LINE_REALS; }
-
 static planes row_planes(int64_t rows, int64_t columns) {
     int64_t pitch = columns > 4L * LINE_REALS ? odd_lines(columns) : round_up(columns, LANES);
     return (planes){NULL, odd_lines(rows * pitch), pitch, PANEL};
