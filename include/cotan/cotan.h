@@ -7,8 +7,10 @@
 #include <cotan/explain.h>
 #include <cotan/function.h>
 #include <cotan/grad.h>
+#include <cotan/mesh.h>
 #include <cotan/nn.h>
 #include <cotan/ops.h>
+#include <cotan/parallel.h>
 #include <cotan/tape.h>
 #include <cotan/types.h>
 #include <cotan/value.h>

@@ -38,6 +38,8 @@ struct ct_context {
 
     object *parsed_rules; /* The rewrite engine's cache. */
 
+    struct ct_mesh *meshes; /* See core/mesh.h. */
+
     device *device;
     op_runner run_op;
     struct driver *driver;

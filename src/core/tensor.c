@@ -86,7 +86,7 @@ object *value_of(ct_context *ct, object *o) {
     if (!o || !is_a(o, &variable_class)) return retain(o);
     variable *v = (variable *)o;
     if (ct->trace) return trace_read(ct, v);
-    return variable_is_free(ct, v) ? tape_read(ct, v) : NULL;
+    return variable_is_whole(ct, v) ? tape_read(ct, v) : NULL;
 }
 
 object *operand_get(ct_context *ct, ct_tensor x, const char *who) {

@@ -3,6 +3,7 @@
 #define COTAN_CORE_TENSOR_H
 
 #include "core/context.h"
+#include "core/sharding.h"
 
 /* An output of a node of the tape, which it holds. The node is NULL for what is not recorded. */
 typedef struct tape_edge {
@@ -34,7 +35,9 @@ typedef struct traced {
 typedef struct variable {
     object object;
     ir_type type; /* Of its value. */
+    /* This rank's part, if it is sharded. NULL stands for zeros that nothing has needed yet. */
     tensor *value;
+    residence residence;
     struct tape_leaf *leaf; /* Once the tape has met it. */
     uint32_t revision;      /* Of all that tracing takes for granted about it. */
     bool trainable, frozen;
@@ -69,6 +72,11 @@ int64_t tensor_integer(const tensor *t);
 
 /* False, with an error, if it is in use. */
 bool variable_is_free(ct_context *ct, const variable *v);
+/* The same, and false too if it is sharded. Afterwards it has a value. */
+bool variable_is_whole(ct_context *ct, variable *v);
+/* Makes its zeros, if it has no value yet. */
+bool variable_fill(ct_context *ct, variable *v);
+/* With a whole value. */
 void variable_set(variable *v, tensor *owned);
 /* Gives the variable a value that nobody else holds, by a copy if need be. */
 bool variable_unshare(ct_context *ct, variable *v);

@@ -16,6 +16,7 @@ const object_class variable_class = {"a variable", destroy_variable};
 void variable_set(variable *v, tensor *owned) {
     tensor *old = v->value;
     v->value = owned;
+    v->residence.mesh = NULL;
     release(old);
 }
 
@@ -26,12 +27,29 @@ bool variable_is_free(ct_context *ct, const variable *v) {
                               v->name);
 }
 
+bool variable_fill(ct_context *ct, variable *v) {
+    if (v->value) return true;
+    ir_type type = resident_type(&v->type, &v->residence);
+    return (v->value = tensor_zeros(ct, &type));
+}
+
+bool variable_is_whole(ct_context *ct, variable *v) {
+    if (v->residence.mesh)
+        return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                    "\"%s\" is sharded, so this rank has only a part of it; use it in a function "
+                    "from ct_parallel, or call ct_unshard on every rank first",
+                    v->name);
+    return variable_is_free(ct, v) && variable_fill(ct, v);
+}
+
 bool variable_unshare(ct_context *ct, variable *v) {
-    const tensor *t = v->value;
+    tensor *t = v->value;
     if (t->object.refs == 1 && (!t->owner || t->owner->refs == 1) && !t->origin.node) return true;
     tensor *copy = tensor_from(ct, &t->type, t->data);
-    if (copy) variable_set(v, copy);
-    return copy;
+    if (!copy) return false;
+    v->value = copy;
+    release(t);
+    return true;
 }
 
 static bool can_train(ct_context *ct, const char *who, const char *name, const ir_type *type) {
@@ -46,49 +64,43 @@ static bool can_change(ct_context *ct, const char *who, const char *name) {
                 "%s: \"%s\" cannot be changed while tracing; do it before the call", who, name);
 }
 
+typedef enum variable_form { STATE, PARAMETER, ZEROS } variable_form;
+
 static ct_variable new_variable(const char *who, const char *name, ct_tensor initial,
-                                bool trainable) {
+                                variable_form form) {
     ct_context *ct = initial.context;
     const ir_type *type = operand_type(ct, initial, who);
     if (!type) return poison(ct);
     if (!name) return ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
-    if (ct->trace)
+    if (ct->trace && form != ZEROS)
         return ct_fail(ct, CT_ERROR_ARGUMENT,
                        "%s: \"%s\" cannot be made while tracing; make it before the call", who,
                        name);
-    if (trainable && !can_train(ct, who, name, type)) return poison(ct);
+    if (form == PARAMETER && !can_train(ct, who, name, type)) return poison(ct);
 
     size_t name_size = strlen(name) + 1;
     variable *v = object_new(&ct->env, &variable_class, sizeof *v + name_size);
     if (!v) return poison(ct);
     v->type = *type;
-    object *value = operand_get(ct, initial, who);
+    object *value = form == ZEROS ? NULL : operand_get(ct, initial, who);
     v->value = (tensor *)unrecorded(ct, value);
     release(value);
-    v->trainable = trainable;
+    v->trainable = form == PARAMETER;
     memcpy(v->name, name, name_size);
     return handle_new(ct, v);
 }
 
 ct_variable ct_variable_new(const char *name, ct_tensor initial) {
-    return new_variable("variable_new", name, initial, false);
+    return new_variable("variable_new", name, initial, STATE);
 }
 
 ct_variable ct_parameter_new(const char *name, ct_tensor initial) {
-    return new_variable("parameter_new", name, initial, true);
+    return new_variable("parameter_new", name, initial, PARAMETER);
 }
 
+/* Its zeros are made when they are first needed, so a rank makes only its own part. */
 ct_variable ct_variable_like(const char *name, ct_tensor like) {
-    ct_context *ct = like.context;
-    const ir_type *type = operand_type(ct, like, "variable_like");
-    if (!type) return poison(ct);
-    ct_scope scope = ct_scope_open(ct);
-    trace *suspended = ct->trace;
-    ct->trace = NULL;
-    ct_variable v =
-        new_variable("variable_like", name, handle_new(ct, tensor_zeros(ct, type)), false);
-    ct->trace = suspended;
-    return ct_scope_return(scope, v);
+    return new_variable("variable_like", name, like, ZEROS);
 }
 
 void ct_set_trainable(ct_variable handle, bool trainable) {

@@ -96,7 +96,7 @@ static bool bind_variables(binder *b, const program *p) {
     const list *all = &p->snapshot->captures.in_order;
     for (int i = 0; i < all->count; i++) {
         variable *v = ((const capture *)all->items[i])->variable;
-        if (!variable_is_free(b->ct, v) ||
+        if (!variable_is_whole(b->ct, v) ||
             (p->plan->assigns[b->count] && !variable_unshare(b->ct, v)))
             return false;
         b->buffers[b->count++] = v->value->data;

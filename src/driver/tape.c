@@ -31,7 +31,7 @@ bool ct_needs_gradient(ct_tensor x) {
     if (is_a(o, &traced_class)) return !((const traced *)o)->unneeded;
     if (is_a(o, &tensor_class)) return node_behind(o) && !((const tensor *)o)->unneeded;
     const variable *v = (const variable *)o;
-    return ct->trace || v->trainable || v->value->origin.node;
+    return ct->trace || v->trainable || (v->value && v->value->origin.node);
 }
 
 static bool is_eager(ct_context *ct, const char *who) {

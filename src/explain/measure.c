@@ -8,8 +8,10 @@
 static bool run_and_restore(ct_context *ct, report *r, tuple *args) {
     size_t count = r->variables->count;
     tuple *values = tuple_new(ct, count);
-    for (size_t i = 0; i < count; i++)
-        values = tuple_add(values, retain(((variable *)r->variables->items[i])->value));
+    for (size_t i = 0; i < count; i++) {
+        variable *v = (variable *)r->variables->items[i];
+        values = tuple_add(values, variable_is_whole(ct, v) ? retain(v->value) : NULL);
+    }
     if (!values) return false;
     release(program_run(ct, r->program, args, &r->profile));
     for (size_t i = 0; i < count; i++)

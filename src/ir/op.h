@@ -11,6 +11,7 @@ struct ir_node;
 struct grad_args;
 struct kernel_args;
 struct decompose_args;
+struct split_rule;
 
 enum {
     /* Limits for operators with `infer`. Those with `verify` have none. */
@@ -42,7 +43,9 @@ typedef enum op_flag {
     OP_IN_PLACE = 1 << 9,
     /* Its inputs and results have one rank, and it treats all axes alike but those in its attribute
      * `axis` or `axes`. So it can take transposed inputs, if that attribute follows them. */
-    OP_ALONG_AXES = 1 << 10
+    OP_ALONG_AXES = 1 << 10,
+    /* Other ranks wait for it. Its attributes start with its mesh. */
+    OP_COLLECTIVE = 1 << 11
 } op_flag;
 
 /* What a gradient rule may read besides types. It gets nothing else. */
@@ -83,6 +86,10 @@ struct op_def {
     /* For a fused operator: its results in terms of simpler ones, which is what runs unless the
      * device has a kernel for it. Gradients are taken before that, by its own rule. */
     void (*decompose)(const struct decompose_args *d, ct_tensor *out);
+
+    /* How its work can be shared among ranks. The flags above may say enough. With neither, every
+     * rank does all of it. */
+    void (*split)(const struct ir_node *node, struct split_rule *rule);
 
     /* The plain kernel: the specification of the tuned ones, and what runs where there is none. */
     void (*reference)(const struct kernel_args *k);

@@ -1,0 +1,45 @@
+/* The operators that move tensors between ranks. They have no plain kernels: exec/transfer.c runs
+ * them, in the order of the program, and even where this rank's tensors are empty. */
+#ifndef COTAN_OPS_COLLECTIVE_H
+#define COTAN_OPS_COLLECTIVE_H
+
+#include "core/mesh.h"
+#include "ops/ops.h"
+
+/* The group's tensors are joined along `joined`, or summed if that is -1. Each rank gets its share
+ * of the outcome along `split`, or all of it if that is -1. An axis is shared out in equal blocks,
+ * by part_start. There may be fewer blocks than ranks. */
+typedef struct exchange_attrs {
+    const ct_mesh *mesh;
+    int64_t over; /* An axis of the mesh, or WHOLE_MESH. */
+    int64_t joined, joined_size, joined_blocks;
+    int64_t split, split_blocks;
+    int64_t tag; /* As in ct_transfer. Only the two halves below have one. */
+} exchange_attrs;
+
+/* (x) -> y: all-reduce, all-gather, reduce-scatter or all-to-all. */
+extern const op_def op_exchange;
+
+/* The same in two halves, between which other kernels may run. They have no gradient rules.
+ * (token, x) -> token, buffer. Only the second half may use the buffer. */
+extern const op_def op_start_exchange;
+/* (token, buffer) -> token, y. Its node declares the type of y. */
+extern const op_def op_finish_exchange;
+
+typedef struct message_attrs {
+    const ct_mesh *mesh;
+    int64_t over, peer, tag;
+} message_attrs;
+
+/* (token, x) -> token. It never waits. */
+extern const op_def op_send;
+/* (token) -> token, x. Its node declares the type of x. */
+extern const op_def op_receive;
+
+/* These add a node at `b` and move `*token` on. They take NULL as an earlier failure. */
+ir_node *emit_start_exchange(ir_builder b, ir_value **token, ir_value *x, const exchange_attrs *a);
+ir_value *emit_finish_exchange(ir_builder b, ir_value **token, const ir_node *start);
+bool emit_send(ir_builder b, ir_value **token, ir_value *x, const message_attrs *a);
+ir_value *emit_receive(ir_builder b, ir_value **token, const ir_type *type, const message_attrs *a);
+
+#endif
