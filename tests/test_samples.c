@@ -211,7 +211,8 @@ TEST(every_kernel_has_a_sample_and_every_operator_a_rule_or_a_mark) {
     for (size_t i = 0; (op = op_at(i)); i++) {
         assert_ptr_equal(op_find(op->name, strlen(op->name)), op);
         bool is_packed = op == &op_pack_right || op == &op_packed_matmul; /* See test_scans.c. */
-        if (op->verify || op->flags & OP_EFFECT || is_packed) continue;
+        bool is_collective = op->flags & OP_COLLECTIVE; /* See test_collectives.c. */
+        if (op->verify || op->flags & OP_EFFECT || is_packed || is_collective) continue;
         if (!op->grad == !(op->flags & OP_NO_GRADIENT) && op != &op_pick)
             fail_test("%s needs a rule or a mark", op->name);
         bool found = op == &op_constant || op->flags & OP_ALIAS;

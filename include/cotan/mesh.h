@@ -18,7 +18,8 @@ struct ct_transport;
  * this is rank 0 of a mesh that can only be planned for, unless it has just one rank. */
 CT_API ct_mesh *ct_mesh_new(ct_context *ct, const char *axes, const struct ct_transport *transport);
 CT_API ct_context *ct_mesh_context(const ct_mesh *mesh);
-/* The size of an axis, and this rank's place along it. NULL stands for the whole mesh. */
+/* The size of an axis, and this rank's place along it. NULL stands for the whole mesh. They answer
+ * even while an error is pending. With no such axis or no mesh, this is rank 0 of 1. */
 CT_API int64_t ct_mesh_size(const ct_mesh *mesh, const char *axis);
 CT_API int64_t ct_mesh_rank(const ct_mesh *mesh, const char *axis);
 
@@ -84,7 +85,8 @@ typedef struct ct_transfer {
     int64_t tag;
 } ct_transfer;
 
-/* Only the thread that uses the context calls these. One that cannot do its work ends the job. */
+/* Only the thread that uses the context calls these. One that cannot do its work ends the job.
+ * `open`, `poll` and `close` may be NULL. */
 typedef struct ct_transport {
     size_t size;
     void *user;

@@ -48,7 +48,7 @@ static bool push_needs(search *s, const ir_value *value) {
     const ir_node *node = value->node;
     if (!node) return push_argument(s, value);
     if (literal_of(value)) return true;
-    if (!node->op->infer || node->op->flags & OP_EFFECT) return false;
+    if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_COLLECTIVE)) return false;
     for (int i = 0; i < node->input_count; i++)
         if (!list_push(&s->scratch, &s->stack, node->inputs[i])) return false;
     return true;

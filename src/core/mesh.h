@@ -6,7 +6,7 @@
 
 #include <cotan/mesh.h>
 
-enum { MAX_MESH_AXES = CT_MAX_MESH_AXES, WHOLE_MESH = -1 };
+enum { MAX_MESH_AXES = CT_MAX_MESH_AXES, WHOLE_MESH = -1, MAX_RANKS = 1 << 24 };
 
 struct ct_mesh {
     ct_context *ct;

@@ -24,7 +24,7 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kep
         free_workspace(ct);
         bytes = p->main->workspace_bytes;
         d->workspace = ct->device->allocate(ct->device, bytes);
-        if (!d->workspace) return false;
+        if (!d->workspace) return plan_abandon(p);
     }
     frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion, kept, times};
     d->workspace = NULL;

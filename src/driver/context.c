@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.h"
 #include "base/parallel.h"
+#include "core/mesh.h"
 #include "core/op.h"
 #include "driver/driver.h"
 
@@ -70,6 +71,7 @@ bool ct_check_nans(ct_context *ct, bool on) {
 
 void ct_context_free(ct_context *ct) {
     if (!ct) return;
+    meshes_close(ct);
     ct_clear_caches(ct);
     context_finish(ct);
     release(ct->driver->hooked);

@@ -31,10 +31,13 @@ static double arithmetic_cost(const ir_node *node) {
     return element_cost * (double)type_count(&node->outputs[0]->type);
 }
 
-/* Effects and boxes show in the operands. Control flow and the host may take any time. */
+/* Effects and boxes show in the operands. Control flow and the host may take any time, and other
+ * ranks would not repeat a collective. */
 double repeat_cost(const task *t) {
     const ir_node *node = t->node;
-    if (!node || is_control(node) || ir_callee(node) || node->op == &op_host) return 0;
+    if (!node || is_control(node) || ir_callee(node) || node->op == &op_host ||
+        node->op->flags & OP_COLLECTIVE)
+        return 0;
     double bytes = 0;
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const ir_value *operand =

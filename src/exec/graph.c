@@ -1,7 +1,9 @@
 #include "exec/graph.h"
 
 #include "exec/procedure.h"
+#include "exec/transfer.h"
 #include "ops/blocks.h"
+#include "ops/collective.h"
 #include "ops/indexing.h"
 
 typedef struct builder {
@@ -113,6 +115,8 @@ static bool lower(task_graph *g, const ir_node *node, task *t) {
         t->kernel = (kernel){.name = node->op->name, .run = run_host, .params = node};
         return true;
     }
+    if (node->op->flags & OP_COLLECTIVE)
+        return transfer_kernel(g->device, node, g->kernel_arena, &t->kernel);
     if (node->op == &op_spent_host)
         return fail(&g->arena->env->error, CT_ERROR_UNSUPPORTED,
                     "recompute: the backward pass needs the result of the host call %s, which "
@@ -141,6 +145,13 @@ static bool reads_barrier(const ir_node *node) {
     return false;
 }
 
+/* Whether other ranks may wait for it. If so, it runs in its place in the program, which is the
+ * only order that they share, and whether or not it has anything to write. */
+static bool is_awaited(const task_graph *g, const ir_node *node) {
+    return node->op->flags & OP_COLLECTIVE ||
+           (g->has_collectives && (is_control(node) || ir_callee(node)));
+}
+
 /* A token is a buffer of no bytes, so it orders tasks as any other does. */
 static bool add_kernel(builder *b, const ir_node *node) {
     task *t = graph_new_task(b->g, node->input_count, node->output_count);
@@ -155,14 +166,42 @@ static bool add_kernel(builder *b, const ir_node *node) {
     }
     t->node = node;
     t->fallible = can_fail(b, node);
-    t->keeps_place = reads_barrier(node);
-    return (!writes && !t->fallible) || (lower(b->g, node, t) && graph_add_task(b->g, t));
+    t->keeps_place = reads_barrier(node) || is_awaited(b->g, node);
+    if (!writes && !t->fallible && !is_awaited(b->g, node)) return true;
+    return lower(b->g, node, t) && graph_add_task(b->g, t);
+}
+
+/* As two tasks, so that the buffer between them can take the place of the input. */
+static bool add_exchange(builder *b, const ir_node *node) {
+    if (!add_kernel(b, node)) return false;
+    if (needs_no_finish(node)) return true;
+    const task *first = b->g->tasks.items[b->g->tasks.count - 1];
+    ir_type between = exchange_buffer_type(node->attrs, &node->inputs[0]->type);
+    task_output(first, 0)->bytes = type_bytes(&between);
+
+    task *t = graph_new_task(b->g, 1, 1);
+    buffer *result = graph_add_buffer(b->g, buffer_for(node->outputs[0]));
+    if (!t || !map_put(&b->buffers, node->outputs[0], result)) return false;
+    t->operands[0] = task_output(first, 0);
+    t->operands[1] = result;
+    t->node = node;
+    t->kernel = second_half(first->kernel);
+    t->keeps_place = true;
+    return graph_add_task(b->g, t);
+}
+
+/* Each output is the buffer of the input at its position. */
+static bool add_alias(builder *b, const ir_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (!map_put(&b->buffers, node->outputs[i], buffer_of(b, node->inputs[i]))) return false;
+    return true;
 }
 
 static bool add_node(builder *b, const ir_node *node) {
     if (node->op == &op_read || node->op == &op_assign) return add_access(b, node);
-    if (node->op->flags & OP_ALIAS)
-        return map_put(&b->buffers, node->outputs[0], buffer_of(b, node->inputs[0]));
+    if (node->op->flags & OP_ALIAS || (node->op == &op_finish_exchange && needs_no_finish(node)))
+        return add_alias(b, node);
+    if (node->op == &op_exchange) return add_exchange(b, node);
     if (node->op != &op_constant) return add_kernel(b, node);
     const literal *l = &((const constant_attrs *)node->attrs)->value;
     return map_put(&b->buffers, node->outputs[0],

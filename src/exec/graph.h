@@ -48,6 +48,7 @@ typedef struct task_graph {
     device *device;
     struct plan_builder *builder;
     list tasks, buffers;
+    bool has_collectives; /* Anywhere in the module. */
     int fallible_count;
     size_t workspace_bytes;
 } task_graph;

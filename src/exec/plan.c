@@ -2,6 +2,8 @@
 
 #include "base/map.h"
 #include "base/util.h"
+#include "ir/edit.h"
+#include "ops/collective.h"
 
 typedef struct plan_builder {
     plan *plan;
@@ -85,12 +87,22 @@ const procedure *procedure_for(plan_builder *b, device *d, ir_region *r) {
     proc->external_count = r->params.count + r->results.count;
 
     arena scratch = {.env = kept->env};
-    task_graph g = {&scratch, kept, d, .builder = b};
+    task_graph g = {&scratch, kept, d, .builder = b, .has_collectives = b->plan->meshes.count > 0};
     size_t budget = r == r->module->main ? b->budget : b->inner_budget;
     bool ok = graph_build(&g, r) && graph_schedule(&g) && plan_memory(proc, &g, budget) &&
               flatten(b->plan, proc, &g);
     arena_free(&scratch);
     return ok ? proc : NULL;
+}
+
+static bool note_mesh(ir_node *node, void *user) {
+    plan *p = user;
+    if (!(node->op->flags & OP_COLLECTIVE)) return true;
+    p->polls |= node->op == &op_send ||
+                (node->op == &op_start_exchange && ((const exchange_attrs *)node->attrs)->tag);
+    for (int i = 0; i < p->meshes.count; i++)
+        if (p->meshes.items[i] == mesh_of(node)) return true;
+    return list_push(&p->arena, &p->meshes, (void *)mesh_of(node));
 }
 
 static plan *build_plan(ir_module *m, device *d, size_t budget, size_t inner_budget) {
@@ -103,7 +115,7 @@ static plan *build_plan(ir_module *m, device *d, size_t budget, size_t inner_bud
 
     arena scratch = {.env = e};
     plan_builder b = {p, {.arena = &scratch}, budget, inner_budget};
-    if (p->assigns) p->main = procedure_for(&b, d, m->main);
+    if (p->assigns && ir_walk_module(m, note_mesh, p)) p->main = procedure_for(&b, d, m->main);
     arena_free(&scratch);
     if (p->main) return p;
     release(p);

@@ -14,6 +14,8 @@ typedef struct plan {
     int step_count;  /* In all of them. */
     bool *assigns; /* For each of main's parameters: whether it is a variable that a run writes. */
     bool flushes;  /* Its kernels take subnormal numbers as zero. */
+    list meshes;   /* Of ct_mesh: those of its collectives. */
+    bool polls;    /* Transfers may be under way while its kernels run. */
 } plan;
 
 typedef struct frame {
@@ -35,5 +37,8 @@ plan *plan_new(ir_module *m, device *d, size_t budget);
 
 /* It takes memory only for boxes and recursion. If it fails, it has written to no variable. */
 bool plan_run(const plan *p, const frame *f);
+/* For a run that has failed or cannot start. If other ranks would wait for it, this ends the job.
+ * It returns false. */
+bool plan_abandon(const plan *p);
 
 #endif

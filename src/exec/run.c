@@ -1,6 +1,7 @@
 /* Runs a plan. This is one loop, however deep the program's calls go. */
 #include "base/float_mode.h"
 #include "base/parallel.h"
+#include "core/mesh.h"
 #include "exec/plan.h"
 #include "ops/blocks.h"
 
@@ -12,6 +13,7 @@ typedef struct runner {
     box_heap *heap;
     int64_t iterations, depth;
     activation_record *at; /* NULL once main has ended. */
+    const list *polled;    /* Of ct_mesh. NULL if there are none, and in a block. */
 } runner;
 
 static void **operands_of(activation_record *a) {
@@ -115,26 +117,39 @@ static bool calls_host(const activation_record *a) {
     return !has_ended(a) && a->step->node && a->step->node->op == &op_host;
 }
 
+static void advance_and_poll(runner *r) {
+    r->at = advance(r, r->at);
+    for (int i = 0; r->polled && i < r->polled->count; i++) mesh_poll(r->polled->items[i]);
+}
+
 static void run_until_host(void *arg) {
     runner *r = arg;
-    while (r->at && !calls_host(r->at)) r->at = advance(r, r->at);
+    while (r->at && !calls_host(r->at)) advance_and_poll(r);
 }
 
 /* The threads stay once a kernel has needed them. So a small plan never wakes them. */
 static void run_kernels(runner *r, bool flushes) {
     if (flushes) start_flushing();
     while (r->at && !calls_host(r->at)) {
-        r->at = advance(r, r->at);
+        advance_and_poll(r);
         if (r->at && parallel_was_used() && !has_ended(r->at))
             parallel_keep_threads(run_until_host, r);
     }
     if (flushes) stop_flushing();
 }
 
+bool plan_abandon(const plan *p) {
+    for (int i = 0; i < p->meshes.count; i++) mesh_end_job(p->meshes.items[i]);
+    return false;
+}
+
 bool plan_run(const plan *p, const frame *f) {
+    for (int i = 0; i < p->meshes.count; i++)
+        if (!mesh_can_run(p->meshes.items[i], "a collective")) return false;
     box_heap own = {.env = f->env};
     runner r = {f, .heap = f->kept ? f->kept : &own,
-                .at = procedure_start(f->workspace, p->main, NULL)};
+                .at = procedure_start(f->workspace, p->main, NULL),
+                .polled = p->polls ? &p->meshes : NULL};
     memcpy(r.at->addresses, f->buffers, (size_t)p->main->external_count * sizeof(void *));
     while (r.at) {
         run_kernels(&r, p->flushes);
@@ -143,5 +158,5 @@ bool plan_run(const plan *p, const frame *f) {
     }
     if (own.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
     box_heap_clear(&own);
-    return !failed(&f->env->error);
+    return !failed(&f->env->error) || plan_abandon(p);
 }

@@ -17,6 +17,16 @@ typedef struct exchange_attrs {
     int64_t tag; /* As in ct_transfer. Only the two halves below have one. */
 } exchange_attrs;
 
+ct_transfer_kind exchange_kind(const exchange_attrs *a);
+/* That of its public function. */
+const char *exchange_name(const exchange_attrs *a);
+/* The positions of the outcome that a place in the group gives, and those that it gets. */
+ct_range joined_share(const exchange_attrs *a, int64_t place);
+ct_range split_share(const exchange_attrs *a, const shape *x, int64_t place);
+/* The types of y and of the buffer, for an x that suits the exchange. */
+ir_type exchanged_type(const exchange_attrs *a, const ir_type *x);
+ir_type exchange_buffer_type(const exchange_attrs *a, const ir_type *x);
+
 /* (x) -> y: all-reduce, all-gather, reduce-scatter or all-to-all. */
 extern const op_def op_exchange;
 
@@ -41,5 +51,13 @@ ir_node *emit_start_exchange(ir_builder b, ir_value **token, ir_value *x, const 
 ir_value *emit_finish_exchange(ir_builder b, ir_value **token, const ir_node *start);
 bool emit_send(ir_builder b, ir_value **token, ir_value *x, const message_attrs *a);
 ir_value *emit_receive(ir_builder b, ir_value **token, const ir_type *type, const message_attrs *a);
+
+/* For a node of any of these operators. */
+static inline const ct_mesh *mesh_of(const ir_node *node) {
+    return *(const ct_mesh *const *)node->attrs;
+}
+/* Whether it has an op_exchange. No token orders those, so only their places in the program do, and
+ * a pass that moves nodes by their shapes might move them differently on each rank. */
+bool has_unordered_exchanges(ir_module *m);
 
 #endif

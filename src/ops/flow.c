@@ -116,8 +116,7 @@ static bool is_quiet(ir_node *node, void *seen) {
     ir_function *callee = ir_callee(node);
     if (callee && !map_get(seen, callee))
         return map_add(seen, callee) && ir_walk(callee->body, is_quiet, seen);
-    return node->op != &op_read && node->op != &op_assign &&
-           (node->op != &op_host || !ir_has_token(node));
+    return !(node->op->flags & OP_EFFECT) && (node->op != &op_host || !ir_has_token(node));
 }
 
 bool has_effects(ir_node *node, arena *scratch) {
@@ -129,7 +128,8 @@ bool has_effects(ir_node *node, arena *scratch) {
 }
 
 static bool is_invariant(ir_node *node) {
-    if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_FALLIBLE)) return false;
+    if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_FALLIBLE | OP_COLLECTIVE))
+        return false;
     ir_refresh(node);
     for (int i = 0; i < node->input_count; i++)
         if (ir_home(node->inputs[i]) == node->parent) return false;

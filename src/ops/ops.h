@@ -23,6 +23,8 @@ extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 
 extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
+extern op_family collective_ops;
+
 extern op_family sparse_ops, adam_ops, region_ops, control_ops, blocks_ops, box_ops;
 
 /* Operator number `index` of all that there are, or NULL past the last. */

@@ -39,6 +39,8 @@ static const op_def *const *const families[] = {
     norm_ops,
     attention_ops,
     cross_entropy_ops,
+    /* Between ranks. */
+    collective_ops,
     /* The compiler's own. */
     sparse_ops,
     adam_ops,

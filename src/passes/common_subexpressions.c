@@ -57,7 +57,9 @@ static void merge(pass_state *p, ir_region *r) {
     IR_EACH_NODE (node, r) {
         ir_refresh(node);
         for (int i = 0; i < node->regions.count; i++) merge(p, ir_region_of(node, i));
-        if (node->regions.count || node->op == &op_barrier) continue;
+        /* Two collectives may have equal inputs on this rank alone. */
+        if (node->regions.count || node->op == &op_barrier || node->op->flags & OP_COLLECTIVE)
+            continue;
 
         uint64_t hash = hash_node(node);
         ir_node *earlier = table_find(&seen, hash, same_node, node);

@@ -1,5 +1,6 @@
 /* Takes the token from each branch, loop and function that turns out to have no effect, so that it
- * can be merged, moved and removed like any other computation. */
+ * can be merged, moved and removed like any other computation. One that has a collective keeps
+ * it, since all ranks must run those in one order. */
 #include "passes/pass.h"
 
 typedef struct dropper {
@@ -9,7 +10,7 @@ typedef struct dropper {
 
 static bool is_pure(ir_node *node, void *user) {
     if (ir_callee(node)) return !map_get(&((dropper *)user)->impure, ir_callee(node));
-    return is_control(node) || !ir_has_token(node);
+    return is_control(node) || !(ir_has_token(node) || node->op->flags & OP_COLLECTIVE);
 }
 
 static bool find_impure(dropper *d) {
@@ -28,7 +29,8 @@ static bool find_impure(dropper *d) {
 static bool drop(ir_node *node, void *user) {
     if (!ir_has_token(node) || !is_pure(node, user)) return true;
     for (int i = 0; i < node->regions.count; i++)
-        if (ir_resolve(ir_result(ir_region_of(node, i), 0)) != ir_param(ir_region_of(node, i), 0))
+        if (ir_resolve(ir_result(ir_region_of(node, i), 0)) != ir_param(ir_region_of(node, i), 0) ||
+            !ir_walk(ir_region_of(node, i), is_pure, user))
             return true;
 
     ir_replace(node->outputs[0], node->inputs[0]);

@@ -1,5 +1,6 @@
 /* Makes one node of each group that gains from running over its batch block by block. The node's
  * regions are ordinary programs, which the later passes fuse. */
+#include "ops/collective.h"
 #include "passes/rows.h"
 
 /* Each size of batch takes its own walks, so only the first few in a module are tried. */
@@ -157,7 +158,8 @@ static bool note_batch_size(ir_node *node, void *user) {
 
 static void run(pass_state *p) {
     batch_sizes sizes = {0};
-    if (p->ct->device->workers) ir_walk_module(p->module, note_batch_size, &sizes);
+    if (p->ct->device->workers && !has_unordered_exchanges(p->module))
+        ir_walk_module(p->module, note_batch_size, &sizes);
     list regions = sizes.count ? procedures_of(p) : (list){0};
     for (int i = 0; i < sizes.count; i++) {
         row_survey s = {&p->scratch, sizes.rows[i],

@@ -1,6 +1,7 @@
 /* Differentiation leaves a branch or a loop as it was, but for more carries and outputs. This finds
  * a pure one that such another covers, and keeps only the larger. So a program that calls a
  * function and also takes its gradient runs the loops in it once. */
+#include "ops/collective.h"
 #include "passes/pass.h"
 
 enum {
@@ -121,6 +122,7 @@ static void share(pass_state *p, ir_region *r) {
 }
 
 static void run(pass_state *p) {
+    if (has_unordered_exchanges(p->module)) return;
     list regions = procedures_of(p);
     for (int i = 0; i < regions.count; i++) share(p, regions.items[i]);
 }

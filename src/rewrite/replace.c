@@ -59,7 +59,9 @@ static bool find_early_users(ir_value *old, fresh_nodes fresh, list *users, aren
     for (ir_node *node = old->node->next; node != fresh.first; node = node->next) {
         if (!node) return false;
         if (!uses_any(node, &dependent)) continue;
-        if (ir_has_token(node) || !list_push(scratch, users, node)) return false;
+        if (ir_has_token(node) || node->op->flags & OP_COLLECTIVE ||
+            !list_push(scratch, users, node))
+            return false;
         for (int i = 0; i < node->output_count; i++)
             if (!map_add(&dependent, node->outputs[i])) return false;
     }
