@@ -7,11 +7,6 @@
 
 #include <string.h>
 
-#define REQUIRE(ct, condition)                                                                     \
-    ((condition) ? CT_NONE : ct_fail(ct, CT_ERROR_INTERNAL, "line %d: %s", __LINE__, #condition))
-
-static void expect_success(job_end end) { assert_string_equal(end.message, ""); }
-
 static ct_function function_on(ct_context *ct, ct_callback body, const void *user) {
     return ct_function_new(ct, 1, body, (void *)user, NULL);
 }
@@ -156,7 +151,7 @@ static void check_every_exchange(ct_mesh *mesh, void *user) {
 
 TEST(every_exchange_along_every_axis_with_even_uneven_and_empty_shares) {
     for (int ranks = 1; ranks <= 4; ranks++)
-        expect_success(
+        expect_job_ok(
             run_ranks(ranks, NULL, check_every_exchange, &(trial){{2, 4, 5}, .dtype = CT_F32}));
 }
 
@@ -164,25 +159,25 @@ TEST(axes_of_size_one_or_zero) {
     trial trials[] = {
         {{1, 6, 1}, .dtype = CT_F64}, {{0, 4, 2}, .dtype = CT_F32}, {{3, 2, 0}, .dtype = CT_F32}};
     for (size_t i = 0; i < COUNT_OF(trials); i++)
-        expect_success(run_ranks(3, NULL, check_every_exchange, &trials[i]));
+        expect_job_ok(run_ranks(3, NULL, check_every_exchange, &trials[i]));
 }
 
 TEST(every_type_of_element) {
     for (ct_dtype dtype = CT_BOOL; dtype <= CT_F64; dtype++)
-        expect_success(
+        expect_job_ok(
             run_ranks(2, NULL, check_every_exchange, &(trial){{2, 3, 1}, .dtype = dtype}));
 }
 
 TEST(blocks_stay_in_one_piece) {
-    expect_success(run_ranks(4, NULL, check_every_exchange,
-                             &(trial){{6, 6, 6}, CT_I32, .joined_block = 2, .split_block = 3}));
+    expect_job_ok(run_ranks(4, NULL, check_every_exchange,
+                            &(trial){{6, 6, 6}, CT_I32, .joined_block = 2, .split_block = 3}));
 }
 
 TEST(groups_along_each_axis_of_a_cube) {
     const char *axes[] = {"x", "y", "z", NULL};
     for (size_t i = 0; i < COUNT_OF(axes); i++)
-        expect_success(run_ranks(8, "x=2 y=2 z=2", check_every_exchange,
-                                 &(trial){{3, 2, 2}, CT_F32, .over = axes[i]}));
+        expect_job_ok(run_ranks(8, "x=2 y=2 z=2", check_every_exchange,
+                                &(trial){{3, 2, 2}, CT_F32, .over = axes[i]}));
 }
 
 static void gather_equal_parts_and_take_shares(ct_mesh *mesh, void *user) {
@@ -192,18 +187,19 @@ static void gather_equal_parts_and_take_shares(ct_mesh *mesh, void *user) {
     ct_tensor mine =
         pattern_in(ct, CT_I16, (region){{{0, 2}, {2 * rank, 2 * rank + 2}, {0, 1}}}, 1, 0);
     ct_tensor whole = pattern_in(ct, CT_I16, (region){{{0, 2}, {0, 6}, {0, 1}}}, 1, 0);
-    REQUIRE(ct, same_elements(ct_take_share(whole, mesh, "data", -2), mine));
-    REQUIRE(ct, ct_dim(ct_take_share(whole, mesh, "data", 0), 0) == (rank < 2));
-    REQUIRE(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 0);
-    REQUIRE(ct, same_elements(ct_all_gather(mine, mesh, "data", 1, 0), whole));
-    REQUIRE(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 1);
-    REQUIRE(ct, traffic_of(mesh)->bytes[CT_ALL_GATHER] == 24);
+    RANK_CHECK(ct, same_elements(ct_take_share(whole, mesh, "data", -2), mine));
+    RANK_CHECK(ct, ct_dim(ct_take_share(whole, mesh, "data", 0), 0) == (rank < 2));
+    RANK_CHECK(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 0);
+    RANK_CHECK(ct, same_elements(ct_all_gather(mine, mesh, "data", 1, 0), whole));
+    RANK_CHECK(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 1);
+    RANK_CHECK(ct, traffic_of(mesh)->bytes[CT_ALL_GATHER] == 24);
     /* 256 + 1 + 1 is 256 if each step is rounded to bf16. */
-    REQUIRE(ct, ct_item(ct_all_reduce(ct_scalar(ct, CT_BF16, rank ? 1 : 256), mesh, NULL)) == 258);
+    RANK_CHECK(ct,
+               ct_item(ct_all_reduce(ct_scalar(ct, CT_BF16, rank ? 1 : 256), mesh, NULL)) == 258);
 }
 
 TEST(equal_parts_need_no_size_and_halves_are_rounded_once) {
-    expect_success(run_ranks(3, NULL, gather_equal_parts_and_take_shares, NULL));
+    expect_job_ok(run_ranks(3, NULL, gather_equal_parts_and_take_shares, NULL));
 }
 
 /* ---- Gradients, against the same function for one process ---- */
@@ -282,10 +278,10 @@ static void check_gradients(ct_mesh *mesh, int64_t joined, int64_t split) {
                 joint = function_on(ct, joint_objective, &a);
     for (int order = 1; order <= 2; order++) {
         ct_tensor expected = ct_at(compiled_gradient(joint, ct_tuple(ct, x, RANKS), order), rank);
-        REQUIRE(ct, is_close(compiled_gradient(own, x[rank], order), expected));
-        REQUIRE(ct, is_close(taped_gradient(own, x[rank], order, false), expected));
-        REQUIRE(ct, is_close(taped_gradient(own, x[rank], order, true), expected));
-        REQUIRE(ct, is_close(taped_gradient(ct_jit(own), x[rank], order, false), expected));
+        RANK_CHECK(ct, is_close(compiled_gradient(own, x[rank], order), expected));
+        RANK_CHECK(ct, is_close(taped_gradient(own, x[rank], order, false), expected));
+        RANK_CHECK(ct, is_close(taped_gradient(own, x[rank], order, true), expected));
+        RANK_CHECK(ct, is_close(taped_gradient(ct_jit(own), x[rank], order, false), expected));
     }
 }
 
@@ -296,7 +292,7 @@ static void check_every_gradient(ct_mesh *mesh, void *user) {
 }
 
 TEST(two_derivatives_are_those_of_the_sum_of_the_objectives) {
-    expect_success(run_ranks(RANKS, NULL, check_every_gradient, NULL));
+    expect_job_ok(run_ranks(RANKS, NULL, check_every_gradient, NULL));
 }
 
 /* ---- Programs ---- */
@@ -311,7 +307,7 @@ static ct_value tempting_program(const ct_value *in, void *user) {
     ct_context *ct = in->context;
     ct_tensor ranks = ct_all_reduce(rank_of(mesh), mesh, NULL);
     ct_tensor zero = ct_all_reduce(ct_scalar(ct, CT_F64, 0), mesh, NULL);
-    REQUIRE(ct, !ct_evaluate(ranks, 1).context);
+    RANK_CHECK(ct, !ct_evaluate(ranks, 1).context);
     ct_tensor large = ct_all_reduce(ct_exp(in[0]), mesh, NULL);
     return ct_pair(ct_add(ranks, zero), ct_pair(large, ct_reduce_scatter(in[0], mesh, NULL, 0)));
 }
@@ -321,12 +317,12 @@ static void run_tempting_program(ct_mesh *mesh, void *user) {
     ct_context *ct = ct_mesh_context(mesh);
     ct_value y = ct_call1(ct_jit(function_on(ct, tempting_program, mesh)),
                           ct_full(ct, CT_F64, CT_DIMS(2, 64), 0));
-    REQUIRE(ct, ct_item(ct_at(y, 0)) == 3);
-    REQUIRE(ct, ct_item(total(ct_at(ct_at(y, 1), 0))) == 3 * 128);
+    RANK_CHECK(ct, ct_item(ct_at(y, 0)) == 3);
+    RANK_CHECK(ct, ct_item(total(ct_at(ct_at(y, 1), 0))) == 3 * 128);
 }
 
 TEST(collectives_are_not_folded_merged_or_run_early) {
-    expect_success(run_ranks(3, NULL, run_tempting_program, NULL));
+    expect_job_ok(run_ranks(3, NULL, run_tempting_program, NULL));
 }
 
 static ct_value mix_step(const ct_value *in, void *user) {
@@ -346,11 +342,11 @@ static void differentiate_loop(ct_mesh *mesh, void *user) {
     ct_value y = ct_call1(ct_value_and_grad(function_on(ct, mix_three_times, mesh), NULL),
                           ct_scalar(ct, CT_F64, 1));
     /* A step takes x to x + sum(rank x), and a cotangent to g + rank sum(g). */
-    REQUIRE(ct, ct_item(ct_at(y, 0)) == 64);
-    REQUIRE(ct, ct_item(ct_at(y, 1)) == 1 + (3 + 12 + 48) * ct_item(rank_of(mesh)));
+    RANK_CHECK(ct, ct_item(ct_at(y, 0)) == 64);
+    RANK_CHECK(ct, ct_item(ct_at(y, 1)) == 1 + (3 + 12 + 48) * ct_item(rank_of(mesh)));
 }
 
-TEST(a_loop_may_hold_collectives) { expect_success(run_ranks(3, NULL, differentiate_loop, NULL)); }
+TEST(a_loop_may_hold_collectives) { expect_job_ok(run_ranks(3, NULL, differentiate_loop, NULL)); }
 
 /* The backward pass needs all eight weights, which take 16 kB each. */
 static ct_value deep_program(const ct_value *in, void *user) {
@@ -389,14 +385,14 @@ static void overlap_sums(ct_mesh *mesh, void *user) {
     ct_context *ct = ct_mesh_context(mesh);
     ct_tensor x = ct_shift(rank_of(mesh), 1);
     ct_all_reduce(x, mesh, NULL);
-    REQUIRE(ct, traffic_of(mesh)->polls == 0);
+    RANK_CHECK(ct, traffic_of(mesh)->polls == 0);
     ct_tensor y = ct_call1(ct_jit(function_on(ct, overlapped_sums, mesh)), x);
-    REQUIRE(ct, ct_item(y) == ct_item(ct_square(x)) - 25);
-    REQUIRE(ct, traffic_of(mesh)->most_in_flight == 2 && traffic_of(mesh)->polls > 0);
+    RANK_CHECK(ct, ct_item(y) == ct_item(ct_square(x)) - 25);
+    RANK_CHECK(ct, traffic_of(mesh)->most_in_flight == 2 && traffic_of(mesh)->polls > 0);
 }
 
 TEST(exchanges_overlap_and_only_then_is_the_transport_polled) {
-    expect_success(run_ranks(2, NULL, overlap_sums, NULL));
+    expect_job_ok(run_ranks(2, NULL, overlap_sums, NULL));
 }
 
 /* Each rank passes its state, and then nothing, to the next one of a ring. */
@@ -425,12 +421,12 @@ static void run_ring(ct_mesh *mesh, void *user) {
     (void)user;
     ct_context *ct = ct_mesh_context(mesh);
     ct_tensor y = ct_call1(ct_jit(function_on(ct, pass_on_twice, mesh)), rank_of(mesh));
-    REQUIRE(ct, ct_item(y) == (double)((ct_mesh_rank(mesh, NULL) + 2) % 6));
-    REQUIRE(ct, traffic_of(mesh)->started[CT_SEND] == 4);
+    RANK_CHECK(ct, ct_item(y) == (double)((ct_mesh_rank(mesh, NULL) + 2) % 6));
+    RANK_CHECK(ct, traffic_of(mesh)->started[CT_SEND] == 4);
 }
 
 TEST(messages_are_paired_by_tag_in_a_loop) {
-    expect_success(run_ranks(6, "ring=3 other=2", run_ring, NULL));
+    expect_job_ok(run_ranks(6, "ring=3 other=2", run_ring, NULL));
 }
 
 static ct_value sum_and_scatter(const ct_value *in, void *user) {
@@ -466,9 +462,7 @@ static void index_by_rank(ct_mesh *mesh, void *user) {
 }
 
 TEST(a_plan_that_fails_on_one_rank_ends_the_job) {
-    job_end end = run_ranks(3, NULL, index_by_rank, NULL);
-    assert_true(end.ended);
-    assert_non_null(strstr(end.message, "rank 2 failed: take"));
+    expect_job_end(run_ranks(3, NULL, index_by_rank, NULL), true, "rank 2 failed: take");
 }
 
 TEST(bad_arguments_are_named) {

@@ -5,12 +5,6 @@
 
 #include <string.h>
 
-static void expect_end(job_end end, bool ended, const char *part) {
-    if (end.ended != ended || !strstr(end.message, part))
-        fail_test("the job %s with \"%s\", not \"%s\"", end.ended ? "ended" : "returned",
-                  end.message, part);
-}
-
 /* ---- Making one ---- */
 
 typedef struct calls {
@@ -157,7 +151,7 @@ static meeting harmony(void) {
 }
 
 static void expect_quarrel(meeting m, bool ended, const char *part) {
-    expect_end(run_ranks(RANKS, NULL, meet, &m), ended, part);
+    expect_job_end(run_ranks(RANKS, NULL, meet, &m), ended, part);
     for (int i = 0; i < RANKS; i++)
         assert_true(!m.agreed[i] && m.has_error[i] && !m.allocations[i]);
 }
@@ -165,7 +159,7 @@ static void expect_quarrel(meeting m, bool ended, const char *part) {
 TEST(agreeing_takes_one_sum_and_no_memory) {
     meeting m = harmony();
     m.accords[0].contents = m.accords[3].contents = 0;
-    assert_string_equal(run_ranks(RANKS, NULL, meet, &m).message, "");
+    expect_job_ok(run_ranks(RANKS, NULL, meet, &m));
     for (int i = 0; i < RANKS; i++)
         assert_true(m.agreed[i] && m.transfers[i] == 1 && !m.allocations[i]);
 }
@@ -200,6 +194,42 @@ TEST(the_first_rank_that_failed_ends_the_job_unless_all_did) {
         m.fails[i] = true;
         expect_quarrel(m, i > 0, message);
     }
+}
+
+/* ---- Measuring ---- */
+
+static void measure(ct_mesh *mesh, void *user) {
+    ct_cluster *own = (ct_cluster *)user + ct_mesh_rank(mesh, NULL);
+    *own = (ct_cluster){sizeof *own, .latency = {-1, -1, -1, -1}};
+    RANK_CHECK(ct_mesh_context(mesh), ct_measure_cluster(mesh, own));
+}
+
+TEST(all_ranks_measure_the_same_figures) {
+    ct_cluster figures[3];
+    expect_job_ok(run_ranks(3, "model=1 data=3", measure, figures));
+    const ct_cluster *c = figures;
+    double measured[] = {c->flops, c->memory_bandwidth, c->latency[1], c->bandwidth[1]};
+    for (size_t i = 0; i < COUNT_OF(measured); i++)
+        assert_true(measured[i] > 0 && isfinite(measured[i]));
+    assert_true(c->latency[0] == -1 && c->latency[2] == -1);
+    for (int i = 1; i < 3; i++) assert_memory_equal(&figures[i], c, sizeof *c);
+
+    ct_mesh *planned = ct_mesh_new(cx, "data=2", NULL);
+    assert_false(ct_measure_cluster(planned, figures));
+    expect_error(CT_ERROR_ARGUMENT, "can only be planned for");
+    assert_false(ct_measure_cluster(planned, NULL));
+    expect_error(CT_ERROR_ARGUMENT, "no place for the figures");
+}
+
+static void measure_with_little_memory(ct_mesh *mesh, void *user) {
+    if (ct_mesh_rank(mesh, NULL)) memory_of(mesh)->fail_at = memory_of(mesh)->calls + 2;
+    measure(mesh, user);
+}
+
+TEST(a_rank_that_fails_while_measuring_ends_the_job) {
+    ct_cluster figures[2];
+    expect_job_end(run_ranks(2, NULL, measure_with_little_memory, figures), true,
+                   "rank 1 failed: ");
 }
 
 /* ---- The transport of the tests ---- */
@@ -244,8 +274,8 @@ TEST(the_transport_of_the_tests_catches_misuse) {
         {{.transfers = {sent, sent}}, false, "rank 0 never received"},
     };
     for (size_t i = 0; i < COUNT_OF(misuses); i++)
-        expect_end(run_ranks(2, NULL, follow, (void *)&misuses[i].script), misuses[i].ended,
-                   misuses[i].message);
+        expect_job_end(run_ranks(2, NULL, follow, (void *)&misuses[i].script), misuses[i].ended,
+                       misuses[i].message);
 }
 
 int main(void) {
@@ -259,6 +289,8 @@ int main(void) {
         CASE(differences_that_cancel_are_found_too),
         CASE(both_calls_are_named),
         CASE(the_first_rank_that_failed_ends_the_job_unless_all_did),
+        CASE(all_ranks_measure_the_same_figures),
+        CASE(a_rank_that_fails_while_measuring_ends_the_job),
         CASE(the_transport_of_the_tests_catches_misuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -97,7 +97,7 @@ typedef struct ct_transport {
     void (*finish)(void *user, int64_t tag);
     /* Called between kernels, so that transfers make progress. */
     void (*poll)(void *user);
-    /* Shows the message and ends every rank. It returns only in tests. */
+    /* Shows the message with this rank's number, and ends every rank. It returns only in tests. */
     void (*end_job)(void *user, const char *message);
     /* The last call, even if `open` never came. `error` is the context's pending message, or NULL.
      * If another rank still waits for this one, the job must end. */

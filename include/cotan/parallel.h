@@ -41,7 +41,8 @@ typedef struct ct_cluster {
     }
 
 /* Times products, copies and collectives, for about a second. Every rank must call it, and all get
- * the same figures. Start `out` from CT_CLUSTER_DEFAULTS. */
+ * the same figures. Those of an axis of size 1 stay as they are. Start `out` from
+ * CT_CLUSTER_DEFAULTS. */
 CT_API bool ct_measure_cluster(const ct_mesh *mesh, ct_cluster *out);
 
 /* All that it points to is copied. */

@@ -201,9 +201,6 @@ void mesh_poll(const ct_mesh *m) {
 }
 
 void mesh_end_job(const ct_mesh *m) {
-    if (m->transport.ranks == 1 || !m->transport.start) return;
-    char message[sizeof m->ct->env.error.message + 64];
-    snprintf(message, sizeof message, "rank %" PRId64 " failed: %s", m->transport.rank,
-             ct_error_message(m->ct));
-    m->transport.end_job(m->transport.user, message);
+    if (m->transport.start && m->transport.ranks > 1)
+        m->transport.end_job(m->transport.user, ct_error_message(m->ct));
 }

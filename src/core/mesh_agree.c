@@ -64,16 +64,19 @@ static int64_t first_rank(const ct_mesh *m, bool is_candidate) {
 
 /* One rank ends the job, so that the message shows once. The others wait for a sum that never
  * comes, since one that went on might end the job first, with less to say. */
-static void await_end(const ct_mesh *m) { add_up(m, &(int64_t){0}, sizeof(int64_t)); }
+static bool leave_end_to(const ct_mesh *m, int64_t rank) {
+    if (m->transport.rank == rank)
+        mesh_end_job(m);
+    else
+        add_up(m, &(int64_t){0}, sizeof(int64_t));
+    return false;
+}
 
 static bool end_for_failure(const ct_mesh *m, const char *what) {
     int64_t first = first_rank(m, ct_failed(m->ct));
-    if (m->transport.rank == first)
-        mesh_end_job(m);
-    else
-        await_end(m);
-    return fail(context_error(m->ct), CT_ERROR_ARGUMENT, "rank %" PRId64 " failed before %s", first,
-                what);
+    leave_end_to(m, first);
+    return fail(context_error(m->ct), CT_ERROR_ARGUMENT, "rank %" PRId64 " failed in or before %s",
+                first, what);
 }
 
 /* What one rank has to say on a topic. */
@@ -109,11 +112,7 @@ static bool end_for_dissent(const ct_mesh *m, topic t, uint64_t hash, const char
              t == TOPIC_PROGRAM
                  ? "traced different programs; the function must not depend on the rank"
                  : "start from different variables; give all the same seed, or the same file");
-    if (m->transport.rank == first)
-        m->transport.end_job(m->transport.user, e->message);
-    else
-        await_end(m);
-    return false;
+    return leave_end_to(m, first);
 }
 
 bool mesh_agree(const ct_mesh *m, accord a) {

@@ -331,7 +331,7 @@ static void poll_rank(void *user) { ((member *)user)->traffic.polls++; }
 static void end_job(void *user, const char *message) {
     job *j = ((member *)user)->job;
     pthread_mutex_lock(&j->lock);
-    report(j, true, "%s", message);
+    report(j, true, "rank %" PRId64 " failed: %s", ((member *)user)->rank, message);
     pthread_mutex_unlock(&j->lock);
 }
 
@@ -393,6 +393,16 @@ job_end run_ranks(int ranks, const char *axes, void (*body)(ct_mesh *mesh, void 
     pthread_cond_destroy(&j.changed);
     pthread_mutex_destroy(&j.lock);
     return j.end;
+}
+
+void expect_job_ok(job_end end) {
+    if (*end.message) fail_test("%s", end.message);
+}
+
+void expect_job_end(job_end end, bool ended, const char *part) {
+    if (end.ended != ended || !strstr(end.message, part))
+        fail_test("the job %s with \"%s\", not \"%s\"", end.ended ? "ended" : "returned",
+                  end.message, part);
 }
 
 const traffic *traffic_of(const ct_mesh *mesh) {

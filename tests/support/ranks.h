@@ -6,6 +6,7 @@
 #ifndef COTAN_TESTS_RANKS_H
 #define COTAN_TESTS_RANKS_H
 
+#include <cotan/context.h>
 #include <cotan/mesh.h>
 
 typedef struct job_end {
@@ -18,6 +19,14 @@ typedef struct job_end {
  * false unless the job ended. So are leaks, and transfers that were never completed. The message is
  * "" if all went well. Bodies must not call cmocka; they write into per-rank slots of `user`. */
 job_end run_ranks(int ranks, const char *axes, void (*body)(ct_mesh *mesh, void *user), void *user);
+
+/* For a body: leaves an error pending unless the condition holds. */
+#define RANK_CHECK(ct, condition)                                                                  \
+    ((condition) ? CT_NONE : ct_fail(ct, CT_ERROR_INTERNAL, "line %d: %s", __LINE__, #condition))
+
+/* These fail the test unless the job went well, or its message holds `part`. */
+void expect_job_ok(job_end end);
+void expect_job_end(job_end end, bool ended, const char *part);
 
 /* What one rank has asked of its transport so far. The sums of ct_mesh_agree are among them. */
 typedef struct traffic {
