@@ -36,6 +36,21 @@ CT_API bool ct_save_checkpoint(const char *path, ct_value model);
 /* ct_restore from a checkpoint, or from any safetensors file of weights. */
 CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
 
+/* A checkpoint as a folder, in which each rank writes its own parts of sharded variables. Every
+ * rank must call it, with the same model and a folder that they share, which is made if need be.
+ * The mesh may be NULL in a single process. Whatever happens, a crash too, the folder holds either
+ * its earlier checkpoint or the whole new one. It ends the job if it fails on only some ranks. */
+CT_API bool ct_save_shards(const char *folder, ct_value model, const ct_mesh *mesh);
+/* ct_restore from that, on any mesh or none. A variable that is sharded stays so, and each rank
+ * reads only its own part. So pass a parallel step to ct_compile first. */
+CT_API bool ct_load_shards(const char *folder, ct_value model, const ct_mesh *mesh,
+                           const ct_restore_options *options);
+
+/* Writes the text that ct_strategy gave, whole or not at all. */
+CT_API bool ct_save_strategy(ct_context *ct, const char *path, const char *text);
+/* Reads it, for the option `strategy` of ct_parallel. Pass it to ct_free. It is NULL on failure. */
+CT_API char *ct_load_strategy(ct_context *ct, const char *path);
+
 /* Reads a tokenizer.json of the WordPiece or the byte-level BPE kind; another is
  * CT_ERROR_UNSUPPORTED. The function takes a u8 vector of UTF-8, or a pair of them, and gives the
  * pair of the ids and the type ids as i64 vectors. They include the special tokens, are not padded,

@@ -3,6 +3,7 @@
 #include "npy.h"
 #include "stream.h"
 
+#include <jansson.h>
 #include <string.h>
 #include <zip.h>
 
@@ -106,5 +107,6 @@ void array_file_close(array_file *f) {
     }
     ct_free(f->ct, f->arrays);
     if (f->archive) zip_discard(f->archive);
+    json_decref(f->metadata);
     unmap(f->whole);
 }

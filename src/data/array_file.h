@@ -50,12 +50,15 @@ typedef struct array_file {
     size_t count;
     mapping whole;
     struct zip *archive;
+    struct json_t *metadata; /* Of a safetensors file, unchecked. It may be NULL. */
 } array_file;
 
 /* By its first bytes, unpacked if it is gzipped. Any zip archive passes for an .npz file. */
 array_format array_format_of(const char *start, size_t size);
 /* Call array_file_close afterwards, even on failure. It takes a zeroed one too. */
 bool array_file_open(array_file *f, ct_context *ct, const char *path);
+/* The same, for a file that must be a safetensors file. */
+bool safetensors_open(array_file *f, ct_context *ct, const char *path);
 void array_file_close(array_file *f);
 bool array_locate(const array_file *f, stored_array *a);
 /* The path, and the name unless that is NULL. */

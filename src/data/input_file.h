@@ -23,6 +23,7 @@ bool input_read(const input_file *f, uint64_t offset, void *buffer, size_t size)
 
 /* A signature's offset, bytes and length. */
 #define MAGIC(offset, bytes) (offset), (bytes), sizeof(bytes) - 1
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define LFS_POINTER "version https://git-lfs"
 
 /* foreign.c: for a file that is not `wanted`, such as "an ONNX model". If it is empty, or its start

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static json_t *parse(const input_file *f, const char *text) {
     size_t mark = strlen(BYTE_ORDER_MARK);
     size_t start = strncmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;

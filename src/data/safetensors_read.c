@@ -211,8 +211,16 @@ bool safetensors_list(array_file *f) {
         memcpy(a->header.shape, e->shape, sizeof e->shape);
         a->elements = f->whole.bytes + (f->whole.size - r.unread) + e->begin;
     }
+    f->metadata = json_incref(json_object_get(r.header, METADATA_KEY));
     close_reader(&r);
     return !ct_failed(f->ct);
+}
+
+bool safetensors_open(array_file *f, ct_context *ct, const char *path) {
+    input_file file = input_open(ct, path);
+    *f = (array_file){ct, path, SAFETENSORS_FILE, .whole = map_file(&file)};
+    input_close(&file);
+    return safetensors_list(f);
 }
 
 ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {

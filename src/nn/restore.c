@@ -1,23 +1,10 @@
-/* All that can fail comes first. The assignments at the end only share the snapshot's tensors. */
+/* All that can fail comes first. The assignments at the end only share the tensors that were read.
+ */
 #include "nn/catalog.h"
 #include "nn/store.h"
 
 #include <stdio.h>
 #include <string.h>
-
-static catalog read_snapshot(ct_context *ct, ct_value snapshot) {
-    catalog saved = {.ct = ct};
-    if (snapshot.context != ct || ct_kind_of(snapshot) != CT_KIND_DICT)
-        ct_fail(ct, CT_ERROR_ARGUMENT, "restore: it takes a dictionary from the model's context");
-    for (size_t i = 0; !ct_failed(ct) && i < ct_length(snapshot); i++) {
-        const char *name = ct_key_at(snapshot, i);
-        ct_value tensor = ct_at(snapshot, i);
-        if (ct_kind_of(tensor) != CT_KIND_TENSOR)
-            ct_fail(ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is not a tensor", name);
-        catalog_add(&saved, name, ct_stop_gradient(tensor));
-    }
-    return saved;
-}
 
 static bool has_slots(const catalog *saved, ct_value store, ct_variable parameter) {
     char *prefix = store_prefix(store, parameter);
@@ -26,7 +13,7 @@ static bool has_slots(const catalog *saved, ct_value store, ct_variable paramete
     return found;
 }
 
-/* Has the store make the slots that were saved, and lists zeros for those that it had not made. */
+/* Has the store make the slots that were saved, and lists those that must become zeros. */
 static void match_store(ct_value store, const catalog *variables, const catalog *saved,
                         catalog *zeros) {
     for (size_t i = 0; i < variables->count; i++)
@@ -39,8 +26,7 @@ static void match_store(ct_value store, const catalog *variables, const catalog 
         if (has_slots(saved, store, ct_at(entry, 0))) continue;
         for (size_t j = 0; j < MAX_SLOTS; j++) {
             ct_variable v = ct_at(ct_at(entry, 1), j);
-            if (ct_kind_of(v) == CT_KIND_VARIABLE)
-                catalog_add(zeros, ct_variable_name(v), ct_zeros_like(v));
+            if (ct_kind_of(v) == CT_KIND_VARIABLE) catalog_add(zeros, ct_variable_name(v), v);
         }
     }
 }
@@ -58,20 +44,30 @@ static catalog match_stores(ct_value model, const catalog *saved) {
 }
 
 enum { MISSING, EXTRA, MISSHAPEN, FAULT_KINDS };
-enum { SHOWN = 3, LONGEST_NOTE = 160 };
+enum { SHOWN = 3, LONGEST_NOTE = 160, MOST_AXES = 8 };
 
 typedef struct faults {
     size_t counts[FAULT_KINDS];
     char notes[FAULT_KINDS][SHOWN][LONGEST_NOTE];
 } faults;
 
-static void note_fault(faults *f, int kind, const named *item, const named *source) {
+static description describe_stored(const ct_stored *s) {
+    description d;
+    int length = snprintf(d.text, sizeof d.text, "%s[", ct_dtype_name(s->dtype));
+    for (int64_t i = 0; i < s->shape.count; i++)
+        length += snprintf(d.text + length, sizeof d.text - (size_t)length, "%s%" PRId64,
+                           i ? "," : "", s->shape.values[i]);
+    snprintf(d.text + length, sizeof d.text - (size_t)length, "]");
+    return d;
+}
+
+static void note_fault(faults *f, int kind, const named *item, const ct_stored *source) {
     size_t index = f->counts[kind]++;
     if (index >= SHOWN) return;
     char *note = f->notes[kind][index];
     if (source)
         snprintf(note, LONGEST_NOTE, "\"%.80s\" (saved as %.28s, not %.28s)", item->name,
-                 describe(source->value).text, describe(item->value).text);
+                 describe_stored(source).text, describe(item->value).text);
     else
         snprintf(note, LONGEST_NOTE, "\"%.156s\"", item->name);
 }
@@ -93,44 +89,132 @@ static void report(ct_context *ct, const faults *f) {
         ct_fail(ct, CT_ERROR_ARGUMENT, "restore: the tensors do not fit the model: %s", text);
 }
 
-static const named *source_of(const named *variable, const catalog *saved, const catalog *zeros) {
-    const named *source = catalog_find(saved, variable->name);
-    return source ? source : catalog_find(zeros, variable->name);
+typedef struct restorer {
+    ct_context *ct;
+    const ct_stored *stored;
+    bool keeps_shards;
+    catalog saved; /* The names of those, in the same order. */
+    catalog zeros, variables;
+} restorer;
+
+static void list_saved(restorer *r, size_t count) {
+    r->saved.ct = r->ct;
+    for (size_t i = 0; i < count && !ct_failed(r->ct); i++) {
+        const ct_stored *s = r->stored ? &r->stored[i] : &(ct_stored){0};
+        if (!s->name || !s->read || s->shape.count < 0 || s->shape.count > MOST_AXES ||
+            (s->shape.count && !s->shape.values))
+            ct_fail(r->ct, CT_ERROR_ARGUMENT,
+                    "restore: tensor %zu needs a name, a shape and a way to be read", i);
+        else if (i && strcmp(s[-1].name, s->name) >= 0)
+            ct_fail(r->ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is out of order, or listed twice",
+                    s->name);
+        catalog_add(&r->saved, s->name, CT_NONE);
+    }
 }
 
-static void check_fit(const catalog *variables, const catalog *saved, const catalog *zeros,
-                      const ct_restore_options *o) {
+static const ct_stored *source_of(const restorer *r, const named *variable) {
+    const named *found = catalog_find(&r->saved, variable->name);
+    return found ? &r->stored[found - r->saved.items] : NULL;
+}
+
+static void check_fit(const restorer *r, const ct_restore_options *o) {
     faults f = {0};
-    for (size_t i = 0; i < variables->count; i++) {
-        const named *v = &variables->items[i], *source = source_of(v, saved, zeros);
-        if (!source && !o->allow_missing) note_fault(&f, MISSING, v, NULL);
-        if (source && !same_type(v->value, source->value)) note_fault(&f, MISSHAPEN, v, source);
+    for (size_t i = 0; i < r->variables.count; i++) {
+        const named *v = &r->variables.items[i];
+        const ct_stored *source = source_of(r, v);
+        if (!source && !o->allow_missing && !catalog_find(&r->zeros, v->name))
+            note_fault(&f, MISSING, v, NULL);
+        if (source && (source->dtype != ct_dtype_of(v->value) ||
+                       !same_dims(source->shape, ct_shape(v->value))))
+            note_fault(&f, MISSHAPEN, v, source);
     }
-    for (size_t i = 0; !o->allow_extra && i < saved->count; i++)
-        if (!catalog_find(variables, saved->items[i].name))
-            note_fault(&f, EXTRA, &saved->items[i], NULL);
-    report(variables->ct, &f);
+    for (size_t i = 0; !o->allow_extra && i < r->saved.count; i++)
+        if (!catalog_find(&r->variables, r->saved.items[i].name))
+            note_fault(&f, EXTRA, &r->saved.items[i], NULL);
+    report(r->ct, &f);
+}
+
+typedef struct update {
+    ct_tensor value; /* CT_NONE if there is nothing to assign. */
+    bool is_part;
+} update;
+
+static update read_update(const restorer *r, const named *v) {
+    const ct_stored *source = source_of(r, v);
+    if (!source && !catalog_find(&r->zeros, v->name)) return (update){0};
+    ct_part where = CT_PART_DEFAULTS;
+    ct_tensor like = v->value;
+    if (r->keeps_shards) like = ct_read_part(v->value, &where);
+    if (!like.context || ct_failed(r->ct)) return (update){0};
+    if (!source) return (update){ct_zeros_like(like), where.sharded};
+
+    ct_tensor value = source->read(where.ranges, source->user);
+    if (check_tensor(r->ct, "restore", "what is read", value) && !same_type(value, like))
+        ct_fail(r->ct, CT_ERROR_ARGUMENT, "restore: reading \"%s\" gave %s, not %s", v->name,
+                describe(value).text, describe(like).text);
+    return (update){ct_stop_gradient(value), where.sharded};
+}
+
+static void assign_all(const restorer *r) {
+    update *updates = ct_alloc(r->ct, r->variables.count, sizeof *updates);
+    if (!updates) return;
+    for (size_t i = 0; i < r->variables.count; i++)
+        updates[i] = read_update(r, &r->variables.items[i]);
+    for (size_t i = 0; i < r->variables.count; i++)
+        if (updates[i].value.context)
+            (updates[i].is_part ? ct_assign_part : ct_assign)(r->variables.items[i].value,
+                                                              updates[i].value);
+    ct_free(r->ct, updates);
+}
+
+static bool restore(restorer r, ct_value model, size_t count, const ct_restore_options *options) {
+    ct_restore_options o = CT_RESTORE_DEFAULTS;
+    if (!ct_read_options(r.ct, "restore", options, &o)) return false;
+    ct_scope scope = ct_scope_open(r.ct);
+    list_saved(&r, count);
+    r.zeros = match_stores(model, &r.saved);
+    r.variables = catalog_of_model("restore", model, NULL);
+    catalog_check_names(&r.variables, "restore");
+    check_fit(&r, &o);
+    assign_all(&r);
+    ct_free(r.ct, r.saved.items);
+    ct_free(r.ct, r.zeros.items);
+    ct_free(r.ct, r.variables.items);
+    ct_scope_close(scope);
+    return !ct_failed(r.ct);
+}
+
+bool ct_restore_parts(ct_value model, const ct_stored *tensors, size_t count,
+                      const ct_restore_options *options) {
+    return restore((restorer){model.context, tensors, .keeps_shards = true}, model, count, options);
+}
+
+static ct_tensor read_whole(const ct_range *ranges, void *user) {
+    (void)ranges;
+    return *(const ct_tensor *)user;
 }
 
 bool ct_restore(ct_value model, ct_value snapshot, const ct_restore_options *options) {
     ct_context *ct = model.context ? model.context : snapshot.context;
-    ct_restore_options o = CT_RESTORE_DEFAULTS;
-    ct_read_options(ct, "restore", options, &o);
     if (!model.context) ct_fail(ct, CT_ERROR_ARGUMENT, "restore: the model is CT_NONE");
+    if (snapshot.context != ct || ct_kind_of(snapshot) != CT_KIND_DICT)
+        ct_fail(ct, CT_ERROR_ARGUMENT, "restore: it takes a dictionary from the model's context");
     if (ct_failed(ct)) return false;
 
     ct_scope scope = ct_scope_open(ct);
-    catalog saved = read_snapshot(ct, snapshot), zeros = match_stores(model, &saved);
-    catalog variables = catalog_of_model("restore", model, NULL);
-    catalog_check_names(&variables, "restore");
-    check_fit(&variables, &saved, &zeros, &o);
-    for (size_t i = 0; i < variables.count; i++) {
-        const named *source = source_of(&variables.items[i], &saved, &zeros);
-        if (source) ct_assign(variables.items[i].value, source->value);
+    size_t count = ct_length(snapshot);
+    ct_tensor *tensors = ct_alloc(ct, count, sizeof *tensors);
+    ct_stored *stored = ct_alloc(ct, count, sizeof *stored);
+    for (size_t i = 0; tensors && stored && i < count; i++) {
+        const char *name = ct_key_at(snapshot, i);
+        ct_tensor t = tensors[i] = ct_at(snapshot, i);
+        if (ct_kind_of(t) != CT_KIND_TENSOR)
+            ct_fail(ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is not a tensor", name);
+        stored[i] = (ct_stored){name, ct_dtype_of(t), ct_shape(t), read_whole, &tensors[i]};
     }
-    ct_free(ct, saved.items);
-    ct_free(ct, zeros.items);
-    ct_free(ct, variables.items);
+    restore((restorer){ct, .stored = stored}, model, count, options);
+    ct_free(ct, stored);
+    ct_free(ct, tensors);
     ct_scope_close(scope);
     return !ct_failed(ct);
 }

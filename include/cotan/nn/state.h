@@ -6,7 +6,7 @@
 #ifndef COTAN_NN_STATE_H
 #define COTAN_NN_STATE_H
 
-#include <cotan/types.h>
+#include <cotan/mesh.h>
 
 /* A tuple of the model's variables, each once, in the order of their names. */
 CT_API ct_value ct_variables(ct_value model);
@@ -36,5 +36,20 @@ typedef struct ct_restore_options {
  * of another type or shape, the error names them and no variable changes. Optimizers first make
  * whatever state the snapshot has for them, and start afresh on the parameters that had none. */
 CT_API bool ct_restore(ct_value model, ct_value snapshot, const ct_restore_options *options);
+
+/* For libraries built on Cotan: a tensor that is kept elsewhere, such as in files. */
+typedef struct ct_stored {
+    const char *name;
+    ct_dtype dtype;
+    ct_dims shape;
+    /* Gives the elements that lie in these ranges, of which there is one for each axis. */
+    ct_tensor (*read)(const ct_range *ranges, void *user);
+    void *user;
+} ct_stored;
+
+/* ct_restore from such tensors, in the order that strcmp gives their names. A variable that is
+ * sharded stays so, and only this rank's part is read. */
+CT_API bool ct_restore_parts(ct_value model, const ct_stored *tensors, size_t count,
+                             const ct_restore_options *options);
 
 #endif
