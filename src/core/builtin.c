@@ -90,6 +90,7 @@ const op_def op_check_nans = {
     .infer = infer_unchanged,
     .reference = check_nans_reference,
     .grad = check_nans_grad,
+    .split = split_everywhere,
 };
 
 const op_def *const builtin_ops[] = {&op_constant,      &op_read,       &op_assign,

@@ -3,6 +3,7 @@
 #define COTAN_CORE_OP_H
 
 #include "core/context.h"
+#include "core/split.h"
 
 typedef struct grad_args {
     const void *attrs;

@@ -22,6 +22,7 @@ typedef struct attention_attrs {
     int64_t form;
     /* In a spelled-out form: the score of a hidden key. There, `causal` acts before the mask. */
     double fill;
+    int64_t first_draw; /* Of dropout, if these are some of a larger batch's rows. */
 } attention_attrs;
 
 /* The forward pass reads those before Y, and writes Y and NOTES. The backward pass reads those

@@ -51,6 +51,10 @@ const plan *program_plan(const program *p);
 /* jit.c */
 /* What a compiled function makes its programs from, and how. NULL if `f` is not one. */
 function *jit_source(function *f, compilation *how);
+/* A compiled function, which borrows what `how` points to. */
+function *jit_new(ct_context *ct, function *f, const compilation *how);
+/* Lends its program for these arguments. */
+program *jit_program(ct_context *ct, function *compiled, tuple *args);
 /* Drops every compiled function's programs. */
 void jit_forget(ct_context *ct);
 

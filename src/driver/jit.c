@@ -1,7 +1,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "driver/driver.h"
+#include "driver/parallel.h"
 #include "driver/recording.h"
 #include "driver/region.h"
 
@@ -78,6 +78,16 @@ static jit *new_jit(ct_context *ct, function *f, size_t name_bytes) {
     return j;
 }
 
+function *jit_new(ct_context *ct, function *f, const compilation *how) {
+    jit *j = new_jit(ct, f, 0);
+    if (j) j->how = *how;
+    return (function *)j;
+}
+
+program *jit_program(ct_context *ct, function *compiled, tuple *args) {
+    return find_program(ct, (jit *)compiled, args);
+}
+
 function *jit_source(function *f, compilation *how) {
     if (f->kind != &jit_kind) return NULL;
     *how = ((jit *)f)->how;
@@ -126,18 +136,23 @@ ct_function ct_jit_with(ct_function handle, const ct_jit_options *options) {
 
 ct_function ct_jit(ct_function f) { return ct_jit_with(f, NULL); }
 
+static tuple *compile(ct_context *ct, function *f, tuple *args) {
+    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f, 0);
+    const program *p = j ? find_program(ct, j, args) : NULL;
+    tuple *variables = p ? program_variables(ct, p) : NULL;
+    release(j);
+    return variables;
+}
+
 ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     ct_context *ct = handle.context;
     function *f = handle_get_as(ct, handle, &function_class, "compile");
     if (!f) return poison(ct);
     if (ct->trace)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "compile: it cannot be called while tracing");
-    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f, 0);
     tuple *packed = tuple_of_handles(ct, args, count, "compile");
-    const program *p = j && packed ? find_program(ct, j, packed) : NULL;
-    tuple *variables = p ? program_variables(ct, p) : NULL;
+    tuple *variables = packed ? (is_parallel(f) ? parallel_compile : compile)(ct, f, packed) : NULL;
     release(packed);
-    release(j);
     return handle_new(ct, variables);
 }
 

@@ -1,13 +1,14 @@
 /* A program is a snapshot and its plan. */
 #include "base/clock.h"
 #include "core/tape.h"
-#include "driver/driver.h"
-#include "driver/snapshot.h"
+#include "driver/parallel.h"
 
 struct program {
     object object;
     snapshot *snapshot;
     plan *plan;
+    const rank_part
+        *part;     /* If it is one of a parallel program. Its caller places the variables. */
     int box_count; /* Among its results. Only a forward pass for the tape has any. */
 };
 
@@ -30,7 +31,9 @@ static snapshot *optimized(ct_context *ct, function *f, tuple *args, const compi
 
 program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how) {
     program *p = object_new(&ct->env, &program_class, sizeof *p);
-    if (p) p->snapshot = optimized(ct, f, args, how);
+    if (p)
+        p->snapshot = how && how->distribution ? distribute(ct, f, args, how, &p->part)
+                                               : optimized(ct, f, args, how);
     if (p && p->snapshot) {
         snapshot_settle(p->snapshot);
         p->plan = plan_module(ct, p->snapshot->module, how);
@@ -46,6 +49,7 @@ program *program_new(ct_context *ct, function *f, tuple *args, const compilation
 }
 
 const plan *program_plan(const program *p) { return p->plan; }
+const rank_part *program_part(const program *p) { return p->part; }
 
 bool program_accepts(const program *p, const tuple *args) {
     return snapshot_accepts(p->snapshot, args);
@@ -96,9 +100,9 @@ static bool bind_variables(binder *b, const program *p) {
     const list *all = &p->snapshot->captures.in_order;
     for (int i = 0; i < all->count; i++) {
         variable *v = ((const capture *)all->items[i])->variable;
-        if (!variable_is_whole(b->ct, v) ||
-            (p->plan->assigns[b->count] && !variable_unshare(b->ct, v)))
-            return false;
+        bool ready = p->part ? variable_is_free(b->ct, v) && variable_fill(b->ct, v)
+                             : variable_is_whole(b->ct, v);
+        if (!ready || (p->plan->assigns[b->count] && !variable_unshare(b->ct, v))) return false;
         b->buffers[b->count++] = v->value->data;
     }
     return true;

@@ -5,29 +5,14 @@
 /* In the time that moving a byte takes. */
 static const double launch_cost = 8192, multiply_add_cost = 0.2, element_cost = 1;
 
-static double conv_multiply_adds(const conv_problem *c) {
-    double count = (double)c->window.batch * (double)c->in_channels * (double)c->out_channels /
-                   (double)c->groups;
-    for (int i = 0; i < SPATIAL_AXES; i++)
-        count *= (double)c->window.out[i] * (double)c->window.size[i];
-    return count;
-}
-
 static double arithmetic_cost(const ir_node *node) {
     if (node->regions.count) {
         double total = 0;
         IR_EACH_NODE (inner, ir_region_of(node, 0)) total += arithmetic_cost(inner);
         return node->op == &op_blocks ? total * (double)block_count(blocks_of(node)) : total;
     }
-    if (node->op == &op_matmul || node->op == &op_packed_matmul) {
-        matmul_problem p =
-            node->op == &op_packed_matmul
-                ? packed_problem_of(node)
-                : matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, node->attrs);
-        return multiply_add_cost * (double)p.batch * (double)p.m * (double)p.n * (double)p.k;
-    }
-    conv_problem conv;
-    if (conv_problem_of(node, &conv)) return multiply_add_cost * conv_multiply_adds(&conv);
+    double products = multiply_adds(node);
+    if (products > 0) return multiply_add_cost * products;
     return element_cost * (double)type_count(&node->outputs[0]->type);
 }
 

@@ -13,6 +13,7 @@ typedef struct literal {
 
 typedef enum attr_kind {
     ATTR_INT,      /* int64_t */
+    ATTR_OFFSET,   /* An int64_t that is printed only if it is not 0. */
     ATTR_REAL,     /* double */
     ATTR_BOOL,     /* bool */
     ATTR_FLAG,     /* A bool that is printed only if it is set. */

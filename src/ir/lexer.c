@@ -161,6 +161,7 @@ static bool lex_bool(lexer *l, bool *out) {
 bool lex_attr(lexer *l, attr_kind kind, arena *a, void *out) {
     word w;
     switch (kind) {
+    case ATTR_OFFSET:
     case ATTR_INT: return lex_integer(l, out);
     case ATTR_REAL: return lex_element(l, CT_F64, out, 0);
     case ATTR_BOOL:

@@ -60,7 +60,8 @@ static int number_of(const ir_module *m, const ir_function *f) {
 static void print_attr(printer *p, attr_kind kind, const void *value) {
     text *out = &p->out;
     switch (kind) {
-    case ATTR_INT: text_add(out, "%" PRId64, *(const int64_t *)value); break;
+    case ATTR_INT:
+    case ATTR_OFFSET: text_add(out, "%" PRId64, *(const int64_t *)value); break;
     case ATTR_REAL: text_add_real(out, *(const double *)value, false); break;
     case ATTR_BOOL:
     case ATTR_FLAG: text_add(out, "%s", *(const bool *)value ? "true" : "false"); break;
@@ -81,6 +82,7 @@ static void print_attrs(printer *p, const ir_node *node, int printed) {
         const attr_field *field = &schema->fields[i];
         const void *value = attr_at(node->attrs, field);
         if (field->kind == ATTR_FLAG && !*(const bool *)value) continue;
+        if (field->kind == ATTR_OFFSET && !*(const int64_t *)value) continue;
         text_add(&p->out, "%s%s=", separator(printed++), field->name);
         print_attr(p, field->kind, value);
     }

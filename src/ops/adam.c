@@ -81,9 +81,17 @@ static void decompose_adam(const decompose_args *d, ct_tensor *out) {
         spell_out(a, d->in + i * adam_input_count(a->form), out + i * ADAM_OUTPUTS);
 }
 
-const op_def op_fused_adam = {.name = "fused_adam",
-                              .attrs = &adam_schema,
-                              .verify = verify_adam,
-                              .decompose = decompose_adam};
+/* Updates are merged only after they have been split. */
+static void split_adam(const ir_node *node, split_rule *r) {
+    if (((const adam_attrs *)node->attrs)->updates == 1) split_aligned(r, 0);
+}
+
+const op_def op_fused_adam = {
+    .name = "fused_adam",
+    .attrs = &adam_schema,
+    .verify = verify_adam,
+    .decompose = decompose_adam,
+    .split = split_adam,
+};
 
 op_family adam_ops = {&op_fused_adam, NULL};

@@ -6,6 +6,11 @@ static int64_t add_integer(const int64_t *x) { return (int64_t)((uint64_t)x[0] +
 
 static void add_grad(const grad_args *g, ct_tensor *dx) { dx[0] = dx[1] = g->dout[0]; }
 
+static void split_sum_of_terms(const ir_node *node, split_rule *r) {
+    split_everywhere(node, r);
+    r->linear = true;
+}
+
 const op_def op_add = {
     .name = "add",
     .inputs = 2,
@@ -14,6 +19,7 @@ const op_def op_add = {
     .real = add_real,
     .integer = add_integer,
     .grad = add_grad,
+    .split = split_sum_of_terms,
 };
 
 static double sub_real(const double *x) { return x[0] - x[1]; }

@@ -8,7 +8,8 @@ static const attr_schema attention_schema = {
     {ATTR_FIELD(attention_attrs, masked, ATTR_BOOL), ATTR_FIELD(attention_attrs, causal, ATTR_BOOL),
      ATTR_FIELD(attention_attrs, query_offset, ATTR_INT),
      ATTR_FIELD(attention_attrs, scale, ATTR_REAL), ATTR_FIELD(attention_attrs, dropout, ATTR_REAL),
-     ATTR_FIELD(attention_attrs, form, ATTR_INT), ATTR_FIELD(attention_attrs, fill, ATTR_REAL)}};
+     ATTR_FIELD(attention_attrs, form, ATTR_INT), ATTR_FIELD(attention_attrs, fill, ATTR_REAL),
+     ATTR_FIELD(attention_attrs, first_draw, ATTR_OFFSET)}};
 
 /* Why the operands do not fit together, or NULL. */
 static const char *misfit(const ir_type *const *in) {
@@ -66,6 +67,23 @@ static bool infer_attention(const infer_args *a, ir_type *out) {
            (!((const attention_attrs *)a->attrs)->masked || infer_mask(a, &scores));
 }
 
+static ir_node *adapt_attention(ir_node *part, const ir_node *whole, const shape *start) {
+    attention_attrs *attrs = part->attrs;
+    const shape *q = operand_shape(whole, ATTENTION_Q);
+    int64_t keys = from_end(operand_shape(whole, ATTENTION_K), 2);
+    if (attrs->dropout > 0)
+        attrs->first_draw += start->dims[0] * shape_product(q, 1, q->rank - 1) * keys;
+    return part;
+}
+
+/* The axes before the queries. With dropout only the first, whose parts have runs of draws. */
+static void split_attention(const ir_node *node, split_rule *r) {
+    const attention_attrs *attrs = node->attrs;
+    int leading = operand_shape(node, ATTENTION_Q)->rank - 2;
+    split_aligned(r, ~0U << (attrs->dropout > 0 && leading ? 1 : leading));
+    r->adapt = adapt_attention;
+}
+
 const op_def op_attention = {
     .name = "attention",
     .inputs = ATTENTION_Y,
@@ -75,6 +93,7 @@ const op_def op_attention = {
     .decompose = attention_decompose,
     .grad = attention_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
+    .split = split_attention,
 };
 
 static bool infer_attention_grad(const infer_args *a, ir_type *out) {
@@ -96,6 +115,7 @@ const op_def op_attention_grad = {
     .decompose = attention_grad_decompose,
     .grad = attention_grad_grad,
     .grad_reads = READS_INPUTS & ~(1 << ATTENTION_Y | 1 << ATTENTION_NOTES),
+    .split = split_attention,
 };
 
 op_family attention_ops = {&op_attention, &op_attention_grad, NULL};

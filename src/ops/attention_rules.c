@@ -75,7 +75,9 @@ static ct_tensor cleared(ct_tensor x, ct_tensor softmax, const attention_attrs *
 }
 
 static ct_tensor dropped(ct_tensor x, const ct_tensor *in, const attention_attrs *attrs) {
-    return attrs->dropout > 0 ? ct_dropout(x, in[ATTENTION_DROPOUT_KEY], attrs->dropout) : x;
+    return attrs->dropout > 0
+               ? dropout_from(x, in[ATTENTION_DROPOUT_KEY], attrs->dropout, attrs->first_draw)
+               : x;
 }
 
 void attention_decompose(const decompose_args *d, ct_tensor *out) {

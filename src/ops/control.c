@@ -115,7 +115,12 @@ static bool verify_barrier(const ir_node *node) {
     return ir_expect_type(node, "output", 0, node->outputs[0], &node->inputs[0]->type);
 }
 
-const op_def op_barrier = {.name = "barrier", .flags = OP_ALIAS, .verify = verify_barrier};
+const op_def op_barrier = {
+    .name = "barrier",
+    .flags = OP_ALIAS,
+    .verify = verify_barrier,
+    .split = split_everywhere,
+};
 
 bool check_branch(error *e, int64_t index, size_t count) {
     return (index >= 0 && (uint64_t)index < count) ||

@@ -137,6 +137,35 @@ static void conv_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[1]) dx[1] = apply2(&op_conv_weight_grad, g->in[0], g->dout[0], g->attrs);
 }
 
+/* Which operand each of the three members is. */
+typedef struct conv_operands {
+    int x, w, y;
+} conv_operands;
+
+static conv_operands operands_of(const op_def *op) {
+    if (op == &op_conv) return (conv_operands){0, 1, 2};
+    return op == &op_conv_input_grad ? (conv_operands){2, 1, 0} : (conv_operands){0, 2, 1};
+}
+
+static ir_node *adapt_conv(ir_node *part, const ir_node *whole, const shape *start) {
+    (void)start;
+    return adapt_window(part, operands_of(whole->op).x);
+}
+
+static void split_conv(const ir_node *node, split_rule *r) {
+    enum { BATCH, OUT_CHANNELS, IN_CHANNELS };
+    conv_operands at = operands_of(node->op);
+    int last = operand_shape(node, at.x)->rank - 1;
+    r->adapt = adapt_conv;
+    split_axis(r, at.x, 0, BATCH);
+    split_axis(r, at.y, 0, BATCH);
+    if (((const window_attrs *)node->attrs)->groups > 1) return;
+    split_axis(r, at.y, last, OUT_CHANNELS);
+    split_axis(r, at.w, last, OUT_CHANNELS);
+    split_axis(r, at.x, last, IN_CHANNELS);
+    split_axis(r, at.w, last - 1, IN_CHANNELS);
+}
+
 const op_def op_conv = {
     .name = "conv",
     .inputs = 2,
@@ -145,6 +174,7 @@ const op_def op_conv = {
     .reference = conv_reference,
     .grad = conv_grad,
     .grad_reads = READS_INPUTS,
+    .split = split_conv,
 };
 
 static void input_grad_grad(const grad_args *g, ct_tensor *dx) {
@@ -160,6 +190,7 @@ static const op_def op_conv_input_grad = {
     .reference = conv_reference,
     .grad = input_grad_grad,
     .grad_reads = READS_INPUTS,
+    .split = split_conv,
 };
 
 static void weight_grad_grad(const grad_args *g, ct_tensor *dx) {
@@ -175,6 +206,7 @@ static const op_def op_conv_weight_grad = {
     .reference = conv_reference,
     .grad = weight_grad_grad,
     .grad_reads = READS_INPUTS,
+    .split = split_conv,
 };
 
 op_family conv_ops = {&op_conv, &op_conv_input_grad, &op_conv_weight_grad, NULL};

@@ -110,6 +110,20 @@ static void take_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = untake(g->dout[0], g->in[1], at->axis, at->size);
 }
 
+void split_taken(split_rule *r, int whole, int part) {
+    int axis = (int)((const index_attrs *)r->node->attrs)->axis;
+    int count = operand_shape(r->node, 1)->rank;
+    for (int i = 0; i < operand_shape(r->node, part)->rank; i++) {
+        split_axis(r, part, i, i);
+        if (i >= axis && i < axis + count)
+            split_axis(r, 1, i - axis, i);
+        else
+            split_axis(r, whole, i < axis ? i : i - count + 1, i);
+    }
+}
+
+static void split_take(const ir_node *node, split_rule *r) { split_taken(r, 0, node->input_count); }
+
 const op_def op_take = {
     .name = "take",
     .inputs = 2,
@@ -119,6 +133,7 @@ const op_def op_take = {
     .reference = take_reference,
     .grad = take_grad,
     .grad_reads = READS_SECOND,
+    .split = split_take,
 };
 
 static const attr_schema label_schema = {sizeof(label_attrs),
@@ -148,6 +163,7 @@ const op_def op_check_labels = {
     .attrs = &label_schema,
     .infer = infer_check_labels,
     .reference = check_labels_reference,
+    .split = split_everywhere,
 };
 
 typedef struct pick_attrs {

@@ -57,6 +57,8 @@ bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
 bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out);
 /* Whether `part` is what the indices would take from `whole`. */
 bool infer_part(const infer_args *a, const ir_type *whole, const ir_type *part);
+/* The part's axes are the factors, for these two operands and the indices. */
+void split_taken(split_rule *r, int whole, int part);
 /* Records an error unless every index is in range. */
 bool check_indices(const kernel_args *k, const ir_type *whole);
 

@@ -89,6 +89,21 @@ static void matmul_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[1]) dx[1] = tb ? product(dout, true, a, ta) : product(a, !ta, dout, false);
 }
 
+/* The result's axes, and then the depth. */
+static void split_matmul(const ir_node *node, split_rule *r) {
+    const matmul_attrs *attrs = node->attrs;
+    int row = operand_shape(node, 0)->rank - 2, column = row + 1, depth = row + 2;
+    for (int i = 0; i <= column; i++) split_axis(r, 2, i, i);
+    for (int i = 0; i < row; i++) {
+        split_axis(r, 0, i, i);
+        split_axis(r, 1, i, i);
+    }
+    split_axis(r, 0, row + attrs->transpose_a, row);
+    split_axis(r, 0, column - attrs->transpose_a, depth);
+    split_axis(r, 1, row + attrs->transpose_b, depth);
+    split_axis(r, 1, column - attrs->transpose_b, column);
+}
+
 const op_def op_matmul = {
     .name = "matmul",
     .inputs = 2,
@@ -97,6 +112,7 @@ const op_def op_matmul = {
     .reference = matmul_reference,
     .grad = matmul_grad,
     .grad_reads = READS_INPUTS,
+    .split = split_matmul,
 };
 
 op_family matmul_ops = {&op_matmul, NULL};

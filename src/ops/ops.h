@@ -23,7 +23,7 @@ extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 
 extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy_ops;
 
-extern op_family collective_ops;
+extern op_family collective_ops, mark_ops;
 
 extern op_family sparse_ops, adam_ops, region_ops, control_ops, blocks_ops, box_ops;
 
@@ -66,7 +66,7 @@ ct_tensor widened(ct_tensor x);
 ct_tensor narrowed(ct_tensor result, ct_dtype dtype);
 
 /* reduce.c */
-extern const op_def op_sum;
+extern const op_def op_sum, op_max, op_min;
 /* Undoes broadcasting: sums x down to a shape that broadcasts to its own. */
 ct_tensor sum_to_shape(ct_tensor x, const shape *to);
 /* For the gradient of a maximum or minimum: the elements that tie for it, and the share of each. */
@@ -148,6 +148,13 @@ matmul_problem packed_problem_of(const ir_node *node);
 extern const op_def op_conv;
 bool conv_problem_of(const ir_node *node, conv_problem *out);
 bool pool_problem_of(const ir_node *node, pool_problem *out);
+
+/* work.c. Of a product or a convolution, and 0 for any other node. */
+double multiply_adds(const ir_node *node);
+
+/* random.c, dropout.c. As the public functions, with the draws counted from `first`. */
+ct_tensor uniform_from(ct_tensor key, ct_dtype dtype, ct_dims dims, int64_t first);
+ct_tensor dropout_from(ct_tensor x, ct_tensor key, double rate, int64_t first);
 
 /* sparse.c */
 extern const op_def op_lookup;

@@ -115,6 +115,17 @@ static void max_pool_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = apply2(&op_max_pool_grad, g->in[0], g->dout[0], g->attrs);
 }
 
+static ir_node *adapt_pool(ir_node *part, const ir_node *whole, const shape *start) {
+    (void)whole, (void)start;
+    return adapt_window(part, 0);
+}
+
+/* The batch and the channels. */
+static void split_pool(const ir_node *node, split_rule *r) {
+    split_aligned(r, (1U << (operand_shape(node, 0)->rank - 1)) - 2);
+    r->adapt = adapt_pool;
+}
+
 static const op_def op_max_pool = {
     .name = "max_pool",
     .inputs = 1,
@@ -123,6 +134,7 @@ static const op_def op_max_pool = {
     .reference = pick_reference,
     .grad = max_pool_grad,
     .grad_reads = READS_FIRST,
+    .split = split_pool,
 };
 
 static void max_pool_grad_grad(const grad_args *g, ct_tensor *dx) {
@@ -138,6 +150,7 @@ static const op_def op_max_pool_grad = {
     .reference = max_grad_reference,
     .grad = max_pool_grad_grad,
     .grad_reads = READS_FIRST,
+    .split = split_pool,
 };
 
 static void max_pool_pick_grad(const grad_args *g, ct_tensor *dx) {
@@ -153,6 +166,7 @@ static const op_def op_max_pool_pick = {
     .reference = pick_reference,
     .grad = max_pool_pick_grad,
     .grad_reads = READS_FIRST,
+    .split = split_pool,
 };
 
 static void avg_pool_grad(const grad_args *g, ct_tensor *dx) {
@@ -166,6 +180,7 @@ static const op_def op_avg_pool = {
     .infer = infer_pool,
     .reference = avg_reference,
     .grad = avg_pool_grad,
+    .split = split_pool,
 };
 
 static void avg_pool_grad_grad(const grad_args *g, ct_tensor *dx) {
@@ -179,6 +194,7 @@ static const op_def op_avg_pool_grad = {
     .infer = infer_unpool,
     .reference = avg_grad_reference,
     .grad = avg_pool_grad_grad,
+    .split = split_pool,
 };
 
 op_family pool_ops = {&op_max_pool, &op_max_pool_grad, &op_max_pool_pick,

@@ -107,17 +107,22 @@ static bool check_draw(const char *who, ct_tensor key, ct_dtype dtype) {
 }
 
 /* As many bits as the type holds exactly, so that no value rounds up to 1. */
-static ct_tensor uniform(ct_tensor key, ct_dtype dtype, ct_dims dims) {
+static ct_tensor uniform(ct_tensor key, ct_dtype dtype, ct_dims dims, int64_t first) {
     int bits = dtype_digits(dtype);
     ct_tensor index = ct_iota(key.context, dims);
+    if (first) index = ct_add(index, i64_scalar(key.context, first));
     ct_tensor draw = apply3(&op_random_bits, key, index, i64_scalar(key.context, bits), NULL);
     return ct_scale(ct_cast(draw, dtype), ldexp(1, -bits));
 }
 
-ct_tensor ct_random_uniform(ct_tensor key, ct_dtype dtype, ct_dims dims) {
+ct_tensor uniform_from(ct_tensor key, ct_dtype dtype, ct_dims dims, int64_t first) {
     if (!check_draw("random_uniform", key, dtype)) return poison(key.context);
     composite c = composite_begin(key.context, "random_uniform");
-    return composite_end(c, uniform(key, dtype, dims));
+    return composite_end(c, uniform(key, dtype, dims, first));
+}
+
+ct_tensor ct_random_uniform(ct_tensor key, ct_dtype dtype, ct_dims dims) {
+    return uniform_from(key, dtype, dims, 0);
 }
 
 /* Box and Muller's transform. The angle's key is a child that ct_key_split gives only for the
@@ -127,9 +132,9 @@ ct_tensor ct_random_normal(ct_tensor key, ct_dtype dtype, ct_dims dims) {
     if (!check_draw("random_normal", key, dtype)) return poison(key.context);
     composite c = composite_begin(key.context, "random_normal");
     ct_dtype wide = dtype_widened(dtype);
-    ct_tensor positive = ct_sub(ct_scalar(key.context, wide, 1), uniform(key, wide, dims));
+    ct_tensor positive = ct_sub(ct_scalar(key.context, wide, 1), uniform(key, wide, dims, 0));
     ct_tensor radius = ct_sqrt(ct_scale(ct_log(positive), -2));
-    ct_tensor angle = ct_scale(uniform(ct_key_split(key, INT64_MIN), wide, dims), full_turn);
+    ct_tensor angle = ct_scale(uniform(ct_key_split(key, INT64_MIN), wide, dims, 0), full_turn);
     return composite_end(c, narrowed(ct_mul(radius, ct_cos(angle)), dtype));
 }
 

@@ -62,7 +62,7 @@ static void extremum_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = ct_where(wins, share_among(g->dout[0], winners), ct_scalar_like(x, 0));
 }
 
-static const op_def op_max = {
+const op_def op_max = {
     .name = "max",
     .inputs = 1,
     .flags = OP_REDUCTION,
@@ -74,7 +74,7 @@ static const op_def op_max = {
     .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
-static const op_def op_min = {
+const op_def op_min = {
     .name = "min",
     .inputs = 1,
     .flags = OP_REDUCTION,

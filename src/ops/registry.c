@@ -43,6 +43,7 @@ static const op_def *const *const families[] = {
     collective_ops,
     /* The compiler's own. */
     sparse_ops,
+    mark_ops,
     adam_ops,
     region_ops,
     control_ops,

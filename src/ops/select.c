@@ -138,6 +138,7 @@ static const op_def op_bit_cast = {
     .attrs = &cast_schema,
     .infer = infer_bit_cast,
     .reference = copy_reference,
+    .split = split_everywhere,
 };
 
 static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0]; }

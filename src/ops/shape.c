@@ -1,4 +1,5 @@
 /* Operators that see elements in another shape or order, or make them from a shape alone. */
+#include "base/util.h"
 #include "ops/ops.h"
 
 #include <inttypes.h>
@@ -21,6 +22,26 @@ static void reshape_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = ct_reshape(g->dout[0], dims_of(&g->types[0]->shape));
 }
 
+static ir_node *adapt_target(ir_node *part, const ir_node *whole, const shape *start) {
+    (void)whole, (void)start;
+    ((shape_attrs *)part->attrs)->shape = part->outputs[0]->type.shape;
+    return part;
+}
+
+/* Among axes that merge or divide, the outermost on each side are cut at the same elements. */
+static void split_reshape(const ir_node *node, split_rule *r) {
+    const shape *from = operand_shape(node, 0), *to = operand_shape(node, 1);
+    for (int i = 0; i < from->rank; i++)
+        for (int j = 0; j < to->rank; j++)
+            if (shape_product(from, 0, i) == shape_product(to, 0, j) &&
+                common_divisor(from->dims[i], to->dims[j]) > 1 && shape_count(from)) {
+                split_axis(r, 0, i, i);
+                split_axis(r, 1, j, i);
+            }
+    r->linear = true;
+    r->adapt = adapt_target;
+}
+
 const op_def op_reshape = {
     .name = "reshape",
     .inputs = 1,
@@ -28,6 +49,7 @@ const op_def op_reshape = {
     .attrs = &shape_schema,
     .infer = infer_reshape,
     .grad = reshape_grad,
+    .split = split_reshape,
 };
 
 static bool infer_broadcast(const infer_args *a, ir_type *out) {
@@ -45,6 +67,11 @@ static void broadcast_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = sum_to_shape(g->dout[0], &g->types[0]->shape);
 }
 
+static void split_broadcast(const ir_node *node, split_rule *r) {
+    split_everywhere(node, r);
+    r->adapt = adapt_target;
+}
+
 const op_def op_broadcast = {
     .name = "broadcast",
     .inputs = 1,
@@ -52,6 +79,7 @@ const op_def op_broadcast = {
     .infer = infer_broadcast,
     .view = broadcast_view,
     .grad = broadcast_grad,
+    .split = split_broadcast,
 };
 
 static const attr_schema transpose_schema = {sizeof(transpose_attrs),
@@ -85,6 +113,15 @@ static void transpose_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = ct_transpose(g->dout[0], dims_of(&inverse));
 }
 
+static void split_transpose(const ir_node *node, split_rule *r) {
+    const shape *order = order_of(node->attrs);
+    for (int i = 0; i < order->rank; i++) {
+        split_axis(r, 0, (int)order->dims[i], i);
+        split_axis(r, 1, i, i);
+    }
+    r->linear = true;
+}
+
 const op_def op_transpose = {
     .name = "transpose",
     .inputs = 1,
@@ -92,6 +129,7 @@ const op_def op_transpose = {
     .infer = infer_transpose,
     .view = transpose_view,
     .grad = transpose_grad,
+    .split = split_transpose,
 };
 
 static bool infer_iota(const infer_args *a, ir_type *out) {
@@ -104,12 +142,31 @@ static void iota_reference(const kernel_args *k) {
         ((int64_t *)k->out->data)[i] = i;
 }
 
+/* A part counts on from where it begins, so random draws do not depend on the split. */
+static ir_node *adapt_iota(ir_node *part, const ir_node *whole, const shape *start) {
+    const shape *s = target(whole->attrs);
+    int64_t first = 0;
+    for (int i = 0; i < s->rank; i++) first = first * s->dims[i] + start->dims[i];
+    adapt_target(part, whole, start);
+    if (!first) return part;
+    ir_builder after = {part->parent, part->next};
+    ir_value *terms[] = {part->outputs[0], emit_scalar(after, CT_I64, (double)first)};
+    return ir_emit_node(after, &op_add, terms, NULL);
+}
+
+static void split_iota(const ir_node *node, split_rule *r) {
+    const shape *s = target(node->attrs);
+    for (int i = 0; i < s->rank && shape_product(s, 0, i) == 1; i++) split_axis(r, 0, i, i);
+    r->adapt = adapt_iota;
+}
+
 const op_def op_iota = {
     .name = "iota",
     .flags = OP_NO_GRADIENT,
     .attrs = &shape_schema,
     .infer = infer_iota,
     .reference = iota_reference,
+    .split = split_iota,
 };
 
 op_family shape_ops = {&op_reshape, &op_broadcast, &op_transpose, &op_iota, NULL};

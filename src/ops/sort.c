@@ -72,6 +72,10 @@ static void argsort_reference(const kernel_args *k) {
     }
 }
 
+static void split_argsort(const ir_node *node, split_rule *r) {
+    split_aligned(r, 1U << ((const argsort_attrs *)node->attrs)->axis);
+}
+
 static const op_def op_argsort = {
     .name = "argsort",
     .inputs = 1,
@@ -80,6 +84,7 @@ static const op_def op_argsort = {
     .infer = infer_argsort,
     .reference = argsort_reference,
     .scratch_bytes = argsort_scratch,
+    .split = split_argsort,
 };
 
 op_family sort_ops = {&op_argsort, NULL};

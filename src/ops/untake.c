@@ -152,6 +152,10 @@ static void untake_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = ct_take(g->dout[0], g->in[1], ((const index_attrs *)g->attrs)->axis);
 }
 
+static void split_untake(const ir_node *node, split_rule *r) {
+    split_taken(r, node->input_count, 0);
+}
+
 const op_def op_untake = {
     .name = "untake",
     .inputs = 2,
@@ -162,6 +166,7 @@ const op_def op_untake = {
     .scratch_bytes = untake_scratch,
     .grad = untake_grad,
     .grad_reads = READS_SECOND,
+    .split = split_untake,
 };
 
 static bool infer_add_untaken(const infer_args *a, ir_type *out) {
@@ -175,6 +180,12 @@ static void add_untaken_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[2]) untake_grad(g, dx + 2);
 }
 
+static void split_add_untaken(const ir_node *node, split_rule *r) {
+    split_taken(r, node->input_count, 2);
+    r->operands[0] = r->operands[node->input_count];
+    r->adds_to_first = true;
+}
+
 const op_def op_add_untaken = {
     .name = "add_untaken",
     .inputs = 3,
@@ -185,6 +196,7 @@ const op_def op_add_untaken = {
     .scratch_bytes = untake_scratch,
     .grad = add_untaken_grad,
     .grad_reads = READS_SECOND,
+    .split = split_add_untaken,
 };
 
 op_family untake_ops = {&op_untake, &op_add_untaken, NULL};

@@ -141,3 +141,10 @@ int64_t window_target(const window *w, int64_t in_pixel, int64_t tap) {
     }
     return in_pixel * stride + pixel;
 }
+
+ir_node *adapt_window(ir_node *part, int image_operand) {
+    shape *image = &((window_attrs *)part->attrs)->image;
+    image->dims[0] = operand_shape(part, image_operand)->dims[0];
+    image->dims[image->rank - 1] = channels_of(operand_shape(part, image_operand));
+    return part;
+}

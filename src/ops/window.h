@@ -37,6 +37,9 @@ bool infer_window(const infer_args *a, shape *out);
 /* Checks that input `index` has the shape that the attributes imply. */
 bool infer_operand(const infer_args *a, int index, const shape *expected);
 
+/* An `adapt` hook's work, given the operand that is like the image. */
+ir_node *adapt_window(ir_node *part, int image_operand);
+
 /* For attributes that inference has accepted. */
 window window_of(const window_attrs *attrs);
 

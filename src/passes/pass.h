@@ -19,6 +19,8 @@ typedef struct compilation {
     size_t memory_budget; /* For the workspace. 0 is none. */
     ct_precision precision;
     bool flushes; /* Subnormal numbers, when it runs. */
+    /* The driver's, if the program is split over ranks. */
+    struct distribution *distribution;
 
     /* For a report. `fired` is as in `rewriting`, and `which` is NULL for the IR as it was traced.
      */
@@ -54,7 +56,8 @@ extern const pass pass_promote_variables;
 /* Makes operators on halves compute in f32. */
 extern const pass pass_widen_halves;
 extern const pass pass_decompose;
-/* Drops stop_gradient and users' rules. It must come after the last expansion of a gradient. */
+/* Drops stop_gradient, marks and users' rules. It must come after the last expansion of a gradient.
+ */
 extern const pass pass_strip_markers;
 extern const pass pass_drop_tokens;
 extern const pass pass_share_forward;

@@ -91,7 +91,8 @@ void SYMBOL(weigh)(const score_row *r, const note *n, real *x) {
 void SYMBOL(draw_dropout)(const score_row *r, real *factors) {
     const attention_problem *p = problem_of(r);
     uint64_t key = *(const uint64_t *)r->tile->buffers[p->operands[ATTENTION_DROPOUT_KEY].buffer];
-    uint64_t first = (uint64_t)((r->tile->head * p->queries + r->query) * p->keys + r->keys.start);
+    uint64_t first = (uint64_t)(p->attrs.first_draw +
+                                (r->tile->head * p->queries + r->query) * p->keys + r->keys.start);
     double rate = p->attrs.dropout;
     real kept = (real)(rate < 1 ? 1 / (1 - rate) : 0);
     int32_t least = (int32_t)ceilf((float)rate * (1 << FLT_MANT_DIG));

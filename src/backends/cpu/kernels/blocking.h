@@ -12,10 +12,6 @@ typedef struct range {
 
 static inline int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
 
-static inline int64_t common_divisor(int64_t a, int64_t b) {
-    return b == 0 ? a : common_divisor(b, a % b);
-}
-
 /* Part `index` of an even split that cuts only at multiples of `unit`. The first is the longest. */
 static inline range split_range(int64_t count, int64_t unit, int64_t parts, int64_t index) {
     int64_t units = ceil_div(count, unit);
