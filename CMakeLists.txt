@@ -4,6 +4,7 @@ project(cotan VERSION 0.1.0 DESCRIPTION "A differentiable tensor compiler" LANGU
 option(COTAN_OPENMP "Run on several threads, with OpenMP" ON)
 option(COTAN_SLEEF "Use SLEEF's vector maths where it is installed" ON)
 option(COTAN_IO "Build libcotan-io, which needs the libraries in cmake/Formats.cmake" ON)
+option(COTAN_MPI "Build libcotan-mpi where MPI is installed" ON)
 option(COTAN_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)

@@ -28,6 +28,16 @@ target_include_directories(cotan PUBLIC ${PROJECT_SOURCE_DIR}/include)
 # Calls of its own public functions, of which gradient rules are made, need no indirection.
 target_link_options(cotan PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
+if(COTAN_MPI)
+  include(${PROJECT_SOURCE_DIR}/cmake/Mpi.cmake)
+  find_package(MPI QUIET COMPONENTS C)
+  if(MPI_C_FOUND)
+    add_mpi_library(cotan_mpi MPI::MPI_C)
+  else()
+    message(STATUS "libcotan-mpi is left out, since no MPI was found")
+  endif()
+endif()
+
 if(COTAN_IO)
   include(${PROJECT_SOURCE_DIR}/cmake/Formats.cmake)
   compile_schema(onnx_schema ${CMAKE_CURRENT_SOURCE_DIR}/onnx/onnx.proto)
@@ -49,5 +59,8 @@ if(COTAN_IO)
     set_target_properties(cotan_cli PROPERTIES
       OUTPUT_NAME cotan RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
     target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats m)
+    if(TARGET cotan_mpi) # The command loads it when it is needed.
+      add_dependencies(cotan_cli cotan_mpi)
+    endif()
   endif()
 endif()

@@ -36,6 +36,10 @@ if(COTAN_IO)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
+if(TARGET cotan_mpi)
+  add_subdirectory(mpi)
+endif()
+
 # cotan_example_test(NAME OUTPUT COMMAND...): the command must print something that matches OUTPUT.
 function(cotan_example_test name output)
   add_test(NAME ${name} COMMAND ${ARGN})

@@ -28,7 +28,7 @@ LAYERS = (
 )
 # These share a library, so each may include those before it.
 IO_LAYERS = ("src/data", "src/onnx", "src/tune")
-CLIENTS = (*IO_LAYERS, "src/nn", "src/cli", "examples", "bench", "include")
+CLIENTS = (*IO_LAYERS, "src/nn", "src/mpi", "src/cli", "examples", "bench", "include")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 

@@ -19,6 +19,7 @@ class Library:
     # Its public headers. A library with none listed has those that no other library claims.
     headers: tuple[str, ...]
     may_need: frozenset[str]
+    may_end_jobs: bool = False
 
 
 SYSTEM = frozenset({"libc", "libm", "libpthread"})
@@ -27,12 +28,14 @@ FORMATS = frozenset(
     {"libz", "libzip", "libjansson", "libprotobuf-c", "libpng16", "libjpeg", "libutf8proc"}
     | {"libpcre2-8", "libcsv"}
 )
+MPI = frozenset({"libmpi", "libmpich"})
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
     Library("libcotan-io", ("io.h", "onnx.h", "tune.h"), SYSTEM | FORMATS | {"libcotan"}),
+    Library("libcotan-mpi", ("mpi.h",), SYSTEM | MPI | {"libcotan"}, may_end_jobs=True),
 )
 
-# The libraries never end the process and never print.
+# The libraries never end the process and never print, except to end a failed MPI job.
 FORBIDDEN = re.compile(
     r"abort|_?exit|_Exit|quick_exit|__assert_fail|v?(err|warn)x?|error|perror|stdout|stderr"
     r"|(__)?v?[fd]?printf(_chk)?|(f?puts|f?putc|putchar)(_unlocked)?"
@@ -74,7 +77,8 @@ def faults(library: Library, binary: Path, root: Path, update: bool) -> Iterator
     if update:
         listing.write_text("".join(f"{name}\n" for name in sorted(exported)))
     listed = set(listing.read_text().split())
-    forbidden = set(filter(FORBIDDEN.fullmatch, dynamic_symbols(binary, "--undefined-only")))
+    imported = dynamic_symbols(binary, "--undefined-only")
+    forbidden = set() if library.may_end_jobs else set(filter(FORBIDDEN.fullmatch, imported))
 
     for names, problem in (
         (exported - declared, "exported, but not declared CT_API in its headers"),

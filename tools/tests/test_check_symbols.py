@@ -25,6 +25,9 @@ def check(tmp_path, write, link, capsys):
     write("include/cotan/io.h", "CT_API const char *ct_load(void);\n")
     write("tools/symbols/libcotan.txt", "ct_one\n")
     write("tools/symbols/libcotan-io.txt", "ct_load\n")
+    write("include/cotan/mpi.h", "CT_API void ct_join(void);\n")
+    write("tools/symbols/libcotan-mpi.txt", "ct_join\n")
+    link("libcotan-mpi", "#include <stdlib.h>\nvoid ct_join(void) { abort(); }")
     link("libcotan", PLAIN)
     link("libcotan-io", "void ct_load(void) {}")
 
@@ -64,10 +67,11 @@ def test_removed_function(check, write):
     assert "ct_old is in libcotan.txt, but no longer exported" in check()
 
 
-def test_extra_dependency(check, link):
-    link("libextra", TWO)
-    link("libcotan", PLAIN, "-L.", "-Wl,--no-as-needed", "-lextra")
-    assert "libextra is a dependency" in check()
+@pytest.mark.parametrize("name", ["extra", "mpi"])
+def test_extra_dependency(check, link, name):
+    link(f"lib{name}", TWO)
+    link("libcotan", PLAIN, "-L.", "-Wl,--no-as-needed", f"-l{name}")
+    assert f"lib{name} is a dependency" in check()
 
 
 @pytest.mark.parametrize(
