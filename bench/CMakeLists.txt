@@ -3,8 +3,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_library(bench_models OBJECT parts.c workloads.c resnet.c gpt.c)
 target_link_libraries(bench_models PUBLIC cotan)
 
-add_executable(cotan-bench main.c)
+add_executable(cotan-bench main.c steps.c)
 target_link_libraries(cotan-bench PRIVATE bench_models)
+
+if(TARGET cotan_mpi)
+  add_executable(cotan-bench-mpi parallel.c steps.c)
+  target_link_libraries(cotan-bench-mpi PRIVATE bench_models cotan_mpi)
+endif()
 
 add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c probe_recompute.c)
 target_link_libraries(cotan-probe PRIVATE bench_models m)

@@ -1,6 +1,6 @@
 /* Times a workload's training step, or replays it from given weights. Prints one line of JSON. */
 #include "clock.h"
-#include "workloads.h"
+#include "steps.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -15,8 +15,6 @@ static const char usage[] =
     "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
     "and prints the losses of ten steps instead. With --profile, it prints each kernel's time.\n";
 
-enum { CHECK_STEPS = 10, MIN_STEPS = 5, MAX_STEPS = 1 << 20 };
-
 typedef struct settings {
     const workload *workload;
     double seconds, learning_rate;
@@ -27,19 +25,6 @@ typedef struct settings {
 } settings;
 
 /* ---- Timing ---- */
-
-static double take_step(ct_function trainer, const model *m) {
-    ct_scope scope = ct_scope_open(trainer.context);
-    double loss = ct_item(ct_call(trainer, m->batch, BATCH_TENSORS));
-    ct_scope_close(scope);
-    return loss;
-}
-
-static double time_step(ct_function trainer, const model *m) {
-    double start = now();
-    take_step(trainer, m);
-    return now() - start;
-}
 
 static ct_value train(const ct_value *batch, void *trainer) {
     ct_tensor tensors[] = {ct_at(*batch, 0), ct_at(*batch, 1)};
@@ -69,22 +54,6 @@ static double time_compilation(ct_context *ct, ct_function trainer, const model 
     return now() - start;
 }
 
-/* Not getrusage, whose peak outlives exec and so may be the parent's. 0 means unknown. */
-static double peak_megabytes(void) {
-    FILE *status = fopen("/proc/self/status", "r");
-    if (!status) return 0;
-    double kilobytes = 0;
-    for (char line[256]; fgets(line, sizeof line, status);)
-        if (strncmp(line, "VmHWM:", 6) == 0) kilobytes = strtod(line + 6, NULL);
-    fclose(status);
-    return kilobytes / 1024;
-}
-
-static int ascending(const void *a, const void *b) {
-    float x = *(const float *)a, y = *(const float *)b;
-    return (x > y) - (x < y);
-}
-
 static void measure(ct_context *ct, ct_function trainer, const model *m, const settings *s) {
     static float times[MAX_STEPS];
     double first = time_step(trainer, m), total = 0;
@@ -96,11 +65,10 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
     double compilation = time_compilation(ct, trainer, m);
     if (ct_failed(ct)) return;
 
-    qsort(times, count, sizeof times[0], ascending);
     printf("{\"workload\": \"%s\", \"version\": \"%s (%s)\", \"first_s\": %.5f, "
            "\"compile_s\": %.5f, \"step_ms\": %.5f, \"peak_mb\": %.1f}\n",
            s->workload->name, ct_version(), ct_device_name(ct), first, compilation,
-           1e3 * times[count / 2], peak);
+           1e3 * median(times, count), peak);
 }
 
 static void profile(ct_function trainer, const model *m, const settings *s) {
@@ -109,54 +77,6 @@ static void profile(ct_function trainer, const model *m, const settings *s) {
     options.profile_runs = s->profile_runs;
     ct_report report = ct_explain(trainer, m->batch, BATCH_TENSORS, &options);
     fputs(ct_report_text(report, CT_REPORT_TEXT), stdout);
-}
-
-/* ---- The check ---- */
-
-/* The next tensor in the file, which has the type and shape of `like`. */
-static ct_tensor read_tensor(ct_context *ct, FILE *file, const char *path, ct_tensor like) {
-    size_t count = (size_t)ct_count(like), size = ct_dtype_size(ct_dtype_of(like));
-    void *data = ct_alloc(ct, count, size);
-    if (data && fread(data, size, count, file) < count)
-        ct_fail(ct, CT_ERROR_FILE, "%s: too short for this model and its batch", path);
-    ct_tensor tensor = ct_tensor_new(ct, ct_dtype_of(like), ct_shape(like), data);
-    ct_free(ct, data);
-    return tensor;
-}
-
-static void read_parameters(ct_context *ct, FILE *file, const char *path, ct_value tree) {
-    if (ct_kind_of(tree) != CT_KIND_TUPLE) {
-        if (ct_is_trainable(tree)) ct_assign(tree, read_tensor(ct, file, path, tree));
-        return;
-    }
-    for (size_t i = 0; i < ct_length(tree); i++) read_parameters(ct, file, path, ct_at(tree, i));
-}
-
-static void read_model(ct_context *ct, const char *path, model *m) {
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        ct_fail(ct, CT_ERROR_FILE, "%s: cannot open it", path);
-        return;
-    }
-    read_parameters(ct, file, path, m->variables);
-    for (int i = 0; i < BATCH_TENSORS; i++) m->batch[i] = read_tensor(ct, file, path, m->batch[i]);
-    if (fgetc(file) != EOF)
-        ct_fail(ct, CT_ERROR_FILE, "%s: too long for this model and its batch", path);
-    fclose(file);
-}
-
-static void replay(ct_context *ct, ct_function trainer, model *m, const settings *s) {
-    double losses[CHECK_STEPS];
-    read_model(ct, s->check_path, m);
-    for (int i = 0; i < CHECK_STEPS; i++) {
-        losses[i] = take_step(trainer, m);
-        if (!isfinite(losses[i]))
-            ct_fail(ct, CT_ERROR_ARGUMENT, "the loss of step %d is %g", i + 1, losses[i]);
-    }
-    if (ct_failed(ct)) return;
-    printf("{\"workload\": \"%s\", \"losses\": [", s->workload->name);
-    for (int i = 0; i < CHECK_STEPS; i++) printf("%s%.9g", i ? ", " : "", losses[i]);
-    puts("]}");
 }
 
 /* ---- The command ---- */
@@ -193,8 +113,8 @@ static bool parse_arguments(int argc, char **argv, settings *s) {
     if (argc < 2 || argv[1][0] == '-') return false;
     for (int i = 2; i < argc; i += 2)
         if (!parse_option(argv[i], argv[i + 1], s)) return false;
-    for (s->workload = workloads; s->workload->name; s->workload++)
-        if (strcmp(s->workload->name, argv[1]) == 0) return true;
+    s->workload = find_workload(argv[1]);
+    if (s->workload) return true;
     fprintf(stderr, "cotan-bench: there is no workload \"%s\"; --list names them\n", argv[1]);
     return false;
 }
@@ -216,7 +136,7 @@ static int run(const settings *s) {
     options.precision = s->precision;
     ct_function trainer = ct_trainer(m.loss, ct_adamw(ct, &adamw), &options);
     if (s->check_path)
-        replay(ct, trainer, &m, s);
+        replay(trainer, &m, s->check_path, stdout);
     else if (s->profile_runs)
         profile(trainer, &m, s);
     else

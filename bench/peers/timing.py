@@ -35,19 +35,24 @@ def peak_megabytes() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def measure(workload: str, version: str, step: Step, seconds: float) -> None:
+def figures(
+    version: str, step: Step, seconds: float, agreed: Callable[[float], float] = float
+) -> dict[str, object]:
+    """Processes that step together must stop together, so they go by an `agreed` time."""
     first = time_step(step)
     step()
     times: list[float] = []
     total = 0.0
     while total < seconds or len(times) < MIN_STEPS:
-        times.append(time_step(step))
+        times.append(agreed(time_step(step)))
         total += times[-1]
-    result = {
-        "workload": workload,
+    return {
         "version": version,
         "first_s": round(first, 5),
         "step_ms": round(1e3 * statistics.median(times), 5),
         "peak_mb": round(peak_megabytes(), 1),
     }
-    print(json.dumps(result))
+
+
+def measure(workload: str, version: str, step: Step, seconds: float) -> None:
+    print(json.dumps({"workload": workload} | figures(version, step, seconds)))
