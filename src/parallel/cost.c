@@ -18,8 +18,25 @@ static void mark_kept(bool *kept, bool *met, const port *p) {
     met[p->id] = kept[(holder ? holder : p)->id] = true;
 }
 
-bool cost_model_init(cost_model *c, const unit_graph *g, const ct_cluster *cluster) {
-    *c = (cost_model){g, cluster, .kept = ARENA_NEW(g->arena, bool, g->port_count)};
+static void mark_urgent(const unit_graph *g, bool *urgent) {
+    for (int i = g->units.count - 1; i >= 0; i--) {
+        const unit *u = unit_at(&g->units, i);
+        if (u->kind == UNIT_VARIABLE) continue;
+        urgent[i] |=
+            u->forward || !u->in_main || (u->kind == UNIT_OPERATOR && multiply_adds(u->node) > 0);
+        for (int j = 0; urgent[i] && j < u->inputs.count; j++) {
+            const unit *source = port_at(&u->inputs, j)->source->unit;
+            urgent[source->id] = source->kind != UNIT_VARIABLE;
+        }
+    }
+}
+
+bool cost_model_init(cost_model *c, const unit_graph *g, const ct_parallel_options *o) {
+    *c = (cost_model){g, o->cluster, o->bucket_bytes,
+                      .kept = ARENA_NEW(g->arena, bool, g->port_count),
+                      .urgent = ARENA_NEW(g->arena, bool, g->units.count)};
+    if (!c->urgent) return false;
+    mark_urgent(g, c->urgent);
     bool *met = ARENA_NEW(g->arena, bool, g->port_count);
     for (int i = 0; c->kept && met && i < g->steps.count; i++) {
         const unit *u = unit_at(&g->steps, i);
@@ -86,11 +103,16 @@ double work_seconds(const cost_model *c, const unit *u) {
 
 /* ---- Communication ---- */
 
-static double leg_seconds(const cost_model *c, const leg *l, const ir_value *value) {
+static double leg_seconds(const cost_model *c, const leg *l, const port *input) {
+    const ir_value *value = input->value;
     double before = bytes_in(c, value, &l->from), after = bytes_in(c, value, &l->to);
     if (!communicates(l)) return after / c->cluster->memory_bandwidth;
     double ranks = (double)c->g->origin.sizes[l->axis];
     double messages = l->kind == LEG_SWAP ? ranks - 1 : ceil(log2(ranks));
+    size_t whole = type_bytes(&value->type);
+    if (l->kind == LEG_REDUCE && !c->urgent[input->unit->id] &&
+        shares_bucket(whole, c->bucket_bytes))
+        messages *= (double)whole / (double)c->bucket_bytes;
     double seconds = messages * c->cluster->latency[l->axis] +
                      (ranks - 1) / ranks * fmax(before, after) / c->cluster->bandwidth[l->axis];
     return l->kind == LEG_REDUCE ? 2 * seconds : seconds;
@@ -103,8 +125,7 @@ static double legs_seconds(const cost_model *c, const port *input, bool only_mes
     double seconds = 0;
     for (const leg *l = r.legs; l < r.legs + r.count; l++)
         if (communicates(l) || !only_messages)
-            seconds +=
-                leg_seconds(c, l, input->value) * times_run(c, input, l->to.along[MICRO_AXIS] >= 0);
+            seconds += leg_seconds(c, l, input) * times_run(c, input, l->to.along[MICRO_AXIS] >= 0);
     return seconds;
 }
 

@@ -69,9 +69,8 @@ static flight *open_bucket(const emitter *e, const version *v, int64_t over) {
     return NULL;
 }
 
-/* Packing costs two copies, which only a tensor well below a bucket's size repays. */
 bool take_off(emitter *e, version *v, exchange_attrs attrs, size_t whole) {
-    bool shares = attrs.joined < 0 && attrs.split < 0 && whole < (size_t)e->bucket_bytes / 4;
+    bool shares = attrs.joined < 0 && attrs.split < 0 && shares_bucket(whole, e->bucket_bytes);
     flight *f = shares ? open_bucket(e, v, attrs.over) : NULL;
     if (!f) {
         f = arena_copy(e->g->arena, &(flight){.attrs = attrs}, 1, sizeof *f);

@@ -34,8 +34,9 @@ static bool cut_at_marks(const unit_graph *g, const list *forward, int marks) {
 
 /* A place to cut, which is before one of the forward steps. */
 typedef struct gap {
-    double seconds; /* Of all before it. */
-    double bytes;   /* That would cross it. */
+    double seconds;    /* Of all before it. */
+    double bytes;      /* That would cross it. */
+    bool parts_fusion; /* Elementwise work follows, which would have joined the step before. */
 } gap;
 
 /* The steps hold their positions in `stretch` for now. */
@@ -62,6 +63,7 @@ static void survey_gaps(const cost_model *costs, const list *forward, gap *gaps)
     for (int i = 0; i < forward->count; i++) unit_at(forward, i)->stretch = i;
     for (int i = 0; i < forward->count; i++) {
         const unit *u = unit_at(forward, i);
+        gaps[i].parts_fusion = u->node->op->flags & OP_ELEMENTWISE;
         gaps[i + 1].seconds = gaps[i].seconds + step_seconds(costs, u);
         gaps[i + 1].bytes += gaps[i].bytes;
         for (int j = 0; j < u->outputs.count; j++) {
@@ -74,15 +76,20 @@ static void survey_gaps(const cost_model *costs, const list *forward, gap *gaps)
     }
 }
 
-/* The narrowest gap among those that are nearly the closest to the target. Of equals it takes the
- * last, which leaves a product together with its activation. */
+static bool is_better(const gap *a, const gap *b, double target) {
+    if (a->bytes != b->bytes) return a->bytes < b->bytes;
+    if (a->parts_fusion != b->parts_fusion) return b->parts_fusion;
+    return fabs(a->seconds - target) <= fabs(b->seconds - target);
+}
+
+/* Among those that are nearly the closest to the target. */
 static int best_gap(const gap *gaps, int first, int last, double target, double slack) {
     double closest = INFINITY;
     for (int i = first; i <= last; i++) closest = fmin(closest, fabs(gaps[i].seconds - target));
     int best = -1;
     for (int i = first; i <= last; i++)
         if (fabs(gaps[i].seconds - target) <= closest + slack &&
-            (best < 0 || gaps[i].bytes <= gaps[best].bytes))
+            (best < 0 || is_better(&gaps[i], &gaps[best], target)))
             best = i;
     return best;
 }
@@ -105,10 +112,12 @@ static bool cut_evenly(const unit_graph *g, const cost_model *costs, const list 
 
 /* ---- The rest ---- */
 
-/* The last stretch that has the value anyway. */
+/* The last stretch that has the value anyway. Every stage has the arguments, but a gradient that
+ * reads one belongs where the forward pass did. */
 static int reach_of(const port *output) {
     int reach = output->step->stretch;
-    for (int i = 0; reach != EVERY_STAGE && i < output->readers.count; i++) {
+    if (reach == EVERY_STAGE && output->unit->kind != UNIT_ARGUMENT) return reach;
+    for (int i = 0; i < output->readers.count; i++) {
         const unit *reader = port_at(&output->readers, i)->step;
         if (reader->forward && computes(reader) && reader->stretch > reach) reach = reader->stretch;
     }

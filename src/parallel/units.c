@@ -90,6 +90,9 @@ static void apply_rule(unit *u) {
         split_reduction(u);
     else if (op->flags & (OP_ELEMENTWISE | OP_ALONG_AXES))
         split_aligned(&u->rule, axes_of(u->node));
+    /* Ranks cannot add up bools, nor halves without rounding twice. */
+    ct_dtype dtype = u->node->outputs[0]->type.dtype;
+    u->rule.linear &= dtype != CT_BOOL && !dtype_is_half(dtype);
 }
 
 static bool add_operator(const builder *b, ir_node *node) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-ct_context *cx;
+_Thread_local ct_context *cx;
 counter memory;
 
 void fail_test(const char *format, ...) {

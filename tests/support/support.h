@@ -27,7 +27,7 @@ typedef struct counter {
 ct_context *counted_context(counter *c, const char *cpu, int threads);
 
 /* A test declared with TEST gets `cx`. Afterwards no error may be pending, and nothing may leak. */
-extern ct_context *cx;
+extern _Thread_local ct_context *cx;
 extern counter memory;
 int open_context(void **state);
 int close_context(void **state);
