@@ -11,7 +11,8 @@ if(TARGET cotan_mpi)
   target_link_libraries(cotan-bench-mpi PRIVATE bench_models cotan_mpi)
 endif()
 
-add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c probe_recompute.c)
+add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c probe_plan.c
+  probe_recompute.c)
 target_link_libraries(cotan-probe PRIVATE bench_models m)
 
 add_executable(fma-peak fma_peak.c)

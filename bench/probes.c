@@ -31,6 +31,7 @@ static const struct {
     {"eager", probe_eager},
     {"adamw", probe_adamw},
     {"recompute", probe_recompute},
+    {"plan", probe_plan},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };
