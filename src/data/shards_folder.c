@@ -77,7 +77,7 @@ static bool parse_manifest(ct_context *ct, const char *path, json_t *json, manif
     const json_t *version = json_object_get(json, VERSION_KEY);
     if (!json_is_integer(version))
         return fail_on_file(ct, path, CT_ERROR_FILE,
-                            "not a manifest of shards: it has no number \"" VERSION_KEY "\"");
+                            "not a manifest of shards: it has no whole number \"" VERSION_KEY "\"");
     if (json_integer_value(version) != VERSION)
         return fail_on_file(ct, path, CT_ERROR_UNSUPPORTED,
                             "the checkpoint has format version %lld, but Cotan %s reads only "

@@ -122,8 +122,9 @@ static bool describe_exchange(transfer_params *p, const ir_node *node, arena *ke
     p->y_bytes = type_bytes(&y);
     if (!cut(p, a, &x->shape, true, kept, &p->x) || !cut(p, a, &x->shape, false, kept, &p->y))
         return false;
-    for (int64_t i = 0; kind == CT_ALL_GATHER && i < group_place(a->mesh, (int)a->over); i++)
-        p->own_offset += (size_t)p->y.counts[i] * p->element_bytes;
+    if (kind == CT_ALL_GATHER && a->joined_size)
+        p->own_offset = p->y_bytes / (size_t)a->joined_size *
+                        (size_t)joined_share(a, group_place(a->mesh, (int)a->over)).start;
     p->transfer = (ct_transfer){
         .kind = kind,
         .dtype = x->dtype,

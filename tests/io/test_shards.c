@@ -160,7 +160,7 @@ static void save_and_load_large(ct_mesh *mesh, void *user) {
     memory_of(mesh)->largest = 0;
     ct_save_shards(path, ct_tuple(ct, v, 5), mesh);
     ct_load_shards(path, ct_tuple(ct, v, 5), mesh, NULL);
-    RANK_CHECK(ct, memory_of(mesh)->largest < 2 * WIDTH);
+    RANK_CHECK(ct, memory_of(mesh)->largest < (size_t)2 * WIDTH);
 }
 
 TEST(ranks_write_equal_amounts_and_none_holds_a_sharded_variable_whole) {
