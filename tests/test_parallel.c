@@ -110,6 +110,23 @@ TEST(one_placement_gives_a_column_and_then_a_row_split) {
     assert_int_equal(w.step.started[CT_ALL_GATHER] + w.step.started[CT_ALL_TO_ALL], 0);
 }
 
+static double arena_bytes(const char *axes) {
+    training t = training_of(&small_gpt, 64);
+    ct_value batch = training_batch(cx, &t, 0), args[] = {ct_at(batch, 0), ct_at(batch, 1)};
+    ct_function step = training_step(cx, ct_mesh_new(cx, axes, NULL), &t);
+    ct_explain_options timed = CT_EXPLAIN_DEFAULTS;
+    timed.profile_runs = 1;
+    ct_explain(step, args, 2, &timed);
+    expect_error(CT_ERROR_UNSUPPORTED, "cannot be profiled");
+    ct_report report = ct_explain(step, args, 2, NULL);
+    assert_non_null(strstr(ct_report_text(report, CT_REPORT_HTML), "</html>"));
+    return ct_report_figure(report, "arena_bytes");
+}
+
+TEST(a_report_shows_one_ranks_program) {
+    assert_true(arena_bytes("data=4") < 0.35 * arena_bytes("data=1"));
+}
+
 /* ---- Marks ---- */
 
 typedef struct marked {
@@ -355,6 +372,7 @@ int main(void) {
         CASE(buckets_travel_while_the_backward_pass_goes_on),
         CASE(sharding_divides_what_a_rank_holds),
         CASE(one_placement_gives_a_column_and_then_a_row_split),
+        CASE(a_report_shows_one_ranks_program),
         CASE(a_mark_on_an_activation_splits_the_weights_around_it),
         CASE(a_maximum_across_ranks_keeps_nans_and_ignores_empty_shares),
         CASE(a_sharded_variable_cannot_be_read_elsewhere),

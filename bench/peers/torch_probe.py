@@ -53,6 +53,7 @@ PROBES: dict[str, Callable[[float], dict[str, float]]] = {
     "adamw": adamw,
     "compile": lambda _: {},
     "eager": eager,
+    "plan": lambda _: {},
     "recompute": lambda _: {},
 }
 

@@ -45,7 +45,7 @@ static bool plan_call(planning *p, ct_context *ct, function *f, tuple *args,
                       const compilation *how) {
     distribution *d = how->distribution;
     trace t;
-    snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_CONSTANTS);
+    snapshot *s = trace_program(ct, &t, f, args, how);
     if (s) prepare_module(ct, s->module, how, d->options.micro_batches > 1);
     s = p->snapshot = snapshot_end(ct, &t, s, NULL, NULL);
     if (!s) return false;
@@ -56,6 +56,8 @@ static bool plan_call(planning *p, ct_context *ct, function *f, tuple *args,
     return strategy_find(&p->strategy, &p->arena, d->mesh, &p->options, s->module, &s->captures);
 }
 
+/* Only for a call. One rank alone may ask for a report or a description, and must not then differ
+ * from the others. */
 static bool remember(planning *p, distribution *d) {
     const char *found = strategy_print(&p->strategy);
     size_t size = found ? strlen(found) + 1 : 0;
@@ -80,7 +82,7 @@ snapshot *distribute(ct_context *ct, function *f, tuple *args, const compilation
                      const rank_part **out) {
     planning p = {.arena = {.env = &ct->env}};
     bool ok = plan_call(&p, ct, f, args, how) &&
-              (!p.strategy.searched || remember(&p, how->distribution));
+              (!p.strategy.searched || how->observe || remember(&p, how->distribution));
     *out = ok ? part_of(&p.strategy) : NULL;
     ok = *out && emit_rank(&p.strategy) && finish_module(ct, p.snapshot->module, how);
     arena_free(&p.arena);
@@ -89,7 +91,6 @@ snapshot *distribute(ct_context *ct, function *f, tuple *args, const compilation
     return NULL;
 }
 
-/* It remembers no search, so that one rank may call it alone. */
 const char *describe_strategy(ct_context *ct, function *f, tuple *args, const compilation *how,
                               arena *a, ct_prediction *prediction) {
     planning p = {.arena = {.env = &ct->env}};

@@ -49,7 +49,7 @@ tuple *program_variables(ct_context *ct, const program *p);
 const plan *program_plan(const program *p);
 
 /* jit.c */
-/* What a compiled function makes its programs from, and how. NULL if `f` is not one. */
+/* What a compiled or parallel function makes its programs from, and how. NULL if `f` is not one. */
 function *jit_source(function *f, compilation *how);
 /* A compiled function, which borrows what `how` points to. */
 function *jit_new(ct_context *ct, function *f, const compilation *how);

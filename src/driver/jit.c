@@ -89,6 +89,7 @@ program *jit_program(ct_context *ct, function *compiled, tuple *args) {
 }
 
 function *jit_source(function *f, compilation *how) {
+    if (parallel_inside(f)) f = parallel_inside(f);
     if (f->kind != &jit_kind) return NULL;
     *how = ((jit *)f)->how;
     return main_of((jit *)f);
@@ -151,7 +152,8 @@ ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     if (ct->trace)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "compile: it cannot be called while tracing");
     tuple *packed = tuple_of_handles(ct, args, count, "compile");
-    tuple *variables = packed ? (is_parallel(f) ? parallel_compile : compile)(ct, f, packed) : NULL;
+    tuple *variables =
+        packed ? (parallel_inside(f) ? parallel_compile : compile)(ct, f, packed) : NULL;
     release(packed);
     return handle_new(ct, variables);
 }

@@ -91,7 +91,9 @@ static void destroy_parallel(function *f) {
 
 static const function_kind parallel_kind = {call_parallel, destroy_parallel};
 
-bool is_parallel(const function *f) { return f->kind == &parallel_kind; }
+function *parallel_inside(const function *f) {
+    return f->kind == &parallel_kind ? ((const parallel *)f)->compiled : NULL;
+}
 
 tuple *parallel_compile(ct_context *ct, function *f, tuple *args) {
     return (tuple *)take_part(ct, (parallel *)f, args, false);
@@ -126,7 +128,7 @@ const char *ct_strategy(ct_function handle, const ct_value *args, size_t count,
                         ct_prediction *prediction) {
     ct_context *ct = handle.context;
     function *f = handle_get_as(ct, handle, &function_class, "strategy");
-    if (f && !is_parallel(f))
+    if (f && !parallel_inside(f))
         ct_fail(ct, CT_ERROR_ARGUMENT, "strategy: %s is not a function from ct_parallel", f->name);
     if (f && ct->trace)
         ct_fail(ct, CT_ERROR_ARGUMENT, "strategy: it cannot be called while tracing");
@@ -138,7 +140,7 @@ const char *ct_strategy(ct_function handle, const ct_value *args, size_t count,
 
     parallel *p = (parallel *)f;
     compilation how;
-    function *source = jit_source(p->compiled, &how);
+    function *source = jit_source(f, &how);
     ct_prediction predicted;
     arena_free(&p->description);
     const char *found = describe_strategy(ct, source, packed, &how, &p->description, &predicted);

@@ -37,11 +37,14 @@ snapshot *distribute(ct_context *ct, function *f, tuple *args, const compilation
 const char *describe_strategy(ct_context *ct, function *f, tuple *args, const compilation *how,
                               arena *a, ct_prediction *prediction);
 
-/* program.c */
+/* program.c. The first is snapshot_begin, for a report to see. */
+snapshot *trace_program(ct_context *ct, trace *t, function *f, tuple *args, const compilation *how);
 const rank_part *program_part(const program *p);
 
-/* parallel.c. The second is ct_compile for such a function. */
-bool is_parallel(const function *f);
+/* parallel.c */
+/* The compiled function inside a parallel one, or NULL for any other. */
+function *parallel_inside(const function *f);
+/* ct_compile for a parallel function. */
 tuple *parallel_compile(ct_context *ct, function *f, tuple *args);
 
 /* residence.c. Moves a variable's elements. Unless it is whole, all its ranks must take part. */

@@ -20,12 +20,18 @@ static void destroy_program(object *o) {
 
 static const object_class program_class = {"a program", destroy_program};
 
-static snapshot *optimized(ct_context *ct, function *f, tuple *args, const compilation *how) {
-    trace t;
+snapshot *trace_program(ct_context *ct, trace *t, function *f, tuple *args,
+                        const compilation *how) {
     double start = seconds_now();
-    snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_CONSTANTS);
+    snapshot *s = snapshot_begin(ct, t, f, args, RECORDED_AS_CONSTANTS);
     if (s && how && how->observe)
         how->observe(how->user, NULL, s->module, true, seconds_now() - start);
+    return s;
+}
+
+static snapshot *optimized(ct_context *ct, function *f, tuple *args, const compilation *how) {
+    trace t;
+    snapshot *s = trace_program(ct, &t, f, args, how);
     return snapshot_end(ct, &t, s, how && how->plain ? plain_passes : optimizing_passes, how);
 }
 

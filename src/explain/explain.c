@@ -65,6 +65,8 @@ ct_report ct_explain(ct_function handle, const ct_value *args, size_t count,
 
     retain(f); /* Its body may drop the caller's handle. */
     function *source = source_of(r, f);
+    if (r->how.distribution && o.profile_runs)
+        ct_fail(ct, CT_ERROR_UNSUPPORTED, "explain: a parallel function cannot be profiled");
     tuple *packed = arguments_for(ct, r, f, tuple_of_handles(ct, args, count, "explain"));
     if (context_ok(ct) && report_compile(ct, r, source, packed, o.ir) && o.profile_runs)
         report_measure(ct, r, packed, &o);
