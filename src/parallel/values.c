@@ -99,12 +99,17 @@ static bool travel(const journey *j, int index, version *v) {
     return take_off(e, v, exchange_for(l, &whole->shape, e->g->mesh, &at), type_bytes(whole));
 }
 
-/* The backward pass converts a value afresh, so that a gathered weight is not held in between. With
+/* The backward pass gathers a value afresh, so that a whole weight is not held in between. With
  * micro-batches the two passes alternate, and one copy is the least. */
+static bool is_only_for_forward(const journey *j, int legs) {
+    bool gathers = false;
+    for (int i = 0; i < legs; i++) gathers |= j->route.legs[i].kind == LEG_GATHER;
+    return gathers && j->input->step->forward && micro_count(j->e->g) == 1;
+}
+
 static version *version_after(const journey *j, int legs, int micro) {
     const sharding *s = &j->route.legs[legs - 1].to;
-    version wanted = {*s, is_in_parts(s) ? micro : 0,
-                      .forward = j->input->step->forward && micro_count(j->e->g) == 1};
+    version wanted = {*s, is_in_parts(s) ? micro : 0, .forward = is_only_for_forward(j, legs)};
     holding *h = &j->e->holdings[j->input->source->id];
     for (version *v = h->versions; v; v = v->next)
         if (v->micro == wanted.micro && v->forward == wanted.forward &&
