@@ -58,7 +58,7 @@ if(COTAN_IO)
     add_executable(cotan_cli ${cli_sources})
     set_target_properties(cotan_cli PROPERTIES
       OUTPUT_NAME cotan RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-    target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats m)
+    target_link_libraries(cotan_cli PRIVATE cotan_io cotan_formats m ${CMAKE_DL_LIBS})
     if(TARGET cotan_mpi) # The command loads it when it is needed.
       add_dependencies(cotan_cli cotan_mpi)
     endif()

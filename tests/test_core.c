@@ -275,6 +275,7 @@ TEST(a_context_that_cannot_start_says_why_and_stays_failed) {
     assert_true(isnan(ct_item(ct_exp(ct_scalar(NULL, CT_F32, 1)))));
     ct_context *generic = counted_context(&c, "generic", 3);
     assert_string_equal(ct_device_name(generic), "cpu generic, 3 threads");
+    assert_int_equal(ct_threads(generic), 3);
     ct_context_free(generic);
 }
 

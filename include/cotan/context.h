@@ -37,6 +37,8 @@ CT_API void ct_context_free(ct_context *ct);
 CT_API const char *ct_version(void);
 /* What the context runs on, such as "cpu avx2, 2 threads". It lives as long as the context. */
 CT_API const char *ct_device_name(const ct_context *ct);
+/* How many threads its kernels may use. */
+CT_API int64_t ct_threads(const ct_context *ct);
 
 CT_API bool ct_failed(const ct_context *ct);
 CT_API ct_status ct_error_code(const ct_context *ct);

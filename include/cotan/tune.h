@@ -8,6 +8,7 @@
 #define COTAN_TUNE_H
 
 #include <cotan/explain.h>
+#include <cotan/mesh.h>
 
 typedef enum ct_loss_kind {
     CT_LOSS_STORED, /* The one that the model was tuned with. */
@@ -105,21 +106,32 @@ typedef struct ct_tune_options {
     bool (*progress)(const ct_progress *progress, void *user);
 
     int64_t precision; /* A ct_precision, for the training steps. */
+
+    /* Unless NULL, its ranks train together, and each makes the same call. The batch is shared out
+     * along its axis "data". Only rank 0 gets notes and writes files. All get `progress`, and stop
+     * if it returns false on any. An error on only some of them ends the job. */
+    const ct_mesh *mesh;
+    /* Searches for the fastest way to split a step, within this many bytes a rank unless it is 0.
+     * Otherwise only the batch and the optimizer's state are split. */
+    bool search;
+    int64_t memory_limit;
+    /* Unless NULL, the search's result is written to this file, or read from it if it exists. */
+    const char *strategy;
 } ct_tune_options;
 
 #define CT_TUNE_DEFAULTS                                                                           \
     {                                                                                              \
         sizeof(ct_tune_options), NULL, -1, 0, -1, NULL, -1, -1, 0, 0, 0, 0, true, false, false,    \
             CT_HEAD_IF_NEEDED, NULL, 0, 0, NULL, NULL, NULL, 0, false, NULL, 0, false, NULL, NULL, \
-            NULL, CT_PRECISION_FULL                                                                \
+            NULL, CT_PRECISION_FULL, NULL, false, 0, NULL                                          \
     }
 
 /* The tuned model, for ct_save_onnx. It takes over the weights of `model`, so load that again if
  * you need it as it was. A loss that is not finite is CT_ERROR_NAN. */
 CT_API ct_function ct_tune(ct_function model, const ct_task_options *task_options,
                            const ct_tune_options *options);
-/* ct_explain of the step that ct_tune would run. If the task has no data, it is for `inputs`, with
- * a target that fits the model as it is. Otherwise `inputs` is not read. */
+/* ct_explain of the step that ct_tune would run in one process. If the task has no data, it is for
+ * `inputs`, with a target that fits the model as it is. Otherwise `inputs` is not read. */
 CT_API ct_report ct_tune_explain(ct_function model, const ct_task_options *task_options,
                                  const ct_tune_options *options, ct_value inputs,
                                  const ct_explain_options *how);

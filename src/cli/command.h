@@ -18,6 +18,7 @@ typedef enum option_kind {
     OPTION_COUNT,  /* A whole number from 1 up. */
     OPTION_WHOLE,  /* One from 0 up. */
     OPTION_NUMBER, /* Any from 0 up. */
+    OPTION_BYTES,  /* Such as "800MB" or "1.5GB". */
     OPTION_SHARE,  /* One between 0 and 1. */
     OPTION_TRIPLE, /* One number, or three parted by commas. */
     OPTION_EXTENT, /* Such as "224" or "240x320". */
@@ -71,6 +72,7 @@ struct job {
     const char *path;    /* The model's. */
     const char **values; /* By option, and NULL for one that is not given. */
     ct_context *ct;
+    ct_mesh *mesh; /* NULL without --parallel. */
     ct_function model;
     struct block *blocks;
 };
@@ -79,13 +81,17 @@ struct job {
 
 typedef enum parse_result { PARSED, WANTS_HELP, WRONG_CALL } parse_result;
 
-/* Fills in the path and the values, or prints what is wrong. `words` ends with NULL. */
-parse_result parse_options(job *j, char **words);
+/* Fills in the path and the values, or says what is wrong. `words` ends with NULL. */
+parse_result parse_options(job *j, char **words, const char **fault);
+/* Whether the command has that option and a word names it, even in a wrong call. */
+bool mentions_option(const job *j, char **words, const char *name);
 /* NULL if it is not given. */
 const char *option_text(const job *j, const char *name);
 bool has_option(const job *j, const char *name);
 int64_t option_count(const job *j, const char *name, int64_t otherwise);
 double option_number(const job *j, const char *name, double otherwise);
+/* 0 if it is not given. */
+int64_t option_bytes(const job *j, const char *name);
 /* The value's position among the choices, or -1 if it is not given. */
 int option_choice(const job *j, const char *name);
 /* Reads finite numbers with a separator between them. Returns how many, or 0 at a fault. */
@@ -100,7 +106,9 @@ void print_help(const command *c);
 
 /* job.c */
 
-/* Makes the context and loads the model. */
+/* Replaces any that the job has. */
+void new_context(job *j, int64_t threads);
+/* Makes the context, joins the other ranks if there are any, and loads the model. */
 bool open_job(job *j);
 void close_job(job *j);
 /* Like malloc, but the program ends if there is no memory. */

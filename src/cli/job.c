@@ -1,4 +1,4 @@
-#include "command.h"
+#include "ranks.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -40,11 +40,17 @@ char *job_text(job *j, const char *format, ...) {
     return text;
 }
 
-bool open_job(job *j) {
+void new_context(job *j, int64_t threads) {
     ct_context_options context = CT_CONTEXT_DEFAULTS;
-    context.threads = option_count(j, "threads", 0);
+    context.threads = threads;
+    ct_context_free(j->ct);
     j->ct = ct_context_new(&context);
     if (!j->ct) run_out_of_memory();
+}
+
+bool open_job(job *j) {
+    new_context(j, option_count(j, "threads", 0));
+    if (has_option(j, "parallel")) join_mpi_job(j, has_option(j, "threads"));
 
     ct_onnx_options options = CT_ONNX_DEFAULTS;
     const char *floats = option_text(j, "floats");
@@ -52,7 +58,7 @@ bool open_job(job *j) {
     options.eager = has_option(j, "eager");
     options.trainable = option_text(j, "trainable");
     j->model = ct_load_onnx(j->ct, j->path, &options);
-    return !ct_failed(j->ct);
+    return j->mesh ? ct_mesh_agree(j->mesh, "loading the model") : !ct_failed(j->ct);
 }
 
 void close_job(job *j) {

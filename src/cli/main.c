@@ -1,6 +1,7 @@
 /* The cotan command. docs/command.md is its manual. */
 #include "entries.h"
 #include "print.h"
+#include "ranks.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -46,13 +47,28 @@ static int help(job *j, const char *topic) {
     return c ? EXIT_SUCCESS : EXIT_WRONG_CALL;
 }
 
+/* The ranks of a parallel call all make the same mistake, and meet so that only one tells it. */
+static int refuse_call(job *j, char **words, const char *fault) {
+    if (mentions_option(j, words, "parallel")) {
+        new_context(j, 1);
+        join_mpi_job(j, true);
+    }
+    if (!speaks_for_job(j)) return EXIT_WRONG_CALL;
+    tell("%s", fault);
+    print_usage(stderr, j->command);
+    fprintf(stderr, "\"cotan %s --help\" tells more.\n", j->command->name);
+    return EXIT_WRONG_CALL;
+}
+
 static int do_job(job *j, char **words) {
-    parse_result parsed = parse_options(j, words);
-    if (parsed == WRONG_CALL) return EXIT_WRONG_CALL;
+    const char *fault = NULL;
+    parse_result parsed = parse_options(j, words, &fault);
+    if (parsed == WRONG_CALL) return refuse_call(j, words, fault);
     if (parsed == WANTS_HELP) return help(j, j->command->name);
     if (open_job(j)) j->command->run(j);
     if (!ct_failed(j->ct)) return EXIT_SUCCESS;
-    tell("%s", ct_error_message(j->ct));
+    /* Had another rank failed alone, the job would have ended with its message. */
+    if (speaks_for_job(j)) tell("%s", ct_error_message(j->ct));
     return EXIT_FAILURE;
 }
 

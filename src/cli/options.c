@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 /* The place of the option in the table, or of the table's end. */
@@ -66,6 +67,23 @@ double option_number(const job *j, const char *name, double otherwise) {
     return text ? strtod(text, NULL) : otherwise;
 }
 
+/* 0 at a fault. */
+static int64_t read_bytes(const char *text) {
+    static const char *const units[] = {"", "KB", "MB", "GB", "TB"};
+    char *unit = NULL;
+    double bytes = strtod(text, &unit);
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        if (strcasecmp(unit, units[i]) == 0) return bytes >= 1 && bytes < 1e18 ? (int64_t)bytes : 0;
+        bytes *= 1000;
+    }
+    return 0;
+}
+
+int64_t option_bytes(const job *j, const char *name) {
+    const char *text = option_text(j, name);
+    return text ? read_bytes(text) : 0;
+}
+
 static int position_among(const char *choices, const char *word) {
     for (int position = 0;; choices++, position++) {
         size_t length = strcspn(choices, "|");
@@ -109,6 +127,7 @@ static const char *wanted_instead(job *j, const option *o, const char *value) {
     case OPTION_WHOLE: return read_number(&value) >= 0 && !*value ? NULL : "a whole number";
     case OPTION_NUMBER:
         return read_numbers(value, ',', x, 1) && *x >= 0 ? NULL : "a number from 0 up";
+    case OPTION_BYTES: return read_bytes(value) ? NULL : "a size like 800MB or 1.5GB";
     case OPTION_SHARE:
         return read_numbers(value, ',', x, 1) && *x > 0 && *x < 1 ? NULL
                                                                   : "a number between 0 and 1";
@@ -197,15 +216,21 @@ static const char *check_option(job *j, const option *o) {
     return o->kind == OPTION_WRITE ? check_destination(j, o, value) : NULL;
 }
 
-parse_result parse_options(job *j, char **words) {
+bool mentions_option(const job *j, char **words, const char *name) {
+    size_t length = strlen(name);
+    for (; *words && j->command->options[place_of(j->command, name)].name; words++)
+        if (starts_option(*words) && strcspn(*words + 2, "=") == length &&
+            strncmp(*words + 2, name, length) == 0)
+            return true;
+    return false;
+}
+
+parse_result parse_options(job *j, char **words, const char **fault) {
     for (char **word = words; *word && strcmp(*word, "--") != 0; word++)
         if (is_choice("--help|-h", *word)) return WANTS_HELP;
     j->values = job_alloc(j, place_of(j->command, "") + 1, sizeof *j->values);
-    const char *fault = take_words(j, words);
-    for (const option *o = j->command->options; o->name && !fault; o++) fault = check_option(j, o);
-    if (!fault) return PARSED;
-    tell("%s", fault);
-    print_usage(stderr, j->command);
-    fprintf(stderr, "\"cotan %s --help\" tells more.\n", j->command->name);
-    return WRONG_CALL;
+    *fault = take_words(j, words);
+    for (const option *o = j->command->options; o->name && !*fault; o++)
+        *fault = check_option(j, o);
+    return *fault ? WRONG_CALL : PARSED;
 }

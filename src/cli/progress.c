@@ -22,14 +22,15 @@ static void catch_signals(void) {
     struct sigaction action = {.sa_flags = SA_RESTART}, hangup;
     action.sa_handler = interrupt;
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL); /* The one that mpirun passes on without a kill after it. */
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaction(SIGHUP, &action, NULL);
     action.sa_flags |= (int)SA_RESETHAND;
     sigaction(SIGINT, &action, NULL);
 }
 
-display display_new(bool json) {
-    return (display){.json = json, .terminal = isatty(STDERR_FILENO)};
+display display_new(bool json, bool silent) {
+    return (display){.json = json, .terminal = isatty(STDERR_FILENO), .silent = silent};
 }
 
 void close_bar(display *d) {
@@ -82,6 +83,7 @@ static void print_validation(display *d, const ct_progress *p) {
 bool show_progress(const ct_progress *p, void *user) {
     display *d = user;
     if (!d->steps_seen++) catch_signals();
+    if (d->silent) return !interrupted;
     if (d->json) {
         print_json_line(p);
         return !interrupted && !ferror(stdout);

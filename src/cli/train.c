@@ -1,4 +1,5 @@
 #include "progress.h"
+#include "ranks.h"
 #include "task.h"
 
 #include <errno.h>
@@ -36,12 +37,16 @@ ct_tune_options tune_options(const job *j) {
     o.resume = has_option(j, "resume");
     o.report = option_text(j, "report");
     if (has_option(j, "precision")) o.precision = option_choice(j, "precision");
+    o.mesh = j->mesh;
+    o.search = option_choice(j, "parallel") == 1;
+    o.memory_limit = option_bytes(j, "memory-limit");
+    o.strategy = option_text(j, "strategy");
     return o;
 }
 
 /* So that a long run does not end with nowhere to write. */
 static void check_place(job *j, const char *path, bool is_file) {
-    if (!path) return;
+    if (!path || !speaks_for_job(j)) return;
     int length = (int)strlen(path);
     while (!is_file && length && path[length - 1] == '/') length--;
     while (length && path[length - 1] != '/') length--;
@@ -54,7 +59,7 @@ static void check_place(job *j, const char *path, bool is_file) {
 
 static void train(job *j) {
     const char *out = option_text(j, "out");
-    display d = display_new(has_option(j, "json"));
+    display d = display_new(has_option(j, "json"), !speaks_for_job(j));
     ct_task_options task = task_options(j);
     task.note = show_note;
     task.user = &d;
@@ -64,10 +69,14 @@ static void train(job *j) {
     check_place(j, out, true);
     check_place(j, o.report, true);
     check_place(j, o.lora_out, false);
+    if (!j->mesh)
+        warn_of_copies();
+    else if (!ct_mesh_agree(j->mesh, "training"))
+        return;
 
     ct_function tuned = ct_tune(j->model, &task, &o);
     close_bar(&d);
-    if (ct_save_onnx(out, tuned)) tell("Wrote %s.", out);
+    if (speaks_for_job(j) && ct_save_onnx(out, tuned)) tell("Wrote %s.", out);
 }
 
 static const option options[] = {
@@ -106,6 +115,11 @@ static const option options[] = {
     {.name = "random-crops", .help = "Crop each image at random"},
     {.name = "random-flips", .help = "Mirror half of the images"},
     {"precision", OPTION_CHOICE, "full|bf16", .help = "bf16 rounds the operands of large products"},
+    {"parallel", OPTION_CHOICE, "data|auto", .help = "Train on all the ranks that mpirun starts"},
+    {"memory-limit", OPTION_BYTES, "SIZE", "For auto: the most on a rank, such as 4GB",
+     .needs = "parallel"},
+    {"strategy", OPTION_WRITE, "FILE", "For auto: keep the search's result here",
+     .needs = "parallel"},
     TASK_OPTIONS,
     FLOATS_OPTION,
     THREADS_OPTION,

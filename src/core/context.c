@@ -21,6 +21,8 @@ const char *ct_device_name(const ct_context *ct) {
     return ct && ct->device ? ct->device->name : "";
 }
 
+int64_t ct_threads(const ct_context *ct) { return ct ? ct->threads : 0; }
+
 bool ct_failed(const ct_context *ct) { return !context_ok(ct); }
 
 ct_status ct_error_code(const ct_context *ct) { return ct ? ct->env.error.code : CT_ERROR_MEMORY; }

@@ -36,6 +36,12 @@ static const char *fault_in(const ct_tune_options *o) {
     const char *folder = o->checkpoint ? o->checkpoint : o->checkpoint_if_stopped;
     if ((folder && !*folder) || ((o->resume || o->checkpoint_every) && !o->checkpoint))
         return "there is no checkpoint folder";
+    if (o->search && !o->mesh) return "a search needs a mesh";
+    if (o->memory_limit < 0) return "the memory limit is negative";
+    if ((o->memory_limit || o->strategy) && !o->search)
+        return "--memory-limit and --strategy need --parallel auto";
+    if (o->strategy && o->accumulate > 1)
+        return "a strategy's file is for one program, and a step with --accumulate has several";
     return NULL;
 }
 

@@ -11,6 +11,8 @@ enum { ALIGNMENT = 64 };
 struct feed {
     ct_context *ct;
     const source *source;
+    const ct_mesh *mesh;
+    int64_t part;
     batch batch;
     bool requested, filled;
     char fault[FAULT_SIZE];
@@ -87,6 +89,25 @@ void feed_free(feed *f) {
     ct_free(f->ct, f);
 }
 
+void feed_share(feed *f, const ct_mesh *mesh, int64_t part) {
+    if (f) f->mesh = mesh, f->part = part;
+}
+
+ct_range own_rows(const ct_mesh *mesh, int64_t count) {
+    return mesh ? ct_share(mesh, ROWS_AXIS, count) : (ct_range){0, count};
+}
+
+static void keep_own_rows(feed *f) {
+    batch *b = &f->batch;
+    int64_t kept = 0;
+    for (int64_t start = 0; start < b->count; start += f->part) {
+        ct_range own = own_rows(f->mesh, b->count - start < f->part ? b->count - start : f->part);
+        for (int64_t i = own.start; i < own.stop; i++) f->rows[kept++] = f->rows[start + i];
+    }
+    b->count = kept;
+    for (int i = 0; i < b->field_count; i++) b->fields[i].shape[0] = kept;
+}
+
 /* The block itself if it has the room, or else a new one in its place. */
 static void *reserve(ct_context *ct, void *block, size_t *room, size_t size) {
     if (block && size <= *room) return block;
@@ -123,6 +144,7 @@ bool feed_request(feed *f, const batch *wanted) {
     f->batch = (batch){f->rows, wanted->count, wanted->seed, wanted->random_crops,
                        .random_flips = wanted->random_flips};
     f->source->kind->describe(f->source, &f->batch);
+    if (f->mesh) keep_own_rows(f);
     f->requested = place_fields(f);
     if (f->requested && f->has_thread) announce(f, &f->filling);
     return f->requested;

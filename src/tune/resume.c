@@ -74,16 +74,21 @@ static ct_tensor history_text(const run *r) {
     return bytes;
 }
 
-bool save_checkpoint(const run *r, const char *folder) {
+static void write_checkpoint(const run *r, const char *folder) {
     ct_context *ct = r->setup.ct;
-    ct_scope scope = ct_scope_open(ct);
     char *path = file_in(ct, folder);
     ct_tensor history = history_text(r);
     if (path && make_folders(ct, path))
         ct_save_safetensors(path, ct_snapshot(state_of(r)), ct_dict(ct, &run_key, &history, 1));
     ct_free(ct, path);
+}
+
+bool save_checkpoint(const run *r, const char *folder) {
+    ct_context *ct = r->setup.ct;
+    ct_scope scope = ct_scope_open(ct);
+    if (make_whole(&r->setup, state_of(r)) && is_first_rank(&r->setup)) write_checkpoint(r, folder);
     ct_scope_close(scope);
-    return !ct_failed(ct);
+    return ranks_meet(&r->setup, "saving a checkpoint");
 }
 
 /* NULL if it has none, or that is damaged. */
@@ -168,7 +173,8 @@ bool open_checkpoints(run *r) {
     const ct_tune_options *o = &r->settings.o;
     ct_context *ct = r->setup.ct;
     char *path = o->checkpoint ? file_in(ct, o->checkpoint) : NULL;
-    bool exists = path && make_folders(ct, path) && access(path, F_OK) == 0;
+    bool exists =
+        path && (!is_first_rank(&r->setup) || make_folders(ct, path)) && access(path, F_OK) == 0;
     if (exists && o->resume)
         resume_from(r, path);
     else if (exists)

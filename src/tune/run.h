@@ -53,9 +53,17 @@ bool choose_defaults(const setup *s, int64_t rows, settings *set);
 /* step.c */
 
 bool stepper_open(stepper *st, const setup *s, const settings *set);
-/* Trains on what feed_take gave, and returns the loss from before. */
-double stepper_step(const stepper *st, ct_value taken);
+/* Trains on what feed_take gave for this many rows, and returns the loss from before. */
+double stepper_step(const stepper *st, ct_value taken, int64_t rows);
 ct_report stepper_explain(const stepper *st, ct_value taken, const ct_explain_options *how);
+/* ct_strategy of a part that was made parallel, for a whole batch. Every rank must call it. */
+const char *stepper_strategy(const stepper *st, ct_function parallel, ct_value taken,
+                             ct_prediction *prediction);
+
+/* split.c */
+
+/* If the setup has a mesh, makes the parts' functions parallel. */
+bool split_steps(stepper *st);
 
 /* history.c */
 
@@ -68,6 +76,7 @@ bool record_validation(run *r, double loss, double accuracy);
 
 /* Makes the folder, and goes on from its checkpoint if that is asked for. */
 bool open_checkpoints(run *r);
+/* Every rank must call it, and the first writes. */
 bool save_checkpoint(const run *r, const char *folder);
 /* Whether every float in the variables of a model is finite. */
 bool is_finite_model(ct_value model);

@@ -35,7 +35,10 @@ static ct_value judge(const ct_value *args, void *user) {
     return ct_tuple(s->ct, results, VERDICTS + 1);
 }
 
-ct_function scorer_new(setup *s) { return setup_function(s, "the score", 2, judge, s, NULL); }
+ct_function scorer_new(setup *s) {
+    return on_ranks(s, setup_function(s, "the score", 2, judge, s, NULL),
+                    (ct_parallel_options)CT_PARALLEL_DEFAULTS);
+}
 
 static void count_values(tally *t, const double *guess, const double *truth, int64_t rows) {
     for (int64_t row = 0, i = 0; row < rows; row++)

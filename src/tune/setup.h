@@ -15,6 +15,7 @@ typedef struct setup {
     source *source;
     learner learner;
     int64_t batch;
+    const ct_mesh *mesh; /* NULL, but for training on ranks. */
 } setup;
 
 /* setup.c */
@@ -43,6 +44,24 @@ typedef struct number_text {
 
 /* From the recipe, or else the number, which is written to `room`. */
 const char *class_name(const task *t, int64_t number, number_text *room);
+
+/* ranks.c: every rank must make these calls in the same order, but for is_first_rank. `what` names
+ * the moment in errors. */
+
+/* The mesh may be NULL. Call leave_ranks afterwards, even on failure. */
+bool join_ranks(setup *s, const ct_mesh *mesh);
+void leave_ranks(const setup *s);
+bool is_first_rank(const setup *s);
+bool ranks_meet(const setup *s, const char *what);
+/* False on failure. */
+bool on_any_rank(const setup *s, bool yes, const char *what);
+/* For the whole batch, from what each rank has for its own rows. */
+ct_tensor sum_over_shares(const setup *s, ct_tensor x);
+/* So that the variables of a model can be read. The next step splits them again. */
+bool make_whole(const setup *s, ct_value model);
+/* `f`, taking this rank's rows and giving the results for them all. Call it with no error pending.
+ */
+ct_function on_ranks(const setup *s, ct_function f, ct_parallel_options options);
 
 /* loss.c */
 

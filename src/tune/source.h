@@ -8,6 +8,9 @@
 
 #include "tune/task.h"
 
+/* The axis of a mesh along which rows are shared out. */
+#define ROWS_AXIS "data"
+
 enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100, FAULT_SIZE = 1024 };
 
 /* One array of a batch. */
@@ -108,6 +111,11 @@ typedef struct feed feed;
 feed *feed_new(ct_context *ct, const source *s);
 /* Takes NULL. */
 void feed_free(feed *f);
+/* From now on a batch holds only this rank's share of each run of `part` rows, though it is padded
+ * as the whole would be. It takes NULL for the feed, and for the mesh of a single process. */
+void feed_share(feed *f, const ct_mesh *mesh, int64_t part);
+/* That share of `count` rows. */
+ct_range own_rows(const ct_mesh *mesh, int64_t count);
 /* Starts on a batch, of which only the rows and the random settings are read. They are copied. One
  * batch can be under way at a time, and one that was not taken is dropped. */
 bool feed_request(feed *f, const batch *wanted);

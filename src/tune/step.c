@@ -2,6 +2,7 @@
  * parts' gradients add up to that of one large batch, however unequal they are. */
 #include "tune/run.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { INPUTS, TARGET, TERMS, ARITY };
@@ -156,23 +157,30 @@ bool stepper_open(stepper *st, const setup *s, const settings *set) {
 static void spread(const stepper *st, ct_value taken, ct_value args[ARITY]) {
     args[INPUTS] = ct_at(taken, 0);
     args[TARGET] = ct_at(taken, 1);
-    ct_tensor terms = loss_terms(st->setup->task.options.loss, args[TARGET]);
+    ct_tensor terms =
+        sum_over_shares(st->setup, loss_terms(st->setup->task.options.loss, args[TARGET]));
     args[TERMS] = ct_maximum(terms, ct_scalar_like(terms, 1));
 }
 
-double stepper_step(const stepper *st, ct_value taken) {
+static double call_part(const stepper *st, part_kind kind, const ct_value args[ARITY]) {
+    return ct_failed(st->setup->ct) ? NAN : ct_item(ct_call(st->parts[kind].f, args, ARITY));
+}
+
+double stepper_step(const stepper *st, ct_value taken, int64_t rows) {
     ct_value args[ARITY];
     spread(st, taken, args);
-    int64_t rows = ct_dim(args[TARGET], 0), size = st->settings->batch;
-    if (rows <= size) return ct_item(ct_call(st->parts[WHOLE_STEP].f, args, ARITY));
+    int64_t size = st->settings->batch;
+    if (rows <= size) return call_part(st, WHOLE_STEP, args);
     double loss = 0;
-    for (int64_t start = 0; start < rows; start += size) {
-        int64_t stop = rows - start > size ? start + size : rows;
+    for (int64_t left = rows, start = 0; left > 0; left -= size) {
+        ct_range own = own_rows(st->setup->mesh, left < size ? left : size);
+        int64_t stop = start + own.stop - own.start;
         ct_scope scope = ct_scope_open(st->setup->ct);
         ct_value part[ARITY] = {slice_rows(args[INPUTS], start, stop),
                                 ct_slice(args[TARGET], 0, start, stop), args[TERMS]};
-        loss += ct_item(ct_call(st->parts[stop == rows ? LAST_PART : EARLIER_PART].f, part, ARITY));
+        loss += call_part(st, left <= size ? LAST_PART : EARLIER_PART, part);
         ct_scope_close(scope);
+        start = stop;
     }
     return loss;
 }
@@ -181,4 +189,11 @@ ct_report stepper_explain(const stepper *st, ct_value taken, const ct_explain_op
     ct_value args[ARITY];
     spread(st, taken, args);
     return ct_explain(st->parts[st->sums.context ? LAST_PART : WHOLE_STEP].f, args, ARITY, how);
+}
+
+const char *stepper_strategy(const stepper *st, ct_function parallel, ct_value taken,
+                             ct_prediction *prediction) {
+    ct_value args[ARITY];
+    spread(st, taken, args);
+    return ct_strategy(parallel, args, ARITY, prediction);
 }

@@ -16,7 +16,8 @@ static bool sweep_window(const setup *s, const sweep *w, feed *f, row_list windo
         ct_scope scope = ct_scope_open(s->ct);
         ct_value taken = feed_take(f);
         if (at + s->batch < window.count) request(f, part_of(window, at + s->batch, s->batch));
-        ct_value result = ct_call(w->f, (ct_value[]){ct_at(taken, 0), ct_at(taken, 1)}, 2);
+        ct_value args[] = {ct_at(taken, 0), ct_at(taken, 1)};
+        ct_value result = ct_failed(s->ct) ? CT_NONE : ct_call(w->f, args, 2);
         if (!ct_failed(s->ct)) w->visit(part_of(window, at, s->batch), result, w->user);
         ct_scope_close(scope);
     }
@@ -27,6 +28,7 @@ bool run_sweep(const setup *s, const sweep *w) {
     int64_t size = WINDOW_BATCHES * s->batch;
     row_list sorted = all_rows(s->ct, part_of(w->rows, 0, size).count);
     feed *f = feed_new(s->ct, w->source);
+    feed_share(f, s->mesh, s->batch);
     bool recording = ct_record(s->ct, false);
     for (int64_t at = 0; at < w->rows.count && !ct_failed(s->ct); at += size) {
         row_list window = part_of(w->rows, at, size);

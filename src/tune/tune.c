@@ -69,7 +69,13 @@ typedef struct loop {
     double saved_at;
 } loop;
 
-/* Steps count from 0 here. */
+/* Steps count from 0 here. An epoch's last may be short. */
+static row_list rows_of_step(const loop *l, int64_t step) {
+    const settings *set = &l->run->settings;
+    int64_t start = step % set->epoch_steps * set->step_rows, left = l->order.count - start;
+    return (row_list){l->order.rows + start, left < set->step_rows ? left : set->step_rows};
+}
+
 static bool request_step(loop *l, int64_t step) {
     const run *r = l->run;
     const ct_tune_options *o = &r->settings.o;
@@ -81,10 +87,10 @@ static bool request_step(loop *l, int64_t step) {
             return false;
         l->ordered_epoch = epoch;
     }
-    int64_t start = step % r->settings.epoch_steps * size, left = l->order.count - start;
+    row_list rows = rows_of_step(l, step);
     return feed_request(l->feed,
-                        &(batch){.rows = l->order.rows + start,
-                                 .count = left < size ? left : size,
+                        &(batch){.rows = rows.rows,
+                                 .count = rows.count,
                                  .seed = mix_seed(mix_seed(o->seed, FOR_IMAGES), (uint64_t)epoch),
                                  .random_crops = o->random_crops,
                                  .random_flips = o->random_flips});
@@ -102,8 +108,10 @@ static bool diverged(const loop *l, int64_t step, const char *what) {
 }
 
 static bool check_weights(const loop *l) {
-    return is_finite_model(l->run->setup.learner.forward) ||
-           diverged(l, l->run->step, "the weights turned NaN or infinite");
+    const setup *s = &l->run->setup;
+    return make_whole(s, s->learner.forward) &&
+           (is_finite_model(s->learner.forward) ||
+            diverged(l, l->run->step, "the weights turned NaN or infinite"));
 }
 
 static void checkpoint(loop *l, const char *folder) {
@@ -116,12 +124,29 @@ static void checkpoint(loop *l, const char *folder) {
 
 static void validate(const loop *l, ct_progress *p) {
     run *r = l->run;
-    if (!r->validation.count) return;
+    if (!r->validation.count || !make_whole(&r->setup, r->setup.learner.forward)) return;
     const source *from = r->validation_source ? r->validation_source : r->setup.source;
     ct_value figures = score_rows(&r->setup, l->scorer, from, r->validation);
     p->validation_loss = figure_of(figures, "loss");
     p->validation_accuracy = figure_of(figures, "accuracy");
     if (record_validation(r, p->validation_loss, p->validation_accuracy)) copy_best(r, 0);
+}
+
+/* The ranks' clocks differ, so they vote. */
+static bool checkpoint_is_due(const loop *l, bool ends_epoch) {
+    const ct_tune_options *o = &l->run->settings.o;
+    if (o->checkpoint_every) return l->run->step % o->checkpoint_every == 0;
+    return o->checkpoint && ends_epoch &&
+           on_any_rank(&l->run->setup, seconds() - l->saved_at > CHECKPOINT_SECONDS,
+                       "timing a checkpoint");
+}
+
+/* A signal may reach the ranks in different steps, and the first to get it stops them all. */
+static bool is_told_to_stop(const run *r, const ct_progress *p) {
+    const ct_tune_options *o = &r->settings.o;
+    if (ct_failed(r->setup.ct)) return false;
+    bool goes_on = !o->progress || o->progress(p, r->setup.task.options.user);
+    return on_any_rank(&r->setup, !goes_on, "ending a step");
 }
 
 /* A run that ends within an epoch validates after its checkpoint, which a longer run may then take
@@ -131,17 +156,13 @@ static void after_step(loop *l, ct_progress *p) {
     const ct_tune_options *o = &r->settings.o;
     bool ends_epoch = r->step % r->settings.epoch_steps == 0, is_last = r->step == o->steps;
     if (ends_epoch) validate(l, p);
-    if (is_last ||
-        (o->checkpoint_every ? r->step % o->checkpoint_every == 0
-                             : ends_epoch && seconds() - l->saved_at > CHECKPOINT_SECONDS))
-        checkpoint(l, o->checkpoint);
+    if (is_last || checkpoint_is_due(l, ends_epoch)) checkpoint(l, o->checkpoint);
     if (is_last && !ends_epoch) validate(l, p);
-    if (ct_failed(r->setup.ct) || !o->progress || o->progress(p, r->setup.task.options.user) ||
-        is_last)
-        return;
+    if (!is_told_to_stop(r, p) || is_last) return;
 
     const char *folder = o->checkpoint ? o->checkpoint : o->checkpoint_if_stopped;
     checkpoint(l, folder);
+    make_whole(&r->setup, r->setup.learner.forward);
     ct_fail(r->setup.ct, CT_ERROR_STOPPED, "stopped after step %" PRId64 "%s%s%s", r->step,
             folder ? "; to go on, run it again with --checkpoint " : "", folder ? folder : "",
             folder ? " --resume" : "");
@@ -161,7 +182,7 @@ static void take_step(loop *l) {
                      .validation_loss = NAN, .validation_accuracy = NAN};
     ct_value taken = feed_take(l->feed);
     if (p.step < p.steps) request_step(l, p.step);
-    p.loss = stepper_step(&r->stepper, taken);
+    p.loss = stepper_step(&r->stepper, taken, rows_of_step(l, r->step).count);
     if (ct_failed(r->setup.ct)) return;
     if (!isfinite(p.loss)) {
         diverged(l, p.step,
@@ -174,6 +195,15 @@ static void take_step(loop *l) {
     if (record_loss(r, p.loss)) after_step(l, &p);
 }
 
+/* Each rank reads the data and the checkpoint by itself, maybe from a disk of its own. */
+static bool start_together(const run *r) {
+    char what[128];
+    snprintf(what, sizeof what,
+             "step %" PRId64 " of %" PRId64 " on the data with the hash %016" PRIx64, r->step + 1,
+             r->settings.o.steps, r->setup.source->fingerprint);
+    return ranks_meet(&r->setup, what);
+}
+
 static bool train(run *r) {
     ct_context *ct = r->setup.ct;
     loop l = {r,
@@ -183,6 +213,7 @@ static bool train(run *r) {
               -1,
               r->step,
               seconds()};
+    feed_share(l.feed, r->setup.mesh, r->settings.batch);
     bool recording = ct_record(ct, false);
     if (!ct_failed(ct) && r->step < r->settings.o.steps)
         request_step(&l, r->step);
@@ -201,7 +232,8 @@ static bool train(run *r) {
 }
 
 static ct_function finish(run *r) {
-    const ct_tune_options *o = &r->settings.o;
+    ct_tune_options *o = &r->settings.o;
+    if (!is_first_rank(&r->setup)) o->report = o->lora_out = NULL;
     json_t *best = json_array_get(json_object_get(r->history, "best"), 0);
     if (o->keep_best && best) {
         copy_best(r, 1);
@@ -216,13 +248,15 @@ ct_function ct_tune(ct_function model, const ct_task_options *task_options,
                     const ct_tune_options *options) {
     run r = {0};
     setup *s = &r.setup;
-    bool ok = setup_open(s, model, task_options, TO_TRAIN) &&
-              read_settings(s->ct, options, &r.settings) && setup_load(s, &r.settings.o) &&
-              choose_rows(&r) && choose_defaults(s, r.training.count, &r.settings) &&
-              stepper_open(&r.stepper, s, &r.settings);
+    read_settings(model.context, options, &r.settings);
+    setup_open(s, model, task_options, TO_TRAIN);
+    bool ok = join_ranks(s, r.settings.o.mesh) && setup_load(s, &r.settings.o) && choose_rows(&r) &&
+              choose_defaults(s, r.training.count, &r.settings) &&
+              stepper_open(&r.stepper, s, &r.settings) && split_steps(&r.stepper);
     if (ok && r.settings.o.keep_best) r.best = new_best(s);
-    ct_function tuned =
-        ok && history_open(&r) && open_checkpoints(&r) && train(&r) ? finish(&r) : CT_NONE;
+    ok = ok && history_open(&r) && open_checkpoints(&r) && start_together(&r) && train(&r);
+    ct_function tuned = ok ? finish(&r) : CT_NONE;
+    leave_ranks(s);
     json_decref(r.history);
     source_close(r.validation_source);
     ct_free(s->ct, r.training.rows);
