@@ -14,3 +14,8 @@ if(COTAN_IO)
   add_executable(fashion_mnist fashion_mnist.c)
   target_link_libraries(fashion_mnist PRIVATE cotan_io)
 endif()
+
+if(COTAN_IO AND TARGET cotan_mpi)
+  add_executable(train_parallel train_parallel.c)
+  target_link_libraries(train_parallel PRIVATE cotan_io cotan_mpi)
+endif()

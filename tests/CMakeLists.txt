@@ -36,7 +36,7 @@ if(COTAN_IO)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
-if(TARGET cotan_mpi)
+if(COTAN_IO AND TARGET cotan_mpi)
   add_subdirectory(mpi)
 endif()
 

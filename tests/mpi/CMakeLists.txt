@@ -3,6 +3,17 @@
 add_custom_target(mpi_tests)
 find_package(PkgConfig QUIET)
 
+# add_mpi_program(MPI FILE SOURCE...): a program that is named for its FILE.
+function(add_mpi_program mpi file)
+  get_filename_component(program ${file} NAME_WE)
+  set(target ${mpi}_${program})
+  add_executable(${target} EXCLUDE_FROM_ALL ${file} ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${program})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${target} PRIVATE cotan_${mpi} cotan_io cotan_internal)
+  add_dependencies(mpi_tests ${target})
+endfunction()
+
 # add_mpi_tests(NAME PACKAGE): for the MPI that pkg-config knows as PACKAGE.
 function(add_mpi_tests name package)
   pkg_check_modules(${name} QUIET IMPORTED_TARGET ${package})
@@ -14,12 +25,11 @@ function(add_mpi_tests name package)
   add_mpi_library(cotan_${name} PkgConfig::${name})
   set_target_properties(cotan_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
 
-  foreach(program transfers faults)
-    add_executable(${name}_${program} EXCLUDE_FROM_ALL ${program}.c job.c)
-    set_target_properties(${name}_${program} PROPERTIES OUTPUT_NAME ${program})
-    target_link_libraries(${name}_${program} PRIVATE cotan_${name} cotan_internal)
-    add_dependencies(mpi_tests ${name}_${program})
-  endforeach()
+  add_mpi_program(${name} transfers.c job.c)
+  add_mpi_program(${name} faults.c job.c)
+  add_mpi_program(${name} matching.c job.c ../support/parallel_models.c)
+  add_mpi_program(${name} resuming.c job.c ../support/parallel_models.c)
+  add_mpi_program(${name} ${PROJECT_SOURCE_DIR}/examples/train_parallel.c)
 endfunction()
 
 if(PKG_CONFIG_FOUND)

@@ -94,3 +94,11 @@ def test_an_error_on_the_other_machine(across):
     done, _ = across(2, "faults", "error_before_a_sum")
     assert done.returncode != 0
     assert "cotan: rank 1: no data for rank 1" in done.stderr
+
+
+@pytest.mark.parametrize(("ranks", "runs"), [(2, 18), (4, 18), (8, 8)])
+def test_every_mode_matches_one_process(across, ranks, runs):
+    done, crossed = across(ranks, "matching", "f64")
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, runs), done.stderr
+    # The two models have 30,000 parameters. In three modes or more, half their gradients must cross.
+    assert crossed > 3 * 10 * 15_000 * 8
