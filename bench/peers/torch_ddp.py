@@ -26,9 +26,7 @@ def train(rank: int, args: argparse.Namespace, meeting_place: str) -> None:
     torch.set_flush_denormal(True)
     distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=args.ranks)
     whole = build(args.workload)
-    model = DistributedDataParallel(
-        whole.model, broadcast_buffers=False, gradient_as_bucket_view=True
-    )
+    model = DistributedDataParallel(whole.model, gradient_as_bucket_view=True)
     inputs, targets = (each.chunk(args.ranks)[rank] for each in (whole.inputs, whole.targets))
     share = replace(whole, model=model, inputs=inputs, targets=targets)
     loss = torch.compile(whole.loss) if args.compile else whole.loss

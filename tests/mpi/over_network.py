@@ -100,5 +100,5 @@ def test_an_error_on_the_other_machine(across):
 def test_every_mode_matches_one_process(across, ranks, runs):
     done, crossed = across(ranks, "matching", "f64")
     assert (done.returncode, len(done.stdout.splitlines())) == (0, runs), done.stderr
-    # The two models have 30,000 parameters. In three modes or more, half their gradients must cross.
+    # The models have 30,000 parameters. In three modes or more, half their gradients must cross.
     assert crossed > 3 * 10 * 15_000 * 8
