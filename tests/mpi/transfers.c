@@ -26,6 +26,7 @@ static circle circle_of(const ct_mesh *m, int axis) {
         if (rank == m->transport.rank) g.place = g.size;
         if (member) g.members[g.size++] = rank;
     }
+    REQUIRE(g.size > 0 && g.size == group_size(m, axis));
     return g;
 }
 
