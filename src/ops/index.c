@@ -110,8 +110,22 @@ static void take_grad(const grad_args *g, ct_tensor *dx) {
     dx[0] = untake(g->dout[0], g->in[1], at->axis, at->size);
 }
 
+/* The first axis of the result is either the indexed one, or the rows that it consists of. */
+static ir_node *adapt_positions(ir_node *part, const ir_node *whole, const shape *start) {
+    index_attrs *at = part->attrs;
+    int64_t each = at->size / whole->outputs[0]->type.shape.dims[0];
+    at->size = each * part->outputs[0]->type.shape.dims[0];
+    if (!start->dims[0]) return part;
+    ir_value *first = emit_scalar(ir_before(part), CT_I64, (double)(each * start->dims[0]));
+    ir_value *positions = ir_emit2(ir_before(part), &op_sub, part->inputs[1], first);
+    if (!positions) return NULL;
+    part->inputs[1] = positions;
+    return part;
+}
+
 void split_taken(split_rule *r, int whole, int part) {
-    int axis = (int)((const index_attrs *)r->node->attrs)->axis;
+    const index_attrs *at = r->node->attrs;
+    int axis = (int)at->axis;
     int count = operand_shape(r->node, 1)->rank;
     for (int i = 0; i < operand_shape(r->node, part)->rank; i++) {
         split_axis(r, part, i, i);
@@ -120,6 +134,11 @@ void split_taken(split_rule *r, int whole, int part) {
         else
             split_axis(r, whole, i < axis ? i : i - count + 1, i);
     }
+    if (axis || !stays_in_rows(r->node->inputs[1], at->size) ||
+        r->operands[1].of_axis[0] == NO_FACTOR)
+        return;
+    split_axis(r, whole, 0, 0);
+    r->adapt = adapt_positions;
 }
 
 static void split_take(const ir_node *node, split_rule *r) { split_taken(r, 0, node->input_count); }

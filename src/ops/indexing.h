@@ -57,7 +57,8 @@ bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
 bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out);
 /* Whether `part` is what the indices would take from `whole`. */
 bool infer_part(const infer_args *a, const ir_type *whole, const ir_type *part);
-/* The part's axes are the factors, for these two operands and the indices. */
+/* The part's axes are the factors, for these two operands and the indices. The indexed axis
+ * has one only if the indices stay in their rows, as a gather's do. */
 void split_taken(split_rule *r, int whole, int part);
 /* Records an error unless every index is in range. */
 bool check_indices(const kernel_args *k, const ir_type *whole);
@@ -74,6 +75,9 @@ void copy_elements(const array *to, int64_t to_index, const array *from, int64_t
 
 /* locate.c. These give i64 positions in a tensor of shape `s`, for ct_gather with all its axes made
  * one, for ct_gather_nd with the batch and indexed axes made one, and for ct_slice_at. */
+/* Whether an axis of this size consists of a run for each row of the positions, outside which that
+ * row never points. */
+bool stays_in_rows(const ir_value *positions, int64_t size);
 ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);

@@ -54,6 +54,39 @@ static void elements_reference(const kernel_args *k) {
     }
 }
 
+/* Whether each row of the indices points only into the same row of the tensor. */
+static bool keeps_rows(const ir_node *node) {
+    const locate_attrs *l = node->attrs;
+    return l->axis > 0 && shape_count(&l->shape) &&
+           operand_shape(node, 0)->dims[0] == l->shape.dims[0];
+}
+
+/* How many positions one such row has. */
+static int64_t row_length(const ir_node *node) {
+    const locate_attrs *l = node->attrs;
+    const shape *indices = operand_shape(node, 0);
+    bool has_points = operand_shape(node, 1)->rank < indices->rank;
+    return shape_product(&l->shape, 1,
+                         has_points ? (int)(l->axis + indices->dims[indices->rank - 1])
+                                    : l->shape.rank);
+}
+
+/* A part's positions still count from the start of the whole. */
+static ir_node *adapt_rows(ir_node *part, const ir_node *whole, const shape *start) {
+    ((locate_attrs *)part->attrs)->shape.dims[0] = operand_shape(part, 0)->dims[0];
+    if (!start->dims[0]) return part;
+    ir_builder after = {part->parent, part->next};
+    ir_value *first = emit_scalar(after, CT_I64, (double)(start->dims[0] * row_length(whole)));
+    return ir_emit_node(after, &op_add, (ir_value *[]){part->outputs[0], first}, NULL);
+}
+
+static void split_rows(const ir_node *node, split_rule *r) {
+    if (!keeps_rows(node)) return;
+    split_axis(r, 0, 0, 0);
+    split_axis(r, 1, 0, 0);
+    r->adapt = adapt_rows;
+}
+
 /* Each index stands for its own place, moved along one axis. */
 static const op_def op_locate_elements = {
     .name = "locate_elements",
@@ -62,6 +95,7 @@ static const op_def op_locate_elements = {
     .attrs = &locate_schema,
     .infer = infer_elements,
     .reference = elements_reference,
+    .split = split_rows,
 };
 
 static bool infer_points(const infer_args *a, ir_type *out) {
@@ -107,7 +141,14 @@ static const op_def op_locate_points = {
     .attrs = &locate_schema,
     .infer = infer_points,
     .reference = points_reference,
+    .split = split_rows,
 };
+
+bool stays_in_rows(const ir_value *positions, int64_t size) {
+    const ir_node *node = positions->node;
+    return node && (node->op == &op_locate_elements || node->op == &op_locate_points) &&
+           keeps_rows(node) && size == positions->type.shape.dims[0] * row_length(node);
+}
 
 typedef struct range_attrs {
     int64_t length, size;

@@ -55,6 +55,15 @@ static void put_grad(const grad_args *g, ct_tensor *dx) {
                          ct_take(dout, indices, at->axis), zero);
 }
 
+/* Ranks' writes cannot be combined, so only what the result has can be split. */
+static void split_put(const ir_node *node, split_rule *r) {
+    split_taken(r, 0, 2);
+    int axis = (int)((const index_attrs *)node->attrs)->axis;
+    r->operands[node->input_count] = r->operands[0];
+    for (int i = r->operands[0].of_axis[axis] != NO_FACTOR; i < operand_shape(node, 1)->rank; i++)
+        r->operands[1].of_axis[i] = r->operands[2].of_axis[axis + i] = NO_FACTOR;
+}
+
 static const op_def op_put = {
     .name = "put",
     .inputs = 3,
@@ -64,6 +73,7 @@ static const op_def op_put = {
     .reference = put_reference,
     .grad = put_grad,
     .grad_reads = READS_SECOND,
+    .split = split_put,
 };
 
 static void put_extremum_grad(const grad_args *g, ct_tensor *dx) {
@@ -89,6 +99,7 @@ static const op_def op_put_max = {
     .combine = &op_maximum,
     .grad = put_extremum_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
+    .split = split_put,
 };
 
 static const op_def op_put_min = {
@@ -101,6 +112,7 @@ static const op_def op_put_min = {
     .combine = &op_minimum,
     .grad = put_extremum_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
+    .split = split_put,
 };
 
 op_family put_ops = {&op_put, &op_put_max, &op_put_min, NULL};

@@ -143,6 +143,16 @@ static const op_def op_bit_cast = {
 
 static void depend_grad(const grad_args *g, ct_tensor *dx) { dx[0] = g->dout[0]; }
 
+/* The second input is only waited for, so any part of it will do. */
+static void split_depend(const ir_node *node, split_rule *r) {
+    const shape *x = operand_shape(node, 0), *other = operand_shape(node, 1);
+    for (int i = 0; i < x->rank; i++) {
+        split_axis(r, 0, i, i);
+        split_axis(r, 2, i, i);
+        if (i < other->rank && other->dims[i] == x->dims[i]) split_axis(r, 1, i, i);
+    }
+}
+
 /* A copy of its first input that takes the second too, so that the schedule puts it after both. */
 static const op_def op_depend = {
     .name = "depend",
@@ -151,6 +161,7 @@ static const op_def op_depend = {
     .infer = infer_unchanged,
     .reference = copy_reference,
     .grad = depend_grad,
+    .split = split_depend,
 };
 
 op_family select_ops = {&op_equal,    &op_not_equal, &op_less, &op_less_equal, &op_where, &op_cast,

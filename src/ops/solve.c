@@ -28,6 +28,15 @@ ct_tensor per_matrix(ct_tensor x) { return ct_unsqueeze(ct_unsqueeze(x, -1), -1)
 
 static ct_tensor transposed(ct_tensor x) { return ct_swap_axes(x, -1, -2); }
 
+/* The axes of the batch. Those of lu_solve's matrices broadcast to its right side's. */
+static void split_matrices(const ir_node *node, split_rule *r) {
+    int own = operand_shape(node, 0)->rank - 2, all = node->outputs[0]->type.shape.rank - 2;
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        int axes = i < node->input_count - 1 ? own : all;
+        for (int axis = 0; axis < axes; axis++) split_axis(r, i, axis, axis + all - axes);
+    }
+}
+
 static bool infer_lu_solve(const infer_args *a, ir_type *out) {
     if (!infer_square(a)) return false;
     const ir_type *matrices = a->in[0];
@@ -63,6 +72,7 @@ static const op_def op_lu_solve = {
     .reference = lu_solve_reference,
     .grad = lu_solve_grad,
     .grad_reads = READS_FIRST | READS_SECOND | READS_THIRD | READS_OUTPUT,
+    .split = split_matrices,
 };
 
 ct_tensor solve_factored(ct_tensor a, const ct_tensor *lu, ct_tensor b, bool transposed) {
@@ -101,6 +111,7 @@ const op_def op_lu = {
     .reference = lu_reference,
     .grad = lu_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
+    .split = split_matrices,
 };
 
 static bool infer_cofactors(const infer_args *a, ir_type *out) {
@@ -131,6 +142,7 @@ static const op_def op_cofactors = {
     .reference = cofactors_reference,
     .grad = cofactors_grad,
     .grad_reads = READS_INPUTS | READS_OUTPUT,
+    .split = split_matrices,
 };
 
 static bool infer_det(const infer_args *a, ir_type *out) {
@@ -189,6 +201,7 @@ const op_def op_cholesky = {
     .reference = cholesky_reference,
     .grad = cholesky_grad,
     .grad_reads = READS_OUTPUT,
+    .split = split_matrices,
 };
 
 op_family solve_ops = {&op_lu, &op_lu_solve, &op_cofactors, &op_det, &op_cholesky, NULL};
