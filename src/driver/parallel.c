@@ -18,7 +18,7 @@ static uint64_t hash_parameters(const tuple *variables) {
     uint64_t hash = 0;
     for (size_t i = 0; i < variables->count; i++) {
         const variable *v = (const variable *)variables->items[i];
-        if (v->trainable && v->value && !v->residence.mesh)
+        if ((v->trainable || v->frozen) && v->value && !v->residence.mesh)
             hash = hash_bytes(hash, v->value->data, type_bytes(&v->type));
     }
     return hash | 1;
@@ -99,9 +99,26 @@ tuple *parallel_compile(ct_context *ct, function *f, tuple *args) {
     return (tuple *)take_part(ct, (parallel *)f, args, false);
 }
 
+/* A closure is not compiled itself, but may lead only to functions that are, as a trainer that
+ * accumulates does. It keeps the arithmetic that they all ask for. */
+static compilation options_behind(function *f) {
+    const tuple *bound = closure_arguments(&f->object);
+    compilation how = {0};
+    if (!bound || jit_source(f->inner, &how)) return how;
+    for (size_t i = 0, count = 0; i < bound->count; i++) {
+        compilation own;
+        if (!is_a(bound->items[i], &function_class) ||
+            !jit_source((function *)bound->items[i], &own))
+            continue;
+        if (!count++ || own.precision == CT_PRECISION_FULL) how.precision = own.precision;
+        if (count == 1 || !own.flushes) how.flushes = own.flushes;
+    }
+    return how;
+}
+
 /* Blocks of rows would be gathered across micro-batches, and undo the schedule. */
 static function *compiled_for(ct_context *ct, distribution *d, function *f) {
-    compilation how = {0};
+    compilation how = options_behind(f);
     function *source = jit_source(f, &how);
     how.distribution = d;
     if (d->options.micro_batches > 1) {

@@ -75,12 +75,6 @@ static bool emit_operator(emitter *e, const unit *u, int micro) {
 
 static bool emit_step(emitter *e, const unit *u, int micro);
 
-/* How many inputs it keeps, besides its token. The others become captures again, as later passes
- * expect them to be. */
-static int passed_inputs(const ir_node *node) {
-    return is_loop(node) ? carries_of(node) + (int)loop_of(node)->sliced - ir_has_token(node) : 1;
-}
-
 static bool emit_body(emitter *e, const unit *u, int index, ir_value *const *in) {
     const ir_region *whole = ir_region_of(u->node, index);
     const struct region_units *units = &u->regions[index];
@@ -109,7 +103,8 @@ static bool emit_region(emitter *e, const unit *u, int index, ir_node *part, ir_
     return ok;
 }
 
-/* It takes a token, for the messages inside, and loses it again if there are none. */
+/* It takes a token, for the messages inside, and loses it again if there are none. Its captures
+ * cease to be inputs, as later passes expect. */
 static bool emit_control(emitter *e, const unit *u) {
     const ir_node *whole = u->node;
     ir_value **in = fetch_all(e, &u->inputs, 0);

@@ -37,6 +37,13 @@ static void separate_sums(pass_state *p) { ir_walk(p->module->main, separate_sum
 
 static const pass pass_separate_sums = {.name = "separate_sums", .run = separate_sums};
 
+/* Which products round must not depend on how small the shares are. */
+static bool mix_precision(ct_context *ct, ir_module *m, compilation how) {
+    static const pass *const passes[] = {&pass_mix_precision, NULL};
+    how.distribution = NULL;
+    return run_passes(ct, m, passes, &how);
+}
+
 /* A user's gradient rule may bring calls of its own. */
 bool prepare_module(ct_context *ct, ir_module *m, const compilation *how, bool micro_batches) {
     static const pass *const before[] = {&pass_inline_all, NULL};
@@ -44,7 +51,7 @@ bool prepare_module(ct_context *ct, ir_module *m, const compilation *how, bool m
                                  micro_batches ? &pass_separate_sums : NULL, NULL};
     return run_passes(ct, m, before, how) &&
            run_passes(ct, m, how->plain ? plain_passes : optimizing_passes, how) &&
-           run_passes(ct, m, after, how);
+           run_passes(ct, m, after, how) && mix_precision(ct, m, *how);
 }
 
 bool finish_module(ct_context *ct, ir_module *m, const compilation *how) {

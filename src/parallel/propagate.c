@@ -112,6 +112,18 @@ static void decide(const list *units, int axis) {
             unit_at(units, i)->choice[axis] = REPLICATED;
 }
 
+/* What every step of a loop reads is gathered before the loop, and not at each step. */
+static void decide_invariants(const unit_graph *g, int axis) {
+    for (int i = 0; i < g->units.count; i++) {
+        const unit *u = unit_at(&g->units, i);
+        if (u->kind != UNIT_CONTROL || !is_loop(u->node)) continue;
+        for (int j = passed_inputs(u->node); j < u->inputs.count; j++) {
+            int *choice = &port_at(&u->inputs, j)->unit->choice[axis];
+            if (*choice == UNDECIDED) *choice = REPLICATED;
+        }
+    }
+}
+
 /* Variables are sharded only once the batch has had its way, so they are gathered for it. */
 static bool spread_batch(unit_graph *g, int axis, ct_sharded sharded) {
     bool *was_free = ARENA_NEW(g->arena, bool, g->variables.count);
@@ -123,6 +135,7 @@ static bool spread_batch(unit_graph *g, int axis, ct_sharded sharded) {
     split_batch(g, axis);
     spread(g, axis, true);
     if (axis == MICRO_AXIS || sharded == CT_SHARD_NOTHING) return true;
+    decide_invariants(g, axis);
     shard_variables(g, axis, sharded, was_free);
     spread(g, axis, false);
     return true;

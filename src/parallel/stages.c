@@ -8,6 +8,8 @@
 
 static bool computes(const unit *u) { return u->kind == UNIT_OPERATOR || u->kind == UNIT_CONTROL; }
 
+static const unit *first_source(const unit *u) { return port_at(&u->inputs, 0)->source->step; }
+
 /* Constants, masks and the like are made by each stage that needs them. */
 static bool is_made_anywhere(const unit *u) {
     if (u->kind == UNIT_ARGUMENT || u->kind == UNIT_RESULT) return true;
@@ -17,6 +19,47 @@ static bool is_made_anywhere(const unit *u) {
     for (int i = 0; i < u->inputs.count; i++)
         if (port_at(&u->inputs, i)->source->step->stretch != EVERY_STAGE) return false;
     return !u->node || u->node->op != &op_next_stage;
+}
+
+/* Light work on variables alone, such as a cast or a penalty, may stand anywhere in the program. */
+static bool is_side_work(const unit *u) {
+    return u->kind == UNIT_OPERATOR && !u->from_arguments && u->node->op->infer &&
+           !multiply_adds(u->node) && u->node->op != &op_next_stage;
+}
+
+/* ---- What cannot be cut ---- */
+
+static bool check_mark(ir_node *node, void *main) {
+    return node->op != &op_next_stage || node->parent == main ||
+           fail(ir_error(node->parent->module), CT_ERROR_UNSUPPORTED,
+                "parallel: ct_next_stage cannot cut a branch, a loop or a recursive function");
+}
+
+static bool reads_an_argument(const unit *u) {
+    for (int i = 0; i < u->inputs.count; i++) {
+        const port *source = port_at(&u->inputs, i)->source;
+        if (source->unit->kind == UNIT_ARGUMENT && source->value->type.shape.rank) return true;
+    }
+    return false;
+}
+
+/* One stage would do all the work and hold all the variables, without a sign. */
+static bool check_updates(const unit_graph *g) {
+    for (int i = 0; i < g->variables.count; i++) {
+        const unit *stored = unit_at(&g->variables, i);
+        if (!stored->variable->trainable || !stored->inputs.count) continue;
+        const unit *maker = first_source(stored);
+        while (maker->inputs.count == 1 &&
+               (maker->kind == UNIT_RELAY || maker->kind == UNIT_OPERATOR))
+            maker = first_source(maker);
+        if (maker->kind == UNIT_CONTROL && (maker->forward || reads_an_argument(maker)))
+            return fail(
+                ir_error(g->module), CT_ERROR_UNSUPPORTED,
+                "parallel: the whole step is inside a branch or a loop, as with ct_lbfgs or "
+                "a trainer's accumulate, so it cannot be cut into stages; use micro_batches "
+                "to accumulate");
+    }
+    return true;
 }
 
 /* ---- The forward pass ---- */
@@ -112,6 +155,12 @@ static bool cut_evenly(const unit_graph *g, const cost_model *costs, const list 
 
 /* ---- The rest ---- */
 
+static bool has_many(const port *p) { return type_count(&p->value->type) > 1; }
+
+static bool is_activation(const port *p) {
+    return has_many(p) && p->step->from_arguments && p->step->stretch != EVERY_STAGE;
+}
+
 /* The last stretch that has the value anyway. Every stage has the arguments, but a gradient that
  * reads one belongs where the forward pass did. */
 static int reach_of(const port *output) {
@@ -119,25 +168,37 @@ static int reach_of(const port *output) {
     if (reach == EVERY_STAGE && output->unit->kind != UNIT_ARGUMENT) return reach;
     for (int i = 0; i < output->readers.count; i++) {
         const unit *reader = port_at(&output->readers, i)->step;
-        if (reader->forward && computes(reader) && reader->stretch > reach) reach = reader->stretch;
+        bool counts = reader->forward || is_activation(output);
+        if (counts && computes(reader) && reader->stretch > reach) reach = reader->stretch;
     }
     return reach;
 }
 
+/* The last that gives it a tensor which no argument has gone into. */
+static int stretch_of_weights(const unit *u) {
+    int stretch = UNPLACED;
+    for (int i = 0; i < u->inputs.count; i++) {
+        const port *source = port_at(&u->inputs, i)->source;
+        if (has_many(source) && !source->step->from_arguments && source->step->stretch > stretch)
+            stretch = source->step->stretch;
+    }
+    return stretch;
+}
+
 /* Gradients flow towards the first stage, so a step belongs to the earliest that an input calls
- * for. A scalar, such as a clipping factor, travels rather than draw the tensors to it. */
+ * for. A scalar, such as a clipping factor, travels rather than draw the tensors to it. What is
+ * computed again flows the other way, so no step comes before the weights that it reads. */
 static int stretch_by_inputs(const unit *u) {
-    int by_tensors = INT_MAX, by_scalars = INT_MAX;
+    int by_tensors = INT_MAX, by_scalars = INT_MAX, by_weights = stretch_of_weights(u);
     bool has_tensors = false;
     for (int i = 0; i < u->inputs.count; i++) {
         const port *source = port_at(&u->inputs, i)->source;
-        bool is_tensor = type_count(&source->value->type) > 1;
-        int reach = reach_of(source), *least = is_tensor ? &by_tensors : &by_scalars;
-        has_tensors |= is_tensor && reach != EVERY_STAGE;
+        int reach = reach_of(source), *least = has_many(source) ? &by_tensors : &by_scalars;
+        has_tensors |= has_many(source) && reach != EVERY_STAGE;
         if (reach >= 0 && reach < *least) *least = reach;
     }
     int stretch = has_tensors ? by_tensors : by_scalars;
-    return stretch == INT_MAX ? UNPLACED : stretch;
+    return stretch == INT_MAX ? UNPLACED : stretch > by_weights ? stretch : by_weights;
 }
 
 static int earliest_reader(const unit *u, bool only_forward) {
@@ -154,8 +215,6 @@ static int earliest_reader(const unit *u, bool only_forward) {
     return stretch;
 }
 
-static const unit *first_source(const unit *u) { return port_at(&u->inputs, 0)->source->step; }
-
 /* A box holds addresses, so it cannot be sent. */
 static bool stay_with_boxes(const unit_graph *g, unit *u) {
     const unit *maker = NULL;
@@ -170,6 +229,23 @@ static bool stay_with_boxes(const unit_graph *g, unit *u) {
         u->stretch = maker->stretch;
     }
     return true;
+}
+
+/* A variable lives where the forward pass first needs what is made of it, and that is made there.
+ */
+static void place_side_work(const list *steps) {
+    for (int i = steps->count - 1; i >= 0; i--) {
+        unit *u = unit_at(steps, i);
+        if (u->stretch == UNPLACED && u->forward && !u->from_arguments)
+            u->stretch = earliest_reader(u, true);
+    }
+    for (int i = 0; i < steps->count; i++) {
+        unit *u = unit_at(steps, i);
+        if (!u->forward || u->stretch == EVERY_STAGE) continue;
+        if (u->kind == UNIT_RELAY) u->stretch = first_source(u)->stretch;
+        if (is_side_work(u) && stretch_of_weights(u) != UNPLACED)
+            u->stretch = stretch_of_weights(u);
+    }
 }
 
 static void place_by_inputs(const list *steps) {
@@ -198,12 +274,13 @@ static void place_by_readers(const list *steps) {
 
 bool assign_stretches(unit_graph *g, const cost_model *costs) {
     if (g->stage_axis < 0) return true;
+    if (!check_updates(g) || !ir_walk_module(g->module, check_mark, g->module->main)) return false;
     list forward = {0};
     int marks = 0;
     for (int i = 0; i < g->steps.count; i++) {
         unit *u = unit_at(&g->steps, i);
         u->stretch = is_made_anywhere(u) ? EVERY_STAGE : UNPLACED;
-        if (u->stretch == EVERY_STAGE || !u->forward || !computes(u)) continue;
+        if (u->stretch == EVERY_STAGE || !u->forward || !computes(u) || is_side_work(u)) continue;
         if (!list_push(g->arena, &forward, u)) return false;
         marks += u->node->op == &op_next_stage;
     }
@@ -212,6 +289,7 @@ bool assign_stretches(unit_graph *g, const cost_model *costs) {
                     "parallel: a pipeline is cut along the way to the function's first result, "
                     "such as its loss, but it returns none");
     if (!(marks ? cut_at_marks(g, &forward, marks) : cut_evenly(g, costs, &forward))) return false;
+    place_side_work(&g->steps);
     place_by_inputs(&g->steps);
     place_by_readers(&g->steps);
     for (int i = 0; i < g->steps.count; i++)

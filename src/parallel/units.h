@@ -110,6 +110,11 @@ static inline int first_factor(const unit *u) {
     return NO_FACTOR;
 }
 
+/* How many of a branch's or a loop's input ports come before those of its captures. */
+static inline int passed_inputs(const ir_node *node) {
+    return is_loop(node) ? carries_of(node) + (int)loop_of(node)->sliced - ir_has_token(node) : 1;
+}
+
 /* Whether tensors can be split along this axis of the seat. */
 static inline bool splits_along(const unit_graph *g, int axis) {
     return g->origin.sizes[axis] > 1 && axis != g->stage_axis;

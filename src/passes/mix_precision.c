@@ -14,8 +14,10 @@ static bool mark(ir_node *node, void *user) {
     return true;
 }
 
+/* A rank's products were marked before they were split, by the shapes of the whole. */
 static void run(pass_state *p) {
-    if (p->how->precision == CT_PRECISION_BF16) ir_walk_module(p->module, mark, p);
+    if (p->how->precision == CT_PRECISION_BF16 && !p->how->distribution)
+        ir_walk_module(p->module, mark, p);
 }
 
 const pass pass_mix_precision = {.name = "mix_precision", .run = run};
