@@ -58,7 +58,7 @@ CT_API ct_variable ct_variable_new(const char *name, ct_tensor initial);
 /* The same, but trainable: CT_WRT_PARAMETERS finds it. It must hold floats. */
 CT_API ct_variable ct_parameter_new(const char *name, ct_tensor initial);
 /* Zeros of the type and shape of `like`. This one may be made while tracing, for state that is set
- * up on first use, such as an optimizer's. */
+ * up on first use, such as an optimizer's. It takes its memory when that is first needed. */
 CT_API ct_variable ct_variable_like(const char *name, ct_tensor like);
 /* Freezes a parameter, or makes a variable of floats one. Compiled functions that use it are traced
  * again at their next call. */
