@@ -13,6 +13,7 @@ typedef struct corner {
     ct_trainer_options trainer;
     ct_parallel_options options;
     bool lbfgs;
+    const char *disable;
 
     double error;
     traffic traffic;          /* Of the first rank's steps. */
@@ -38,7 +39,11 @@ static ct_function step_of(const corner *c) {
     ct_function loss = ct_bind(function_of(2, c->loss, NULL), &all, 1);
     ct_sgd_options sgd = CT_SGD_DEFAULTS;
     sgd.learning_rate = sgd.momentum = 0.5;
-    return c->lbfgs ? ct_lbfgs(loss, NULL) : ct_trainer(loss, ct_sgd(cx, &sgd), &c->trainer);
+    ct_function step =
+        c->lbfgs ? ct_lbfgs(loss, NULL) : ct_trainer(loss, ct_sgd(cx, &sgd), &c->trainer);
+    ct_jit_options how = CT_JIT_DEFAULTS;
+    how.disable = c->disable;
+    return c->disable ? ct_jit_with(step, &how) : step;
 }
 
 static double largest_gap(ct_value actual, ct_value expected) {
@@ -106,6 +111,12 @@ TEST(products_round_to_bf16_as_in_one_process) {
     expect_same(c, 2, "stage");
     c.trainer.accumulate = STEPS;
     expect_same(c, 3, "data");
+}
+
+TEST(dead_code_can_be_switched_off) {
+    corner c = corner_of(plain);
+    c.disable = "dead_code";
+    expect_same(c, 4, "data=2 stage=2");
 }
 
 /* ---- Operators that keep the batch split ---- */
@@ -191,6 +202,38 @@ TEST(a_sharded_weight_is_gathered_before_a_loop_and_not_at_each_step) {
     assert_int_equal(expect_same(many, 2, "data").traffic.started[CT_ALL_GATHER], gathered);
 }
 
+static ct_value apply_layer(const ct_value *args, void *user) {
+    (void)user;
+    return ct_pair(ct_tanh(ct_matmul(args[0], args[1])), CT_NONE);
+}
+
+static ct_value through_stack(const ct_value *args, void *user) {
+    (void)user;
+    return mean_square(
+        ct_at(ct_scan(function_of(2, apply_layer, NULL), args[1], ct_read(args[0]), NULL), 0));
+}
+
+static void train_stack(ct_mesh *mesh, void *user) {
+    enum { DEPTH = 16 };
+    (void)user;
+    cx = ct_mesh_context(mesh);
+    ct_tensor layers =
+        ct_reshape(normal(1, CT_F64, (int64_t)DEPTH * WIDTH), CT_DIMS(DEPTH, WIDTH, WIDTH));
+    ct_variable weights = ct_parameter_new("layers", ct_scale(layers, 0.2));
+    ct_function loss = ct_bind(function_of(2, through_stack, NULL), &weights, 1);
+    ct_parallel_options o = CT_PARALLEL_DEFAULTS;
+    o.sharded = CT_SHARD_PARAMETERS;
+    ct_call1(ct_parallel(ct_trainer(loss, ct_adam(cx, NULL), NULL), mesh, &o),
+             normal(2, CT_F64, ROWS));
+    const traffic *t = traffic_of(mesh);
+    RANK_CHECK(cx, t->started[CT_ALL_GATHER] >= DEPTH && t->started[CT_REDUCE_SCATTER] == DEPTH);
+    RANK_CHECK(cx, !t->started[CT_ALL_TO_ALL]);
+}
+
+TEST(a_sharded_stack_is_gathered_one_layer_at_a_time) {
+    expect_job_ok(run_ranks(2, "data", train_stack, NULL));
+}
+
 /* ---- Pipelines ---- */
 
 static ct_value block(const ct_value *args, void *user) {
@@ -265,8 +308,10 @@ TEST(frozen_parameters_must_be_the_same_on_every_rank) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(products_round_to_bf16_as_in_one_process),
+        CASE(dead_code_can_be_switched_off),
         CASE(gathers_scatters_and_factorisations_work_on_their_own_rows),
         CASE(a_sharded_weight_is_gathered_before_a_loop_and_not_at_each_step),
+        CASE(a_sharded_stack_is_gathered_one_layer_at_a_time),
         CASE(what_is_computed_again_stays_with_its_weights),
         CASE(work_on_weights_alone_goes_with_their_layers),
         CASE(a_pipeline_refuses_what_one_stage_would_run_alone),

@@ -49,9 +49,12 @@ bool prepare_module(ct_context *ct, ir_module *m, const compilation *how, bool m
     static const pass *const before[] = {&pass_inline_all, NULL};
     const pass *const after[] = {&pass_inline_all, &pass_dead_code, &pass_lift_captures,
                                  micro_batches ? &pass_separate_sums : NULL, NULL};
+    /* The functions that were inlined must go, even if dead_code is switched off. */
+    compilation always = *how;
+    always.disabled = NULL;
     return run_passes(ct, m, before, how) &&
            run_passes(ct, m, how->plain ? plain_passes : optimizing_passes, how) &&
-           run_passes(ct, m, after, how) && mix_precision(ct, m, *how);
+           run_passes(ct, m, after, &always) && mix_precision(ct, m, *how);
 }
 
 bool finish_module(ct_context *ct, ir_module *m, const compilation *how) {

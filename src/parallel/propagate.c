@@ -85,25 +85,50 @@ static bool is_chosen(const unit *u, int factor) {
     return false;
 }
 
-/* The first axis that is long enough and not split yet, since its parts are runs of memory, or else
- * the longest. */
-static int axis_to_shard(const unit *u, int64_t ranks) {
-    int longest = first_factor(u);
-    for (int i = 0; i < MAX_RANK; i++) {
+/* The first axis from `first` on that is long enough and not split yet, since its parts are runs of
+ * memory, or else the longest. */
+static int axis_to_shard(const unit *u, int first, int64_t ranks) {
+    int longest = first;
+    for (int i = first; i < MAX_RANK; i++) {
         if (u->blocks[i] >= 4 * ranks && !is_chosen(u, i)) return i;
         if (u->blocks[i] > u->blocks[longest]) longest = i;
     }
-    return longest;
+    return has_factor(u, longest) ? longest : first_factor(u);
 }
 
-static void shard_variables(unit_graph *g, int axis, ct_sharded sharded, const bool *was_free) {
+/* Whether a scan runs along its first axis, as over a stack of layers. */
+static bool is_scanned(const unit *stored) {
+    const list *readers = &port_at(&stored->outputs, 0)->readers;
+    for (int i = 0; i < readers->count; i++) {
+        const port *p = port_at(readers, i);
+        if (p->unit->kind == UNIT_JOINT && p->factors.of_axis[0] == NO_FACTOR) return true;
+    }
+    return false;
+}
+
+/* State that has a stack's shape must be split as the stack is. */
+static bool is_like_any(const unit *stored, const list *stacks) {
+    for (int i = 0; i < stacks->count; i++)
+        if (shape_equal(&stored->variable->type.shape, &unit_at(stacks, i)->variable->type.shape))
+            return true;
+    return false;
+}
+
+/* A stack is split within its layers, so that they can be gathered one at a time. */
+static bool shard_variables(unit_graph *g, int axis, ct_sharded sharded, const bool *was_free) {
+    list stacks = {0};
+    for (int i = 0; i < g->variables.count; i++) {
+        unit *u = unit_at(&g->variables, i);
+        if (is_scanned(u) && !list_push(g->arena, &stacks, u)) return false;
+    }
     for (int i = 0; i < g->variables.count; i++) {
         unit *u = unit_at(&g->variables, i);
         bool is_state = !u->forward && !u->variable->trainable;
         if (was_free[i] && type_count(&u->variable->type) >= SMALLEST_SHARDED &&
             (is_state || sharded == CT_SHARD_PARAMETERS))
-            u->choice[axis] = axis_to_shard(u, g->origin.sizes[axis]);
+            u->choice[axis] = axis_to_shard(u, is_like_any(u, &stacks), g->origin.sizes[axis]);
     }
+    return true;
 }
 
 static void decide(const list *units, int axis) {
@@ -136,7 +161,7 @@ static bool spread_batch(unit_graph *g, int axis, ct_sharded sharded) {
     spread(g, axis, true);
     if (axis == MICRO_AXIS || sharded == CT_SHARD_NOTHING) return true;
     decide_invariants(g, axis);
-    shard_variables(g, axis, sharded, was_free);
+    if (!shard_variables(g, axis, sharded, was_free)) return false;
     spread(g, axis, false);
     return true;
 }

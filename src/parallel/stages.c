@@ -148,7 +148,7 @@ static bool cut_evenly(const unit_graph *g, const cost_model *costs, const list 
                       ? forward->count
                       : best_gap(gaps, at, forward->count, each * (stretch + 1),
                                  each * tolerated_imbalance);
-        while (at < end) unit_at(forward, at++)->stretch = stretch;
+        while (at < end && at < forward->count) unit_at(forward, at++)->stretch = stretch;
     }
     return true;
 }
