@@ -43,6 +43,9 @@ _Noreturn void end_job(int rank, const char *format, ...) CT_PRINTF(2, 3);
 /* Ends the job unless MPI's `code` means success. */
 void must(const channel *c, int code);
 
+/* For less than a second. */
+void nap(long microseconds);
+
 typedef struct patience {
     const char *what; /* That is waited for. */
     double since, timeout;

@@ -7,7 +7,7 @@
 #include <cotan/value.h>
 #include <string.h>
 
-enum { LARGEST_GROUP = 8, FEWEST_BYTES = 32 << 10 };
+enum { LARGEST_GROUP = 8, FEWEST_BYTES = 128 << 10 };
 enum { ADDENDS, RESULTS };
 
 static size_t bytes_of(const collective *k, int count) {

@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-static void nap(long microseconds) {
-    nanosleep(&(struct timespec){.tv_nsec = 1000 * microseconds}, NULL);
-}
+void nap(long microseconds) { nanosleep(&(struct timespec){.tv_nsec = 1000 * microseconds}, NULL); }
 
 void end_job(int rank, const char *format, ...) {
     char message[2 * MESSAGE_SIZE];

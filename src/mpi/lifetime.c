@@ -68,6 +68,10 @@ static int before_finalize(MPI_Comm comm, int key, void *attribute, void *user) 
     free_finished_channels();
     process.initialised = false;
     pthread_mutex_unlock(&process.lock);
+#ifdef MPICH
+    /* Over TCP, MPICH 4.0 can hang if a rank disconnects while another is still polling. */
+    nap(100000);
+#endif
     return MPI_SUCCESS;
 }
 

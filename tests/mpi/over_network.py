@@ -57,6 +57,8 @@ def machines():
         near.shell(f"ip link add {DEVICE} type veth peer name {DEVICE} netns {far.pid}")
         for each in near, far:
             each.shell(f"ip address add {each.address}/24 dev {DEVICE}; ip link set {DEVICE} up")
+        for each in near, far:  # The kernel takes a moment to notice the carrier.
+            each.shell(f"until grep -q up /sys/class/net/{DEVICE}/operstate; do sleep 0.1; done")
         yield near, far
 
 

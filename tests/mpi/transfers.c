@@ -188,7 +188,7 @@ static void check_mesh(const ct_mesh *m) {
         check_collectives(&g);
         check_many_in_flight(&g);
         check_identical_bits(&g, 100);
-        check_identical_bits(&g, 20000);
+        check_identical_bits(&g, 40000);
         check_letters(&g);
     }
 }
