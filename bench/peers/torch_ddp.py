@@ -36,8 +36,10 @@ def train(rank: int, args: argparse.Namespace, meeting_place: str) -> None:
     else:
         result = timing.figures(torch.__version__, step, args.seconds, mean_of_all)
     if rank == 0:
-        print(json.dumps(result))
-    distributed.destroy_process_group()
+        print(json.dumps(result), flush=True)
+    # Now and then a rank hangs as Gloo shuts down, so none does that.
+    distributed.barrier()
+    os._exit(0)
 
 
 def main() -> None:
