@@ -27,11 +27,8 @@ static const struct {
     const char *name;
     void (*run)(ct_context *ct, double seconds);
 } probes[] = {
-    {"compile", probe_compile},
-    {"eager", probe_eager},
-    {"adamw", probe_adamw},
-    {"recompute", probe_recompute},
-    {"plan", probe_plan},
+    {"compile", probe_compile},     {"eager", probe_eager}, {"adamw", probe_adamw},
+    {"recompute", probe_recompute}, {"plan", probe_plan},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };
