@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 enum { CLASSES = 10, FEATURES = 24, HIDDEN = 64 };
-enum { VOCABULARY = 40, TOKENS = 8, WIDTH = 32, HEADS = 4, BLOCKS = 2 };
+enum { VOCABULARY = 40, TOKENS = 8, MOST_TOKENS = 32, WIDTH = 32, HEADS = 4, BLOCKS = 2 };
 
 static ct_layer_options options_for(ct_dtype dtype) {
     ct_layer_options o = CT_LAYER_DEFAULTS;
@@ -109,7 +109,7 @@ static ct_function gpt_loss(ct_context *ct, ct_dtype dtype) {
     for (int i = 0; i < BLOCKS; i++) blocks[i] = new_block(ct, i, &o);
     ct_value parts[] = {ct_embedding_layer("embedding", ct_key(ct, 10), VOCABULARY, WIDTH, &small),
                         ct_parameter_init("positions", ct_key(ct, 11), dtype,
-                                          CT_DIMS(4 * TOKENS, WIDTH), small.weight_initialiser),
+                                          CT_DIMS(MOST_TOKENS, WIDTH), small.weight_initialiser),
                         ct_sequential(ct, blocks, BLOCKS),
                         ct_layer_norm_layer("norm", ct_key(ct, 12), WIDTH, &o)};
     return ct_bind(ct_function_new(ct, DECODER_PARTS + 2, decode, NULL, NULL), parts,
