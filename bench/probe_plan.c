@@ -10,7 +10,7 @@ enum { QUERY, KEY, VALUE, OUT, UP, DOWN, FIRST_NORM, SECOND_NORM, BLOCK_WEIGHTS 
 static ct_variable parameter_like(const char *part, int layer, ct_tensor like) {
     char name[32];
     snprintf(name, sizeof name, "block%d.%s", layer, part);
-    ct_variable v = ct_variable_like(name, like);
+    ct_variable v = ct_variable_like(name, ct_dtype_of(like), like);
     ct_set_trainable(v, true);
     return v;
 }

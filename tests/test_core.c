@@ -141,7 +141,7 @@ TEST(a_read_keeps_its_value_through_an_assignment) {
     EXPECT(before, 1, 2);
     EXPECT(v, 2, 4);
     assert_string_equal(ct_variable_name(v), "state");
-    EXPECT(ct_variable_like("zeros", v), 0, 0);
+    EXPECT(ct_variable_like("zeros", ct_dtype_of(v), v), 0, 0);
 
     ct_assign(v, VECTOR(CT_I32, 1, 2, 3));
     expect_error(CT_ERROR_ARGUMENT, "\"state\" holds i32[2], and cannot take i32[3]");

@@ -121,7 +121,7 @@ static ct_value remember(const ct_value *in, void *user) {
 
 TEST(a_compiled_step_fills_a_cache_in_place_or_not_at_all) {
     enum { LENGTH = 1 << 18 };
-    ct_variable cache = ct_variable_like("cache", ct_full(cx, CT_F32, CT_DIMS(LENGTH), 0));
+    ct_variable cache = ct_variable_like("cache", CT_F32, ct_full(cx, CT_F32, CT_DIMS(LENGTH), 0));
     ct_function step = ct_jit(function_of(2, remember, &cache));
     EXPECT(total(cache), 0);
     memory.largest = 0;

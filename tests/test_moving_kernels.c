@@ -91,7 +91,9 @@ TEST(large_tensors_are_copied_and_cleared_whole) {
     ct_context *ct = counted_context(&blocks, NULL, 3);
     ct_tensor counting = ct_iota(ct, CT_DIMS(400001));
     EXPECT(ct_all(ct_equal(copy_into(ct, counting), counting), CT_ALL_AXES, false), 1);
-    EXPECT(ct_max(ct_abs(ct_variable_like("zeros", counting)), CT_ALL_AXES, false), 0);
+    EXPECT(ct_max(ct_abs(ct_variable_like("zeros", ct_dtype_of(counting), counting)), CT_ALL_AXES,
+                  false),
+           0);
     ct_context_free(ct);
 }
 

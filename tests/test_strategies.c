@@ -11,7 +11,7 @@
 
 /* Planning looks at no elements, and these have none until something reads them. */
 static ct_variable unfilled(const char *name, int64_t rows, int64_t columns) {
-    ct_variable v = ct_variable_like(name, ct_full(cx, CT_F32, CT_DIMS(rows, columns), 0));
+    ct_variable v = ct_variable_like(name, CT_F32, ct_full(cx, CT_F32, CT_DIMS(rows, columns), 0));
     ct_set_trainable(v, true);
     return v;
 }

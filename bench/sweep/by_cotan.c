@@ -57,7 +57,8 @@ static bool finish(void *state, float *result) {
 entrant by_cotan(const task *t) {
     compiled *c = malloc(sizeof *c);
     if (c)
-        *c = (compiled){t, ct_jit(ct_function_new(t->arrays->context, ARRAYS, store, c, NULL)),
-                        ct_variable_like("result", t->arrays[t->result])};
+        *c = (compiled){
+            t, ct_jit(ct_function_new(t->arrays->context, ARRAYS, store, c, NULL)),
+            ct_variable_like("result", ct_dtype_of(t->arrays[t->result]), t->arrays[t->result])};
     return (entrant){run, finish, c};
 }

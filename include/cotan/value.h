@@ -57,9 +57,10 @@ CT_API bool ct_copy_to(ct_tensor x, void *buffer, size_t size);
 CT_API ct_variable ct_variable_new(const char *name, ct_tensor initial);
 /* The same, but trainable: CT_WRT_PARAMETERS finds it. It must hold floats. */
 CT_API ct_variable ct_parameter_new(const char *name, ct_tensor initial);
-/* Zeros of the type and shape of `like`. This one may be made while tracing, for state that is set
- * up on first use, such as an optimizer's. It takes its memory when that is first needed. */
-CT_API ct_variable ct_variable_like(const char *name, ct_tensor like);
+/* Zeros of the shape of `like`. This one may be made while tracing, for state that is set up on
+ * first use, such as an optimizer's. It takes its memory when that is first needed. If `like` is a
+ * table that is cached, now or later, the rows of the two travel together; see cotan/cache.h. */
+CT_API ct_variable ct_variable_like(const char *name, ct_dtype dtype, ct_tensor like);
 /* Freezes a parameter, or makes a variable of floats one. Compiled functions that use it are traced
  * again at their next call. */
 CT_API void ct_set_trainable(ct_variable variable, bool trainable);

@@ -38,6 +38,8 @@ typedef struct variable {
     /* This rank's part, if it is sharded. NULL stands for zeros that nothing has needed yet. */
     tensor *value;
     residence residence;
+    struct variable *leader; /* The one that it was made like, if any. That one has no leader. */
+    object *cache;          /* Of a table that is cached, which then has no value; see src/cache. */
     struct tape_leaf *leaf; /* Once the tape has met it. */
     uint32_t revision;      /* Of all that tracing takes for granted about it. */
     bool trainable, frozen;
@@ -70,6 +72,10 @@ object *placeholder_new(ct_context *ct, const ir_type *type);
 /* The first element of a tensor of integers or bools. */
 int64_t tensor_integer(const tensor *t);
 
+/* Whether it is a cached table, or travels with one. */
+static inline bool variable_is_cached(const variable *v) {
+    return (v->leader ? v->leader : v)->cache;
+}
 /* False, with an error, if it is in use. */
 bool variable_is_free(ct_context *ct, const variable *v);
 /* The same, and false too if it is sharded. Afterwards it has a value. */

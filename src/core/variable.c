@@ -1,3 +1,4 @@
+#include "core/arguments.h"
 #include "core/tape.h"
 #include "core/trace.h"
 
@@ -9,6 +10,8 @@ static void destroy_variable(object *o) {
     if (v->leaf) v->leaf->variable = NULL;
     node_release((tape_node *)v->leaf);
     release(v->value);
+    release(v->cache);
+    release(v->leader);
 }
 
 const object_class variable_class = {"a variable", destroy_variable};
@@ -64,43 +67,56 @@ static bool can_change(ct_context *ct, const char *who, const char *name) {
                 "%s: \"%s\" cannot be changed while tracing; do it before the call", who, name);
 }
 
-typedef enum variable_form { STATE, PARAMETER, ZEROS } variable_form;
-
-static ct_variable new_variable(const char *who, const char *name, ct_tensor initial,
-                                variable_form form) {
-    ct_context *ct = initial.context;
-    const ir_type *type = operand_type(ct, initial, who);
-    if (!type) return poison(ct);
-    if (!name) return ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
-    if (ct->trace && form != ZEROS)
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "%s: \"%s\" cannot be made while tracing; make it before the call", who,
-                       name);
-    if (form == PARAMETER && !can_train(ct, who, name, type)) return poison(ct);
-
+/* With no value yet. */
+static variable *new_variable(ct_context *ct, const char *who, const char *name,
+                              const ir_type *type) {
+    if (!name) ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
+    if (!name || ct_failed(ct)) return NULL;
     size_t name_size = strlen(name) + 1;
     variable *v = object_new(&ct->env, &variable_class, sizeof *v + name_size);
-    if (!v) return poison(ct);
+    if (!v) return NULL;
     v->type = *type;
-    object *value = form == ZEROS ? NULL : operand_get(ct, initial, who);
-    v->value = (tensor *)unrecorded(ct, value);
-    release(value);
-    v->trainable = form == PARAMETER;
     memcpy(v->name, name, name_size);
+    return v;
+}
+
+static ct_variable starting_at(const char *who, const char *name, ct_tensor initial,
+                               bool trainable) {
+    ct_context *ct = initial.context;
+    const ir_type *type = operand_type(ct, initial, who);
+    variable *v = type ? new_variable(ct, who, name, type) : NULL;
+    if (v && ct->trace)
+        ct_fail(ct, CT_ERROR_ARGUMENT,
+                "%s: \"%s\" cannot be made while tracing; make it before the call", who, name);
+    if (v && context_ok(ct) && (!trainable || can_train(ct, who, name, type))) {
+        object *value = operand_get(ct, initial, who);
+        v->value = (tensor *)unrecorded(ct, value);
+        release(value);
+        v->trainable = trainable;
+    }
     return handle_new(ct, v);
 }
 
 ct_variable ct_variable_new(const char *name, ct_tensor initial) {
-    return new_variable("variable_new", name, initial, STATE);
+    return starting_at("variable_new", name, initial, false);
 }
 
 ct_variable ct_parameter_new(const char *name, ct_tensor initial) {
-    return new_variable("parameter_new", name, initial, PARAMETER);
+    return starting_at("parameter_new", name, initial, true);
 }
 
 /* Its zeros are made when they are first needed, so a rank makes only its own part. */
-ct_variable ct_variable_like(const char *name, ct_tensor like) {
-    return new_variable("variable_like", name, like, ZEROS);
+ct_variable ct_variable_like(const char *name, ct_dtype dtype, ct_tensor like) {
+    ct_context *ct = like.context;
+    ir_type type;
+    if (!operand_type(ct, like, "variable_like") ||
+        !read_type(ct, "variable_like", dtype, ct_shape(like), &type))
+        return poison(ct);
+    variable *v = new_variable(ct, "variable_like", name, &type);
+    variable *model = v ? (variable *)handle_get(ct, like, "variable_like") : NULL;
+    if (model && is_a(model, &variable_class))
+        v->leader = retain(model->leader ? model->leader : model);
+    return handle_new(ct, v);
 }
 
 void ct_set_trainable(ct_variable handle, bool trainable) {

@@ -47,9 +47,9 @@ static char *prefix_of(ct_variable steps, ct_variable parameter) {
 }
 
 static ct_variable zeros_named(const char *prefix, const char *between, const char *suffix,
-                               ct_tensor like) {
+                               ct_dtype dtype, ct_tensor like) {
     char *name = prefix ? joined(like.context, prefix, between, suffix) : NULL;
-    ct_variable variable = ct_variable_like(name, like);
+    ct_variable variable = ct_variable_like(name, dtype, like);
     ct_free(like.context, name);
     return variable;
 }
@@ -59,15 +59,11 @@ static ct_variable new_slot(ct_variable steps, ct_variable parameter, const slot
     ct_dtype dtype = s->kind == SLOT_SCALAR ? CT_F64 : working_dtype(ct_dtype_of(parameter));
     if (s->kind == SLOT_NONE || (s->kind == SLOT_REMAINDER && dtype == ct_dtype_of(parameter)))
         return CT_NONE;
-    ct_dims rows = CT_DIMS(s->rows, ct_count(parameter));
-    ct_dims shape = s->kind == SLOT_ROWS     ? rows
-                    : s->kind == SLOT_SCALAR ? CT_NO_DIMS
-                                             : ct_shape(parameter);
-    /* Outside a trace, a tensor that only stands for a type would be filled too. */
-    bool is_alike = s->kind == SLOT_LIKE && dtype == ct_dtype_of(parameter);
-    ct_tensor like = is_alike ? parameter : ct_full(ct, dtype, shape, 0);
+    ct_tensor like = parameter;
+    if (s->kind == SLOT_ROWS) like = ct_full(ct, dtype, CT_DIMS(s->rows, ct_count(parameter)), 0);
+    if (s->kind == SLOT_SCALAR) like = ct_scalar(ct, dtype, 0);
     char *prefix = prefix_of(steps, parameter);
-    ct_variable variable = zeros_named(prefix, "", s->name, like);
+    ct_variable variable = zeros_named(prefix, "", s->name, dtype, like);
     ct_free(ct, prefix);
     return variable;
 }
@@ -114,7 +110,7 @@ ct_value store_new(ct_context *ct, const char *owner, const slot slots[MAX_SLOTS
     ct_value items[] = {[STEPS] = CT_NONE, [TABLE] = CT_NONE};
     if (owner) {
         memcpy(t.slots, slots, sizeof t.slots);
-        items[STEPS] = zeros_named(owner, ".", steps_suffix, ct_scalar(ct, CT_I64, 0));
+        items[STEPS] = zeros_named(owner, ".", steps_suffix, CT_I64, ct_scalar(ct, CT_I64, 0));
     }
     ct_function_options options = {sizeof options, "a store", sizeof t, destroy};
     items[TABLE] = ct_function_new(ct, 2, look_up, &t, &options);

@@ -60,6 +60,12 @@ int64_t index_bound(const ir_node *node) {
     return checks ? ((const index_attrs *)node->attrs)->size : 0;
 }
 
+row_access row_access_of(const ir_node *node, int input) {
+    bool indexes = node->op->attrs == &index_schema && !((const index_attrs *)node->attrs)->axis;
+    bool writes = node->op->flags & OP_IN_PLACE;
+    return (row_access){indexes && !input && (writes || node->op == &op_take), writes ? 0 : -1};
+}
+
 void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit) {
     const array *indices = &k->in[1];
     lines l = lines_along(&whole->shape, ((const index_attrs *)k->attrs)->axis);

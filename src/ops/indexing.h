@@ -66,6 +66,16 @@ bool check_indices(const kernel_args *k, const ir_type *whole);
 /* The size that the node checks its indices against, if that is the only way it can fail, or 0. */
 int64_t index_bound(const ir_node *node);
 
+/* How a node uses one of its inputs. By rows means only at the positions along axis 0 that input 1
+ * lists, and with attributes that start with index_attrs. So it would do the same to a smaller
+ * table that holds those rows, given their places there. */
+typedef struct row_access {
+    bool by_rows;
+    int output; /* That holds the table's new value, or -1 if it only reads. */
+} row_access;
+
+row_access row_access_of(const ir_node *node, int input);
+
 /* Handles `length` elements, from these offsets in a tensor and in its taken part. */
 typedef void run_visitor(const kernel_args *k, int64_t in_whole, int64_t in_part, int64_t length);
 /* Visits, in the part's order, each run of elements that the checked indices pair. */

@@ -88,7 +88,7 @@ static ct_value new_sums(const setup *s) {
         ct_variable v = ct_at(variables, i);
         if (!ct_is_trainable(v)) continue;
         names[count] = ct_variable_name(v);
-        sums[count++] = ct_variable_like("sum", v);
+        sums[count++] = ct_variable_like("sum", ct_dtype_of(v), v);
     }
     ct_value all = ct_dict(s->ct, names, sums, count);
     ct_free(s->ct, (void *)names);
