@@ -31,6 +31,7 @@ typedef struct content {
     buffer *held; /* The buffer that has it now, or NULL. */
     size_t bytes; /* 0 if it is never given up. */
     job *maker;
+    const job *updater;   /* Of some rows, if it is a variable. */
     int *uses, use_count; /* The times of the reads that are still to come. */
     int pins;             /* Reads by the tasks that are about to run. */
     double queued_at;     /* Its key among the candidates. Entries with any other are stale. */
@@ -211,18 +212,21 @@ static bool find_uses(evictor *e, const task_graph *from, job *jobs) {
         for (int i = 0; i < t->input_count; i++) {
             content *c = operand(e, j, i);
             if (is_first_use(t, i)) c->uses[c->use_count++] = time;
+            if (updates_rows(t, i)) c->updater = j;
         }
     }
     return true;
 }
 
-/* An input can be had until its last use, and for as long as it can be made again. */
+/* An input can be had until its last use, and for as long as it can be made again. Reading
+ * a variable after its rows are updated would make that update a copy. */
 static void find_deadline(const evictor *e, job *j) {
     j->deadline = j->cost > 0 ? INT_MAX : -1;
     for (int i = 0; i < j->task->input_count; i++) {
         const content *c = operand(e, j, i);
         if (c->bytes)
             j->deadline = (int)min_i64(j->deadline, max_i64(last_use(c), c->maker->deadline));
+        if (c->updater) j->deadline = (int)min_i64(j->deadline, c->updater->time);
     }
 }
 

@@ -75,6 +75,16 @@ void graph_reset_readers(task_graph *g) {
     }
 }
 
+bool updates_rows(const task *t, int input) {
+    row_access access = t->node ? row_access_of(t->node, input) : (row_access){0};
+    return access.by_rows && access.output >= 0 &&
+           task_output(t, access.output)->destination == t->operands[input];
+}
+
+bool is_past_failing(const task *t, int fallible_left) {
+    return fallible_left == (t->fallible && index_bound(t->node));
+}
+
 /* A temporary with the value's contents that can be put wherever the caller wants them. That is the
  * value's own buffer unless something else has a claim on it. */
 static buffer *claim(builder *b, const ir_value *value) {
@@ -162,6 +172,7 @@ static bool add_kernel(builder *b, const ir_node *node) {
         buffer *out = t->operands[node->input_count + i] =
             graph_add_buffer(b->g, buffer_for(node->outputs[i]));
         if (!out || !map_put(&b->buffers, node->outputs[i], out)) return false;
+        out->checked_bound = result_bound(node);
         writes |= out->bytes > 0;
     }
     t->node = node;

@@ -36,6 +36,7 @@ typedef struct task {
     int input_count, output_count;
     bool fallible;
     bool keeps_place;   /* It must not run early. */
+    bool is_needed_now; /* It must not run late, since what can fail or keeps its place needs it. */
     int inputs_pending; /* Made by tasks that are not scheduled yet. */
     bool scheduled;
     size_t scratch_offset;
@@ -73,6 +74,12 @@ bool graph_add_task(task_graph *g, task *t);
 /* Appends a task. */
 bool graph_add_copy(task_graph *g, buffer *from, buffer *to);
 void graph_reset_readers(task_graph *g);
+/* Whether the input is a variable, and the task makes its new value by changing some rows. Unless
+ * that happens in place, it costs the variable's size. */
+bool updates_rows(const task *t, int input);
+/* Whether the run can no longer fail once the task starts to write, when this many fallible tasks
+ * are still to run, itself included. */
+bool is_past_failing(const task *t, int fallible_left);
 
 /* schedule.c: reorders the tasks. */
 bool graph_schedule(task_graph *g);

@@ -93,7 +93,8 @@ static bool is_spent(const buffer *b) {
 static void place_output(planner *p, const task *t, int output) {
     buffer *b = task_output(t, output);
     if (b->kind != BUFFER_TEMPORARY) return;
-    if (b->destination && !p->fallible_left && may_replace(t, output, b->destination)) {
+    if (b->destination && is_past_failing(t, p->fallible_left) &&
+        may_replace(t, output, b->destination)) {
         b->kind = BUFFER_EXTERNAL;
         b->external = b->destination->external;
         return;

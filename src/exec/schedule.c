@@ -1,6 +1,6 @@
 /* The schedule is program order, except that a task which needs no new memory runs as soon as it
  * can. So a parameter is updated while its gradient is still in the cache, and the gradients are
- * not all held at once. */
+ * not all held at once. An update of some rows of a variable waits until it can run in place. */
 #include "base/util.h"
 #include "exec/graph.h"
 
@@ -19,7 +19,7 @@ static bool reads(const task *t, const buffer *b) {
 
 /* Running an update before this holds would cost it a copy. */
 static bool can_overwrite(const scheduler *s, const task *t, const buffer *variable) {
-    return !s->fallible_left && variable->readers_left == reads(t, variable);
+    return is_past_failing(t, s->fallible_left) && variable->readers_left == reads(t, variable);
 }
 
 static bool is_free_to_run(const scheduler *s, const task *t) {
@@ -57,7 +57,7 @@ static bool emit(scheduler *s, task *t) {
         for (int j = 0; j < readers->count; j++) ((task *)readers->items[j])->inputs_pending--;
         if (!consider(s, readers)) return false;
     }
-    if (t->fallible && !--s->fallible_left && !consider(s, &s->g->tasks)) return false;
+    if (t->fallible && --s->fallible_left <= 1 && !consider(s, &s->g->tasks)) return false;
     return list_push(s->g->arena, &s->order, t);
 }
 
@@ -69,13 +69,54 @@ static bool emit_candidates(scheduler *s) {
     return true;
 }
 
+static bool has_urgent_reader(const buffer *b) {
+    for (int i = 0; i < b->readers.count; i++) {
+        const task *reader = b->readers.items[i];
+        if (reader->fallible || reader->keeps_place || reader->is_needed_now) return true;
+    }
+    return false;
+}
+
+static void find_needed(const list *tasks) {
+    for (int i = tasks->count - 1; i >= 0; i--) {
+        task *t = tasks->items[i];
+        for (int j = 0; j < t->output_count; j++)
+            t->is_needed_now |= has_urgent_reader(task_output(t, j));
+    }
+}
+
+static bool should_wait(const scheduler *s, const task *t) {
+    if (t->inputs_pending) return true;
+    for (int i = 0; !t->is_needed_now && i < t->input_count; i++)
+        if (updates_rows(t, i) && !can_overwrite(s, t, t->operands[i])) return true;
+    return false;
+}
+
+static bool emit_in_order(scheduler *s) {
+    for (int i = 0; i < s->g->tasks.count; i++) {
+        task *t = s->g->tasks.items[i];
+        if (!emit_candidates(s) || (!t->scheduled && !should_wait(s, t) && !emit(s, t)))
+            return false;
+    }
+    return true;
+}
+
+static task *first_unscheduled(const list *tasks) {
+    int i = 0;
+    while (((const task *)tasks->items[i])->scheduled) i++;
+    return tasks->items[i];
+}
+
 bool graph_schedule(task_graph *g) {
     scheduler s = {g, .fallible_left = g->fallible_count};
     graph_reset_readers(g);
+    find_needed(&g->tasks);
     if (!consider(&s, &g->tasks)) return false;
-    for (int i = 0; i < g->tasks.count; i++) {
-        task *t = g->tasks.items[i];
-        if (!emit_candidates(&s) || (!t->scheduled && !emit(&s, t))) return false;
+    while (s.order.count < g->tasks.count) {
+        int before = s.order.count;
+        if (!emit_in_order(&s)) return false;
+        /* When all that are left wait for each other, one must bear its copy. */
+        if (s.order.count == before && !emit(&s, first_unscheduled(&g->tasks))) return false;
     }
     g->tasks = s.order;
     return true;

@@ -72,6 +72,7 @@ typedef struct host_routine {
     object object;
     const char *name;
     bool (*run)(struct host_routine *h, void *const *in, void *const *out);
+    int64_t result_bound; /* If not 0, all its results are indices below this. */
 } host_routine;
 
 typedef struct host_attrs {

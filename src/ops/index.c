@@ -1,5 +1,6 @@
 /* Taking the positions that data gives, which can fail when it runs. */
 #include "base/util.h"
+#include "ops/control.h"
 #include "ops/indexing.h"
 
 #include <inttypes.h>
@@ -58,6 +59,11 @@ bool check_indices(const kernel_args *k, const ir_type *whole) {
 int64_t index_bound(const ir_node *node) {
     bool checks = node->op->attrs == &index_schema && node->op->flags & OP_FALLIBLE;
     return checks ? ((const index_attrs *)node->attrs)->size : 0;
+}
+
+int64_t result_bound(const ir_node *node) {
+    if (node->op == &op_host) return ((const host_attrs *)node->attrs)->routine->result_bound;
+    return node->op == &op_check_labels ? ((const label_attrs *)node->attrs)->classes : 0;
 }
 
 row_access row_access_of(const ir_node *node, int input) {

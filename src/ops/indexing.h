@@ -63,8 +63,11 @@ void split_taken(split_rule *r, int whole, int part);
 /* Records an error unless every index is in range. */
 bool check_indices(const kernel_args *k, const ir_type *whole);
 
-/* The size that the node checks its indices against, if that is the only way it can fail, or 0. */
+/* The size that the node checks its indices against before it writes anything, if that is the only
+ * way it can fail, or 0. */
 int64_t index_bound(const ir_node *node);
+/* A size that all the node's results are valid indices for, or 0. */
+int64_t result_bound(const ir_node *node);
 
 /* How a node uses one of its inputs. By rows means only at the positions along axis 0 that input 1
  * lists, and with attributes that start with index_attrs. So it would do the same to a smaller
