@@ -13,26 +13,26 @@ enum { STEP_SIZE, CORRECTION };
 static void prepare(update *u, const optimizer_options *options) {
     const ct_adam_options *o = &options->adam;
     ct_tensor one = ct_scalar_like(u->learning_rate, 1);
-    ct_tensor mean_weight = update_average(u->slots[MEAN_WEIGHT], o->beta1, one);
-    ct_tensor square_weight = update_average(u->slots[SQUARE_WEIGHT], o->beta2, one);
+    ct_tensor mean_weight = update_average(&u->state[MEAN_WEIGHT], o->beta1, one);
+    ct_tensor square_weight = update_average(&u->state[SQUARE_WEIGHT], o->beta2, one);
     ct_dtype dtype = ct_dtype_of(u->gradient);
     u->scalars[STEP_SIZE] = ct_cast(ct_div(ct_neg(u->learning_rate), mean_weight), dtype);
     u->scalars[CORRECTION] = ct_cast(ct_div(one, ct_sqrt(square_weight)), dtype);
 }
 
-static ct_tensor change(const update *u, const ct_adam_options *o, ct_tensor gradient) {
-    ct_tensor mean = update_average(u->slots[MEAN], o->beta1, gradient);
-    ct_tensor square = update_average(u->slots[SQUARE], o->beta2, ct_square(gradient));
+static ct_tensor change(update *u, const ct_adam_options *o, ct_tensor gradient) {
+    ct_tensor mean = update_average(&u->state[MEAN], o->beta1, gradient);
+    ct_tensor square = update_average(&u->state[SQUARE], o->beta2, ct_square(gradient));
     ct_tensor spread =
         ct_add(ct_mul(ct_sqrt(square), u->scalars[CORRECTION]), ct_scalar_like(mean, o->epsilon));
     return ct_mul(u->scalars[STEP_SIZE], ct_div(mean, spread));
 }
 
-static ct_tensor apply_adam(const update *u, const optimizer_options *options) {
+static ct_tensor apply_adam(update *u, const optimizer_options *options) {
     return ct_add(u->value, change(u, &options->adam, penalised_gradient(u)));
 }
 
-static ct_tensor apply_adamw(const update *u, const optimizer_options *options) {
+static ct_tensor apply_adamw(update *u, const optimizer_options *options) {
     if (u->weight_decay == 0) return apply_adam(u, options);
     ct_tensor loss = ct_scale(u->learning_rate, u->weight_decay);
     ct_tensor decay = ct_cast(ct_sub(ct_scalar_like(loss, 1), loss), ct_dtype_of(u->value));

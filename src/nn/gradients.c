@@ -3,27 +3,53 @@
 #include <float.h>
 #include <math.h>
 
+static bool holds_tensor(ct_value x) {
+    return ct_kind_of(x) == CT_KIND_TENSOR || ct_kind_of(x) == CT_KIND_VARIABLE;
+}
+
+static ct_dims row_shape(ct_tensor x) {
+    ct_dims all = ct_shape(x);
+    return (ct_dims){all.values + 1, all.count - 1};
+}
+
+static bool has_fitting_shape(gradient_pair g) {
+    if (!g.ids.context) return same_dims(ct_shape(g.parameter), ct_shape(g.value));
+    return ct_shape(g.parameter).count && ct_shape(g.value).count &&
+           ct_dim(g.value, 0) == ct_count(g.ids) &&
+           same_dims(row_shape(g.parameter), row_shape(g.value));
+}
+
+static gradient_pair read_sparse(const char *who, ct_variable parameter, ct_value gradient) {
+    ct_tensor ids = ct_get(gradient, "ids");
+    if (!holds_tensor(ids) || ct_shape(ids).count != 1 || ct_dtype_is_float(ct_dtype_of(ids)) ||
+        ct_dtype_of(ids) == CT_BOOL)
+        ct_fail(parameter.context, CT_ERROR_ARGUMENT,
+                "%s: the ids in the gradient of \"%s\" are not a vector of integers", who,
+                ct_variable_name(parameter));
+    return (gradient_pair){parameter, ct_get(gradient, "rows"), ct_cast(ids, CT_I64)};
+}
+
 static gradient_pair read_pair(ct_context *ct, const char *who, ct_value pair, size_t index) {
     if (ct_kind_of(pair) != CT_KIND_TUPLE || ct_length(pair) != 2 ||
         ct_kind_of(ct_at(pair, 0)) != CT_KIND_VARIABLE) {
         ct_fail(ct, CT_ERROR_ARGUMENT, "%s: item %zu is not a (parameter, gradient) pair", who,
                 index);
-        return (gradient_pair){CT_NONE, CT_NONE};
+        return (gradient_pair){CT_NONE, CT_NONE, CT_NONE};
     }
-    ct_variable parameter = ct_at(pair, 0);
-    ct_tensor value = ct_at(pair, 1);
-    if (ct_kind_of(value) == CT_KIND_DICT) value = ct_dense_gradient(parameter, value);
-    const char *name = ct_variable_name(parameter);
-    ct_dtype dtype = ct_dtype_of(parameter), working = working_dtype(dtype);
+    gradient_pair g = {ct_at(pair, 0), ct_at(pair, 1), CT_NONE};
+    if (ct_kind_of(g.value) == CT_KIND_DICT) g = read_sparse(who, g.parameter, g.value);
+    const char *name = ct_variable_name(g.parameter);
+    ct_dtype dtype = ct_dtype_of(g.parameter), working = working_dtype(dtype);
     if (!ct_dtype_is_float(dtype))
         ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" does not hold floats", who, name);
-    if (ct_kind_of(value) != CT_KIND_TENSOR && ct_kind_of(value) != CT_KIND_VARIABLE)
+    if (!holds_tensor(g.value))
         ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the gradient of \"%s\" is not a tensor", who, name);
-    if (!same_dims(ct_shape(parameter), ct_shape(value)) ||
-        (ct_dtype_of(value) != dtype && ct_dtype_of(value) != working))
-        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" holds %s, but its gradient is %s", who, name,
-                describe(parameter).text, describe(value).text);
-    return (gradient_pair){parameter, ct_cast(value, working)};
+    if (!has_fitting_shape(g) || (ct_dtype_of(g.value) != dtype && ct_dtype_of(g.value) != working))
+        ct_fail(ct, CT_ERROR_ARGUMENT, "%s: \"%s\" holds %s, but its gradient is %s%s%s", who, name,
+                describe(g.parameter).text, describe(g.value).text,
+                g.ids.context ? " for the ids " : "", g.ids.context ? describe(g.ids).text : "");
+    g.value = ct_cast(g.value, working);
+    return g;
 }
 
 gradients read_gradients(ct_context *ct, const char *who, ct_value pairs) {
@@ -47,10 +73,25 @@ gradients read_gradients(ct_context *ct, const char *who, ct_value pairs) {
     return g;
 }
 
+static ct_value gradient_of(gradient_pair g) {
+    if (!g.ids.context) return g.value;
+    return ct_dict(g.ids.context, (const char *[]){"ids", "rows"}, (ct_value[]){g.ids, g.value}, 2);
+}
+
+ct_tensor merged_value(gradient_pair g) {
+    return g.ids.context ? ct_merge_rows(g.ids, g.value) : g.value;
+}
+
+ct_tensor dense_value(gradient_pair g) {
+    if (!g.ids.context) return g.value;
+    ct_tensor like = ct_broadcast(ct_scalar_like(g.value, 0), ct_shape(g.parameter));
+    return ct_dense_gradient(like, gradient_of(g));
+}
+
 ct_value pack_gradients(gradients g) {
     ct_value *pairs = ct_alloc(g.ct, g.count, sizeof *pairs);
     for (size_t i = 0; pairs && i < g.count; i++)
-        pairs[i] = ct_pair(g.items[i].parameter, g.items[i].value);
+        pairs[i] = ct_pair(g.items[i].parameter, gradient_of(g.items[i]));
     ct_value all = ct_tuple(g.ct, pairs, g.count);
     ct_free(g.ct, pairs);
     ct_free(g.ct, g.items);
@@ -70,24 +111,30 @@ static bool is_wide(ct_tensor x) { return ct_dtype_of(x) == CT_F64; }
 
 /* The square of any f32 is a normal f64, so those are read once, each as soon as it is there. An
  * f64 has to wait for a scale that none of them exceeds. */
-static norm norm_of(gradients g) {
-    ct_tensor sum = ct_scalar(g.ct, CT_F64, 0);
-    for (size_t i = 0; i < g.count; i++)
-        if (!is_wide(g.items[i].value))
-            sum = ct_add(sum, sum_of_squares(ct_cast(g.items[i].value, CT_F64)));
+static norm norm_of_all(ct_context *ct, const ct_tensor *values, size_t count) {
+    ct_tensor sum = ct_scalar(ct, CT_F64, 0);
+    for (size_t i = 0; i < count; i++)
+        if (!is_wide(values[i])) sum = ct_add(sum, sum_of_squares(ct_cast(values[i], CT_F64)));
     ct_tensor root = ct_sqrt(ct_stop_gradient(sum));
     ct_tensor scale = ct_clip(root, ct_scalar_like(root, FLT_MIN), ct_scalar_like(root, FLT_MAX));
     scale = ct_where(ct_is_inf(root), root, ct_cast(ct_cast(scale, CT_F32), CT_F64));
-    for (size_t i = 0; i < g.count; i++) {
-        ct_tensor x = g.items[i].value;
+    for (size_t i = 0; i < count; i++) {
+        ct_tensor x = values[i];
         if (is_wide(x) && ct_count(x))
             scale = ct_maximum(scale, ct_max(ct_abs(x), CT_ALL_AXES, false));
     }
     sum = ct_div(ct_div(sum, scale), scale);
-    for (size_t i = 0; i < g.count; i++)
-        if (is_wide(g.items[i].value))
-            sum = ct_add(sum, sum_of_squares(ct_div(g.items[i].value, scale)));
+    for (size_t i = 0; i < count; i++)
+        if (is_wide(values[i])) sum = ct_add(sum, sum_of_squares(ct_div(values[i], scale)));
     return (norm){scale, ct_sqrt(sum)};
+}
+
+static norm norm_of(gradients g) {
+    ct_tensor *values = ct_alloc(g.ct, g.count, sizeof *values);
+    for (size_t i = 0; values && i < g.count; i++) values[i] = merged_value(g.items[i]);
+    norm n = norm_of_all(g.ct, values, values ? g.count : 0);
+    ct_free(g.ct, values);
+    return n;
 }
 
 ct_tensor ct_gradient_norm(ct_value pairs) {

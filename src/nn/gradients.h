@@ -7,6 +7,7 @@
 typedef struct gradient_pair {
     ct_variable parameter;
     ct_tensor value; /* In the parameter's working type. */
+    ct_tensor ids;   /* CT_NONE, or the i64 id of each of the value's rows. */
 } gradient_pair;
 
 typedef struct gradients {
@@ -18,6 +19,10 @@ typedef struct gradients {
 /* Checks the pairs, and leaves out those of frozen parameters. On failure it gives none. The caller
  * passes the items to ct_free, and the present scope owns their handles. */
 gradients read_gradients(ct_context *ct, const char *who, ct_value pairs);
+/* The value, with the rows of each id added up as by ct_merge_rows. */
+ct_tensor merged_value(gradient_pair g);
+/* The gradient in the parameter's shape. */
+ct_tensor dense_value(gradient_pair g);
 /* The tuple of pairs. Frees the items. */
 ct_value pack_gradients(gradients g);
 

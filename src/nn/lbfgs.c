@@ -64,7 +64,7 @@ static ct_tensor join_gradients(const problem *p, gradients g) {
         ct_fail(p->ct, CT_ERROR_ARGUMENT,
                 "lbfgs: the loss must read the same parameters each time");
     ct_tensor *values = ct_alloc(p->ct, g.count, sizeof *values);
-    for (size_t i = 0; values && i < g.count; i++) values[i] = g.items[i].value;
+    for (size_t i = 0; values && i < g.count; i++) values[i] = dense_value(g.items[i]);
     ct_tensor all = values ? flat(join(p, values, 1)) : CT_NONE;
     ct_free(p->ct, values);
     ct_free(p->ct, g.items);

@@ -14,14 +14,13 @@ ct_tensor penalised_gradient(const update *u) {
     return ct_add(ct_scale(u->value, u->weight_decay), u->gradient);
 }
 
-ct_tensor update_average(ct_variable average, double beta, ct_tensor sample) {
+ct_tensor update_average(ct_tensor *average, double beta, ct_tensor sample) {
     return update_velocity(average, beta, ct_scale(sample, 1 - beta));
 }
 
-ct_tensor update_velocity(ct_variable velocity, double momentum, ct_tensor direction) {
-    ct_tensor updated = ct_add(ct_scale(velocity, momentum), direction);
-    ct_assign(velocity, updated);
-    return updated;
+ct_tensor update_velocity(ct_tensor *velocity, double momentum, ct_tensor direction) {
+    *velocity = ct_add(ct_scale(*velocity, momentum), direction);
+    return *velocity;
 }
 
 ct_tensor descend(const update *u, ct_tensor direction) {
@@ -36,24 +35,47 @@ typedef struct instance {
     char *no_decay;
 } instance;
 
+/* With CT_NONE for the ids, these two read and write the whole variable. */
+static ct_tensor read_rows(ct_variable from, ct_tensor ids) {
+    return ids.context ? ct_take(from, ids, 0) : ct_read(from);
+}
+
+static void write_rows(ct_variable to, ct_tensor ids, ct_tensor rows) {
+    ct_assign(to, ids.context ? ct_put(to, ids, rows, 0) : rows);
+}
+
 static update begin_update(const instance *self, ct_value store, gradient_pair g, ct_tensor rate) {
+    const optimizer *o = &self->o;
     bool exempt = self->no_decay && ct_name_matches(self->no_decay, ct_variable_name(g.parameter));
-    update u = {.gradient = g.value,
-                .learning_rate = rate,
-                .weight_decay = exempt ? 0 : self->o.weight_decay};
+    update u = {.learning_rate = rate,
+                .weight_decay = exempt ? 0 : o->weight_decay,
+                .gradient = merged_value(g)};
     ct_value slots = store_slots(store, g.parameter);
-    for (size_t i = 0; i < MAX_SLOTS; i++) u.slots[i] = ct_at(slots, i);
-    if (self->o.prepare) self->o.prepare(&u, &self->o.options);
+    for (size_t i = 0; i < MAX_SLOTS; i++)
+        if (o->slots[i].kind == SLOT_SCALAR) u.state[i] = ct_read(ct_at(slots, i));
+    if (o->prepare) o->prepare(&u, &o->options);
     return u;
 }
 
-static void finish_update(const optimizer *o, update u, ct_variable parameter) {
-    ct_dtype dtype = ct_dtype_of(parameter), working = working_dtype(dtype);
-    u.value = ct_cast(ct_read(parameter), working);
-    if (dtype != working) u.value = ct_add(u.value, u.slots[REMAINDER]);
+/* Of an id that repeats, only the last position has the whole gradient, and that is the one whose
+ * rows stay. */
+static void finish_update(const optimizer *o, update u, ct_value store, gradient_pair g) {
+    ct_dtype dtype = ct_dtype_of(g.parameter), working = working_dtype(dtype);
+    ct_value slots = store_slots(store, g.parameter);
+    for (size_t i = 0; i < MAX_SLOTS; i++)
+        if (o->slots[i].kind != SLOT_SCALAR && ct_kind_of(ct_at(slots, i)) != CT_KIND_NONE)
+            u.state[i] = read_rows(ct_at(slots, i), g.ids);
+    u.value = ct_cast(read_rows(g.parameter, g.ids), working);
+    if (dtype != working) u.value = ct_add(u.value, u.state[REMAINDER]);
+
     ct_tensor exact = o->apply(&u, &o->options), rounded = ct_cast(exact, dtype);
-    ct_assign(parameter, rounded);
-    if (dtype != working) ct_assign(u.slots[REMAINDER], ct_sub(exact, ct_cast(rounded, working)));
+    if (dtype != working) u.state[REMAINDER] = ct_sub(exact, ct_cast(rounded, working));
+
+    for (size_t i = 0; i < MAX_SLOTS; i++)
+        if (u.state[i].context)
+            write_rows(ct_at(slots, i), o->slots[i].kind == SLOT_SCALAR ? CT_NONE : g.ids,
+                       u.state[i]);
+    write_rows(g.parameter, g.ids, rounded);
 }
 
 /* (store, schedule, pairs), of which the first two are bound. */
@@ -71,7 +93,7 @@ static ct_value step(const ct_value *args, void *user) {
     for (size_t i = 0; updates && i < g.count; i++)
         updates[i] = begin_update(self, store, g.items[i], rate);
     for (size_t i = 0; updates && i < g.count; i++)
-        finish_update(&self->o, updates[i], g.items[i].parameter);
+        finish_update(&self->o, updates[i], store, g.items[i]);
     ct_free(ct, updates);
     ct_free(ct, g.items);
     return CT_NONE;

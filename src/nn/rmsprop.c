@@ -4,18 +4,18 @@
 
 enum { SQUARE, MEAN, VELOCITY };
 
-static ct_tensor apply_rmsprop(const update *u, const optimizer_options *options) {
+static ct_tensor apply_rmsprop(update *u, const optimizer_options *options) {
     const ct_rmsprop_options *o = &options->rmsprop;
     ct_tensor gradient = penalised_gradient(u);
-    ct_tensor variance = update_average(u->slots[SQUARE], o->alpha, ct_square(gradient));
+    ct_tensor variance = update_average(&u->state[SQUARE], o->alpha, ct_square(gradient));
     if (o->centered) {
-        ct_tensor mean = update_average(u->slots[MEAN], o->alpha, gradient);
+        ct_tensor mean = update_average(&u->state[MEAN], o->alpha, gradient);
         /* Under a steady gradient, rounding can take the difference below 0. */
         variance = ct_relu(ct_sub(variance, ct_square(mean)));
     }
     ct_tensor direction =
         ct_div(gradient, ct_add(ct_sqrt(variance), ct_scalar_like(variance, o->epsilon)));
-    if (o->momentum > 0) direction = update_velocity(u->slots[VELOCITY], o->momentum, direction);
+    if (o->momentum > 0) direction = update_velocity(&u->state[VELOCITY], o->momentum, direction);
     return descend(u, direction);
 }
 

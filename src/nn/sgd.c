@@ -1,10 +1,10 @@
 #include "nn/optimizer.h"
 
-static ct_tensor apply_sgd(const update *u, const optimizer_options *options) {
+static ct_tensor apply_sgd(update *u, const optimizer_options *options) {
     const ct_sgd_options *o = &options->sgd;
     ct_tensor gradient = penalised_gradient(u);
     if (o->momentum == 0) return descend(u, gradient);
-    ct_tensor velocity = update_velocity(u->slots[0], o->momentum, gradient);
+    ct_tensor velocity = update_velocity(&u->state[0], o->momentum, gradient);
     return descend(u, o->nesterov ? ct_add(ct_scale(velocity, o->momentum), gradient) : velocity);
 }
 

@@ -16,6 +16,11 @@ int64_t first_outside(const array *indices, int64_t size) {
     return -1;
 }
 
+void copy_indices(int64_t *to, const array *indices) {
+    for (int64_t i = 0, count = type_count(indices->type); i < count; i++)
+        to[i] = index_at(indices, i);
+}
+
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what) {
     return dtype_is_integer(type->dtype) ||
            infer_fail(a, "the %s are %s, not integers", what, type_name(type).text);
@@ -182,8 +187,7 @@ static void check_labels_reference(const kernel_args *k) {
              "label %" PRId64 " at position %" PRId64 " is out of range for %" PRId64
              " classes, which count from 0",
              index_at(k->in, bad), bad, classes);
-    for (int64_t i = 0, count = type_count(k->in->type); i < count; i++)
-        ((int64_t *)k->out->data)[i] = index_at(k->in, i);
+    copy_indices(k->out->data, k->in);
 }
 
 /* The labels as i64. With the check on its own, what follows it cannot fail, and can be fused. */

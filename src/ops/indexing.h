@@ -50,6 +50,7 @@ extern const phased_kernel take_phases;
 extern const op_def op_take, op_check_labels, op_pick;
 /* The position of the first index outside 0 to size - 1, or -1. */
 int64_t first_outside(const array *indices, int64_t size);
+void copy_indices(int64_t *to, const array *indices);
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
 
 /* In the following, the indices are input 1. */
@@ -95,7 +96,14 @@ ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 
-/* put.c. Like ct_scatter_reduce, for positions as ct_take has them, already checked. */
+/* merge.c */
+extern const op_def op_merge_rows;
+
+/* put.c */
+extern const op_def op_put;
+/* Its one input as i64, or an error if an index is out of range. ct_put has it in front. */
+extern const op_def op_check_indices;
+/* Like ct_scatter_reduce, for positions as ct_take has them, already checked. */
 ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how);
 
 #endif

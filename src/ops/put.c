@@ -1,11 +1,12 @@
 /* Writing to the positions that take would read.
  *
- * The positions come from locate.c, which has checked them. So these operators cannot fail, and a
- * plan may let them write straight into a variable or a loop's state. */
+ * The positions have been checked, by locate.c or by check_indices. So the operators that write
+ * cannot fail, and a plan may let them write straight into a variable or a loop's state. */
 #include "ops/indexing.h"
 
 #include "core/reference.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static bool infer_put(const infer_args *a, ir_type *out) {
@@ -64,7 +65,7 @@ static void split_put(const ir_node *node, split_rule *r) {
         r->operands[1].of_axis[i] = r->operands[2].of_axis[axis + i] = NO_FACTOR;
 }
 
-static const op_def op_put = {
+const op_def op_put = {
     .name = "put",
     .inputs = 3,
     .flags = OP_IN_PLACE | OP_TAKES_HALVES,
@@ -115,7 +116,40 @@ static const op_def op_put_min = {
     .split = split_put,
 };
 
-op_family put_ops = {&op_put, &op_put_max, &op_put_min, NULL};
+typedef struct bound_attrs {
+    int64_t size;
+} bound_attrs;
+
+static const attr_schema bound_schema = {sizeof(bound_attrs),
+                                         {ATTR_FIELD(bound_attrs, size, ATTR_INT)}};
+
+static bool infer_checked(const infer_args *a, ir_type *out) {
+    *out = tensor_type(CT_I64, a->in[0]->shape);
+    return infer_integers(a, a->in[0], "indices");
+}
+
+static void check_reference(const kernel_args *k) {
+    int64_t size = ((const bound_attrs *)k->attrs)->size, bad = first_outside(k->in, size);
+    if (bad >= 0)
+        fail(k->error, CT_ERROR_INDEX,
+             "index %" PRId64 " at position %" PRId64
+             " is out of range for an axis of size %" PRId64,
+             index_at(k->in, bad), bad, size);
+    copy_indices(k->out->data, k->in);
+}
+
+/* It knows nothing of the tensor but that size, so puts at the same indices share one. */
+const op_def op_check_indices = {
+    .name = "check_indices",
+    .inputs = 1,
+    .flags = OP_FALLIBLE | OP_NO_GRADIENT,
+    .attrs = &bound_schema,
+    .infer = infer_checked,
+    .reference = check_reference,
+    .split = split_everywhere,
+};
+
+op_family put_ops = {&op_put, &op_put_max, &op_put_min, &op_check_indices, NULL};
 
 /* With the indices sorted, a scan that doubles its reach leaves each whole product at the last of
  * its factors, which is the one that put keeps. Nothing is divided, so the derivatives are right
@@ -149,4 +183,13 @@ ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_c
     case CT_COMBINE_MINIMUM: return apply3(&op_put_min, x, indices, part, &at);
     }
     return ct_fail(x.context, CT_ERROR_ARGUMENT, "%d is not a ct_combine", (int)how);
+}
+
+ct_tensor ct_put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis) {
+    ct_context *ct = context_among((ct_tensor[]){x, indices, part}, 3);
+    const ir_type *type = operand_type(ct, x, "put");
+    if (!type || !read_axis(ct, "put", type, &axis)) return poison(ct);
+    composite c = composite_begin(ct, "put");
+    ct_tensor checked = apply1(&op_check_indices, indices, &(bound_attrs){type->shape.dims[axis]});
+    return composite_end(c, put(x, checked, part, axis, CT_COMBINE_REPLACE));
 }

@@ -27,6 +27,7 @@ static const op_def *const *const families[] = {
     untake_ops,
     put_ops,
     locate_ops,
+    merge_ops,
     /* Products and windows. */
     matmul_ops,
     packed_ops,

@@ -4,6 +4,10 @@
  * all of those parameters, or none if it fails, and passes over any that are frozen. It makes its
  * state for each on first sight. Floats of 16 bits are updated in f32, and have their state in f32.
  *
+ * A row-sparse gradient gets a lazy update: the same formula, weight decay included, on the rows
+ * that it lists. The other rows and their state stay as they are. Steps are counted for the whole
+ * parameter, as for Adam's bias correction.
+ *
  * The options of all of them have these fields:
  *
  * - `schedule`, unless CT_NONE, gives a factor on the learning rate; see schedules.h.
@@ -55,6 +59,25 @@ typedef ct_adam_options ct_adamw_options;
 CT_API ct_function ct_adam(ct_context *ct, const ct_adam_options *options);
 CT_API ct_function ct_adamw(ct_context *ct, const ct_adamw_options *options);
 
+typedef struct ct_adagrad_options {
+    size_t size;
+    double learning_rate;
+    /* The rate is divided by 1 + this times the parameter's earlier steps. */
+    double learning_rate_decay;
+    /* What each sum of squares starts at. */
+    double initial_sum;
+    double epsilon;
+    /* Added to the gradient, times the parameter. */
+    double weight_decay;
+    ct_function schedule;
+    const char *no_decay, *name;
+} ct_adagrad_options;
+
+#define CT_ADAGRAD_DEFAULTS                                                                        \
+    { sizeof(ct_adagrad_options), 1e-2, 0, 0, 1e-10, 0, {NULL, 0, 0}, NULL, NULL }
+
+CT_API ct_function ct_adagrad(ct_context *ct, const ct_adagrad_options *options);
+
 typedef struct ct_rmsprop_options {
     size_t size;
     double learning_rate;
@@ -79,7 +102,8 @@ CT_API ct_function ct_rmsprop(ct_context *ct, const ct_rmsprop_options *options)
  * overflows on the way. It is NaN if an element is not finite. */
 CT_API ct_tensor ct_gradient_norm(ct_value pairs);
 /* The pairs, with their gradients scaled down alike so that their norm is at most `max_norm`. If
- * it is no more than that already, or is NaN, they stay as they are. */
+ * it is no more than that already, or is NaN, they stay as they are. Those that are
+ * row-sparse stay so. */
 CT_API ct_value ct_clip_gradients(ct_value pairs, double max_norm);
 
 #endif

@@ -7,6 +7,9 @@
 
 /* The positions along `axis` that `indices` lists; its shape takes that axis's place. */
 CT_API ct_tensor ct_take(ct_tensor x, ct_tensor indices, int64_t axis);
+/* x with `part` in place of what ct_take would give. Where an index repeats, the last write wins,
+ * and it alone gets a gradient. */
+CT_API ct_tensor ct_put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis);
 /* Bools with a new last axis of size `classes`, true at each label. */
 CT_API ct_tensor ct_one_hot(ct_tensor labels, int64_t classes);
 

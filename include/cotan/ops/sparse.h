@@ -15,4 +15,9 @@ CT_API ct_tensor ct_lookup(ct_tensor table, ct_tensor ids);
 /* A gradient for `table` as one tensor of its shape, whether or not it is row-sparse. */
 CT_API ct_tensor ct_dense_gradient(ct_tensor table, ct_value gradient);
 
+/* For ids [n] and rows [n, ...]: the sum of each id's rows at its last position, and zeros at its
+ * others. The sums have the bits of the dense gradient's. Since ct_put keeps the last write, taking
+ * the ids' rows, changing them by these and putting them back updates each row once. */
+CT_API ct_tensor ct_merge_rows(ct_tensor ids, ct_tensor rows);
+
 #endif
