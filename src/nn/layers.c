@@ -100,14 +100,38 @@ static ct_value embed_sparsely(const layer_call *call) {
     return ct_lookup(call->variables[WEIGHT], call->x);
 }
 
+static void add_table(layer_builder *b, int64_t rows, int64_t width) {
+    layer_check_size(b, "rows", rows);
+    layer_check_size(b, "width", width);
+    layer_add_weight(b, "weight", CT_DIMS(rows, width), ct_init_normal(b->ct, 1));
+}
+
 ct_function ct_embedding_layer(const char *name, ct_tensor key, int64_t rows, int64_t width,
                                const ct_layer_options *options) {
     layer_builder b = layer_begin("embedding_layer", name, key, options);
-    layer_check_size(&b, "rows", rows);
-    layer_check_size(&b, "width", width);
-    layer_add_weight(&b, "weight", CT_DIMS(rows, width), ct_init_normal(b.ct, 1));
+    add_table(&b, rows, width);
     layer l = {.forward = b.options.sparse ? embed_sparsely : embed};
     return layer_end(&b, &l, sizeof l);
+}
+
+typedef struct bag_layer {
+    layer base;
+    ct_bag_pooling pooling;
+} bag_layer;
+
+static ct_value embed_bags(const layer_call *call) {
+    ct_bag_options o = CT_BAG_DEFAULTS;
+    o.pooling = ((const bag_layer *)call->layer)->pooling;
+    ct_tensor ids = layer_input(call, &o.offsets);
+    return ct_lookup_bags(call->variables[WEIGHT], ids, &o);
+}
+
+ct_function ct_embedding_bag_layer(const char *name, ct_tensor key, int64_t rows, int64_t width,
+                                   ct_bag_pooling pooling, const ct_layer_options *options) {
+    layer_builder b = layer_begin("embedding_bag_layer", name, key, options);
+    add_table(&b, rows, width);
+    bag_layer l = {{.forward = embed_bags}, pooling};
+    return layer_end(&b, &l.base, sizeof l);
 }
 
 typedef struct dropout_layer {

@@ -68,6 +68,8 @@ int64_t index_bound(const ir_node *node) {
 
 int64_t result_bound(const ir_node *node) {
     if (node->op == &op_host) return ((const host_attrs *)node->attrs)->routine->result_bound;
+    if (node->op == &op_check_indices) return ((const bound_attrs *)node->attrs)->size;
+    if (node->op == &op_bag_numbers) return type_count(&node->inputs[0]->type);
     return node->op == &op_check_labels ? ((const label_attrs *)node->attrs)->classes : 0;
 }
 

@@ -20,6 +20,10 @@ typedef struct label_attrs {
     int64_t classes;
 } label_attrs;
 
+typedef struct bound_attrs {
+    int64_t size;
+} bound_attrs;
+
 typedef struct locate_attrs {
     shape shape; /* Of the tensor that is indexed. */
     int64_t axis;
@@ -96,8 +100,8 @@ ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 
-/* merge.c */
-extern const op_def op_merge_rows;
+/* merge.c, bags.c */
+extern const op_def op_merge_rows, op_bag_numbers;
 
 /* put.c */
 extern const op_def op_put;

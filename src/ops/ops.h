@@ -18,7 +18,7 @@ extern op_family arithmetic_ops, bound_ops, rounding_ops, logic_ops, math_ops, t
 extern op_family reduce_ops, statistics_ops, cumsum_ops, sort_ops;
 
 extern op_family shape_ops, slice_ops, join_ops, index_ops, untake_ops, put_ops, locate_ops,
-    merge_ops;
+    merge_ops, bag_ops;
 
 extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 

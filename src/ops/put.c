@@ -116,10 +116,6 @@ static const op_def op_put_min = {
     .split = split_put,
 };
 
-typedef struct bound_attrs {
-    int64_t size;
-} bound_attrs;
-
 static const attr_schema bound_schema = {sizeof(bound_attrs),
                                          {ATTR_FIELD(bound_attrs, size, ATTR_INT)}};
 

@@ -28,6 +28,7 @@ static const op_def *const *const families[] = {
     put_ops,
     locate_ops,
     merge_ops,
+    bag_ops,
     /* Products and windows. */
     matmul_ops,
     packed_ops,

@@ -12,6 +12,16 @@ static ct_tensor concat(ct_tensor a, ct_tensor b) {
 static ct_tensor positions(ct_tensor x) { return ct_iota(x.context, ct_shape(x)); }
 static ct_tensor take(ct_tensor x, ct_tensor indices) { return ct_take(x, indices, 1); }
 static ct_tensor put(const ct_tensor *in) { return ct_put(in[0], in[1], in[2], 1); }
+static ct_tensor fixed_bags(const ct_tensor *in) {
+    return ct_lookup_bags(in[0], in[1],
+                          &(ct_bag_options){sizeof(ct_bag_options), .weights = in[2]});
+}
+/* A first bag of up to 2 ids, an empty one, and one that ends at 4. */
+static ct_tensor ragged_bags(const ct_tensor *in) {
+    ct_tensor ends[] = {ct_zeros_like(in[3]), in[3], in[3], ct_shift(ct_zeros_like(in[3]), 4)};
+    ct_bag_options o = {sizeof o, CT_BAG_MEAN, ct_concat(ends, 4, 0), in[2]};
+    return ct_lookup_bags(in[0], in[1], &o);
+}
 static ct_tensor one_hot(ct_tensor labels) { return ct_one_hot(labels, 3); }
 
 static ct_tensor step(ct_tensor x) { return ct_slice_step(x, 1, 1, ct_dim(x, 1), 3); }
@@ -75,6 +85,9 @@ const sample shape_samples[] = {
     {"lookup", .binary = ct_lookup, .inputs = "x[3]i[];x[3,4]i[2,5];x[4,0]i[2]"},
     {"put", .general = put, .integers = true,
      .inputs = "x[2,3]i[]x[2];x[2,3,4]i[7]x[2,7,4];x[1,5]i[2,2]x[1,2,2];x[2,3]i[0]x[2,0]"},
+    {"fixed bags", .general = fixed_bags,
+     .inputs = "x[3]i[4]x[4];x[3,4]i[2,2,5]x[2,2,5];x[3,2]i[2,0]x[2,0]"},
+    {"ragged bags", .general = ragged_bags, .inputs = "x[3]i[4]x[4]i[1];x[3,2,2]i[7]x[7]i[1]"},
     {"merge_rows", .binary = ct_merge_rows, .integers = true,
      .inputs = "i[1]x[1];i[7]x[7,4];i[4]x[4,2,3];i[500]x[500,2];i[0]x[0,3];i[2]x[2,0]"},
     {"one_hot", one_hot, .inputs = "i[];i[6];i[2,0]"},

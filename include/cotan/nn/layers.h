@@ -54,6 +54,11 @@ CT_API ct_function ct_conv_transpose_layer(const char *name, ct_tensor key, int6
 /* From integers to those rows of "weight" [rows, width], which starts standard normal. */
 CT_API ct_function ct_embedding_layer(const char *name, ct_tensor key, int64_t rows, int64_t width,
                                       const ct_layer_options *options);
+/* ct_lookup_bags in such a weight, so its gradient is row-sparse. It takes the ids, or a pair of
+ * them and the offsets. */
+CT_API ct_function ct_embedding_bag_layer(const char *name, ct_tensor key, int64_t rows,
+                                          int64_t width, ct_bag_pooling pooling,
+                                          const ct_layer_options *options);
 
 /* Takes a mode, and does nothing in inference. Each call in training draws from the variable "key"
  * and counts it up, so a checkpoint holds the random state. */

@@ -7,10 +7,39 @@
 
 #include <cotan/types.h>
 
-/* ct_take(table, ids, 0), which asks for a row-sparse gradient. A parameter gets one from the tape
- * and from CT_WRT_PARAMETERS if it is used only here, and not inside a branch, a loop or a ct_jit
- * function that is being differentiated. Otherwise its gradient is dense. */
+/* ct_take(table, ids, 0), which asks for a row-sparse gradient. A parameter that is used in no
+ * other way gets one from the tape and from CT_WRT_PARAMETERS. That leaves out lookups in a branch,
+ * a while loop, a recursive function, an inner derivative or a function with a rule of its own, and
+ * on the tape those in a compiled function. Otherwise its gradient is dense.
+ *
+ * For a cached table ct_take on axis 0 is a lookup too, and a dense gradient is an error. */
 CT_API ct_tensor ct_lookup(ct_tensor table, ct_tensor ids);
+
+typedef enum ct_bag_pooling { CT_BAG_SUM, CT_BAG_MEAN } ct_bag_pooling;
+
+typedef struct ct_bag_options {
+    size_t size;
+    /* A ct_bag_pooling. A mean is divided by the number of the bag's ids, whatever their weights.
+     */
+    int64_t pooling;
+    /* Unless CT_NONE, integers [bags + 1] that start at 0 and never fall. Bag i holds the ids from
+     * position offsets[i] up to offsets[i + 1]. The ids after the last bag are padding, which keeps
+     * shapes the same from batch to batch. They and their weights may be anything, and add no row
+     * to the gradient, except that one of nothing but padding lists row 0, with zeros. */
+    ct_tensor offsets;
+    /* Unless CT_NONE, floats of the ids' shape: a factor on each row. */
+    ct_tensor weights;
+} ct_bag_options;
+
+#define CT_BAG_DEFAULTS                                                                            \
+    {                                                                                              \
+        sizeof(ct_bag_options), CT_BAG_SUM, {NULL, 0, 0}, { NULL, 0, 0 }                           \
+    }
+
+/* The sum or the mean of each bag's rows, which ct_lookup finds in a table of floats [rows, ...].
+ * Ids [bags..., k] give [bags..., ...], and with offsets ids [n] give [bags, ...]. An empty bag
+ * gives zeros. */
+CT_API ct_tensor ct_lookup_bags(ct_tensor table, ct_tensor ids, const ct_bag_options *options);
 
 /* A gradient for `table` as one tensor of its shape, whether or not it is row-sparse. */
 CT_API ct_tensor ct_dense_gradient(ct_tensor table, ct_value gradient);
