@@ -66,3 +66,29 @@ object *trace_call(ct_context *ct, function *f, object *declaration, tuple *args
     return list_push(trace_arena(ct), &c->code->sites, node) ? effect_results(ct, node, c->result)
                                                              : NULL;
 }
+
+static bool note_site(ir_node *node, void *user) {
+    return !ir_callee(node) || list_push(user, &ir_callee(node)->sites, node);
+}
+
+/* The functions that the callee calls may capture its values, so they are copied with it. */
+bool inline_call(ir_node *call) {
+    ir_region *body = ir_callee(call)->body;
+    ir_module *m = body->module;
+    ir_region *copy = ir_region_new(m);
+    map copies = {.arena = &m->arena};
+    int first = m->functions.count;
+    for (int i = 0; copy && i < body->params.count; i++)
+        map_put(&copies, ir_param(body, i), ir_add_param(copy, &ir_param(body, i)->type));
+    if (failed(ir_error(m)) || !ir_import(body, ir_end(copy), &copies)) return false;
+    for (int i = 0; i < body->results.count; i++)
+        if (!ir_add_result(copy, ir_resolve(ir_result(body, i)))) return false;
+
+    for (int i = first; i <= m->functions.count; i++) {
+        ir_region *r = i < m->functions.count ? ((ir_function *)m->functions.items[i])->body : copy;
+        ir_substitute(r, &copies);
+        if (!ir_walk(r, note_site, &m->arena)) return false;
+    }
+    ir_splice(call, copy);
+    return true;
+}

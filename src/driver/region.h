@@ -40,6 +40,10 @@ object *tree_zeros(ct_context *ct, object *like, ir_builder at);
  * declaration may be NULL if it is not recursive. */
 object *trace_call(ct_context *ct, function *f, object *declaration, tuple *args);
 
+/* Replaces a call by a copy of its callee, before closure conversion. No function that it reaches
+ * may still be being traced. The uses of its outputs are left for ir_refresh, in functions too. */
+bool inline_call(ir_node *call);
+
 /* jit.c: `f`, compiled when it is called outside a trace, and traced in place inside one. It takes
  * over the reference. */
 function *jit_outside_traces(ct_context *ct, function *owned);

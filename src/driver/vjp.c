@@ -89,7 +89,7 @@ typedef struct gradients {
     ct_context *ct;
     ir_value **next_tensor, **next_variable; /* Among the node's outputs. */
     const ir_value *batch;                   /* A seed, if they are batched. */
-    ir_value *const *next_ids;               /* Likewise. */
+    const ir_node *node;
     const vjp *v;
 } gradients;
 
@@ -103,13 +103,15 @@ static bool gradient_type(const gradients *g, const ir_type *of, ir_type *out) {
     return type_check(out, "jacobian", context_error(g->ct));
 }
 
-static object *sparse_gradient(gradients *g, const list *lookups) {
+static object *sparse_gradient(const gradients *g, const list *lookups) {
     ct_context *ct = g->ct;
     ct_scope scope = ct_scope_open(ct);
+    ir_value *const *cotangents = g->node->outputs + g->v->body.at.region->results.count;
     object **parts = ARENA_NEW(trace_arena(ct), object *, lookups->count);
     for (int i = 0; parts && i < lookups->count; i++) {
-        ct_tensor ids = handle_new(ct, trace_wrap(ct, *g->next_ids++));
-        ct_value part = lookup_gradient(ids, handle_new(ct, trace_wrap(ct, *g->next_tensor++)));
+        const vjp_lookup *l = lookups->items[i];
+        ct_tensor ids = handle_new(ct, trace_wrap(ct, g->node->outputs[l->ids]));
+        ct_value part = lookup_gradient(ids, handle_new(ct, trace_wrap(ct, cotangents[l->rows])));
         parts[i] = handle_get(ct, part, "grad");
     }
     object *gradient = parts ? gradient_total(ct, parts, lookups->count) : NULL;
@@ -161,7 +163,7 @@ object *vjp_finish(vjp *v, ir_value **seeds, vjp_attrs attrs) {
     list inputs = inputs_of(v, seeds);
     ir_node *node = ir_emit_declared(ct->trace->at, &op_vjp, &attrs, &inputs, &body->results);
     if (!node || !ir_add_region(node, body)) return NULL;
-    gradients g = {ct, .batch = attrs.batched ? seeds[0] : NULL, .v = v};
+    gradients g = {ct, .batch = attrs.batched ? seeds[0] : NULL, .node = node, .v = v};
     for (int i = 1; i <= v->tensors.count + v->variables.count; i++) {
         ir_type type;
         if (!gradient_type(&g, &node->inputs[i]->type, &type) || !ir_add_output(node, &type))
@@ -172,7 +174,6 @@ object *vjp_finish(vjp *v, ir_value **seeds, vjp_attrs attrs) {
     ir_value *const *next = node->outputs + 1;
     v->value = trace_hold(ct, tree_wrap(ct, v->value, &next));
     v->aux = v->value ? trace_hold(ct, tree_wrap(ct, v->aux, &next)) : NULL;
-    g.next_ids = next;
     g.next_tensor = node->outputs + body->results.count;
     g.next_variable = g.next_tensor + v->tensors.count;
     return v->aux ? trace_hold(ct, tree_map(ct, v->subject, gradient_of, &g)) : NULL;

@@ -6,6 +6,12 @@
 
 #include <cotan/grad.h>
 
+/* A part of a row-sparse gradient. */
+typedef struct vjp_lookup {
+    int ids;  /* Among the region's results. */
+    int rows; /* Among the tensors: the one whose gradient they are. */
+} vjp_lookup;
+
 typedef struct vjp {
     ct_context *ct;
     trace body;
@@ -14,7 +20,7 @@ typedef struct vjp {
     object *value, *aux;     /* Inside the region, and after vjp_finish outside it. */
     bool paired;             /* Each gradient is given with its parameter. */
     bool runs_hooks;
-    map lookups;     /* For each variable with a row-sparse gradient, the list of its nodes. */
+    map lookups;     /* For each variable with a row-sparse gradient, a list of vjp_lookup. */
     int value_count; /* Of the tensors in `value`. */
 } vjp;
 
@@ -30,8 +36,9 @@ bool vjp_close(vjp *v, object *value, object *aux);
 bool vjp_trace(vjp *v, ct_context *ct, function *f, tuple *args, const ct_grad_options *o);
 
 /* sparse.c: after vjp_trace, makes variables get the gradients that they would from the tape:
- * through their hooks, and row-sparse if they are parameters that are only looked up. Each such
- * lookup adds a tensor to differentiate by, and its ids as a last result. */
+ * through their hooks, and row-sparse if they are parameters that are only looked up. For a cached
+ * table anything else is an error. Each such lookup adds a tensor to differentiate by, and its ids
+ * as a last result. */
 bool vjp_as_tape(vjp *v);
 
 /* Adds the node, and returns the gradients in the structure of the subject. `seeds` has a cotangent
