@@ -13,10 +13,18 @@ typedef struct spreading {
     bool turns;
 } spreading;
 
+/* Such a unit goes only by the variable, all of which would move if it followed the part. */
+static bool writes_into_variable(const unit *u) {
+    if (u->kind != UNIT_OPERATOR || !(u->node->op->flags & OP_IN_PLACE)) return false;
+    const unit *giver = port_at(&u->inputs, 0)->source->unit;
+    if (giver->kind == UNIT_RELAY) giver = port_at(&giver->inputs, 0)->source->unit;
+    return giver->kind == UNIT_VARIABLE;
+}
+
 static int follow_inputs(const spreading *s, const unit *u) {
     int choice = UNDECIDED, partials = 0;
     bool any_split = false;
-    for (int i = 0; i < u->inputs.count; i++) {
+    for (int i = 0, count = writes_into_variable(u) ? 1 : u->inputs.count; i < count; i++) {
         const port *p = port_at(&u->inputs, i);
         int form = layout_along(p->source, s->axis);
         partials += form == PARTIAL_SUM;
