@@ -77,6 +77,12 @@ TEST(adam_matches_pytorch) {
     EXPECT_NEAR(descend(ct_adam(cx, &o)), 1e-14, 0.5349076590543983, -0.08014539209149932, 0.0);
 }
 
+TEST(adagrad_matches_pytorch) {
+    EXPECT_NEAR(descend(ct_adagrad(cx, NULL)), 1e-14, 0.9682523113470886, -0.4688265100462776, 0.0);
+    ct_adagrad_options o = {sizeof o, 0.1, 0.5, 0.25, 1e-3, .weight_decay = 0.2};
+    EXPECT_NEAR(descend(ct_adagrad(cx, &o)), 1e-14, 0.8109169248474944, -0.3556835110812266, 0.0);
+}
+
 TEST(rmsprop_matches_pytorch) {
     EXPECT_NEAR(descend(ct_rmsprop(cx, NULL)), 1e-14, 0.7329259658411951, -0.283001062704303, 0.0);
     ct_rmsprop_options o = {sizeof o, 0.05, 0.9, 1e-3, 0.5, true, .weight_decay = 0.1};
@@ -191,6 +197,8 @@ TEST(bad_settings_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "nesterov needs a momentum");
     ct_rmsprop(cx, &(ct_rmsprop_options){sizeof(ct_rmsprop_options), .alpha = 1});
     expect_error(CT_ERROR_ARGUMENT, "rmsprop: alpha is 1");
+    ct_adagrad(cx, &(ct_adagrad_options){sizeof(ct_adagrad_options), .initial_sum = -1});
+    expect_error(CT_ERROR_ARGUMENT, "adagrad: initial_sum is -1");
     ct_schedule_cosine(cx, 0, 0);
     expect_error(CT_ERROR_ARGUMENT, "schedule_cosine: steps is 0");
     ct_schedule_warmup(cx, 1, VECTOR(CT_F32, 1));
@@ -209,6 +217,7 @@ int main(void) {
         CASE(an_optimizer_alone_updates_all_or_nothing_and_keeps_state_by_parameter),
         CASE(adamw_corrects_the_bias_of_a_parameter_that_it_meets_late),
         CASE(adam_matches_pytorch),
+        CASE(adagrad_matches_pytorch),
         CASE(rmsprop_matches_pytorch),
         CASE(a_parameter_that_was_frozen_for_a_while_has_its_own_steps),
         CASE(a_pattern_exempts_parameters_from_decay),

@@ -7,7 +7,8 @@
 
 typedef struct ct_trainer_options {
     size_t size;
-    /* The optimizer runs once in this many calls, on the mean of their gradients. */
+    /* The optimizer runs once in this many calls, on the mean of their gradients. Above 1,
+     * that makes row-sparse gradients dense, which is an error for a cached table. */
     int64_t accumulate;
     /* Unless 0, the optimizer's gradients first go through ct_clip_gradients. */
     double max_norm;
@@ -42,7 +43,8 @@ typedef struct ct_lbfgs_options {
 
 /* A compiled step of L-BFGS, with a line search for the strong Wolfe conditions. The search backs
  * away from a loss or gradient that is not finite. It calls `loss` many times, each with its
- * effects, so the loss should not be random. The history carries over from call to call. */
+ * effects, so the loss should not be random. The history carries over from call to call. It takes
+ * dense gradients, so no table may be cached. */
 CT_API ct_function ct_lbfgs(ct_function loss, const ct_lbfgs_options *options);
 
 #endif
