@@ -5,7 +5,6 @@
 #include "support/workspace.h"
 
 #include "core/context.h"
-#include "ir/syntax.h"
 
 #include <string.h>
 
@@ -86,19 +85,14 @@ TEST(rows_are_cut_sums_are_totals_and_what_needs_a_total_waits) {
         "  %n: f32[1,1,16] = neg(%s)  return %y, %n, %g }");
 }
 
-static void expect_malformed(const char *source, const char *message) {
-    assert_null(ir_parse(&cx->env, source, op_find));
-    expect_error(CT_ERROR_ARGUMENT, message);
-}
-
 #define FIVE_ROWS(attrs, body)                                                                     \
     "main(%x: i64[5]) { %y: i64[5] = blocks(%x, rows=5, parts=1, cut=1, " attrs ") " body          \
     " return %y }"
 
 TEST(the_validator_checks_blocks) {
-    expect_malformed(FIVE_ROWS("block_rows=2", "(%a: i64[2]) { return %a }"), "its counts");
-    expect_malformed(FIVE_ROWS("block_rows=1", "(%a: i64[2]) { return %a }"), "a block is not");
-    expect_malformed(
+    expect_invalid_ir(FIVE_ROWS("block_rows=2", "(%a: i64[2]) { return %a }"), "its counts");
+    expect_invalid_ir(FIVE_ROWS("block_rows=1", "(%a: i64[2]) { return %a }"), "a block is not");
+    expect_invalid_ir(
         FIVE_ROWS("block_rows=1",
                   "(%a: i64[1]) { %b: i64[1] = check_labels(%a, classes=2) return %b }"),
         "cannot hold what fails");

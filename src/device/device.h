@@ -35,6 +35,10 @@ struct device {
      * elements, unless the operator is fallible. Its parameters go into the arena, and may point
      * into the node's module. */
     bool (*lower)(device *d, const ir_node *node, arena *a, kernel *out);
+    /* The same for op_row_update. `formula` runs its region on the worker, and has that region's
+     * parameters and results as its buffers. A device that fuses must have this, and a worker. */
+    bool (*lower_row_update)(device *d, const ir_node *node, const kernel *formula, arena *a,
+                             kernel *out);
 };
 
 #endif

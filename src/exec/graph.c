@@ -115,7 +115,15 @@ static void run_host(const void *params, const launch *l) {
     routine->run(routine, in, in + node->input_count);
 }
 
+static bool lower_row_update(task_graph *g, const ir_node *node, kernel *out) {
+    const procedure *p = procedure_for(g->builder, g->device->worker, ir_region_of(node, 0));
+    if (!p) return false;
+    kernel formula = procedure_kernel(p);
+    return g->device->lower_row_update(g->device, node, &formula, g->kernel_arena, out);
+}
+
 static bool lower(task_graph *g, const ir_node *node, task *t) {
+    if (node->op == &op_row_update) return lower_row_update(g, node, &t->kernel);
     if (has_procedures(node) || ir_callee(node)) {
         t->control = (node->op == &op_blocks ? blocks_lower : control_lower)(
             g->builder, g->device, node, g->kernel_arena, &t->kernel);

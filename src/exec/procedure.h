@@ -77,6 +77,8 @@ struct frame;
 activation_record *procedure_start(void *workspace, const procedure *p, activation_record *caller);
 /* Runs a procedure that has no caller and no boxes, on this thread. */
 void procedure_run(const struct frame *f, activation_record *a);
+/* The same as a kernel, whose buffers are the parameters and results. It cannot fail. */
+kernel procedure_kernel(const procedure *p);
 
 /* control.c */
 

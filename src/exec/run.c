@@ -113,6 +113,17 @@ void procedure_run(const frame *f, activation_record *a) {
     while (r.at) r.at = advance(&r, r.at);
 }
 
+static void run_as_kernel(const void *params, const launch *l) {
+    const procedure *p = params;
+    activation_record *a = procedure_start(l->scratch, p, NULL);
+    memcpy(a->addresses, l->buffers, (size_t)p->external_count * sizeof(void *));
+    procedure_run(&(frame){.env = p->region->module->object.env}, a);
+}
+
+kernel procedure_kernel(const procedure *p) {
+    return (kernel){"procedure", run_as_kernel, p, .scratch_bytes = p->workspace_bytes};
+}
+
 static bool calls_host(const activation_record *a) {
     return !has_ended(a) && a->step->node && a->step->node->op == &op_host;
 }

@@ -7,6 +7,7 @@
 
 #include "base/util.h"
 #include "ops/control.h"
+#include "ops/row_fusions.h"
 
 typedef struct blocks_attrs {
     int64_t rows, block_rows;
@@ -30,7 +31,7 @@ static inline int64_t rows_left(const blocks_attrs *a) { return a->rows % a->blo
 
 /* Whether the node's regions are programs of their own, to be fused and planned. */
 static inline bool has_procedures(const ir_node *node) {
-    return is_control(node) || node->op == &op_blocks;
+    return is_control(node) || node->op == &op_blocks || node->op == &op_row_update;
 }
 
 /* How many first axes hold the rows. 0 if the shape does not have them. */

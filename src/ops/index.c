@@ -1,7 +1,7 @@
 /* Taking the positions that data gives, which can fail when it runs. */
 #include "base/util.h"
 #include "ops/control.h"
-#include "ops/indexing.h"
+#include "ops/row_fusions.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -62,7 +62,8 @@ bool check_indices(const kernel_args *k, const ir_type *whole) {
 }
 
 int64_t index_bound(const ir_node *node) {
-    bool checks = node->op->attrs == &index_schema && node->op->flags & OP_FALLIBLE;
+    bool indexes = node->op->attrs == &index_schema || node->op == &op_pooled_take;
+    bool checks = indexes && node->op->flags & OP_FALLIBLE;
     return checks ? ((const index_attrs *)node->attrs)->size : 0;
 }
 
@@ -73,7 +74,15 @@ int64_t result_bound(const ir_node *node) {
     return node->op == &op_check_labels ? ((const label_attrs *)node->attrs)->classes : 0;
 }
 
+static row_access access_in_update(const ir_node *node, int input) {
+    int number = input - (input > 0);
+    bool is_table = input != 1 && number < row_update_of(node)->tables;
+    return (row_access){is_table, is_table && number < node->output_count ? number : -1};
+}
+
 row_access row_access_of(const ir_node *node, int input) {
+    if (node->op == &op_row_update) return access_in_update(node, input);
+    if (node->op == &op_pooled_take) return (row_access){input == POOLED_TABLE, -1};
     bool indexes = node->op->attrs == &index_schema && !((const index_attrs *)node->attrs)->axis;
     bool writes = node->op->flags & OP_IN_PLACE;
     return (row_access){indexes && !input && (writes || node->op == &op_take), writes ? 0 : -1};

@@ -107,6 +107,7 @@ extern const op_def op_merge_rows, op_bag_numbers;
 extern const op_def op_put;
 /* Its one input as i64, or an error if an index is out of range. ct_put has it in front. */
 extern const op_def op_check_indices;
+ir_value *emit_checked(ir_builder at, ir_value *indices, int64_t size);
 /* Like ct_scatter_reduce, for positions as ct_take has them, already checked. */
 ct_tensor put(ct_tensor x, ct_tensor indices, ct_tensor part, int64_t axis, ct_combine how);
 

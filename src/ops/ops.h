@@ -26,7 +26,7 @@ extern op_family random_ops, softmax_ops, norm_ops, attention_ops, cross_entropy
 
 extern op_family collective_ops, mark_ops;
 
-extern op_family sparse_ops, adam_ops, region_ops, control_ops, blocks_ops, box_ops;
+extern op_family sparse_ops, adam_ops, region_ops, control_ops, blocks_ops, box_ops, row_fusion_ops;
 
 /* Operator number `index` of all that there are, or NULL past the last. */
 const op_def *op_at(size_t index);

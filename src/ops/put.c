@@ -145,6 +145,10 @@ const op_def op_check_indices = {
     .split = split_everywhere,
 };
 
+ir_value *emit_checked(ir_builder at, ir_value *indices, int64_t size) {
+    return ir_emit(at, &op_check_indices, &indices, &(bound_attrs){size});
+}
+
 op_family put_ops = {&op_put, &op_put_max, &op_put_min, &op_check_indices, NULL};
 
 /* With the indices sorted, a scan that doubles its reach leaves each whole product at the last of

@@ -50,6 +50,7 @@ static const op_def *const *const families[] = {
     region_ops,
     control_ops,
     blocks_ops,
+    row_fusion_ops,
     box_ops,
 };
 

@@ -3,13 +3,14 @@
  * Sorting the indices brings the terms of each sum together, so that it can be pairwise and in
  * double however often an index repeats. */
 #include "base/util.h"
+#include "device/rows.h"
 #include "ops/indexing.h"
 #include "ops/order.h"
 
 #include <string.h>
 
-/* Sums are made this many columns at a time, and this many terms are added one by one. */
-enum { COLUMNS = 128, TERMS = 128 };
+/* Sums are made this many columns at a time. */
+enum { COLUMNS = 128 };
 
 static bool infer_untake(const infer_args *a, ir_type *out) {
     const index_attrs *at = a->attrs;
@@ -48,7 +49,7 @@ static void add_row(double *totals, const columns *c, int64_t position) {
 }
 
 static void sum_rows(double *totals, const columns *c, const keyed *rows, int64_t count) {
-    if (count <= TERMS) {
+    if (count <= ROW_TERMS_IN_TURN) {
         memset(totals, 0, (size_t)c->count * sizeof *totals);
         for (int64_t i = 0; i < count; i++) add_row(totals, c, rows[i].position);
         return;

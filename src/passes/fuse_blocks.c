@@ -53,9 +53,7 @@ static bool add_member(body *b, const ir_node *node) {
     ir_value *inputs[OP_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = cuts(use, i) ? map_get(&b->blocks, node->inputs[i]) : node->inputs[i];
-    shape_attrs resized = {type_in_block(b, node->outputs[0]).shape};
-    bool names_rows = use.role == ROWS_KEPT && node->op->attrs == op_reshape.attrs;
-    ir_node *copy = ir_emit_node(b->end, node->op, inputs, names_rows ? &resized : node->attrs);
+    ir_node *copy = emit_on_block(b->end, node, inputs, b->boundary->survey->rows, b->block_rows);
     for (int i = 0; copy && i < node->output_count; i++) {
         const ir_value *out = node->outputs[i];
         ir_value *total = map_get(&b->totals, out);

@@ -85,6 +85,10 @@ extern const pass pass_lift_captures;
 extern const pass pass_pack_weights;
 extern const pass pass_fuse_joins;
 extern const pass pass_merge_updates;
+/* Joins a take with the sum over its bags. */
+extern const pass pass_fuse_lookups;
+/* Makes a row-sparse update work on each distinct row once. */
+extern const pass pass_fuse_row_updates;
 /* Runs chains of layers over their batch block by block. */
 extern const pass pass_fuse_blocks;
 /* Lets a product give an activation together with its slope. */

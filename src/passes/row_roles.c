@@ -68,3 +68,10 @@ row_use row_use_of(const ir_node *node, int64_t rows) {
                       row_axes(&node->outputs[0]->type.shape, rows);
     return keeps_rows ? (row_use){ROWS_KEPT, 1} : mixed;
 }
+
+ir_node *emit_on_block(ir_builder at, const ir_node *node, ir_value *const *inputs, int64_t rows,
+                       int64_t block_rows) {
+    shape_attrs resized = {block_type(&node->outputs[0]->type, rows, block_rows).shape};
+    bool names_rows = node->op->attrs == op_reshape.attrs;
+    return ir_emit_node(at, node->op, inputs, names_rows ? &resized : node->attrs);
+}

@@ -23,6 +23,9 @@ static inline bool cuts(row_use use, int input) {
 }
 
 row_use row_use_of(const ir_node *node, int64_t rows);
+/* A copy of a node that does not mix the rows, for inputs that are cut to a block. */
+ir_node *emit_on_block(ir_builder at, const ir_node *node, ir_value *const *inputs, int64_t rows,
+                       int64_t block_rows);
 
 /* row_groups.c */
 

@@ -24,6 +24,11 @@ void expect_optimized(const char *before, const char *after) {
     expect_passes(optimizing_passes, before, after);
 }
 
+void expect_invalid_ir(const char *source, const char *message) {
+    assert_null(ir_parse(&cx->env, source, op_find));
+    expect_error(CT_ERROR_ARGUMENT, message);
+}
+
 ct_function unoptimized(ct_function f) {
     ct_jit_options options = CT_JIT_DEFAULTS;
     options.optimize = false;

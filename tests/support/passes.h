@@ -11,6 +11,8 @@
 void expect_passes(const pass *const *passes, const char *before, const char *after);
 void expect_pass(const pass *one, const char *before, const char *after);
 void expect_optimized(const char *before, const char *after);
+/* The validator must refuse this text, with an error that holds `message`. */
+void expect_invalid_ir(const char *source, const char *message);
 
 /* `f` compiled with only the short list of passes. */
 ct_function unoptimized(ct_function f);

@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/kernels/caches.h"
 #include "backends/cpu/move.h"
+#include "backends/cpu/rows.h"
 #include "base/parallel.h"
 #include "base/util.h"
 
@@ -95,6 +96,7 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->keeps = cpu_keeps;
     d->packed_size = cpu_packed_size;
     d->lower = cpu_lower;
+    d->lower_row_update = cpu_lower_row_update;
     d->workers = cpu->threads;
     d->worker_cache_bytes = cpu_caches().l2;
 

@@ -3,10 +3,12 @@
 #include "backends/cpu/join.h"
 #include "backends/cpu/plain.h"
 #include "backends/cpu/rounded.h"
+#include "backends/cpu/rows.h"
 #include "backends/cpu/tile.h"
 #include "base/util.h"
 #include "ops/adam.h"
 #include "ops/attention.h"
+#include "ops/row_fusions.h"
 
 static bool lower_tuned(const cpu_device *cpu, const ir_node *node, epilogue after, arena *a,
                         kernel *out) {
@@ -80,6 +82,7 @@ bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     if (node->op == &op_fused_loop) return tile_lower(cpu, node, a, out);
     if (is_joining(node)) return lower_joining(cpu, node, a, out);
     if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);
+    if (node->op == &op_pooled_take) return lower_pooled_take(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
     const ir_node *product = ir_region_of(node, 0)->first;
     return lower_tuned(cpu, product, epilogue_of(node), a, out);

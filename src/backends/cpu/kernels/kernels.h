@@ -8,6 +8,7 @@
 #include "device/attention.h"
 #include "device/kernel.h"
 #include "device/problem.h"
+#include "device/rows.h"
 
 enum { LOOP_MAX_INPUTS = 3 };
 
@@ -52,6 +53,9 @@ typedef struct reduce_entry {
     reduce_loop each_row, each_column;
 } reduce_entry;
 
+/* Writes one row: the sum of the terms that come `from` to `to` - 1 in their order. */
+typedef void row_summer(void *out, const row_terms *t, int64_t from, int64_t to);
+
 /* One level's kernels for one float type. The tables end with a row of zeros.
  *
  * The functions choose a method, a blocking and a split over at most `threads` threads, and put the
@@ -61,6 +65,7 @@ typedef struct float_kernels {
     const loop_entry *loops, *mixed_loops; /* From reals to reals, and all others. */
     const compound_entry *compounds;
     const reduce_entry *reductions;
+    row_summer *sum_rows;
     bool (*matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
     /* For a right operand that many products share: the kernel that packs it, and the number of
      * elements that it writes. Only batch, n, k and transpose_b count, so the products may differ

@@ -6,6 +6,7 @@ const float_kernels SYMBOL(kernels) = {
     .mixed_loops = SYMBOL(mixed_loops),
     .compounds = SYMBOL(compounds),
     .reductions = SYMBOL(reductions),
+    .sum_rows = SYMBOL(sum_rows),
     .matmul = SYMBOL(prepare_matmul),
     .pack_right = SYMBOL(prepare_pack_right),
     .packed_right_size = SYMBOL(packed_right_size),

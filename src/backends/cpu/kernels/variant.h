@@ -8,6 +8,7 @@
 extern const loop_entry SYMBOL(loops)[], SYMBOL(mixed_loops)[];
 extern const compound_entry SYMBOL(compounds)[];
 extern const reduce_entry SYMBOL(reductions)[];
+row_summer SYMBOL(sum_rows);
 
 bool SYMBOL(prepare_matmul)(const matmul_problem *p, int threads, arena *a, kernel *out);
 bool SYMBOL(prepare_pack_right)(const matmul_problem *p, int threads, arena *a, kernel *out);
