@@ -29,7 +29,8 @@ endif()
 add_library(cotan_internal INTERFACE)
 target_include_directories(cotan_internal INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(cotan_internal INTERFACE m)
+find_package(Threads REQUIRED)
+target_link_libraries(cotan_internal INTERFACE m Threads::Threads)
 
 if(COTAN_OPENMP)
   find_package(OpenMP COMPONENTS C)

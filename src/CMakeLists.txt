@@ -6,8 +6,8 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 
 add_subdirectory(backends/cpu/kernels)
 
-set(layers ir core ops autodiff rewrite passes parallel exec codegen backends/cpu driver explain
-  nn)
+set(layers ir core cache ops autodiff rewrite passes parallel exec codegen backends/cpu driver
+  explain nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})

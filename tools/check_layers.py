@@ -15,6 +15,7 @@ LAYERS = (
     "ir",
     "device",
     "core",
+    "cache",
     "ops",
     "autodiff",
     "rewrite",

@@ -62,13 +62,23 @@ static void check_nans(ct_context *ct, const op_def *op, object **results) {
     }
 }
 
+/* Outside a trace it has no value to read, but may be looked up. */
+static variable *cached_operand(ct_context *ct, const op_def *op, const ct_tensor *in) {
+    variable *v =
+        ct && !ct->trace && op->inputs == 2 ? (variable *)handle_get(ct, *in, op->name) : NULL;
+    return v && is_a(v, &variable_class) && variable_is_cached(v) ? v : NULL;
+}
+
 void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs,
                ct_tensor *out) {
     if (!ct) ct = context_among(in, (size_t)op->inputs);
     object *operands[OP_MAX_INPUTS] = {0}, *results[OP_MAX_OUTPUTS] = {0};
-    for (int i = 0; i < op->inputs; i++) operands[i] = operand_get(ct, in[i], op->name);
-    if (context_ok(ct) && dispatch(ct, op, operands, attrs, results) && ct->checks_nans)
-        check_nans(ct, op, results);
+    variable *cached = cached_operand(ct, op, in);
+    for (int i = !!cached; i < op->inputs; i++) operands[i] = operand_get(ct, in[i], op->name);
+    bool ok = context_ok(ct) &&
+              (cached ? ct->run_lookup(ct, op, cached, (tensor *)operands[1], attrs, results)
+                      : dispatch(ct, op, operands, attrs, results));
+    if (ok && ct->checks_nans) check_nans(ct, op, results);
     for (int i = 0; i < op->inputs; i++) release(operands[i]);
     for (int i = 0; i < op_output_count(op); i++) out[i] = handle_new(ct, results[i]);
 }

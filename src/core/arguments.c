@@ -1,6 +1,7 @@
 #include "core/arguments.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 bool read_list(ct_context *ct, const char *who, ct_dims dims, shape *out) {
     *out = (shape){0};
@@ -60,4 +61,14 @@ bool read_axes(ct_context *ct, const char *who, const ir_type *of, ct_dims axes,
         *out |= 1U << axis;
     }
     return true;
+}
+
+bool write_sized(ct_context *ct, const char *who, void *given, const void *all) {
+    size_t size = given ? *(size_t *)given : 0, known = *(const size_t *)all;
+    if (size < sizeof size)
+        return fail(context_error(ct), CT_ERROR_ARGUMENT,
+                    "%s: start the struct that it fills in from its CT_*_DEFAULTS macro", who);
+    memcpy((size_t *)given + 1, (const size_t *)all + 1,
+           (size < known ? size : known) - sizeof size);
+    return context_ok(ct);
 }

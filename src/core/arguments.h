@@ -16,4 +16,7 @@ bool read_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis
 bool read_new_axis(ct_context *ct, const char *who, const ir_type *of, int64_t *axis);
 bool read_axes(ct_context *ct, const char *who, const ir_type *of, ct_dims axes, axis_set *out);
 
+/* Fills in a caller's struct that starts with its size, which may be older or newer than `all`. */
+bool write_sized(ct_context *ct, const char *who, void *given, const void *all);
+
 #endif

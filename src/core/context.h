@@ -8,10 +8,15 @@
 #include <cotan/context.h>
 
 struct tensor;
+struct variable;
 
 /* Runs one operator at once, records it if it should, and sets a new reference for each result. */
 typedef bool (*op_runner)(ct_context *ct, const op_def *op, struct tensor *const *in,
                           const void *attrs, object **out);
+
+/* The same for an operator of two inputs, the first of which is a cached variable. */
+typedef bool (*lookup_runner)(ct_context *ct, const op_def *op, struct variable *v,
+                              struct tensor *second, const void *attrs, object **out);
 
 /* See core/tape.h. */
 typedef struct tape {
@@ -42,6 +47,7 @@ struct ct_context {
 
     device *device;
     op_runner run_op;
+    lookup_runner run_lookup;
     struct driver *driver;
 };
 

@@ -32,14 +32,28 @@ typedef struct traced {
     bool unneeded;
 } traced;
 
+/* What a variable starts at, while that is not computed yet. See ct_parameter_init. */
+typedef struct first_values {
+    /* (key, ids) gives those rows, or all of them for no ids. NULL stands for zeros. */
+    struct function *compute;
+    tensor *key;
+} first_values;
+
+/* `ids` may be NULL. */
+tensor *first_values_of(ct_context *ct, const first_values *f, tensor *ids);
+void first_values_clear(first_values *f);
+
 typedef struct variable {
     object object;
     ir_type type; /* Of its value. */
-    /* This rank's part, if it is sharded. NULL stands for zeros that nothing has needed yet. */
+    /* This rank's part, if it is sharded. NULL stands for first values that nothing has needed
+     * yet, which are zeros for a part. */
     tensor *value;
+    first_values first;
     residence residence;
     struct variable *leader; /* The one that it was made like, if any. That one has no leader. */
     object *cache;          /* Of a table that is cached, which then has no value; see src/cache. */
+    object *mark;           /* By which a cache knows it. */
     struct tape_leaf *leaf; /* Once the tape has met it. */
     uint32_t revision;      /* Of all that tracing takes for granted about it. */
     bool trainable, frozen;
@@ -76,11 +90,21 @@ int64_t tensor_integer(const tensor *t);
 static inline bool variable_is_cached(const variable *v) {
     return (v->leader ? v->leader : v)->cache;
 }
+/* It changes whenever a trace that has met the variable would go otherwise. */
+static inline uint32_t variable_revision(const variable *v) {
+    return v->revision + (v->leader ? v->leader->revision : 0);
+}
+/* Parts it from its leader. It must not be cached. */
+void variable_detach(variable *v);
+/* With no value yet. */
+variable *variable_new(ct_context *ct, const char *who, const char *name, const ir_type *type);
 /* False, with an error, if it is in use. */
 bool variable_is_free(ct_context *ct, const variable *v);
+/* The same, and false too if it is cached. */
+bool variable_is_plain(ct_context *ct, const variable *v);
 /* The same, and false too if it is sharded. Afterwards it has a value. */
 bool variable_is_whole(ct_context *ct, variable *v);
-/* Makes its zeros, if it has no value yet. */
+/* Computes its first values, if it has no value yet. */
 bool variable_fill(ct_context *ct, variable *v);
 /* With a whole value. */
 void variable_set(variable *v, tensor *owned);

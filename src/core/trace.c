@@ -104,11 +104,12 @@ static capture *capture_of(const trace *t, variable *v) {
     capture *c = table_find(&t->captures->by_variable, hash, captures_variable, v);
     if (c) return c;
 
+    m->has_cached_tables |= variable_is_cached(v);
     c = ARENA_NEW(&m->arena, capture, 1);
     if (!c || !ir_hold(m, &v->object)) return NULL;
     *c =
         (capture){v, ir_add_param(m->main, &(ir_type){TYPE_VARIABLE, v->type.dtype, v->type.shape}),
-                  v->revision, 0};
+                  variable_revision(v), 0};
     bool ok = c->param && list_push(&m->arena, &t->captures->in_order, c) &&
               table_add(&m->arena, &t->captures->by_variable, hash, c);
     return ok ? c : NULL;
@@ -117,7 +118,7 @@ static capture *capture_of(const trace *t, variable *v) {
 bool captures_hold(const captures *c) {
     for (int i = 0; i < c->in_order.count; i++) {
         const capture *each = c->in_order.items[i];
-        if (each->revision != each->variable->revision) return false;
+        if (each->revision != variable_revision(each->variable)) return false;
     }
     return true;
 }

@@ -10,7 +10,9 @@ static void destroy_variable(object *o) {
     if (v->leaf) v->leaf->variable = NULL;
     node_release((tape_node *)v->leaf);
     release(v->value);
+    first_values_clear(&v->first);
     release(v->cache);
+    release(v->mark);
     release(v->leader);
 }
 
@@ -30,8 +32,39 @@ bool variable_is_free(ct_context *ct, const variable *v) {
                               v->name);
 }
 
+bool variable_is_plain(ct_context *ct, const variable *v) {
+    if (!variable_is_cached(v)) return variable_is_free(ct, v);
+    return fail(context_error(ct), CT_ERROR_UNSUPPORTED,
+                "\"%s\" is cached, so it cannot be used as a whole; read its rows with ct_lookup, "
+                "update them in a compiled function, and load it with ct_restore",
+                v->name);
+}
+
+void variable_detach(variable *v) {
+    if (!v->leader) return;
+    v->revision = variable_revision(v);
+    release(v->leader);
+    v->leader = NULL;
+}
+
+tensor *first_values_of(ct_context *ct, const first_values *f, tensor *ids) {
+    bool recording = set_recording(ct, false);
+    object *rows = function_call_with(
+        ct, f->compute, tuple_of(ct, (object *[]){&f->key->object, (object *)ids}, 2));
+    set_recording(ct, recording);
+    return (tensor *)rows;
+}
+
+void first_values_clear(first_values *f) {
+    release(f->compute);
+    release(f->key);
+    *f = (first_values){0};
+}
+
 bool variable_fill(ct_context *ct, variable *v) {
     if (v->value) return true;
+    if (v->first.compute && !v->residence.mesh)
+        return (v->value = first_values_of(ct, &v->first, NULL));
     ir_type type = resident_type(&v->type, &v->residence);
     return (v->value = tensor_zeros(ct, &type));
 }
@@ -42,7 +75,7 @@ bool variable_is_whole(ct_context *ct, variable *v) {
                     "\"%s\" is sharded, so this rank has only a part of it; use it in a function "
                     "from ct_parallel, or call ct_unshard on every rank first",
                     v->name);
-    return variable_is_free(ct, v) && variable_fill(ct, v);
+    return variable_is_plain(ct, v) && variable_fill(ct, v);
 }
 
 bool variable_unshare(ct_context *ct, variable *v) {
@@ -67,9 +100,7 @@ static bool can_change(ct_context *ct, const char *who, const char *name) {
                 "%s: \"%s\" cannot be changed while tracing; do it before the call", who, name);
 }
 
-/* With no value yet. */
-static variable *new_variable(ct_context *ct, const char *who, const char *name,
-                              const ir_type *type) {
+variable *variable_new(ct_context *ct, const char *who, const char *name, const ir_type *type) {
     if (!name) ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
     if (!name || ct_failed(ct)) return NULL;
     size_t name_size = strlen(name) + 1;
@@ -84,7 +115,7 @@ static ct_variable starting_at(const char *who, const char *name, ct_tensor init
                                bool trainable) {
     ct_context *ct = initial.context;
     const ir_type *type = operand_type(ct, initial, who);
-    variable *v = type ? new_variable(ct, who, name, type) : NULL;
+    variable *v = type ? variable_new(ct, who, name, type) : NULL;
     if (v && ct->trace)
         ct_fail(ct, CT_ERROR_ARGUMENT,
                 "%s: \"%s\" cannot be made while tracing; make it before the call", who, name);
@@ -112,7 +143,7 @@ ct_variable ct_variable_like(const char *name, ct_dtype dtype, ct_tensor like) {
     if (!operand_type(ct, like, "variable_like") ||
         !read_type(ct, "variable_like", dtype, ct_shape(like), &type))
         return poison(ct);
-    variable *v = new_variable(ct, "variable_like", name, &type);
+    variable *v = variable_new(ct, "variable_like", name, &type);
     variable *model = v ? (variable *)handle_get(ct, like, "variable_like") : NULL;
     if (model && is_a(model, &variable_class))
         v->leader = retain(model->leader ? model->leader : model);
@@ -127,6 +158,7 @@ void ct_set_trainable(ct_variable handle, bool trainable) {
         return;
     v->trainable = trainable;
     v->frozen = !trainable;
+    if (!variable_is_cached(v)) variable_detach(v); /* Its own state must follow it. */
     v->revision++;
 }
 
@@ -175,7 +207,7 @@ void ct_assign(ct_variable handle, ct_tensor value) {
                 type_name(&v->type).text, type_name(type_of(o)).text);
     else if (ct->trace)
         trace_assign(ct, v, o);
-    else if (variable_is_free(ct, v))
+    else if (variable_is_plain(ct, v))
         tape_assign(ct, v, o);
     release(o);
 }

@@ -1,4 +1,5 @@
 /* This rank's part of a variable. */
+#include "core/arguments.h"
 #include "core/tape.h"
 
 #include <cotan/parallel.h>
@@ -10,14 +11,16 @@ static bool holds_first_copy(const residence *r) {
     return resides_here(r);
 }
 
-static void locate(const variable *v, ct_part *where) {
+static ct_part locate(const variable *v) {
+    ct_part where = CT_PART_DEFAULTS;
     const residence *r = &v->residence;
-    where->sharded = r->mesh;
-    where->first_copy = r->mesh && holds_first_copy(r);
+    where.sharded = r->mesh;
+    where.first_copy = r->mesh && holds_first_copy(r);
     seat at = r->mesh ? seat_of(r->mesh, 1) : (seat){0};
     sharding s = r->mesh ? r->sharding : replicated();
     for (int i = 0; i < v->type.shape.rank; i++)
-        where->ranges[i] = resides_here(r) ? held_range(&v->type.shape, &s, i, &at) : (ct_range){0};
+        where.ranges[i] = resides_here(r) ? held_range(&v->type.shape, &s, i, &at) : (ct_range){0};
+    return where;
 }
 
 static variable *idle_variable(ct_variable handle, const char *who) {
@@ -25,16 +28,15 @@ static variable *idle_variable(ct_variable handle, const char *who) {
     variable *v = handle_get_as(ct, handle, &variable_class, who);
     if (v && ct->trace)
         ct_fail(ct, CT_ERROR_ARGUMENT, "%s: it cannot be called while tracing", who);
-    return v && context_ok(ct) && variable_is_free(ct, v) ? v : NULL;
+    return v && context_ok(ct) && variable_is_plain(ct, v) ? v : NULL;
 }
 
 ct_tensor ct_read_part(ct_variable handle, ct_part *where) {
     ct_context *ct = handle.context;
     variable *v = idle_variable(handle, "read_part");
-    if (v && where && where->size < sizeof *where)
-        ct_fail(ct, CT_ERROR_ARGUMENT, "read_part: start the ct_part from CT_PART_DEFAULTS");
-    if (!v || ct_failed(ct) || !variable_fill(ct, v)) return poison(ct);
-    if (where) locate(v, where);
+    if (!v || !variable_fill(ct, v)) return poison(ct);
+    ct_part found = locate(v);
+    if (where && !write_sized(ct, "read_part", where, &found)) return poison(ct);
     if (!type_count(&v->value->type)) return CT_NONE;
     return handle_new(ct, unrecorded(ct, &v->value->object));
 }

@@ -7,6 +7,12 @@
 
 typedef struct device device;
 
+typedef struct row_copy {
+    void *to;
+    const void *from; /* NULL for zeros. */
+    size_t bytes;
+} row_copy;
+
 /* A back end's own struct starts with this one. */
 struct device {
     object object;
@@ -25,6 +31,8 @@ struct device {
     void (*clear)(device *d, void *buffer, size_t bytes);
     /* Either side may be the host's memory or the device's. They do not overlap. */
     void (*copy)(device *d, void *to, const void *from, size_t bytes);
+    /* Many small ones, on the calling thread. That may be any, even while a plan runs. */
+    void (*copy_rows)(device *d, const row_copy *rows, size_t count);
 
     /* Whether it has a kernel for a node that would otherwise be decomposed. */
     bool (*keeps)(device *d, const ir_node *node);

@@ -46,6 +46,7 @@ ct_context *ct_context_new(const ct_context_options *options) {
     ct_context *ct = &whole->context;
     ct->env = e;
     ct->run_op = eager_run;
+    ct->run_lookup = eager_lookup;
     ct->driver = &whole->driver;
     ct->driver->eager_arena.env = &ct->env;
     if (context_init(ct)) open_device(ct, options);

@@ -39,6 +39,10 @@ bool eager_run(ct_context *ct, const op_def *op, struct tensor *const *in, const
                object **out);
 void eager_forget(ct_context *ct);
 
+/* cached_lookup.c */
+bool eager_lookup(ct_context *ct, const op_def *op, variable *v, tensor *ids, const void *attrs,
+                  object **out);
+
 /* program.c: a function that has been traced and compiled for one signature. It is an object. Here
  * and above, `how` and `times` may be NULL. */
 typedef struct program program;

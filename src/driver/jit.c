@@ -32,7 +32,13 @@ static program *find_program(ct_context *ct, jit *j, tuple *args) {
 static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
     recordable *r = recent_find(&j->recordables, recordable_fits, args);
     r = retain(r ? r : recent_add(&j->recordables, recordable_new(ct, main_of(j), args)));
-    object *result = r ? record_call(ct, r, args) : NULL;
+    cache_use use = r ? recordable_cache_use(r) : USES_NO_CACHE;
+    object *result = NULL;
+    /* Lookups are recorded one by one, and a step that updates a cached table not at all. */
+    if (use == READS_CACHE && !j->in_place && !j->declaration)
+        result = call_and_read(ct, j->function.inner, retain(args));
+    else if (r && use != UPDATES_CACHE)
+        result = record_call(ct, r, args);
     release(r);
     return result;
 }

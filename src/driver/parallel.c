@@ -4,6 +4,7 @@
 #include "driver/parallel.h"
 
 #include "base/text.h"
+#include "cache/cache.h"
 
 typedef struct parallel {
     function function;
@@ -14,19 +15,21 @@ typedef struct parallel {
 } parallel;
 
 /* Ranks that start from different parameters would train on without a sign. */
-static uint64_t hash_parameters(const tuple *variables) {
+static uint64_t hash_parameters(ct_context *ct, const tuple *variables) {
     uint64_t hash = 0;
     for (size_t i = 0; i < variables->count; i++) {
-        const variable *v = (const variable *)variables->items[i];
-        if ((v->trainable || v->frozen) && v->value && !v->residence.mesh)
-            hash = hash_bytes(hash, v->value->data, type_bytes(&v->type));
+        variable *v = (variable *)variables->items[i];
+        if (!(v->trainable || v->frozen) || v->residence.mesh) continue;
+        if (v->first.compute && !variable_is_cached(v)) variable_fill(ct, v);
+        const tensor *t = variable_is_cached(v) ? cache_of(v)->first.key : v->value;
+        if (t) hash = hash_bytes(hash, t->data, type_bytes(&t->type));
     }
     return hash | 1;
 }
 
 static accord accord_for(const parallel *p, const rank_part *part, const tuple *variables) {
     accord a = {p->function.name, part->fingerprint,
-                p->has_started ? 0 : hash_parameters(variables)};
+                p->has_started ? 0 : hash_parameters(p->distribution.mesh->ct, variables)};
     for (size_t i = 0; i < variables->count; i++) {
         const residence *now = &((const variable *)variables->items[i])->residence;
         if (now->mesh && !residence_equal(now, &part->homes[i]))
@@ -149,9 +152,6 @@ const char *ct_strategy(ct_function handle, const ct_value *args, size_t count,
         ct_fail(ct, CT_ERROR_ARGUMENT, "strategy: %s is not a function from ct_parallel", f->name);
     if (f && ct->trace)
         ct_fail(ct, CT_ERROR_ARGUMENT, "strategy: it cannot be called while tracing");
-    if (prediction && prediction->size < sizeof *prediction)
-        ct_fail(ct, CT_ERROR_ARGUMENT,
-                "strategy: start the prediction from CT_PREDICTION_DEFAULTS");
     tuple *packed = f && context_ok(ct) ? tuple_of_handles(ct, args, count, "strategy") : NULL;
     if (!packed) return "";
 
@@ -162,10 +162,7 @@ const char *ct_strategy(ct_function handle, const ct_value *args, size_t count,
     arena_free(&p->description);
     const char *found = describe_strategy(ct, source, packed, &how, &p->description, &predicted);
     release(packed);
-    if (!found) return "";
-    if (prediction) {
-        predicted.size = prediction->size;
-        *prediction = predicted;
-    }
-    return found;
+    predicted.size = sizeof predicted;
+    return found && (!prediction || write_sized(ct, "strategy", prediction, &predicted)) ? found
+                                                                                         : "";
 }

@@ -1,5 +1,6 @@
 /* A program is a snapshot and its plan. */
 #include "base/clock.h"
+#include "cache/cache.h"
 #include "core/tape.h"
 #include "driver/parallel.h"
 
@@ -10,6 +11,7 @@ struct program {
     const rank_part
         *part;     /* If it is one of a parallel program. Its caller places the variables. */
     int box_count; /* Among its results. Only a forward pass for the tape has any. */
+    list cached;   /* Of variable. */
 };
 
 static void destroy_program(object *o) {
@@ -35,14 +37,26 @@ static snapshot *optimized(ct_context *ct, function *f, tuple *args, const compi
     return snapshot_end(ct, &t, s, how && how->plain ? plain_passes : optimizing_passes, how);
 }
 
+static bool list_cached(program *p) {
+    const list *all = &p->snapshot->captures.in_order;
+    for (int i = 0; i < all->count; i++) {
+        variable *v = ((const capture *)all->items[i])->variable;
+        if (variable_is_cached(v) && !list_push(&p->snapshot->module->arena, &p->cached, v))
+            return false;
+    }
+    return true;
+}
+
 program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how) {
     program *p = object_new(&ct->env, &program_class, sizeof *p);
     if (p)
         p->snapshot = how && how->distribution ? distribute(ct, f, args, how, &p->part)
                                                : optimized(ct, f, args, how);
-    if (p && p->snapshot) {
+    if (p && p->snapshot && list_cached(p)) {
         snapshot_settle(p->snapshot);
-        p->plan = plan_module(ct, p->snapshot->module, how);
+        compilation lowering = how ? *how : (compilation){0};
+        lowering.captures = &p->snapshot->captures;
+        p->plan = plan_module(ct, p->snapshot->module, &lowering);
     }
     if (!p || !p->plan) {
         release(p);
@@ -102,14 +116,22 @@ static bool bind_argument(object *leaf, void *user) {
     return true;
 }
 
+/* Lends what the plan works on for the variable that is its parameter number `index`. */
+static tensor *contents_of(ct_context *ct, const program *p, variable *v, int index) {
+    if (variable_is_cached(v)) return column_with(cache_of(v), v->mark)->rows;
+    bool ready =
+        p->part ? variable_is_free(ct, v) && variable_fill(ct, v) : variable_is_whole(ct, v);
+    return ready && (!p->plan->assigns[index] || variable_unshare(ct, v)) ? v->value : NULL;
+}
+
 static bool bind_variables(binder *b, const program *p) {
     const list *all = &p->snapshot->captures.in_order;
+    if (!cache_join(b->ct, &p->cached)) return false;
     for (int i = 0; i < all->count; i++) {
-        variable *v = ((const capture *)all->items[i])->variable;
-        bool ready = p->part ? variable_is_free(b->ct, v) && variable_fill(b->ct, v)
-                             : variable_is_whole(b->ct, v);
-        if (!ready || (p->plan->assigns[b->count] && !variable_unshare(b->ct, v))) return false;
-        b->buffers[b->count++] = v->value->data;
+        const tensor *t =
+            contents_of(b->ct, p, ((const capture *)all->items[i])->variable, b->count);
+        if (!t) return false;
+        b->buffers[b->count++] = t->data;
     }
     return true;
 }
@@ -126,6 +148,11 @@ static object *bind_result(object *leaf, void *user) {
 }
 
 static void set_in_use(const program *p, bool in_use) {
+    for (int i = 0; i < p->cached.count; i++) {
+        row_cache *c = cache_of(p->cached.items[i]);
+        if (in_use && !c->table->in_use) cache_start_run(c);
+        c->table->in_use = in_use;
+    }
     const list *all = &p->snapshot->captures.in_order;
     for (int i = 0; i < all->count; i++)
         ((const capture *)all->items[i])->variable->in_use = in_use;

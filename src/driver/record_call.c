@@ -78,6 +78,17 @@ bool recordable_accepts(const recordable *r, const tuple *args) {
     return snapshot_accepts(r->snapshot, args);
 }
 
+static bool any_cached(const list *variables) {
+    for (int i = 0; i < variables->count; i++)
+        if (variable_is_cached(variables->items[i])) return true;
+    return false;
+}
+
+cache_use recordable_cache_use(const recordable *r) {
+    if (any_cached(&r->assigns)) return UPDATES_CACHE;
+    return any_cached(&r->reads) ? READS_CACHE : USES_NO_CACHE;
+}
+
 typedef struct gatherer {
     ct_context *ct;
     tuple *inputs;

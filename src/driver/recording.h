@@ -69,6 +69,9 @@ split *split_new(ct_context *ct, function *f, tuple *example, const bool *needs,
 typedef struct recordable recordable;
 recordable *recordable_new(ct_context *ct, function *f, tuple *args);
 bool recordable_accepts(const recordable *r, const tuple *args);
+/* A cached table has no value that a node could take. */
+typedef enum cache_use { USES_NO_CACHE, READS_CACHE, UPDATES_CACHE } cache_use;
+cache_use recordable_cache_use(const recordable *r);
 /* Returns NULL with no error, and does nothing, if no gradient could flow through this call. */
 object *record_call(ct_context *ct, recordable *r, tuple *args);
 

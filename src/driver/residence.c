@@ -68,6 +68,7 @@ bool move_variable(ct_context *ct, variable *v, const residence *to) {
     if (residence_equal(&v->residence, to)) return true;
     if (!variable_is_free(ct, v) || !make_whole(ct, v)) return false;
     if (!to->mesh) return true;
+    if (v->first.compute && !variable_fill(ct, v)) return false;
     tensor *part = NULL;
     if (v->value && resides_here(to)) {
         sharding whole = replicated();

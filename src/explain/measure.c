@@ -3,19 +3,30 @@
 
 #include <string.h>
 
+/* The variables are main's last parameters. */
+static object *value_to_restore(ct_context *ct, const report *r, size_t index) {
+    variable *v = (variable *)r->variables->items[index];
+    if (!variable_is_cached(v)) return variable_is_whole(ct, v) ? retain(v->value) : NULL;
+    size_t first = (size_t)r->plan->module->main->params.count - r->variables->count;
+    if (!r->plan->assigns[first + index]) return retain(ct->none);
+    ct_fail(ct, CT_ERROR_UNSUPPORTED,
+            "explain: a profile would change \"%s\", which is cached and cannot be put back; set "
+            "profile_runs to 0, or profile a smaller table that is not cached",
+            v->name);
+    return NULL;
+}
+
 /* A value that has a second holder is copied before a plan writes to it, outside the timing. So
  * holding each is enough to put it back. */
 static bool run_and_restore(ct_context *ct, report *r, tuple *args) {
     size_t count = r->variables->count;
     tuple *values = tuple_new(ct, count);
-    for (size_t i = 0; i < count; i++) {
-        variable *v = (variable *)r->variables->items[i];
-        values = tuple_add(values, variable_is_whole(ct, v) ? retain(v->value) : NULL);
-    }
+    for (size_t i = 0; i < count; i++) values = tuple_add(values, value_to_restore(ct, r, i));
     if (!values) return false;
     release(program_run(ct, r->program, args, &r->profile));
     for (size_t i = 0; i < count; i++)
-        variable_set((variable *)r->variables->items[i], retain(values->items[i]));
+        if (values->items[i] != ct->none)
+            variable_set((variable *)r->variables->items[i], retain(values->items[i]));
     release(values);
     return context_ok(ct);
 }

@@ -133,38 +133,3 @@ static ct_value orthogonal(const ct_value *args, void *user) {
 ct_function ct_init_orthogonal(ct_context *ct) {
     return named_function(ct, "init_orthogonal", 2, orthogonal, NULL, 0);
 }
-
-typedef struct request {
-    const char *name;
-    ct_dtype dtype;
-    ct_dims shape;
-    ct_function initialiser;
-} request;
-
-/* Traced, so the example takes no memory. */
-static ct_value first_value(const ct_value *key, void *user) {
-    const request *r = user;
-    ct_tensor like = zeros(*key, r->dtype, r->shape);
-    ct_tensor x = ct_call(r->initialiser, (ct_value[]){*key, like}, 2);
-    if (ct_kind_of(x) == CT_KIND_TENSOR && same_type(x, like)) return x;
-    return ct_fail(key->context, CT_ERROR_ARGUMENT,
-                   "parameter_init: the initialiser of \"%s\" must return %s", r->name,
-                   describe(like).text);
-}
-
-ct_variable ct_parameter_init(const char *name, ct_tensor key, ct_dtype dtype, ct_dims shape,
-                              ct_function initialiser) {
-    ct_context *ct = key.context ? key.context : initialiser.context;
-    if (!name || !key.context || !is_function_of(initialiser, 2))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "parameter_init: it takes a name, a key, and an initialiser such as "
-                       "ct_init_normal gives");
-    if (!ct_dtype_is_float(dtype))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "parameter_init: \"%s\" is %s, but only floats can be trained", name,
-                       ct_dtype_name(dtype));
-    ct_scope scope = ct_scope_open(ct);
-    request r = {name, dtype, shape, initialiser};
-    ct_tensor initial = ct_call1(ct_jit(ct_function_new(ct, 1, first_value, &r, NULL)), key);
-    return ct_scope_return(scope, ct_parameter_new(name, initial));
-}

@@ -1,6 +1,7 @@
 #include "parallel/cost.h"
 
 #include "base/util.h"
+#include "cache/cache.h"
 #include "ops/adam.h"
 #include "ops/attention.h"
 #include "parallel/route.h"
@@ -60,6 +61,9 @@ static double bytes_in(const cost_model *c, const ir_value *value, const shardin
 
 static double port_bytes(const cost_model *c, const port *p) {
     sharding s = sharding_of(c, p);
+    if (p->cached)
+        return bytes_in(c, p->value, &s) * (double)slot_count(cache_of(p->cached)) /
+               (double)p->cached->type.shape.dims[0];
     return bytes_in(c, p->value, &s);
 }
 

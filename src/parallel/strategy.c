@@ -45,7 +45,7 @@ bool strategy_find(strategy *s, arena *a, const ct_mesh *mesh, const ct_parallel
     g->stretches = s->timetable.stages * s->timetable.chunks;
 
     if (!timetable_fill(a, &s->timetable, (ct_pipeline_schedule)o->schedule) ||
-        !build_units(g, variables) || !cost_model_init(&s->costs, g, o) ||
+        !build_units(g, variables) || !pin_tables(g) || !cost_model_init(&s->costs, g, o) ||
         !assign_stretches(g, &s->costs) || !choose(s) || !settle_shardings(g))
         return false;
     s->costs.settled = true;

@@ -42,7 +42,8 @@ typedef struct port {
     list readers;        /* Of an output: ports. */
     double repeats;      /* How often its region runs, as far as that is known. */
     int id;
-    sharding sharding; /* Set by settle_shardings. */
+    const variable *cached; /* That the value is the contents of, if any. Set by pin_tables. */
+    sharding sharding;      /* Set by settle_shardings. */
 } port;
 
 struct unit {

@@ -69,10 +69,12 @@ const pass *const fusing_passes[] = {
     &pass_fuse_slopes,
     &pass_fuse_products,
     &pass_fuse_loops,
+    &pass_cache_tables,
     NULL,
 };
 
-const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, NULL};
+const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, &pass_cache_tables,
+                                       NULL};
 
 const pass *const light_passes[] = {
     &pass_expand_vjp, &pass_dead_code,

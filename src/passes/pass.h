@@ -21,6 +21,7 @@ typedef struct compilation {
     bool flushes; /* Subnormal numbers, when it runs. */
     /* The driver's, if the program is split over ranks. */
     struct distribution *distribution;
+    const struct captures *captures; /* Which variables main's parameters are. */
 
     /* For a report. `fired` is as in `rewriting`, and `which` is NULL for the IR as it was traced.
      */
@@ -98,6 +99,8 @@ extern const pass pass_fuse_products;
 extern const pass pass_fuse_attention;
 /* Joins elementwise work, reductions and views into loops. */
 extern const pass pass_fuse_loops;
+/* Rewrites the lookups and updates of cached tables onto their caches. */
+extern const pass pass_cache_tables;
 
 /* lists.c. Each ends with NULL. A program takes one of the first two, then one of the next two. */
 extern const pass *const optimizing_passes[];

@@ -115,7 +115,7 @@ static ir_value *take_as_slice(match *m) {
     const index_attrs *at = m->root->attrs;
     const literal *l = literal_of(bound(m, "indices"));
     int64_t count = l ? type_count(&l->type) : 0;
-    if (!count) return NULL;
+    if (!count || (m->at.region->module->has_cached_tables && !at->axis)) return NULL;
     int64_t start = load_index(l->type.dtype, l->data, 0);
     if (start < 0 || start > at->size - count) return NULL;
     for (int64_t i = 1; i < count; i++)

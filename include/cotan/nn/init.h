@@ -8,7 +8,11 @@
 #include <cotan/types.h>
 
 /* A parameter that starts at what `initialiser` gives for `key`. The initialiser is compiled, so
- * that it needs no memory beyond the parameter's. The name is copied. */
+ * that it needs no memory beyond the parameter's. The name is copied.
+ *
+ * One of 16 MB or more is computed when it is first needed, if the initialiser is elementwise work
+ * on random draws, as all here but the orthogonal one are. Once it is cached, only the rows that
+ * are used are ever computed, and with the same values. */
 CT_API ct_variable ct_parameter_init(const char *name, ct_tensor key, ct_dtype dtype, ct_dims shape,
                                      ct_function initialiser);
 

@@ -1,0 +1,229 @@
+/* Moving rows between slots and records.
+ *
+ * All that allocates or changes the cache's books happens on the context's thread, before and
+ * after. In between, lanes copy bytes and touch only their own slots and records. So they can run
+ * beside a plan. */
+#include "base/parallel.h"
+#include "base/util.h"
+#include "cache/cache.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* A batch's slots are still in the processor's cache when their new rows come. */
+enum { BATCH_BYTES = 48 << 10, LARGEST_BATCH = 256, BATCHES_PER_LANE = 4, AHEAD = 16 };
+
+typedef struct move {
+    int64_t id, slot;
+    row_place from; /* NOWHERE for first values, which are in row `fresh` of those. */
+    row_place to;   /* For the row that leaves, if that has changed. */
+    uint32_t fresh;
+    bool done;
+} move;
+
+typedef struct lane {
+    move *first, *end;
+    row_copy *copies;
+    char *staging; /* For a batch of records, if they are in a file. */
+    int cause;
+    bool was_writing;
+} lane;
+
+typedef struct moving {
+    const row_cache *cache;
+    arena arena;
+    lane *lanes;
+    int lane_count;
+    int64_t batch;
+    tensor *fresh;
+    bool in_background, has_thread;
+    pthread_t thread;
+    size_t bytes; /* Of this struct. */
+    int64_t count;
+    move moves[];
+} moving;
+
+bool moving_begin(row_cache *c, int64_t most) {
+    size_t bytes = sizeof(moving) + (size_t)most * sizeof(move);
+    c->moving = places_reserve(&c->places, most) ? pool_alloc(c->object.env, bytes) : NULL;
+    if (c->moving) *c->moving = (moving){c, {.env = c->object.env}, .bytes = bytes};
+    return c->moving;
+}
+
+void moving_add(row_cache *c, int64_t id, int64_t slot) {
+    c->moving->moves[c->moving->count++] = (move){id, slot, .from = places_get(&c->places, id)};
+    places_set(&c->places, id, RESIDENT + (row_place)slot);
+    c->states[slot] |= SLOT_MOVING;
+}
+
+/* ---- Lanes ---- */
+
+static char *in_slot(const cache_column *column, int64_t slot) {
+    return (char *)column->rows->data + (size_t)slot * column->bytes;
+}
+
+static int copy_out(const row_cache *c, lane *l, const move *first, const move *end,
+                    char *staging) {
+    row_place records[LARGEST_BATCH];
+    int64_t count = 0;
+    row_copy *copy = l->copies;
+    for (const move *m = first; m < end; m++) {
+        if (!m->to) continue;
+        char *record = record_at(&c->records, m->to, staging, count);
+        records[count++] = m->to;
+        for (const cache_column *each = c->columns; each < c->columns + c->column_count; each++)
+            *copy++ = (row_copy){record + each->offset, in_slot(each, m->slot), each->bytes};
+    }
+    c->ct->device->copy_rows(c->ct->device, l->copies, (size_t)(copy - l->copies));
+    return records_transfer(&c->records, true, records, count, staging);
+}
+
+static int read_records(const row_cache *c, const move *first, const move *end, char *staging) {
+    row_place records[LARGEST_BATCH];
+    int64_t count = 0;
+    for (const move *m = first; m < end; m++)
+        if (m->from) records[count++] = m->from;
+    return records_transfer(&c->records, false, records, count, staging);
+}
+
+static void copy_in(const moving *job, lane *l, move *first, const move *end) {
+    const row_cache *c = job->cache;
+    int64_t count = 0;
+    row_copy *copy = l->copies;
+    for (move *m = first; m < end; m++) {
+        const char *record = m->from ? record_at(&c->records, m->from, l->staging, count++) : NULL;
+        for (const cache_column *each = c->columns; each < c->columns + c->column_count; each++) {
+            const char *from = record ? record + each->offset : NULL;
+            if (!record && each == c->columns && job->fresh)
+                from = (const char *)job->fresh->data + m->fresh * each->bytes;
+            *copy++ = (row_copy){in_slot(each, m->slot), from, each->bytes};
+        }
+        m->done = true;
+    }
+    c->ct->device->copy_rows(c->ct->device, l->copies, (size_t)(copy - l->copies));
+}
+
+static void run_lane(void *arg, int index) {
+    const moving *job = arg;
+    lane *l = &job->lanes[index];
+    for (move *first = l->first, *end; first < l->end && !l->cause; first = end) {
+        end = first + min_i64(job->batch, l->end - first);
+        l->cause = copy_out(job->cache, l, first, end, l->staging);
+        l->was_writing = l->cause;
+        if (!l->cause) l->cause = read_records(job->cache, first, end, l->staging);
+        if (!l->cause) copy_in(job, l, first, end);
+    }
+}
+
+static void *run_in_background(void *job) {
+    run_lane(job, 0);
+    return NULL;
+}
+
+/* ---- Before ---- */
+
+static bool add_lanes(moving *job, int64_t most) {
+    const row_cache *c = job->cache;
+    job->batch = min_i64(LARGEST_BATCH, BATCH_BYTES / (int64_t)c->records.bytes + 1);
+    int64_t count = min_i64(most, job->count / (job->batch * BATCHES_PER_LANE) + 1);
+    job->batch = min_i64(job->batch, job->count);
+    job->lanes = ARENA_NEW(&job->arena, lane, count);
+    for (int i = 0; job->lanes && i < count; i++)
+        job->lanes[job->lane_count++] =
+            (lane){job->moves + part_start(job->count, count, i),
+                   job->moves + part_start(job->count, count, i + 1),
+                   ARENA_NEW(&job->arena, row_copy, job->batch * c->column_count),
+                   .staging = arena_alloc(&job->arena, c->records.file ? (size_t)job->batch : 0,
+                                          c->records.bytes)};
+    return context_ok(c->ct);
+}
+
+/* `scratch` has room for an id of each move. */
+static bool compute_fresh_rows(moving *job, int64_t *scratch) {
+    uint32_t count = 0;
+    for (move *m = job->moves; job->cache->first.compute && m < job->moves + job->count; m++)
+        if (!m->from) scratch[m->fresh = count++] = m->id;
+    return !count || (job->fresh = first_rows(job->cache, scratch, count));
+}
+
+static bool find_records(row_cache *c, moving *job, row_place *scratch) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < job->count; i++)
+        count += (c->states[job->moves[i].slot] & SLOT_CHANGED) != 0;
+    if (!records_take(&c->records, scratch, count)) return false;
+    for (move *m = job->moves; m < job->moves + job->count; m++)
+        if (c->states[m->slot] & SLOT_CHANGED) m->to = *scratch++;
+    return true;
+}
+
+/* The host's signals are not for this thread. */
+static bool start_thread(moving *job) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    job->has_thread = pthread_create(&job->thread, NULL, run_in_background, job) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return job->has_thread;
+}
+
+bool moving_start(row_cache *c, bool in_background) {
+    moving *job = c->moving;
+    job->in_background = in_background;
+    if (!job->count) return true;
+    size_t bytes = (size_t)job->count * sizeof(int64_t);
+    void *scratch = pool_alloc(c->object.env, bytes);
+    bool ready = scratch && add_lanes(job, in_background ? 1 : c->ct->threads) &&
+                 compute_fresh_rows(job, scratch) && find_records(c, job, scratch);
+    pool_free(c->object.env, scratch, bytes);
+    if (!ready) return false;
+    if (!c->records.file) c->process = getpid();
+    if (in_background && start_thread(job)) return true;
+    int hosts_threads = parallel_set_threads(c->ct->threads);
+    parallel_run(job->lane_count, run_lane, job);
+    parallel_set_threads(hosts_threads);
+    return true;
+}
+
+/* ---- After ---- */
+
+static void complete(row_cache *c, const move *m) {
+    occupant *o = &c->occupants[m->slot];
+    if (o->id >= 0) places_set(&c->places, o->id, m->to ? m->to : o->record);
+    *o = (occupant){m->id, m->from};
+    c->states[m->slot] &= ~(uint32_t)(SLOT_MOVING | SLOT_CHANGED);
+    c->traffic.bytes_read += m->from ? (int64_t)c->records.bytes : 0;
+    c->traffic.bytes_written += m->to ? (int64_t)c->records.bytes : 0;
+    c->traffic.prefetched += c->moving->in_background;
+}
+
+static void take_back(row_cache *c, const move *m) {
+    places_set(&c->places, m->id, m->from);
+    if (m->to) records_give_back(&c->records, m->to);
+    c->states[m->slot] &= SLOT_CHANGED;
+}
+
+static bool check_lanes(const moving *job) {
+    for (const lane *l = job->lanes; !job->in_background && l < job->lanes + job->lane_count; l++)
+        if (l->cause)
+            return row_file_fail(job->cache->records.file,
+                                 l->was_writing ? "write rows back" : "read rows", l->cause);
+    return true;
+}
+
+bool moving_finish(row_cache *c) {
+    moving *job = c->moving;
+    if (!job) return true;
+    if (job->has_thread && c->process == getpid()) pthread_join(job->thread, NULL);
+    for (int64_t i = 0; i < job->count; i++) {
+        int64_t later = i + AHEAD < job->count ? c->occupants[job->moves[i + AHEAD].slot].id : -1;
+        if (later >= 0) __builtin_prefetch(places_address(&c->places, later));
+        (job->moves[i].done ? complete : take_back)(c, &job->moves[i]);
+    }
+    bool ok = !job->lanes || check_lanes(job);
+    release(job->fresh);
+    arena_free(&job->arena);
+    pool_free(c->object.env, job, job->bytes);
+    c->moving = NULL;
+    return ok;
+}
