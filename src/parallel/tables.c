@@ -4,6 +4,7 @@
  * writes to them are lost. So a lookup of all the ids gives a partial sum. What is read only to be
  * written back to the same rows needs no sum, since each rank has the rows that it keeps. */
 #include "cache/cache.h"
+#include "ops/adam.h"
 #include "ops/indexing.h"
 #include "parallel/propagate.h"
 
@@ -65,22 +66,34 @@ static destination rows_used_by(const unit *u) {
 
 static bool is_same(destination a, destination b) { return a.cache == b.cache && a.ids == b.ids; }
 
+/* Whether each row that it reads goes to the same row of its unit's results, or of a table. */
+static bool keeps_rows(const port *reader) {
+    const unit *u = reader->unit;
+    if (access_of(u).by_rows)
+        return access_of(u).output >= 0 && reader == port_at(&u->inputs, u->inputs.count - 1);
+    return u->outputs.count &&
+           shape_equal(&reader->value->type.shape, &port_at(&u->outputs, 0)->value->type.shape);
+}
+
 static destination common_destination(const unit *u, const destination *known) {
-    const port *out = port_at(&u->outputs, 0);
     destination all = {0};
-    for (int i = 0; i < out->readers.count; i++) {
-        const port *reader = port_at(&out->readers, i);
-        const unit *next = reader->unit;
-        bool keeps_rows = access_of(next).by_rows
-                              ? reader->value == next->node->inputs[next->node->input_count - 1] &&
-                                    access_of(next).output >= 0
-                              : next->outputs.count &&
-                                    shape_equal(&out->value->type.shape,
-                                                &port_at(&next->outputs, 0)->value->type.shape);
-        if (!keeps_rows || (i && !is_same(all, known[next->id]))) return (destination){0};
-        all = known[next->id];
+    for (int i = 0; i < u->outputs.count; i++) {
+        const list *readers = &port_at(&u->outputs, i)->readers;
+        for (int j = 0; j < readers->count; j++) {
+            destination next = known[port_at(readers, j)->unit->id];
+            if (!next.cache || !keeps_rows(port_at(readers, j)) ||
+                (all.cache && !is_same(all, next)))
+                return (destination){0};
+            all = next;
+        }
     }
     return all;
+}
+
+static bool is_elementwise(const unit *u) {
+    return u->kind == UNIT_RELAY ||
+           (u->kind == UNIT_OPERATOR &&
+            (u->node->op->flags & OP_ELEMENTWISE || u->node->op == &op_fused_adam));
 }
 
 static void sum_over_owners(const unit_graph *g, unit *u) {
@@ -100,8 +113,7 @@ static void place_with_owners(const unit_graph *g, unit *u, destination *known) 
             known[u->id] = rows_used_by(u);
         else if (!is_same(rows_used_by(u), common_destination(u, known)))
             sum_over_owners(g, u);
-    } else if (u->kind == UNIT_RELAY ||
-               (u->kind == UNIT_OPERATOR && u->node->op->flags & OP_ELEMENTWISE)) {
+    } else if (is_elementwise(u)) {
         known[u->id] = common_destination(u, known);
         if (known[u->id].cache) keep_whole(u);
     }
