@@ -2,12 +2,11 @@
  * time is a mean over the ranks, so all choose the same number of rounds and get the same figures.
  */
 #include "base/clock.h"
-#include "core/context.h"
+#include "core/arguments.h"
 #include "core/mesh.h"
 
 #include <cotan/cotan.h>
 #include <math.h>
-#include <string.h>
 
 enum {
     MATRIX_SIZE = 384,
@@ -109,8 +108,5 @@ bool ct_measure_cluster(const ct_mesh *mesh, ct_cluster *out) {
     bool ready = ct_mesh_agree(mesh, who);
     if (ready) measure(mesh, floats, &figures);
     ct_free(ct, floats);
-    if (!ready || !ct_mesh_agree(mesh, who) || !out) return false;
-    figures.size = out->size;
-    memcpy(out, &figures, out->size < sizeof figures ? out->size : sizeof figures);
-    return true;
+    return ready && ct_mesh_agree(mesh, who) && write_sized(ct, who, out, &figures);
 }
