@@ -103,7 +103,7 @@ bool link_nodes(linker *l, const name_scope *s, Onnx__Node **nodes, size_t count
     for (size_t i = 0; i < count; i++) {
         const Onnx__Function *f = onnx_local_function(l->model, nodes[i]);
         if (!link_spend(l, 4 + nodes[i]->n_input + nodes[i]->n_attribute) ||
-            !(f ? inline_call(l, &(call_frame){f, nodes[i], s}) : link_node(l, s, nodes[i])))
+            !(f ? link_call(l, &(call_frame){f, nodes[i], s}) : link_node(l, s, nodes[i])))
             return false;
     }
     return true;

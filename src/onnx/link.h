@@ -63,7 +63,7 @@ bool resolve_name(linker *l, const name_scope *s, const char *text, onnx_value *
 /* link.c and link_calls.c */
 
 bool link_nodes(linker *l, const name_scope *s, Onnx__Node **nodes, size_t count);
-bool inline_call(linker *l, const call_frame *call);
+bool link_call(linker *l, const call_frame *call);
 
 /* choose.c */
 

@@ -24,7 +24,7 @@ static bool bind_inputs(linker *l, name_scope *s) {
     return true;
 }
 
-bool inline_call(linker *l, const call_frame *call) {
+bool link_call(linker *l, const call_frame *call) {
     const Onnx__Function *f = call->function;
     if (call->call->n_input > f->n_input || call->call->n_output > f->n_output)
         return malformed(l->model, "a call has more inputs or outputs than the function %s",
