@@ -17,10 +17,7 @@ typedef struct row_terms {
     const void *source, *weights;
     const int64_t *origins;
     row_weighting weighting;
-    int64_t width;
-    /* The positions of the terms, with those of each sum together. NULL stands for 0, 1, 2... */
-    const int32_t *order;
-    int64_t count;
+    int64_t width, count;
 } row_terms;
 
 #endif

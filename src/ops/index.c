@@ -10,15 +10,29 @@ const attr_schema index_schema = {
     sizeof(index_attrs),
     {ATTR_FIELD(index_attrs, axis, ATTR_INT), ATTR_FIELD(index_attrs, size, ATTR_INT)}};
 
+/* With no branch, this loop takes vectors. */
+static bool all_inside(const int64_t *indices, int64_t count, int64_t size) {
+    uint64_t signs = 0;
+    for (int64_t i = 0; i < count; i++)
+        signs |= (uint64_t)indices[i] | ((uint64_t)size - 1 - (uint64_t)indices[i]);
+    return !(signs >> 63);
+}
+
 int64_t first_outside(const array *indices, int64_t size) {
+    if (indices->type->dtype == CT_I64 &&
+        all_inside(indices->data, type_count(indices->type), size))
+        return -1;
     for (int64_t i = 0, count = type_count(indices->type); i < count; i++)
         if ((uint64_t)index_at(indices, i) >= (uint64_t)size) return i;
     return -1;
 }
 
 void copy_indices(int64_t *to, const array *indices) {
-    for (int64_t i = 0, count = type_count(indices->type); i < count; i++)
-        to[i] = index_at(indices, i);
+    int64_t count = type_count(indices->type);
+    if (indices->type->dtype == CT_I64 && count)
+        memcpy(to, indices->data, (size_t)count * sizeof *to);
+    else
+        for (int64_t i = 0; i < count; i++) to[i] = index_at(indices, i);
 }
 
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what) {

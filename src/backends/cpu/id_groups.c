@@ -148,13 +148,13 @@ static void group_and_use(void *arg, int task) {
     int each = g->piles / g->tasks;
     int64_t from = pile_start(g, task * each), to = pile_start(g, (task + 1) * each);
     int64_t first_entry = from + (int64_t)task * SPARE_ENTRIES;
-    int32_t *starts = g->in.starts + first_entry, *order = g->in.order + from;
+    int32_t *starts = g->in.starts + first_entry, *order = g->in.order;
     numbering n = {0, g->in.distinct + first_entry, starts, g->in.table + from * TABLE_FACTOR};
     for (int pile = task * each; pile < (task + 1) * each; pile++) number_pile(g, pile, &n);
 
     /* Each size becomes its group's start, and then as that fills, the next one's. */
-    starts[0] = 0;
-    for (int32_t number = 1, start = 0; number <= n.count; number++) {
+    starts[0] = (int32_t)from;
+    for (int32_t number = 1, start = starts[0]; number <= n.count; number++) {
         int32_t size = starts[number];
         starts[number] = start;
         start += size;

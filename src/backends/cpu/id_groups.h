@@ -6,7 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Group g has the positions order[starts[g]] to order[starts[g + 1] - 1], which ascend. */
+/* Group g has the positions order[starts[g]] to order[starts[g + 1] - 1], which ascend. All tasks
+ * have the same `order`, and each its own part of it. */
 typedef struct id_groups {
     int64_t count;
     const int64_t *ids;

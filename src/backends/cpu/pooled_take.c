@@ -12,25 +12,25 @@ typedef struct pooling {
     row_summer *sum_rows;
     int64_t count, bags;
     size_t row_bytes;
+    size_t terms_bytes; /* At the start of the scratch, to put ragged bags' terms in order. */
     int tasks;
 } pooling;
 
 typedef struct job {
     const pooling *pooling;
-    row_terms terms;
-    int32_t *starts; /* Of each bag's terms, and their end. */
-    char *out;
+    const launch *launch;
+    int32_t *starts;    /* Of each bag's terms, and their end. */
+    int32_t *positions; /* Of the terms, bag by bag, if they are ragged. */
 } job;
 
 /* A counting sort. Each size becomes its bag's end, and then as that fills, its start. */
-static void sort_by_bag(job *j, const int64_t *bags) {
+static void sort_by_bag(const job *j, const int64_t *bags) {
     const pooling *p = j->pooling;
-    int32_t *starts = j->starts, *order = starts + p->bags + 1;
+    int32_t *starts = j->starts;
     memset(starts, 0, (size_t)(p->bags + 1) * sizeof *starts);
     for (int64_t i = 0; i < p->count; i++) starts[bags[i]]++;
     for (int64_t bag = 1; bag <= p->bags; bag++) starts[bag] += starts[bag - 1];
-    for (int64_t i = p->count - 1; i >= 0; i--) order[--starts[bags[i]]] = (int32_t)i;
-    j->terms.order = order;
+    for (int64_t i = p->count - 1; i >= 0; i--) j->positions[--starts[bags[i]]] = (int32_t)i;
 }
 
 static void share_equally(const job *j) {
@@ -52,12 +52,29 @@ static int64_t first_bag(const job *j, int task) {
     return low;
 }
 
+static row_terms terms_of(const job *j, int64_t first, int64_t end) {
+    const ir_node *node = j->pooling->node;
+    const ir_type *sums = &node->outputs[0]->type;
+    const pooled_take_attrs *a = node->attrs;
+    void *const *buffers = j->launch->buffers;
+    row_terms all = {.source = buffers[POOLED_TABLE],
+                     .weights = buffers[node->input_count - 1],
+                     .origins = buffers[POOLED_IDS],
+                     .weighting = (row_weighting)a->weighting,
+                     .width = row_width(sums),
+                     .count = j->pooling->count};
+    ordering own = {j->positions, j->starts[first], j->starts[end]};
+    return a->ragged ? order_terms(all, sums->dtype, own, j->launch->scratch) : all;
+}
+
 static void run_task(void *arg, int task) {
     const job *j = arg;
     const pooling *p = j->pooling;
-    for (int64_t bag = first_bag(j, task), end = first_bag(j, task + 1); bag < end; bag++)
-        p->sum_rows(j->out + (size_t)bag * p->row_bytes, &j->terms, j->starts[bag],
-                    j->starts[bag + 1]);
+    int64_t first = first_bag(j, task), end = first_bag(j, task + 1);
+    row_terms terms = terms_of(j, first, end);
+    char *out = j->launch->buffers[p->node->input_count];
+    for (int64_t bag = first; bag < end; bag++)
+        p->sum_rows(out + (size_t)bag * p->row_bytes, &terms, j->starts[bag], j->starts[bag + 1]);
 }
 
 static bool check_ids(const ir_node *node, const launch *l) {
@@ -69,17 +86,10 @@ static bool check_ids(const ir_node *node, const launch *l) {
 
 static void run(const void *params, const launch *l) {
     const pooling *p = params;
-    const ir_node *node = p->node;
-    const pooled_take_attrs *a = node->attrs;
-    if (!check_ids(node, l)) return;
-    row_terms terms = {.source = l->buffers[POOLED_TABLE],
-                       .weights = l->buffers[node->input_count - 1],
-                       .origins = l->buffers[POOLED_IDS],
-                       .weighting = (row_weighting)a->weighting,
-                       .width = row_width(&node->outputs[0]->type),
-                       .count = p->count};
-    job j = {p, terms, l->scratch, l->buffers[node->input_count]};
-    if (a->ragged)
+    if (!check_ids(p->node, l)) return;
+    int32_t *starts = (int32_t *)((char *)l->scratch + p->terms_bytes);
+    job j = {p, l, starts, starts + p->bags + 1};
+    if (((const pooled_take_attrs *)p->node->attrs)->ragged)
         sort_by_bag(&j, l->buffers[POOLED_BAGS]);
     else
         share_equally(&j);
@@ -87,15 +97,18 @@ static void run(const void *params, const launch *l) {
 }
 
 bool lower_pooled_take(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out) {
+    const pooled_take_attrs *attrs = node->attrs;
     const ir_type *sums = &node->outputs[0]->type;
     pooling p = {node, kernels_for(cpu->level, sums->dtype)->sum_rows,
                  type_count(&node->inputs[POOLED_IDS]->type), sums->shape.dims[0],
                  .row_bytes = row_bytes(sums)};
+    int64_t sorted = attrs->ragged ? p.count : 0;
+    p.terms_bytes = ordered_terms_bytes(sorted, (row_weighting)attrs->weighting, sums->dtype);
     p.tasks = moving_tasks((size_t)(p.count + p.bags) * p.row_bytes, cpu->threads);
-    int64_t sorted = ((const pooled_take_attrs *)node->attrs)->ragged ? p.count : 0;
-    *out = (kernel){.name = node->op->name,
-                    .run = run,
-                    .params = arena_copy(a, &p, 1, sizeof p),
-                    .scratch_bytes = (size_t)(p.bags + 1 + sorted) * sizeof(int32_t)};
+    *out =
+        (kernel){.name = node->op->name,
+                 .run = run,
+                 .params = arena_copy(a, &p, 1, sizeof p),
+                 .scratch_bytes = p.terms_bytes + (size_t)(p.bags + 1 + sorted) * sizeof(int32_t)};
     return out->params;
 }

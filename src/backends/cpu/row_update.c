@@ -26,6 +26,7 @@ typedef struct updating {
     row_block *blocks;
     int block_count;
     size_t addresses_offset, task_bytes;
+    size_t terms_offset, groups_offset; /* Of what they share, after those. */
 } updating;
 
 typedef struct job {
@@ -107,22 +108,24 @@ static launch prepare_formula(const share *s, const launch *l) {
     return (launch){addresses, s->scratch, l->error, NULL};
 }
 
-static row_terms terms_of(const ir_node *node, void *const *buffers, const id_groups *groups) {
-    const row_update_attrs *a = row_update_of(node);
-    return (row_terms){.source = buffers[term_input(a, UPDATE_SOURCE)],
-                       .weights = buffers[term_input(a, UPDATE_WEIGHTS)],
-                       .origins = buffers[term_input(a, UPDATE_ORIGINS)],
-                       .weighting = (row_weighting)a->weighting,
-                       .width = row_width(&node->inputs[term_input(a, UPDATE_SOURCE)]->type),
-                       .order = groups->order,
-                       .count = groups->starts[groups->count]};
+static row_terms terms_of(const updating *u, const launch *l, const id_groups *groups) {
+    const row_update_attrs *a = row_update_of(u->node);
+    const ir_type *source = &u->node->inputs[term_input(a, UPDATE_SOURCE)]->type;
+    row_terms all = {.source = l->buffers[term_input(a, UPDATE_SOURCE)],
+                     .weights = l->buffers[term_input(a, UPDATE_WEIGHTS)],
+                     .origins = l->buffers[term_input(a, UPDATE_ORIGINS)],
+                     .weighting = (row_weighting)a->weighting,
+                     .width = row_width(source),
+                     .count = type_count(&u->node->inputs[1]->type)};
+    ordering own = {groups->order, groups->starts[0], groups->starts[groups->count]};
+    return order_terms(all, source->dtype, own, (char *)l->scratch + u->terms_offset);
 }
 
 static void update_groups(void *arg, int task, const id_groups *groups) {
     const updating *u = ((const job *)arg)->updating;
     const launch *l = ((const job *)arg)->launch;
     const share s = {u, l->buffers, (char *)l->scratch + (size_t)task * u->task_bytes, groups,
-                     terms_of(u->node, l->buffers, groups)};
+                     terms_of(u, l, groups)};
     launch formula = prepare_formula(&s, l);
     int64_t block_rows = row_update_of(u->node)->block_rows;
     for (int64_t first = 0; first < groups->count; first += block_rows) {
@@ -142,8 +145,7 @@ static void run(const void *params, const launch *l) {
             u->device->copy(u->device, after, before, type_bytes(&node->outputs[i]->type));
     }
     with_id_groups((id_list){l->buffers[1], type_count(&node->inputs[1]->type)}, u->tasks,
-                   (char *)l->scratch + (size_t)u->tasks * u->task_bytes, update_groups,
-                   &(job){u, l});
+                   (char *)l->scratch + u->groups_offset, update_groups, &(job){u, l});
 }
 
 static bool overwrites_own_table(const void *params, int input, int output) {
@@ -180,11 +182,13 @@ bool cpu_lower_row_update(device *d, const ir_node *node, const kernel *formula,
                   .blocks = ARENA_NEW(a, row_block, attrs->tables + 1 + node->output_count)};
     if (!u.blocks) return false;
     lay_out_task(&u);
+    u.terms_offset = (size_t)u.tasks * u.task_bytes;
+    u.groups_offset =
+        u.terms_offset + ordered_terms_bytes(count, (row_weighting)attrs->weighting, source->dtype);
     *out = (kernel){.name = node->op->name,
                     .run = run,
                     .params = arena_copy(a, &u, 1, sizeof u),
-                    .scratch_bytes =
-                        (size_t)u.tasks * u.task_bytes + grouping_scratch_bytes(count, u.tasks),
+                    .scratch_bytes = u.groups_offset + grouping_scratch_bytes(count, u.tasks),
                     .may_overwrite = overwrites_own_table};
     return out->params;
 }

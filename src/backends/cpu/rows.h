@@ -8,4 +8,18 @@ bool lower_pooled_take(const cpu_device *cpu, const ir_node *node, arena *a, ker
 bool cpu_lower_row_update(device *d, const ir_node *node, const kernel *formula, arena *a,
                           kernel *out);
 
+/* terms.c. Sums read their terms' origins and weights in turn, since fetching each from its own
+ * place would wait behind the rows that are on their way. */
+
+/* Places `from` to `to` - 1 of a list of all the positions. */
+typedef struct ordering {
+    const int32_t *positions;
+    int64_t from, to;
+} ordering;
+
+size_t ordered_terms_bytes(int64_t count, row_weighting weighting, ct_dtype dtype);
+/* Terms that have those places as their positions. Tasks with other places may share the scratch.
+ */
+row_terms order_terms(row_terms all, ct_dtype dtype, ordering o, void *scratch);
+
 #endif

@@ -53,7 +53,7 @@ typedef struct reduce_entry {
     reduce_loop each_row, each_column;
 } reduce_entry;
 
-/* Writes one row: the sum of the terms that come `from` to `to` - 1 in their order. */
+/* Writes one row: the sum of the terms at positions `from` to `to` - 1. */
 typedef void row_summer(void *out, const row_terms *t, int64_t from, int64_t to);
 
 /* One level's kernels for one float type. The tables end with a row of zeros.

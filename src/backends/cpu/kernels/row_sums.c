@@ -17,18 +17,13 @@ typedef struct strip {
     int vectors, lanes;
 } strip;
 
-ALWAYS_INLINE int64_t position_at(const row_terms *t, int64_t i) {
-    return t->order ? t->order[i] : i;
-}
-
 ALWAYS_INLINE const real *row_at(strip s, int64_t position) {
     return (const real *)s.terms->source + s.terms->origins[position] * s.terms->width + s.column;
 }
 
-ALWAYS_INLINE void load_term(vec *term, strip s, int64_t i) {
+ALWAYS_INLINE void load_term(vec *term, strip s, int64_t position) {
     const row_terms *t = s.terms;
-    const real *later = row_at(s, position_at(t, min_i64(i + PREFETCH_DISTANCE, t->count - 1)));
-    int64_t position = position_at(t, i);
+    const real *later = row_at(s, min_i64(position + PREFETCH_DISTANCE, t->count - 1));
     const real *row = row_at(s, position);
     UNROLL
     for (int v = 0; v < s.vectors; v++) {
@@ -56,7 +51,8 @@ ALWAYS_INLINE void add_in_turn(double *totals, strip s, int64_t from, int64_t to
     for (int j = 0; j < s.vectors * WIDE_PARTS; j++) wide_store(totals + j * WIDE_LANES, sums[j]);
 }
 
-static void add_pairwise(double *totals, strip s, int64_t from, int64_t to) {
+static __attribute__((noinline)) void add_pairwise(double *totals, strip s, int64_t from,
+                                                   int64_t to) {
     if (to - from > ROW_TERMS_IN_TURN) {
         double rest[COLUMNS];
         int64_t middle = from + (to - from) / 2;
@@ -77,7 +73,10 @@ ALWAYS_INLINE void sum_strip(real *out, strip s, int64_t from, int64_t to) {
     } else {
         double totals[COLUMNS];
         real rounded[COLUMNS];
-        add_pairwise(totals, s, from, to);
+        if (to - from > ROW_TERMS_IN_TURN)
+            add_pairwise(totals, s, from, to);
+        else
+            add_in_turn(totals, s, from, to);
         for (int i = 0; i < s.vectors * LANES; i++) rounded[i] = (real)totals[i];
         UNROLL
         for (int v = 0; v < s.vectors; v++) sums[v] = vec_load(rounded + v * LANES);
