@@ -2,9 +2,7 @@
 #include "clock.h"
 #include "steps.h"
 
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char usage[] =
@@ -71,27 +69,7 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
            1e3 * median(times, count), peak);
 }
 
-static void profile(ct_function trainer, const model *m, const settings *s) {
-    ct_explain_options options = CT_EXPLAIN_DEFAULTS;
-    options.ir = false;
-    options.profile_runs = s->profile_runs;
-    ct_report report = ct_explain(trainer, m->batch, BATCH_TENSORS, &options);
-    fputs(ct_report_text(report, CT_REPORT_TEXT), stdout);
-}
-
 /* ---- The command ---- */
-
-static bool parse_positive(const char *text, double *value) {
-    char *end;
-    *value = strtod(text, &end);
-    return *end == '\0' && *value > 0 && isfinite(*value);
-}
-
-static bool parse_count(const char *text, int64_t *value) {
-    char *end;
-    *value = strtoll(text, &end, 10);
-    return *end == '\0' && *value > 0 && *value <= INT32_MAX;
-}
 
 static bool parse_precision(const char *text, ct_precision *value) {
     *value = strcmp(text, "bf16") == 0 ? CT_PRECISION_BF16 : CT_PRECISION_FULL;
@@ -138,7 +116,7 @@ static int run(const settings *s) {
     if (s->check_path)
         replay(trainer, &m, s->check_path, stdout);
     else if (s->profile_runs)
-        profile(trainer, &m, s);
+        print_profile(trainer, &m, s->profile_runs);
     else
         measure(ct, trainer, &m, s);
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from bench.report import hardware, markdown
-from bench.run import CHECK_RATE, TORCH, BenchError, Command, compare_losses, run_json
+from bench.run import CHECK_RATE, TORCH, BenchError, Command, best_rounds, compare_losses, run_json
 
 Figures = dict[str, float]
 
@@ -58,15 +58,6 @@ def contenders_for(name: str, folder: Path, args: argparse.Namespace) -> dict[st
     }
 
 
-def take_turns(contenders: dict[str, Command], rounds: int) -> dict[str, Figures]:
-    results: dict[str, list[Figures]] = {label: [] for label in contenders}
-    for number in range(1, rounds + 1):
-        for label, command in contenders.items():
-            results[label].append(figures := run_json(command))
-            print(f"round {number}: {label}, {figures['step_ms']:.4g} ms", file=sys.stderr)
-    return {label: min(each, key=lambda f: f["step_ms"]) for label, each in results.items()}
-
-
 def table(best: dict[str, Figures]) -> str:
     def row(label: str, figures: Figures) -> tuple[str, ...]:
         speed = best[ALONE]["step_ms"] / figures["step_ms"]
@@ -100,7 +91,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with tempfile.TemporaryDirectory() as folder:
             checked = check(args.name, Path(folder), args)
-            best = take_turns(contenders_for(args.name, Path(folder), args), args.rounds)
+            best = best_rounds(contenders_for(args.name, Path(folder), args), args.rounds)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -6,8 +6,10 @@ import re
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 COTAN, ONE_THREAD = "Cotan", "Cotan on one thread"
+CACHED, SPARSE_PEER = "Cotan with a cache", "PyTorch"
 HEADINGS = ("", "Version", "Step, ms", "Speed", "Of FMA peak", "First step, s", "Memory, MB")
 SUMMARY_HEADINGS = (
     *("Workload", "Cotan, ms", "Fastest peer, ms", "Ratio", "Of FMA peak", "Over one thread"),
@@ -103,3 +105,21 @@ def probe_table(ours: dict[str, float], theirs: dict[str, float]) -> str:
         return label, f"{mine:.3g}", *beside
 
     return markdown([("", COTAN, "PyTorch", "Ratio"), *map(row, ours)])
+
+
+def recommender_table(best: dict[str, Any], cache_percent: int) -> str:
+    def row(label: str, figures: Any) -> tuple[str, ...]:  # noqa: ANN401
+        speed = best[SPARSE_PEER]["step_ms"] / figures["step_ms"]
+        step, memory = f"{figures['step_ms']:.4g}", f"{figures['peak_mb']:.0f}"
+        return label, figures["version"], step, f"{speed:.2f}x", memory
+
+    headings = "", "Version", "Step, ms", "Speed", "Memory, MB"
+    cached = best[CACHED]
+    rows = cached["hits"] + cached["misses"]
+    return (
+        f"{markdown([headings, *(row(*each) for each in best.items())])}\n"
+        f"A cache of {cache_percent}% of the rows keeps "
+        f"{best[COTAN]['step_ms'] / cached['step_ms']:.0%} of the speed. A step uses {rows:.0f} "
+        f"distinct rows, of which {cached['hits'] / rows:.0%} are hits. It reads "
+        f"{cached['read_mb']:.1f} MB into the cache, and writes {cached['written_mb']:.1f} MB back."
+    )

@@ -16,7 +16,19 @@ from pathlib import Path
 from typing import Any
 
 from bench.peers.timing import LEARNING_RATE
-from bench.report import COTAN, ONE_THREAD, Race, Timing, hardware, probe_table, summary, table
+from bench.report import (
+    CACHED,
+    COTAN,
+    ONE_THREAD,
+    SPARSE_PEER,
+    Race,
+    Timing,
+    hardware,
+    probe_table,
+    recommender_table,
+    summary,
+    table,
+)
 
 Command = Sequence[str | Path]
 
@@ -43,7 +55,8 @@ WORKLOADS = {
     "resnet18": Workload(170, exported=True),
     "mobilenetv2": Workload(28.4, exported=True),
 }
-F64, SWEEP = "-f64", "sweep"
+F64, SWEEP, RECOMMENDER = "-f64", "sweep", "recommender"
+CACHE_PERCENT = 5
 
 TORCH, JAX = ("-m", "bench.peers.torch_step"), ("-m", "bench.peers.jax_step")
 PEERS = {
@@ -89,6 +102,13 @@ def compare_losses(ours: list[float], theirs: list[float]) -> float:
     return max(abs(our / their - 1) for our, their in pairs)
 
 
+def agreement(ours: list[float], difference: float) -> str:
+    return (
+        f"From the same weights, {len(ours)} steps take the loss from {ours[0]:.4g} to "
+        f"{ours[-1]:.4g}, within a relative {difference:.0e} of PyTorch's."
+    )
+
+
 def peer_options(name: str) -> list[str]:
     return [name.removesuffix(F64), *["--f64"] * name.endswith(F64)]
 
@@ -107,11 +127,7 @@ def check(name: str, folder: Path, args: argparse.Namespace) -> str:
     theirs = run_json(torch)["losses"]
     state: Command = [] if exported else [*rate, "--check", folder / "state"]
     ours = run_json([*cotan_step(name, folder, args), *state])["losses"]
-    difference = compare_losses(ours, theirs)
-    return (
-        f"From the same weights, {len(ours)} steps take the loss from {ours[0]:.4g} to "
-        f"{ours[-1]:.4g}, within a relative {difference:.0e} of PyTorch's."
-    )
+    return agreement(ours, compare_losses(ours, theirs))
 
 
 def contenders_for(name: str, folder: Path, args: argparse.Namespace) -> dict[str, Command]:
@@ -157,6 +173,16 @@ def take_turns(name: str, contenders: dict[str, Command], rounds: int) -> list[T
     return [best_of(each) for each in timings.values()]
 
 
+def best_rounds(contenders: dict[str, Command], rounds: int) -> dict[str, Any]:
+    """All that each contender printed in its fastest round."""
+    results: dict[str, list[Any]] = {label: [] for label in contenders}
+    for number in range(1, rounds + 1):
+        for label, command in contenders.items():
+            results[label].append(figures := run_json(command))
+            print(f"round {number}: {label}, {figures['step_ms']:.4g} ms", file=sys.stderr)
+    return {label: min(each, key=lambda f: f["step_ms"]) for label, each in results.items()}
+
+
 def benchmark(name: str, args: argparse.Namespace) -> Race:
     fma_peak = [args.build / "fma-peak"]
     with tempfile.TemporaryDirectory() as folder:
@@ -170,6 +196,38 @@ def benchmark(name: str, args: argparse.Namespace) -> Race:
     notes = [checked, *(f"{label} failed, and is left out." for label in failed)]
     print(f"\n## {name}\n", table(race), *notes, sep="\n", flush=True)
     return race
+
+
+def check_recommender(contenders: dict[str, Command], data: Path) -> str:
+    """Cotan leaves the model and the batches in the file."""
+    ours = run_json([*contenders[COTAN], "--check", "--write", data])["losses"]
+    cached = run_json([*contenders[CACHED], "--check"])["losses"]
+    if cached != ours:
+        raise BenchError(f"the losses are {cached} with a cache, but {ours} without")
+    difference = compare_losses(ours, run_json([*contenders[SPARSE_PEER], "--check"])["losses"])
+    return f"{agreement(ours, difference)} With the cache they are the very same."
+
+
+def recommender(args: argparse.Namespace) -> None:
+    """A row-sparse step, with and without a cache. It is no part of the summary."""
+    ours = [args.build / "cotan-bench-recommender", "--seconds", str(args.seconds)]
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder) / "data"
+        peer = ["-m", "bench.peers.torch_recommender", "--seconds", str(args.seconds)]
+        contenders: dict[str, Command] = {
+            COTAN: ours,
+            CACHED: [*ours, "--cache", str(CACHE_PERCENT)],
+            SPARSE_PEER: [args.python, *peer, data],
+        }
+        checked = check_recommender(contenders, data)
+        best = best_rounds(contenders, args.rounds)
+    print(
+        f"\n## {RECOMMENDER}\n",
+        recommender_table(best, CACHE_PERCENT),
+        checked,
+        sep="\n",
+        flush=True,
+    )
 
 
 def sweep(args: argparse.Namespace) -> None:
@@ -212,7 +270,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     if args.rounds < 1 or not args.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
     args.probes = names_of(args.build / "cotan-probe")
-    known = [*WORKLOADS, *args.probes, SWEEP]
+    known = [*WORKLOADS, RECOMMENDER, *args.probes, SWEEP]
     for name in args.names:
         if name not in known:
             parser.error(f'Cotan has no workload "{name}"; choose from {", ".join(known)}')
@@ -227,6 +285,8 @@ def main(argv: list[str] | None = None) -> int:
         races = [benchmark(name, args) for name in args.names if name in WORKLOADS]
         if races:
             print(f"\n## Summary\n\n{summary(races)}", flush=True)
+        if RECOMMENDER in args.names:
+            recommender(args)
         for name in args.names:
             if name in args.probes:
                 probe(name, args)

@@ -89,8 +89,31 @@ void replay(ct_function trainer, model *m, const char *path, FILE *out) {
         if (!isfinite(losses[i]))
             ct_fail(ct, CT_ERROR_ARGUMENT, "the loss of step %d is %g", i + 1, losses[i]);
     }
-    if (ct_failed(ct) || !out) return;
+    if (!ct_failed(ct) && out) print_losses(out, losses, CHECK_STEPS);
+}
+
+void print_losses(FILE *out, const double *losses, int count) {
     fputs("{\"losses\": [", out);
-    for (int i = 0; i < CHECK_STEPS; i++) fprintf(out, "%s%.9g", i ? ", " : "", losses[i]);
+    for (int i = 0; i < count; i++) fprintf(out, "%s%.9g", i ? ", " : "", losses[i]);
     fputs("]}\n", out);
+}
+
+void print_profile(ct_function trainer, const model *m, int64_t runs) {
+    ct_explain_options options = CT_EXPLAIN_DEFAULTS;
+    options.ir = false;
+    options.profile_runs = runs;
+    ct_report report = ct_explain(trainer, m->batch, BATCH_TENSORS, &options);
+    fputs(ct_report_text(report, CT_REPORT_TEXT), stdout);
+}
+
+bool parse_positive(const char *text, double *value) {
+    char *end;
+    *value = strtod(text, &end);
+    return *end == '\0' && *value > 0 && isfinite(*value);
+}
+
+bool parse_count(const char *text, int64_t *value) {
+    char *end;
+    *value = strtoll(text, &end, 10);
+    return *end == '\0' && *value > 0 && *value <= INT32_MAX;
 }

@@ -24,5 +24,12 @@ double median(float *times, size_t count);
 /* Reads the parameters and then the batch from a file of bare elements, and takes ten steps. Unless
  * `out` is NULL, it gets their losses as JSON. */
 void replay(ct_function trainer, model *m, const char *path, FILE *out);
+void print_losses(FILE *out, const double *losses, int count);
+/* Each kernel's time. */
+void print_profile(ct_function trainer, const model *m, int64_t runs);
+
+/* For options. Both take only numbers above 0. */
+bool parse_positive(const char *text, double *value);
+bool parse_count(const char *text, int64_t *value);
 
 #endif

@@ -2,7 +2,7 @@
 
 import re
 
-from bench import parallel
+from bench import parallel, run
 
 FALLING = [2.0 - 0.1 * step for step in range(10)]
 
@@ -22,6 +22,7 @@ def run_with(monkeypatch, sharded_losses):
         return {"step_ms": 60 if "torch_ddp" in line else 90, "peak_mb": 300}
 
     monkeypatch.setattr(parallel, "run_json", answer)
+    monkeypatch.setattr(run, "run_json", answer)
     return parallel.main([]), timed
 
 

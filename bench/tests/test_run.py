@@ -44,7 +44,7 @@ def bench(tmp_path, monkeypatch):
     log = tmp_path / "log"
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
-    def run_bench(*arguments, losses=FALLING, torch_compile="true"):
+    def run_bench(*arguments, losses=FALLING, torch_compile="true", cached_losses=FALLING):
         scripts = {
             "fma-peak": answer(gflops=205),
             "cotan-bench": f"""case "$*" in
@@ -52,6 +52,12 @@ def bench(tmp_path, monkeypatch):
                 *) [ "$OMP_NUM_THREADS" != 1 ] || {{ {timed(7)}; exit; }}
                    echo C >>{log}
                    if [ $(grep -c C {log}) = 2 ]; then {timed(4)}; else {timed(8)}; fi;;
+                esac""",
+            "cotan-bench-recommender": f"""case "$*" in
+                *--cache*--check*) {answer(losses=cached_losses)};;
+                *--check*) {answer(losses=losses)};;
+                *--cache*) {timed(4, hits=30, misses=10, read_mb=2, written_mb=1)};;
+                *) {timed(3)};;
                 esac""",
             "cotan-probe": f"""case "$*" in
                 --list) echo eager;;
@@ -95,6 +101,19 @@ def test_a_probe_stands_beside_pytorch_where_that_has_a_figure(bench, capsys):
     out = capsys.readouterr().out
     assert re.search(r"\| add +\| 0.25 +\| 1 +\| 4.00x", out)
     assert re.search(r"\| alone +\| 3 +\| +\| +\|", out)
+
+
+def test_the_recommender_has_a_table_of_its_own_and_no_part_in_the_mean(bench, capsys):
+    assert bench("recommender", "mlp") == 0
+    out = capsys.readouterr().out
+    assert re.search(r"\| Cotan +\| 1 +\| 3 +\| 4.00x", out)
+    assert "keeps 75% of the speed. A step uses 40 distinct rows, of which 75% are hits" in out
+    assert "The geometric mean of the ratios is 1.50." in out
+
+
+def test_a_cache_must_not_change_a_loss_at_all(bench, capsys):
+    assert bench("recommender", cached_losses=[x + 1e-7 for x in FALLING]) == 1
+    assert "with a cache" in capsys.readouterr().err
 
 
 def test_a_mismatch_stops_before_any_timing(bench, tmp_path, capsys):

@@ -25,7 +25,7 @@ typedef struct arrays {
 } arrays;
 
 typedef struct grouping {
-    id_list all;
+    id_array all;
     int tasks, piles;
     arrays in;
     void (*use)(void *arg, int task, const id_groups *groups);
@@ -164,7 +164,7 @@ static void group_and_use(void *arg, int task) {
     g->use(g->arg, task, &(id_groups){n.count, n.distinct + 1, starts, order});
 }
 
-void with_id_groups(id_list all, int tasks, void *scratch,
+void with_id_groups(id_array all, int tasks, void *scratch,
                     void (*use)(void *arg, int task, const id_groups *groups), void *arg) {
     grouping g = {all, tasks, pile_count(all.count, tasks), arrays_in(scratch, all.count, tasks),
                   use, arg};

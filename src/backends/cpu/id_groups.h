@@ -14,14 +14,14 @@ typedef struct id_groups {
     const int32_t *starts, *order;
 } id_groups;
 
-typedef struct id_list {
+typedef struct id_array {
     const int64_t *ids;
     int64_t count; /* From 1 to MOST_ROW_TERMS. */
-} id_list;
+} id_array;
 
 size_t grouping_scratch_bytes(int64_t count, int tasks);
 /* Calls `use` in each of the tasks, side by side, with its groups. There may be none. */
-void with_id_groups(id_list all, int tasks, void *scratch,
+void with_id_groups(id_array all, int tasks, void *scratch,
                     void (*use)(void *arg, int task, const id_groups *groups), void *arg);
 
 #endif

@@ -144,7 +144,7 @@ static void run(const void *params, const launch *l) {
         if (after != before)
             u->device->copy(u->device, after, before, type_bytes(&node->outputs[i]->type));
     }
-    with_id_groups((id_list){l->buffers[1], type_count(&node->inputs[1]->type)}, u->tasks,
+    with_id_groups((id_array){l->buffers[1], type_count(&node->inputs[1]->type)}, u->tasks,
                    (char *)l->scratch + u->groups_offset, update_groups, &(job){u, l});
 }
 
