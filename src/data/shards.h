@@ -6,6 +6,7 @@
 
 #include "array_file.h"
 #include "buffer.h"
+#include "folder.h"
 
 #include <cotan/nn/state.h>
 
@@ -24,8 +25,6 @@ typedef struct shard_name {
 } shard_name;
 
 shard_name name_shard(int64_t generation, int64_t rank);
-/* The caller passes it to ct_free. */
-char *path_in(ct_context *ct, const char *folder, const char *name);
 /* Makes the folder if need be, and gives a generation that none of its files has. */
 int64_t begin_generation(ct_context *ct, const char *folder);
 bool read_manifest(ct_context *ct, const char *folder, manifest *out);

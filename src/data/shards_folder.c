@@ -6,7 +6,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,31 +35,8 @@ static int64_t generation_of(const char *name) {
     return is_ours ? generation : 0;
 }
 
-char *path_in(ct_context *ct, const char *folder, const char *name) {
-    size_t length = strlen(folder), size = length + strlen(name) + 2;
-    char *path = ct_alloc(ct, size, 1);
-    if (path)
-        snprintf(path, size, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/",
-                 name);
-    return path;
-}
-
-/* A new folder lasts through a crash only once its parent is on the disk. */
-static bool make_folder(ct_context *ct, const char *folder) {
-    if (mkdir(folder, 0777) != 0)
-        return errno == EEXIST || fail_from_errno(ct, folder, "make the folder");
-    char *path = path_in(ct, folder, "..");
-    int parent = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (parent >= 0) {
-        fsync(parent);
-        close(parent);
-    }
-    ct_free(ct, path);
-    return !ct_failed(ct);
-}
-
 int64_t begin_generation(ct_context *ct, const char *folder) {
-    if (ct_failed(ct) || !make_folder(ct, folder)) return 0;
+    if (!make_folder(ct, folder)) return 0;
     DIR *listing = opendir(folder);
     if (!listing) return fail_from_errno(ct, folder, "open the folder");
     int64_t latest = 0;

@@ -2,12 +2,11 @@
 #include "tune/learner_state.h"
 
 #include "data/atomic_file.h"
+#include "data/folder.h"
 
 #include <cotan/io.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct saving {
     const learner_state *s;
@@ -83,9 +82,7 @@ static void write_files(const saving *v, const char *folder) {
     const char *weights = onnx_text(v->s->model, "%s/adapter_model.safetensors", folder);
     const char *config = onnx_text(v->s->model, "%s/adapter_config.json", folder);
     char *text = config_text(v);
-    if (!ct_failed(ct) && mkdir(folder, 0777) != 0 && errno != EEXIST)
-        fail_from_errno(ct, folder, "create the folder");
-    if (text && !ct_failed(ct)) {
+    if (text && make_folder(ct, folder)) {
         atomic_file file = atomic_open(ct, config);
         atomic_write(&file, text, strlen(text));
         atomic_write(&file, "\n", 1);

@@ -1,12 +1,11 @@
 /* A run's checkpoint is one safetensors file: the variables, with the history in its metadata. */
+#include "data/folder.h"
 #include "tune/run.h"
 #include "tune/text_buffer.h"
 
 #include <cotan/io.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { RUN_VERSION = 1 };
@@ -14,10 +13,7 @@ static const char *const run_key = "cotan.run";
 
 /* The caller frees it. */
 static char *file_in(ct_context *ct, const char *folder) {
-    text_buffer path = {.ct = ct};
-    append_text(&path, folder);
-    append_bytes(&path, "/checkpoint.safetensors", sizeof "/checkpoint.safetensors");
-    return path.bytes.data;
+    return path_in(ct, folder, "checkpoint.safetensors");
 }
 
 /* Makes each folder on the way to the file. */
@@ -25,7 +21,7 @@ static bool make_folders(ct_context *ct, char *path) {
     for (char *slash = path; !ct_failed(ct) && (slash = strchr(slash + 1, '/'));) {
         *slash = 0;
         bool is_last = !strchr(slash + 1, '/');
-        if (mkdir(path, 0777) != 0 && errno != EEXIST) fail_from_errno(ct, path, "make the folder");
+        make_folder(ct, path);
         *slash = '/';
         char after = slash[1];
         slash[1] = 0;

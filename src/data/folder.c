@@ -1,0 +1,34 @@
+#include "folder.h"
+
+#include "errors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+char *path_in(ct_context *ct, const char *folder, const char *name) {
+    size_t length = strlen(folder), size = length + strlen(name) + 2;
+    char *path = ct_alloc(ct, size, 1);
+    if (path)
+        snprintf(path, size, "%s%s%s", folder, length && folder[length - 1] == '/' ? "" : "/",
+                 name);
+    return path;
+}
+
+/* A new folder lasts through a crash only once its parent is on the disk. */
+bool make_folder(ct_context *ct, const char *folder) {
+    if (ct_failed(ct)) return false;
+    if (mkdir(folder, 0777) != 0)
+        return errno == EEXIST || fail_from_errno(ct, folder, "make the folder");
+    char *path = path_in(ct, folder, "..");
+    int parent = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (parent >= 0) {
+        fsync(parent);
+        close(parent);
+    }
+    ct_free(ct, path);
+    return !ct_failed(ct);
+}
