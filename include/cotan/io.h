@@ -30,16 +30,18 @@ CT_API ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *
  * `path` holds either its earlier file or the whole new one. */
 CT_API bool ct_save_safetensors(const char *path, ct_value tensors, ct_value metadata);
 
-/* Saves ct_snapshot(model) in that way, with the version of the checkpoint format. For a training
- * step, that is all that its later calls depend on. */
+/* Saves the model's variables in that way, with the version of the checkpoint format. For a
+ * training step, that is all that its later calls depend on. Of a cached table it saves the changed
+ * rows, with little memory, and needs the table's own file no more. */
 CT_API bool ct_save_checkpoint(const char *path, ct_value model);
 /* ct_restore from a checkpoint, or from any safetensors file of weights. */
 CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
 
-/* A checkpoint as a folder, in which each rank writes its own parts of sharded variables. Every
- * rank must call it, with the same model and a folder that they share, which is made if need be.
- * The mesh may be NULL in a single process. Whatever happens, a crash too, the folder holds either
- * its earlier checkpoint or the whole new one. It ends the job if it fails on only some ranks. */
+/* A checkpoint as a folder, in which each rank writes its own parts of sharded variables and split
+ * tables. Every rank must call it, with the same model and a folder that they share, which is made
+ * if need be. The mesh may be NULL in a single process. Whatever happens, a crash too, the folder
+ * holds either its earlier checkpoint or the whole new one. It ends the job if it fails on only
+ * some ranks. */
 CT_API bool ct_save_shards(const char *folder, ct_value model, const ct_mesh *mesh);
 /* ct_restore from that, on any mesh or none. A variable that is sharded stays so, and each rank
  * reads only its own part. So pass a parallel step to ct_compile first. */

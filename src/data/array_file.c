@@ -89,10 +89,10 @@ bool array_file_open(array_file *f, ct_context *ct, const char *path) {
     if (is_gzipped && f->format != NPY_FILE && f->format != IDX_FILE) f->format = NO_ARRAYS;
     if (!f->format && check_not_foreign(&file, "a file of arrays"))
         fail_on_file(ct, path, CT_ERROR_FILE, "not an .npy, .npz, safetensors or IDX file");
+    if (!ct_failed(ct) && f->format == SAFETENSORS_FILE) safetensors_list(f, &file);
     input_close(&file);
-    if (ct_failed(ct)) return false;
-    if (f->format == NPZ_FILE) return npz_list(f);
-    return f->format == SAFETENSORS_FILE ? safetensors_list(f) : read_bare(f, is_gzipped);
+    if (ct_failed(ct) || f->format == SAFETENSORS_FILE) return !ct_failed(ct);
+    return f->format == NPZ_FILE ? npz_list(f) : read_bare(f, is_gzipped);
 }
 
 bool array_locate(const array_file *f, stored_array *a) {

@@ -57,8 +57,6 @@ typedef struct array_file {
 array_format array_format_of(const char *start, size_t size);
 /* Call array_file_close afterwards, even on failure. It takes a zeroed one too. */
 bool array_file_open(array_file *f, ct_context *ct, const char *path);
-/* The same, for a file that must be a safetensors file. */
-bool safetensors_open(array_file *f, ct_context *ct, const char *path);
 void array_file_close(array_file *f);
 bool array_locate(const array_file *f, stored_array *a);
 /* The path, and the name unless that is NULL. */
@@ -76,8 +74,8 @@ size_t read_from_stream(const byte_source *s, void *buffer, size_t size);
 /* npy_read.c and idx.c */
 bool npy_read_header(const byte_source *s, array_header *out);
 bool idx_read_header(const byte_source *s, array_header *out);
-/* safetensors_read.c */
-bool safetensors_list(array_file *f);
+/* safetensors_read.c. The arrays have `elements` only if `f` has the file mapped. */
+bool safetensors_list(array_file *f, const input_file *file);
 /* npz_read.c */
 bool npz_list(array_file *f);
 bool npz_locate(const array_file *f, stored_array *a);

@@ -15,7 +15,14 @@ typedef struct atomic_file {
 /* Call atomic_finish afterwards, even on failure. */
 atomic_file atomic_open(ct_context *ct, const char *path);
 void atomic_write(const atomic_file *f, const void *data, size_t size);
+/* The bytes written so far. */
+uint64_t atomic_size(const atomic_file *f);
 /* Puts the file in place or, if an error is pending, removes it. */
 bool atomic_finish(atomic_file *f);
+
+/* These remove the temporary files that killed processes have left, for one path or for all in a
+ * folder. They read the whole folder, so they are for files that are large and saved often. */
+void atomic_tidy_path(ct_context *ct, const char *path);
+void atomic_tidy_folder(const char *folder);
 
 #endif

@@ -26,6 +26,9 @@ bool fail_from_errno(ct_context *ct, const char *path, const char *action) {
 bool blame_file(ct_context *ct, const char *path) {
     char cause[LONGEST_CAUSE];
     snprintf(cause, sizeof cause, "%s", ct_error_message(ct));
+    size_t length = strlen(path);
+    if (!strncmp(cause, path, length) && (cause[length] == ':' || cause[length] == '/'))
+        return false;
     ct_status code = ct_error_code(ct);
     ct_clear_error(ct);
     return fail_on_file(ct, path, code, "%s", cause);

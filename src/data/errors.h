@@ -8,7 +8,8 @@ bool fail_on_file(ct_context *ct, const char *path, ct_status code, const char *
     CT_PRINTF(4, 5);
 /* "PATH: cannot ACTION: CAUSE" */
 bool fail_from_errno(ct_context *ct, const char *path, const char *action);
-/* Puts the path before the pending error, which came from the file's contents. */
+/* Puts the path before the pending error, which came from the file's contents, unless that
+ * starts with it already. */
 bool blame_file(ct_context *ct, const char *path);
 
 #endif

@@ -25,3 +25,23 @@ json_t *read_json_file(ct_context *ct, const char *path) {
     input_close(&f);
     return json;
 }
+
+json_t *json_of_dims(ct_dims dims) {
+    json_t *list = json_array();
+    for (int64_t i = 0; i < dims.count; i++) {
+        if (json_array_append_new(list, json_integer(dims.values[i])) == 0) continue;
+        json_decref(list);
+        return NULL;
+    }
+    return list;
+}
+
+bool json_to_dims(const json_t *list, int64_t count, int64_t *out) {
+    if (!json_is_array(list) || json_array_size(list) != (size_t)count) return false;
+    for (int64_t i = 0; i < count; i++) {
+        const json_t *number = json_array_get(list, (size_t)i);
+        out[i] = json_integer_value(number);
+        if (!json_is_integer(number) || out[i] < 0) return false;
+    }
+    return true;
+}

@@ -1,3 +1,4 @@
+#define _DEFAULT_SOURCE /* NOLINT(cert-dcl37-c): POSIX's own advice frees no pages. */
 #include "mapping.h"
 
 #include "errors.h"
@@ -20,6 +21,10 @@ mapping map_file(const input_file *f) {
 
 void unmap(mapping m) {
     if (m.bytes) munmap((void *)m.bytes, m.size);
+}
+
+void release_pages(mapping m) {
+    if (m.bytes) madvise((void *)m.bytes, m.size, MADV_DONTNEED);
 }
 
 static bool fail_to_spool(const spool *s) {

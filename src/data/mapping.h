@@ -16,6 +16,8 @@ typedef struct mapping {
 
 mapping map_file(const input_file *f);
 void unmap(mapping m);
+/* The pages that have been read stop counting as the process's memory. */
+void release_pages(mapping m);
 
 typedef struct spool {
     ct_context *ct;

@@ -4,8 +4,10 @@
 #ifndef COTAN_DATA_SAFETENSORS_H
 #define COTAN_DATA_SAFETENSORS_H
 
+#include "array_file.h"
+#include "atomic_file.h"
+#include "buffer.h"
 #include "errors.h"
-#include "input_file.h"
 
 #include <cotan/io.h>
 #include <cotan/value.h>
@@ -24,5 +26,46 @@ static inline const char *safetensors_dtype(ct_dtype dtype) {
     };
     return (size_t)dtype < sizeof names / sizeof *names ? names[dtype] : NULL;
 }
+
+static inline size_t tensor_bytes(ct_dtype dtype, ct_dims shape) {
+    size_t bytes = ct_dtype_size(dtype);
+    for (int64_t i = 0; i < shape.count; i++) bytes *= (size_t)shape.values[i];
+    return bytes;
+}
+
+/* safetensors_read.c */
+
+/* Reads these positions on the first axis of an array that safetensors_list gave. For a scalar,
+ * pass an empty range. */
+ct_tensor safetensors_rows(const input_file *file, const array_header *h, ct_range rows);
+
+/* safetensors_write.c */
+
+/* A file's contents, which are first listed and then written. Start with the context and the path,
+ * and call safetensors_finish at the end, even on failure. Names are copied, and handles must last.
+ */
+typedef struct safetensors_writer {
+    ct_context *ct;
+    const char *path;
+    buffer entries;
+    json_t *metadata;
+} safetensors_writer;
+
+/* Writes the elements that a value stands for. */
+typedef void element_writer(atomic_file *file, ct_value value);
+/* The one for a tensor. */
+void write_tensor(atomic_file *file, ct_tensor tensor);
+
+void safetensors_add(safetensors_writer *w, const char *name, ct_tensor tensor);
+/* For a tensor that is never in memory as a whole. */
+void safetensors_add_stream(safetensors_writer *w, const char *name, ct_dtype dtype, ct_dims shape,
+                            element_writer *write, ct_value value);
+/* These add to the metadata. The second writes the JSON as text, and takes it over. NULL there
+ * stands for JSON that could not be made. */
+void safetensors_add_text(safetensors_writer *w, const char *key, const char *text);
+void safetensors_add_json(safetensors_writer *w, const char *key, json_t *json);
+/* Puts the value into the object under `key`, and takes it over. Either may be NULL, as above. */
+void safetensors_put(const safetensors_writer *w, json_t *object, const char *key, json_t *value);
+bool safetensors_finish(safetensors_writer *w);
 
 #endif

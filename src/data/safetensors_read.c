@@ -25,9 +25,9 @@ typedef struct reader {
 
 #define REFUSE(r, ...) fail_on_file((r)->ct, (r)->path, CT_ERROR_FILE, __VA_ARGS__)
 
-static bool read_bytes(reader *r, void *buffer, size_t size) {
+static bool read_bytes(reader *r, void *bytes, size_t size) {
     r->unread -= size;
-    return input_read(&r->file, r->file.size - r->unread - size, buffer, size);
+    return input_read(&r->file, r->file.size - r->unread - size, bytes, size);
 }
 
 static bool parse_header(reader *r, const char *text, size_t size) {
@@ -176,16 +176,31 @@ static ct_value read_metadata(const reader *r) {
     return finish_items(r->ct, all);
 }
 
-static ct_tensor read_tensor(reader *r, const entry *e) {
-    void *data = ct_alloc(r->ct, e->end - e->begin, 1);
-    bool is_read = data && read_bytes(r, data, e->end - e->begin);
-    ct_tensor tensor = ct_tensor_new(r->ct, e->dtype, (ct_dims){e->shape, e->rank}, data);
-    if (is_read && ct_failed(r->ct)) blame_file(r->ct, r->path);
-    ct_free(r->ct, data);
+static ct_tensor read_elements(const input_file *file, uint64_t offset, ct_dtype dtype,
+                               ct_dims shape) {
+    size_t size = tensor_bytes(dtype, shape);
+    void *data = ct_alloc(file->ct, size, 1);
+    bool is_read = data && input_read(file, offset, data, size);
+    ct_tensor tensor = ct_tensor_new(file->ct, dtype, shape, data);
+    if (is_read && ct_failed(file->ct)) blame_file(file->ct, file->path);
+    ct_free(file->ct, data);
     return tensor;
 }
 
-static ct_value read_tensors(reader *r) {
+static ct_tensor read_tensor(const reader *r, const entry *e) {
+    return read_elements(&r->file, r->file.size - r->unread + e->begin, e->dtype,
+                         (ct_dims){e->shape, e->rank});
+}
+
+ct_tensor safetensors_rows(const input_file *file, const array_header *h, ct_range rows) {
+    int64_t shape[ARRAY_MAX_RANK];
+    memcpy(shape, h->shape, sizeof shape);
+    shape[0] = rows.stop - rows.start;
+    size_t skipped = rows.start ? h->bytes / (size_t)h->shape[0] * (size_t)rows.start : 0;
+    return read_elements(file, h->start + skipped, h->dtype, (ct_dims){shape, h->rank});
+}
+
+static ct_value read_tensors(const reader *r) {
     items all = new_items(r->ct, r->count);
     for (size_t i = 0; i < r->count && !ct_failed(r->ct); i++)
         add_item(&all, r->entries[i].name, read_tensor(r, &r->entries[i]));
@@ -193,13 +208,12 @@ static ct_value read_tensors(reader *r) {
 }
 
 static void close_reader(const reader *r) {
-    input_close(&r->file);
     json_decref(r->header);
     ct_free(r->ct, r->entries);
 }
 
-bool safetensors_list(array_file *f) {
-    reader r = {f->ct, f->path, .file = input_open(f->ct, f->path), f->whole.size};
+bool safetensors_list(array_file *f, const input_file *file) {
+    reader r = {f->ct, f->path, *file, .unread = file->size};
     if (!ct_failed(f->ct) && read_header(&r) && read_entries(&r))
         f->arrays = ct_alloc(f->ct, r.count, sizeof *f->arrays);
     for (; f->arrays && f->count < r.count; f->count++) {
@@ -207,20 +221,15 @@ bool safetensors_list(array_file *f) {
         stored_array *a = &f->arrays[f->count];
         a->name = ct_alloc(f->ct, strlen(e->name) + 1, 1);
         if (a->name) memcpy(a->name, e->name, strlen(e->name) + 1);
-        a->header = (array_header){e->dtype, .rank = e->rank, .bytes = e->end - e->begin};
+        a->header =
+            (array_header){e->dtype, .rank = e->rank, .start = file->size - r.unread + e->begin,
+                           .bytes = e->end - e->begin};
         memcpy(a->header.shape, e->shape, sizeof e->shape);
-        a->elements = f->whole.bytes + (f->whole.size - r.unread) + e->begin;
+        if (f->whole.bytes) a->elements = f->whole.bytes + a->header.start;
     }
     f->metadata = json_incref(json_object_get(r.header, METADATA_KEY));
     close_reader(&r);
     return !ct_failed(f->ct);
-}
-
-bool safetensors_open(array_file *f, ct_context *ct, const char *path) {
-    input_file file = input_open(ct, path);
-    *f = (array_file){ct, path, SAFETENSORS_FILE, .whole = map_file(&file)};
-    input_close(&file);
-    return safetensors_list(f);
 }
 
 ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {
@@ -234,6 +243,7 @@ ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadat
         both = ct_pair(read_tensors(&r), texts);
     }
     close_reader(&r);
+    input_close(&r.file);
 
     both = ct_scope_return(scope, both);
     if (metadata) *metadata = ct_at(both, 1);

@@ -1,4 +1,4 @@
-#include "atomic_file.h"
+#include "json_file.h"
 #include "safetensors.h"
 
 #include <stdlib.h>
@@ -7,95 +7,91 @@
 enum { ALIGNMENT = 8 };
 
 typedef struct entry {
-    const char *name;
-    ct_tensor tensor;
-    size_t element_size, bytes;
+    char *name;
+    ct_dtype dtype;
+    int64_t rank, shape[ARRAY_MAX_RANK];
+    size_t bytes;
+    element_writer *write;
+    ct_value value;
 } entry;
 
-typedef struct writer {
-    ct_context *ct;
-    const char *path;
-    entry *entries;
-    size_t count;
-} writer;
-
 #define REFUSE(w, ...) fail_on_file((w)->ct, (w)->path, CT_ERROR_ARGUMENT, __VA_ARGS__)
-
-/* Wide elements first, so that every tensor is aligned for a reader that maps the file. */
-static int by_width(const void *first, const void *second) {
-    const entry *a = first, *b = second;
-    if (a->element_size != b->element_size) return a->element_size > b->element_size ? -1 : 1;
-    return strcmp(a->name, b->name);
-}
 
 static bool is_tensor(ct_value x) {
     return ct_kind_of(x) == CT_KIND_TENSOR || ct_kind_of(x) == CT_KIND_VARIABLE;
 }
 
-static bool list_entries(writer *w, ct_value tensors) {
-    w->count = ct_length(tensors);
-    w->entries = ct_alloc(w->ct, w->count, sizeof(entry));
-    if (!w->entries) return false;
-    for (size_t i = 0; i < w->count; i++) {
-        entry *e = &w->entries[i];
-        *e = (entry){ct_key_at(tensors, i), .tensor = ct_at(tensors, i)};
-        if (!is_tensor(e->tensor)) return REFUSE(w, "\"%s\" is not a tensor", e->name);
-        if (strcmp(e->name, METADATA_KEY) == 0)
-            return REFUSE(w, "the name \"%s\" is reserved", e->name);
-        e->element_size = ct_dtype_size(ct_dtype_of(e->tensor));
-        e->bytes = e->element_size * (size_t)ct_count(e->tensor);
-    }
-    qsort(w->entries, w->count, sizeof(entry), by_width);
-    return true;
+void write_tensor(atomic_file *file, ct_tensor tensor) {
+    size_t bytes = tensor_bytes(ct_dtype_of(tensor), ct_shape(tensor));
+    void *data = ct_alloc(file->ct, bytes, 1);
+    ct_copy_to(tensor, data, bytes);
+    atomic_write(file, data, bytes);
+    ct_free(file->ct, data);
 }
 
-/* Takes over the value, which may be NULL. Jansson does not say which of its two faults it met. */
-static void put(const writer *w, json_t *object, const char *key, json_t *value) {
+void safetensors_add_stream(safetensors_writer *w, const char *name, ct_dtype dtype, ct_dims shape,
+                            element_writer *write, ct_value value) {
+    if (ct_failed(w->ct)) return;
+    if (strcmp(name, METADATA_KEY) == 0) REFUSE(w, "the name \"%s\" is reserved", name);
+    entry e = {ct_alloc(w->ct, strlen(name) + 1, 1), dtype, shape.count,
+               .bytes = tensor_bytes(dtype, shape),  write, value};
+    if (!e.name) return;
+    memcpy(e.name, name, strlen(name) + 1);
+    for (int64_t i = 0; i < shape.count; i++) e.shape[i] = shape.values[i];
+    if (!buffer_append(w->ct, &w->entries, &e, sizeof e)) ct_free(w->ct, e.name);
+}
+
+void safetensors_add(safetensors_writer *w, const char *name, ct_tensor tensor) {
+    if (!is_tensor(tensor)) REFUSE(w, "\"%s\" is not a tensor", name);
+    safetensors_add_stream(w, name, ct_dtype_of(tensor), ct_shape(tensor), write_tensor, tensor);
+}
+
+/* Jansson does not say which of its two faults it met. */
+void safetensors_put(const safetensors_writer *w, json_t *object, const char *key, json_t *value) {
     if (json_object_set_new(object, key, value) != 0)
         REFUSE(w, "cannot write \"%s\": it is not valid UTF-8, or memory is short", key);
 }
 
-static json_t *describe_text(const writer *w, const char *key, ct_value text) {
-    if (!is_tensor(text) || ct_dtype_of(text) != CT_U8 || ct_shape(text).count != 1)
-        REFUSE(w, "the metadata \"%s\" is not a u8 vector", key);
-    size_t length = (size_t)ct_count(text);
-    char *chars = ct_alloc(w->ct, length, 1);
-    if (chars && ct_copy_to(text, chars, length) && memchr(chars, 0, length))
-        REFUSE(w, "the metadata \"%s\" holds a zero byte", key);
-    json_t *string = ct_failed(w->ct) ? NULL : json_stringn(chars, length);
-    ct_free(w->ct, chars);
-    return string;
+static void add_metadata(safetensors_writer *w, const char *key, json_t *string) {
+    if (!w->metadata) w->metadata = json_object();
+    safetensors_put(w, w->metadata, key, string);
 }
 
-static json_t *describe_metadata(const writer *w, ct_value metadata) {
-    json_t *texts = json_object();
-    for (size_t i = 0; i < ct_length(metadata); i++) {
-        const char *key = ct_key_at(metadata, i);
-        put(w, texts, key, describe_text(w, key, ct_at(metadata, i)));
-    }
-    return texts;
+void safetensors_add_text(safetensors_writer *w, const char *key, const char *text) {
+    add_metadata(w, key, json_string(text));
+}
+
+void safetensors_add_json(safetensors_writer *w, const char *key, json_t *json) {
+    size_t length = json_dumpb(json, NULL, 0, JSON_COMPACT);
+    char *text = ct_alloc(w->ct, length, 1);
+    bool ok = text && length && json_dumpb(json, text, length, JSON_COMPACT) == length;
+    add_metadata(w, key, ok ? json_stringn(text, length) : NULL);
+    ct_free(w->ct, text);
+    json_decref(json);
+}
+
+/* Wide elements first, so that every tensor is aligned for a reader that maps the file. */
+static int by_width(const void *first, const void *second) {
+    const entry *a = first, *b = second;
+    size_t a_size = ct_dtype_size(a->dtype), b_size = ct_dtype_size(b->dtype);
+    if (a_size != b_size) return a_size > b_size ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 static json_t *describe_entry(const entry *e, size_t begin) {
-    json_t *shape = json_array();
-    ct_dims dims = ct_shape(e->tensor);
-    for (int64_t i = 0; i < dims.count; i++) {
-        if (json_array_append_new(shape, json_integer(dims.values[i])) == 0) continue;
-        json_decref(shape);
-        return NULL;
-    }
     size_t end = begin + e->bytes;
-    return json_pack("{s:s, s:o, s:[II]}", "dtype", safetensors_dtype(ct_dtype_of(e->tensor)),
-                     "shape", shape, "data_offsets", (json_int_t)begin, (json_int_t)end);
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", safetensors_dtype(e->dtype), "shape",
+                     json_of_dims((ct_dims){e->shape, e->rank}), "data_offsets", (json_int_t)begin,
+                     (json_int_t)end);
 }
 
 /* The header's text, padded with spaces. The caller passes it to ct_free. */
-static char *header_text(const writer *w, ct_value metadata, uint64_t *size) {
+static char *header_text(const safetensors_writer *w, const entry *entries, size_t count,
+                         uint64_t *size) {
     json_t *header = json_object();
-    if (metadata.context && ct_length(metadata))
-        put(w, header, METADATA_KEY, describe_metadata(w, metadata));
-    for (size_t i = 0, begin = 0; i < w->count; begin += w->entries[i++].bytes)
-        put(w, header, w->entries[i].name, describe_entry(&w->entries[i], begin));
+    if (w->metadata) safetensors_put(w, header, METADATA_KEY, json_incref(w->metadata));
+    for (size_t i = 0, begin = 0; i < count; begin += entries[i++].bytes)
+        safetensors_put(w, header, entries[i].name, describe_entry(&entries[i], begin));
 
     size_t length = json_dumpb(header, NULL, 0, JSON_COMPACT);
     *size = (length + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -110,20 +106,46 @@ static char *header_text(const writer *w, ct_value metadata, uint64_t *size) {
     return text;
 }
 
-static void write_file(const writer *w, ct_value metadata) {
+/* A file whose header is wrong must not take the place of a good one. */
+static void write_entry(atomic_file *file, const entry *e) {
+    uint64_t end = atomic_size(file) + e->bytes;
+    e->write(file, e->value);
+    if (atomic_size(file) != end)
+        fail_on_file(file->ct, file->path, CT_ERROR_INTERNAL,
+                     "\"%s\" did not give the %zu bytes of its shape", e->name, e->bytes);
+}
+
+static void write_file(const safetensors_writer *w, entry *entries, size_t count) {
+    if (count) qsort(entries, count, sizeof *entries, by_width);
     uint64_t size;
-    char *header = header_text(w, metadata, &size);
+    char *header = header_text(w, entries, count, &size);
     atomic_file file = atomic_open(w->ct, w->path);
     atomic_write(&file, &size, sizeof size);
     atomic_write(&file, header, size);
     ct_free(w->ct, header);
-    for (const entry *e = w->entries; e < w->entries + w->count; e++) {
-        void *data = ct_alloc(w->ct, e->bytes, 1);
-        ct_copy_to(e->tensor, data, e->bytes);
-        atomic_write(&file, data, e->bytes);
-        ct_free(w->ct, data);
-    }
+    for (size_t i = 0; i < count && !ct_failed(w->ct); i++) write_entry(&file, &entries[i]);
     atomic_finish(&file);
+}
+
+bool safetensors_finish(safetensors_writer *w) {
+    entry *entries = w->entries.data;
+    size_t count = w->entries.size / sizeof *entries;
+    if (!ct_failed(w->ct)) write_file(w, entries, count);
+    for (size_t i = 0; i < count; i++) ct_free(w->ct, entries[i].name);
+    ct_free(w->ct, entries);
+    json_decref(w->metadata);
+    return !ct_failed(w->ct);
+}
+
+static void add_text_tensor(safetensors_writer *w, const char *key, ct_value text) {
+    if (!is_tensor(text) || ct_dtype_of(text) != CT_U8 || ct_shape(text).count != 1)
+        REFUSE(w, "the metadata \"%s\" is not a u8 vector", key);
+    size_t length = (size_t)ct_count(text);
+    char *chars = ct_alloc(w->ct, length + 1, 1);
+    if (chars && ct_copy_to(text, chars, length) && strlen(chars) < length)
+        REFUSE(w, "the metadata \"%s\" holds a zero byte", key);
+    if (!ct_failed(w->ct)) safetensors_add_text(w, key, chars);
+    ct_free(w->ct, chars);
 }
 
 bool ct_save_safetensors(const char *path, ct_value tensors, ct_value metadata) {
@@ -135,10 +157,13 @@ bool ct_save_safetensors(const char *path, ct_value tensors, ct_value metadata) 
                 "texts or CT_NONE");
         return false;
     }
-    writer w = {ct, .path = path};
+    safetensors_writer w = {ct, .path = path};
     ct_scope scope = ct_scope_open(ct);
-    if (list_entries(&w, tensors)) write_file(&w, metadata);
-    ct_free(ct, w.entries);
+    for (size_t i = 0; i < ct_length(tensors); i++)
+        safetensors_add(&w, ct_key_at(tensors, i), ct_at(tensors, i));
+    for (size_t i = 0; metadata.context && i < ct_length(metadata); i++)
+        add_text_tensor(&w, ct_key_at(metadata, i), ct_at(metadata, i));
+    safetensors_finish(&w);
     ct_scope_close(scope);
     return !ct_failed(ct);
 }

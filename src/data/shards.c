@@ -2,8 +2,10 @@
  * wrong, a rank goes on to the next ct_mesh_agree, so that no other waits for it in vain. */
 #include "shards.h"
 
-#include "errors.h"
+#include "checkpoint.h"
+#include "json_file.h"
 
+#include <cotan/cache.h>
 #include <cotan/cotan.h>
 #include <cotan/io.h>
 #include <inttypes.h>
@@ -14,15 +16,16 @@
 typedef struct saver {
     ct_context *ct;
     const char *folder;
+    const ct_mesh *mesh;
     int64_t rank;
     manifest manifest;
     ct_value variables;
 
     /* This rank's file. */
-    const char **names;
-    ct_tensor *tensors;
-    size_t count;
+    safetensors_writer writer;
     json_t *places;
+    ct_variable *cached;
+    size_t cached_count;
     int64_t *loads; /* The bytes of whole variables that each rank has so far. */
 } saver;
 
@@ -42,28 +45,22 @@ static ct_context *check_call(const char *who, const char *folder, ct_value mode
     return ct;
 }
 
-/* Gives a checksum of their names and types. */
+/* Gives a checksum of their names and types, and of how they are cached. */
 static unsigned long list_variables(saver *s, ct_value model) {
-    s->variables = ct_failed(s->ct) ? CT_NONE : ct_variables(model);
-    size_t count = ct_length(s->variables);
-    if (!count)
-        ct_fail(s->ct, CT_ERROR_ARGUMENT,
-                "save_shards: the model holds no variables; pass a training step, or layers");
+    s->variables = ct_failed(s->ct) ? CT_NONE : variables_to_save("save_shards", model);
     unsigned long sum = 0;
-    const char *previous = NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < ct_length(s->variables); i++) {
         ct_variable v = ct_at(s->variables, i);
         const char *name = ct_variable_name(v);
-        if (previous && !strcmp(name, previous))
+        const ct_mesh *split = split_of(v);
+        if (split && split != s->mesh)
             ct_fail(s->ct, CT_ERROR_ARGUMENT,
-                    "save_shards: two variables are named \"%s\"; give each layer, optimizer and "
-                    "trainer a name of its own",
-                    name);
+                    "save_shards: \"%s\" is split over a mesh; pass that one", name);
         char type[200];
         ct_type_text(v, type, sizeof type);
         sum = crc32_z(sum, (const Bytef *)name, strlen(name) + 1);
         sum = crc32_z(sum, (const Bytef *)type, strlen(type));
-        previous = name;
+        sum = crc32_z(sum, (const Bytef[]){is_cached(v), split != NULL}, 2);
     }
     return sum;
 }
@@ -78,17 +75,12 @@ static bool takes_whole(saver *s, ct_variable v) {
 }
 
 static void note_place(const saver *s, ct_variable v, const ct_part *where) {
-    ct_dims shape = ct_shape(v);
-    json_t *whole = json_array(), *start = json_array();
-    bool ok = true;
-    for (int64_t i = 0; ok && i < shape.count; i++)
-        ok = json_array_append_new(whole, json_integer(shape.values[i])) == 0 &&
-             json_array_append_new(start, json_integer(where->ranges[i].start)) == 0;
-    json_t *place = json_pack("{s:o, s:o}", "whole", whole, "start", start);
-    if (json_object_set_new(s->places, ct_variable_name(v), place) != 0 || !ok)
-        fail_on_file(s->ct, s->folder, CT_ERROR_ARGUMENT,
-                     "cannot write \"%s\": it is not valid UTF-8, or memory is short",
-                     ct_variable_name(v));
+    ct_dims whole = ct_shape(v);
+    int64_t start[ARRAY_MAX_RANK];
+    for (int64_t i = 0; i < whole.count; i++) start[i] = where->ranges[i].start;
+    safetensors_put(&s->writer, s->places, ct_variable_name(v),
+                    json_pack("{s:o, s:o}", "whole", json_of_dims(whole), "start",
+                              json_of_dims((ct_dims){start, whole.count})));
 }
 
 /* No rank has a part of a variable with no elements, so that counts as a whole one. */
@@ -99,39 +91,38 @@ static void choose_part(saver *s, ct_variable v) {
     bool is_whole = !where.sharded || !ct_count(v);
     if (is_whole ? !takes_whole(s, v) : !where.first_copy || !part.context) return;
     if (!is_whole) note_place(s, v, &where);
-    s->names[s->count] = ct_variable_name(v);
-    s->tensors[s->count++] = part;
+    safetensors_add(&s->writer, ct_variable_name(v), part);
 }
 
-static ct_value describe_shard(const saver *s, const char *name) {
-    size_t length = json_dumpb(s->places, NULL, 0, JSON_COMPACT);
-    char *places = ct_alloc(s->ct, length, 1);
-    if (places && (!length || json_dumpb(s->places, places, length, JSON_COMPACT) != length))
-        fail_on_file(s->ct, s->folder, CT_ERROR_MEMORY, "out of memory for a shard's header");
-    ct_tensor texts[] = {ct_tensor_new(s->ct, CT_U8, CT_DIMS((int64_t)strlen(name)), name),
-                         ct_tensor_new(s->ct, CT_U8, CT_DIMS((int64_t)length), places)};
-    ct_free(s->ct, places);
-    return ct_dict(s->ct, (const char *[]){SHARD_KEY, PARTS_KEY}, texts, 2);
+/* A table that is not split comes from one rank, with all that travels with it. Its name chooses
+ * the rank, since the ranks need not agree on how many rows have changed. */
+static void choose_rows(saver *s, ct_variable v) {
+    const char *name = ct_variable_name(ct_cached_table(v));
+    int64_t owner = (int64_t)crc32_z(0, (const Bytef *)name, strlen(name)) % s->manifest.ranks;
+    if (split_of(v) || owner == s->rank) s->cached[s->cached_count++] = v;
 }
 
 static void write_shard(saver *s) {
     ct_context *ct = s->ct;
-    size_t count = ct_length(s->variables);
-    s->names = (const char **)ct_alloc(ct, count, sizeof *s->names);
-    s->tensors = ct_alloc(ct, count, sizeof *s->tensors);
-    s->loads = ct_alloc(ct, (size_t)s->manifest.ranks, sizeof *s->loads);
-    s->places = json_object();
-    for (size_t i = 0; i < count && !ct_failed(ct); i++) choose_part(s, ct_at(s->variables, i));
-
     shard_name name = name_shard(s->manifest.generation, s->rank);
     char *path = path_in(ct, s->folder, name.text);
-    ct_save_safetensors(path, ct_dict(ct, s->names, s->tensors, s->count),
-                        describe_shard(s, name.text));
-    ct_free(ct, path);
-    json_decref(s->places);
+    if (!path) return;
+    size_t count = ct_length(s->variables);
+    s->writer = (safetensors_writer){ct, .path = path};
+    s->places = json_object();
+    s->cached = ct_alloc(ct, count, sizeof *s->cached);
+    s->loads = ct_alloc(ct, (size_t)s->manifest.ranks, sizeof *s->loads);
+    for (size_t i = 0; i < count && !ct_failed(ct); i++) {
+        ct_variable v = ct_at(s->variables, i);
+        (is_cached(v) ? choose_rows : choose_part)(s, v);
+    }
+    add_cached_rows(&s->writer, ct_tuple(ct, s->cached, s->cached_count));
+    safetensors_add_json(&s->writer, PARTS_KEY, s->places);
+    safetensors_add_text(&s->writer, SHARD_KEY, name.text);
+    safetensors_finish(&s->writer);
     ct_free(ct, s->loads);
-    ct_free(ct, s->tensors);
-    ct_free(ct, (void *)s->names);
+    ct_free(ct, s->cached);
+    ct_free(ct, path);
 }
 
 /* Only a generation that would load takes the place of the one before. */
@@ -145,7 +136,8 @@ static void commit(const saver *s) {
 bool ct_save_shards(const char *folder, ct_value model, const ct_mesh *mesh) {
     ct_context *ct = check_call("save_shards", folder, model, mesh);
     ct_scope scope = ct_scope_open(ct);
-    saver s = {ct, folder, ct_mesh_rank(mesh, NULL), .manifest.ranks = ct_mesh_size(mesh, NULL)};
+    saver s = {ct, folder, mesh, ct_mesh_rank(mesh, NULL),
+               .manifest.ranks = ct_mesh_size(mesh, NULL)};
     unsigned long checksum = list_variables(&s, model);
     s.manifest.generation = begin_generation(ct, folder);
     /* So ranks that see different folders, or have different models, do not agree. */
@@ -168,12 +160,15 @@ bool ct_load_shards(const char *folder, ct_value model, const ct_mesh *mesh,
     ct_context *ct = check_call("load_shards", folder, model, mesh);
     manifest m = {0};
     shard_set set = {.ct = ct};
+    ct_scope scope = ct_scope_open(ct);
     if (!ct_failed(ct) && read_manifest(ct, folder, &m)) shards_open(&set, ct, folder, m);
     char what[128];
     snprintf(what, sizeof what, "load_shards (generation %" PRId64 " of its folder)", m.generation);
 
     bool ok = agree(ct, mesh, what);
-    if (ok && !ct_restore_parts(model, set.stored, set.count, options)) blame_file(ct, folder);
+    size_t count = set.stored.size / sizeof(ct_stored);
+    if (ok && !ct_restore_parts(model, set.stored.data, count, options)) blame_file(ct, folder);
     shards_close(&set);
+    ct_scope_close(scope);
     return ok && agree(ct, mesh, "load_shards");
 }

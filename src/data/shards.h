@@ -4,11 +4,8 @@
 #ifndef COTAN_DATA_SHARDS_H
 #define COTAN_DATA_SHARDS_H
 
-#include "array_file.h"
-#include "buffer.h"
 #include "folder.h"
-
-#include <cotan/nn/state.h>
+#include "saved_rows.h"
 
 /* In a shard's metadata: its own name, and where its parts lie in their variables. */
 #define SHARD_KEY "cotan.shard"
@@ -33,18 +30,19 @@ bool commit_generation(ct_context *ct, const char *folder, manifest m);
 
 /* shards_read.c */
 
-/* The mapped files of one generation. */
+/* The files of one generation. */
 typedef struct shard_set {
     ct_context *ct;
     const char *folder;
-    buffer files, parts;
+    struct shard *last; /* Each leads to the one before. */
+    buffer parts;
     struct assembly *assemblies;
-    ct_stored *stored; /* One for each variable, in the order of their names. */
-    size_t count;
+    saved_rows rows;
+    buffer stored; /* A ct_stored for each variable, in the order of their names. */
 } shard_set;
 
-/* Checks that the parts make up whole variables, and reads no elements yet. Call shards_close
- * afterwards, even on failure. */
+/* Checks that the parts make up whole variables, and reads no elements yet. It makes handles in
+ * the present scope. Call shards_close afterwards, even on failure. */
 bool shards_open(shard_set *s, ct_context *ct, const char *folder, manifest m);
 void shards_close(shard_set *s);
 

@@ -37,6 +37,7 @@ static int64_t generation_of(const char *name) {
 
 int64_t begin_generation(ct_context *ct, const char *folder) {
     if (!make_folder(ct, folder)) return 0;
+    atomic_tidy_folder(folder);
     DIR *listing = opendir(folder);
     if (!listing) return fail_from_errno(ct, folder, "open the folder");
     int64_t latest = 0;

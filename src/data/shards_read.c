@@ -1,6 +1,6 @@
 /* Finds the parts of each variable among the shards, and reads any box of one. The files are
  * mapped, so a rank takes from the disk only their headers and what it asks for. */
-#include "errors.h"
+#include "json_file.h"
 #include "shards.h"
 
 #include <cotan/value.h>
@@ -9,8 +9,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct shard {
+    struct shard *earlier;
+    char *path;
+    array_file arrays;
+    input_file input; /* Open only if it has cached tables, whose rows are read from here. */
+} shard;
+
 typedef struct part {
     const stored_array *array;
+    mapping file;
     int64_t whole[ARRAY_MAX_RANK];
     ct_range ranges[ARRAY_MAX_RANK];
 } part;
@@ -23,26 +31,15 @@ typedef struct assembly {
 
 #define REFUSE(f, ...) fail_on_file((f)->ct, (f)->path, CT_ERROR_FILE, "damaged: " __VA_ARGS__)
 
-/* A list of `count` whole numbers, none of them negative. */
-static bool read_numbers(const json_t *list, int64_t count, int64_t *out) {
-    if (!json_is_array(list) || json_array_size(list) != (size_t)count) return false;
-    for (int64_t i = 0; i < count; i++) {
-        const json_t *number = json_array_get(list, (size_t)i);
-        out[i] = json_integer_value(number);
-        if (!json_is_integer(number) || out[i] < 0) return false;
-    }
-    return true;
-}
-
 /* With no `place`, the array is the whole variable. */
 static bool add_part(shard_set *s, const array_file *f, const stored_array *a,
                      const json_t *place) {
     const array_header *h = &a->header;
-    part p = {.array = a};
+    part p = {a, .file = f->whole};
     int64_t start[ARRAY_MAX_RANK] = {0};
     memcpy(p.whole, h->shape, sizeof p.whole);
-    if (place && !(read_numbers(json_object_get(place, "whole"), h->rank, p.whole) &&
-                   read_numbers(json_object_get(place, "start"), h->rank, start)))
+    if (place && !(json_to_dims(json_object_get(place, "whole"), h->rank, p.whole) &&
+                   json_to_dims(json_object_get(place, "start"), h->rank, start)))
         return REFUSE(f,
                       "the part of \"%s\" needs a \"whole\" and a \"start\" for each of its axes",
                       a->name);
@@ -68,20 +65,25 @@ static bool add_parts(shard_set *s, const array_file *f, const char *name) {
     json_t *places = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
     bool ok = json_is_object(places) || REFUSE(f, "\"" PARTS_KEY "\" is not a JSON object");
     for (size_t i = 0; ok && i < f->count; i++)
-        ok = add_part(s, f, &f->arrays[i], json_object_get(places, f->arrays[i].name));
+        ok = is_of_cached_table(f, &f->arrays[i]) ||
+             add_part(s, f, &f->arrays[i], json_object_get(places, f->arrays[i].name));
     json_decref(places);
     return ok;
 }
 
 static bool add_file(shard_set *s, const char *name) {
-    array_file f = {0};
-    char *path = path_in(s->ct, s->folder, name);
-    if (path && safetensors_open(&f, s->ct, path)) add_parts(s, &f, name);
-    f.path = NULL;
-    ct_free(s->ct, path);
-    if (!ct_failed(s->ct) && buffer_append(s->ct, &s->files, &f, sizeof f)) return true;
-    array_file_close(&f);
-    return false;
+    shard *file = ct_alloc(s->ct, 1, sizeof *file);
+    if (!file) return false;
+    *file = (shard){s->last, .path = path_in(s->ct, s->folder, name)};
+    s->last = file;
+    file->input = input_open(s->ct, file->path);
+    array_file *f = &file->arrays;
+    *f = (array_file){s->ct, file->path, SAFETENSORS_FILE, .whole = map_file(&file->input)};
+    if (!safetensors_list(f, &file->input) || !add_parts(s, f, name)) return false;
+    if (json_object_get(f->metadata, CACHED_KEY)) return saved_rows_add(&s->rows, f, &file->input);
+    input_close(&file->input);
+    file->input.descriptor = -1;
+    return true;
 }
 
 static int by_name_and_place(const void *first, const void *second) {
@@ -156,8 +158,10 @@ static ct_tensor read_box(const ct_range *box, void *user) {
     size_t count = 1;
     for (int64_t i = 0; i < h->rank; i++) count *= (size_t)(shape[i] = length_of(box[i]));
     char *elements = ct_alloc(ct, count, ct_dtype_size(h->dtype));
-    for (const part *p = a->first; elements && count && p < a->end; p++)
+    for (const part *p = a->first; elements && count && p < a->end; p++) {
         copy_common(p, box, 0, 0, 0, elements);
+        release_pages(p->file);
+    }
     ct_tensor tensor = ct_tensor_new(ct, h->dtype, (ct_dims){shape, h->rank}, elements);
     ct_free(ct, elements);
     return tensor;
@@ -167,33 +171,40 @@ static bool assemble(shard_set *s) {
     size_t count = s->parts.size / sizeof(part);
     const part *parts = s->parts.data;
     if (count) qsort(s->parts.data, count, sizeof(part), by_name_and_place);
-    s->stored = ct_alloc(s->ct, count, sizeof *s->stored);
-    s->assemblies = ct_alloc(s->ct, count, sizeof *s->assemblies);
-    if (!s->stored || !s->assemblies) return false;
-    for (size_t first = 0, end = 0; first < count; first = end) {
+    assembly *a = s->assemblies = ct_alloc(s->ct, count, sizeof *a);
+    if (!a) return false;
+    for (size_t first = 0, end = 0; first < count; first = end, a++) {
         const stored_array *array = parts[first].array;
         while (end < count && !strcmp(parts[end].array->name, array->name)) end++;
-        assembly *a = &s->assemblies[s->count];
         *a = (assembly){s, parts + first, parts + end};
-        if (!check_assembly(a)) return false;
-        s->stored[s->count++] = (ct_stored){
-            array->name, array->header.dtype, {a->first->whole, array->header.rank}, read_box, a};
+        ct_stored variable = {array->name,
+                              array->header.dtype,
+                              {a->first->whole, array->header.rank},
+                              read_box,
+                              .user = a};
+        if (!check_assembly(a) || !buffer_append(s->ct, &s->stored, &variable, sizeof variable))
+            return false;
     }
-    return true;
+    return saved_rows_list(&s->rows, &s->stored);
 }
 
 bool shards_open(shard_set *s, ct_context *ct, const char *folder, manifest m) {
-    *s = (shard_set){ct, .folder = folder};
+    *s = (shard_set){ct, folder, .rows = {ct, .path = folder}};
     for (int64_t rank = 0; rank < m.ranks; rank++)
         if (!add_file(s, name_shard(m.generation, rank).text)) return false;
     return assemble(s);
 }
 
 void shards_close(shard_set *s) {
-    array_file *files = s->files.data;
-    for (size_t i = 0; i < s->files.size / sizeof *files; i++) array_file_close(&files[i]);
-    ct_free(s->ct, files);
+    for (shard *file; (file = s->last);) {
+        s->last = file->earlier;
+        array_file_close(&file->arrays);
+        input_close(&file->input);
+        ct_free(s->ct, file->path);
+        ct_free(s->ct, file);
+    }
+    saved_rows_free(&s->rows);
     ct_free(s->ct, s->parts.data);
     ct_free(s->ct, s->assemblies);
-    ct_free(s->ct, s->stored);
+    ct_free(s->ct, s->stored.data);
 }

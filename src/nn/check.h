@@ -4,16 +4,25 @@
 
 #include <cotan/cotan.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 /* For messages: `describe(x).text` is "f32[2,3]". */
 typedef struct description {
     char text[200];
 } description;
 
-static inline description describe(ct_tensor x) {
+static inline description describe_type(ct_dtype dtype, ct_dims shape) {
     description d;
-    ct_type_text(x, d.text, sizeof d.text);
+    int length = snprintf(d.text, sizeof d.text, "%s[", ct_dtype_name(dtype));
+    for (int64_t i = 0; i < shape.count; i++)
+        length += snprintf(d.text + length, sizeof d.text - (size_t)length, "%s%" PRId64,
+                           i ? "," : "", shape.values[i]);
+    snprintf(d.text + length, sizeof d.text - (size_t)length, "]");
     return d;
+}
+
+static inline description describe(ct_tensor x) {
+    return describe_type(ct_dtype_of(x), ct_shape(x));
 }
 
 static inline bool same_dims(ct_dims a, ct_dims b) {

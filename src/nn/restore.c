@@ -1,7 +1,8 @@
-/* All that can fail comes first. The assignments at the end only share the tensors that were read.
- */
+/* All that can fail comes first, and last of that the import into cached variables, which changes
+ * all of them or none. The assignments at the end only share the tensors that were read. */
 #include "nn/catalog.h"
 #include "nn/store.h"
+#include "nn/stored.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -44,22 +45,12 @@ static catalog match_stores(ct_value model, const catalog *saved) {
 }
 
 enum { MISSING, EXTRA, MISSHAPEN, FAULT_KINDS };
-enum { SHOWN = 3, LONGEST_NOTE = 160, MOST_AXES = 8 };
+enum { SHOWN = 3, LONGEST_NOTE = 160 };
 
 typedef struct faults {
     size_t counts[FAULT_KINDS];
     char notes[FAULT_KINDS][SHOWN][LONGEST_NOTE];
 } faults;
-
-static description describe_stored(const ct_stored *s) {
-    description d;
-    int length = snprintf(d.text, sizeof d.text, "%s[", ct_dtype_name(s->dtype));
-    for (int64_t i = 0; i < s->shape.count; i++)
-        length += snprintf(d.text + length, sizeof d.text - (size_t)length, "%s%" PRId64,
-                           i ? "," : "", s->shape.values[i]);
-    snprintf(d.text + length, sizeof d.text - (size_t)length, "]");
-    return d;
-}
 
 static void note_fault(faults *f, int kind, const named *item, const ct_stored *source) {
     size_t index = f->counts[kind]++;
@@ -67,7 +58,7 @@ static void note_fault(faults *f, int kind, const named *item, const ct_stored *
     char *note = f->notes[kind][index];
     if (source)
         snprintf(note, LONGEST_NOTE, "\"%.80s\" (saved as %.28s, not %.28s)", item->name,
-                 describe_stored(source).text, describe(item->value).text);
+                 describe_type(source->dtype, source->shape).text, describe(item->value).text);
     else
         snprintf(note, LONGEST_NOTE, "\"%.156s\"", item->name);
 }
@@ -101,8 +92,7 @@ static void list_saved(restorer *r, size_t count) {
     r->saved.ct = r->ct;
     for (size_t i = 0; i < count && !ct_failed(r->ct); i++) {
         const ct_stored *s = r->stored ? &r->stored[i] : &(ct_stored){0};
-        if (!s->name || !s->read || s->shape.count < 0 || s->shape.count > MOST_AXES ||
-            (s->shape.count && !s->shape.values))
+        if (!stored_is_complete(s))
             ct_fail(r->ct, CT_ERROR_ARGUMENT,
                     "restore: tensor %zu needs a name, a shape and a way to be read", i);
         else if (i && strcmp(s[-1].name, s->name) >= 0)
@@ -139,20 +129,32 @@ typedef struct update {
     bool is_part;
 } update;
 
+static bool is_restored(const restorer *r, const named *v) {
+    return source_of(r, v) || catalog_find(&r->zeros, v->name);
+}
+
 static update read_update(const restorer *r, const named *v) {
-    const ct_stored *source = source_of(r, v);
-    if (!source && !catalog_find(&r->zeros, v->name)) return (update){0};
+    if (!is_restored(r, v) || is_cached_variable(v->value)) return (update){0};
     ct_part where = CT_PART_DEFAULTS;
     ct_tensor like = v->value;
+    whole_ranges(ct_shape(like), where.ranges);
     if (r->keeps_shards) like = ct_read_part(v->value, &where);
     if (!like.context || ct_failed(r->ct)) return (update){0};
-    if (!source) return (update){ct_zeros_like(like), where.sharded};
+    const ct_stored *source = source_of(r, v);
+    return (update){source ? stored_read(r->ct, source, where.ranges) : ct_zeros_like(like),
+                    where.sharded};
+}
 
-    ct_tensor value = source->read(where.ranges, source->user);
-    if (check_tensor(r->ct, "restore", "what is read", value) && !same_type(value, like))
-        ct_fail(r->ct, CT_ERROR_ARGUMENT, "restore: reading \"%s\" gave %s, not %s", v->name,
-                describe(value).text, describe(like).text);
-    return (update){ct_stop_gradient(value), where.sharded};
+static void import_cached(const restorer *r) {
+    row_import *imports = ct_alloc(r->ct, r->variables.count, sizeof *imports);
+    size_t count = 0;
+    for (size_t i = 0; imports && i < r->variables.count; i++) {
+        const named *v = &r->variables.items[i];
+        if (is_restored(r, v) && is_cached_variable(v->value))
+            imports[count++] = (row_import){v->value, .source = source_of(r, v)};
+    }
+    if (count) stored_import(r->ct, imports, count);
+    ct_free(r->ct, imports);
 }
 
 static void assign_all(const restorer *r) {
@@ -160,6 +162,7 @@ static void assign_all(const restorer *r) {
     if (!updates) return;
     for (size_t i = 0; i < r->variables.count; i++)
         updates[i] = read_update(r, &r->variables.items[i]);
+    import_cached(r);
     for (size_t i = 0; i < r->variables.count; i++)
         if (updates[i].value.context)
             (updates[i].is_part ? ct_assign_part : ct_assign)(r->variables.items[i].value,
@@ -189,9 +192,17 @@ bool ct_restore_parts(ct_value model, const ct_stored *tensors, size_t count,
     return restore((restorer){model.context, tensors, .keeps_shards = true}, model, count, options);
 }
 
-static ct_tensor read_whole(const ct_range *ranges, void *user) {
-    (void)ranges;
-    return *(const ct_tensor *)user;
+bool ct_restore_stored(ct_value model, const ct_stored *tensors, size_t count,
+                       const ct_restore_options *options) {
+    return restore((restorer){model.context, .stored = tensors}, model, count, options);
+}
+
+/* The start is a tensor, so that one plan serves all the rows of a cached table. */
+static ct_tensor read_tensor(const ct_range *ranges, void *user) {
+    ct_tensor t = *(const ct_tensor *)user;
+    int64_t length = ranges[0].stop - ranges[0].start;
+    if (!ct_shape(t).count || length == ct_dim(t, 0)) return t;
+    return ct_slice_at(t, 0, ct_scalar(t.context, CT_I64, (double)ranges[0].start), length);
 }
 
 bool ct_restore(ct_value model, ct_value snapshot, const ct_restore_options *options) {
@@ -210,9 +221,10 @@ bool ct_restore(ct_value model, ct_value snapshot, const ct_restore_options *opt
         ct_tensor t = tensors[i] = ct_at(snapshot, i);
         if (ct_kind_of(t) != CT_KIND_TENSOR)
             ct_fail(ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is not a tensor", name);
-        stored[i] = (ct_stored){name, ct_dtype_of(t), ct_shape(t), read_whole, &tensors[i]};
+        stored[i] =
+            (ct_stored){name, ct_dtype_of(t), ct_shape(t), read_tensor, .user = &tensors[i]};
     }
-    restore((restorer){ct, .stored = stored}, model, count, options);
+    ct_restore_stored(model, stored, count, options);
     ct_free(ct, stored);
     ct_free(ct, tensors);
     ct_scope_close(scope);

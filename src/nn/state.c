@@ -1,4 +1,5 @@
 #include "nn/catalog.h"
+#include "nn/stored.h"
 
 ct_value ct_variables(ct_value model) {
     ct_context *ct = model.context;
@@ -51,6 +52,11 @@ ct_value ct_snapshot(ct_value model) {
     bool recording = ct_record(ct, false);
     for (size_t i = 0; names && values && i < c.count; i++) {
         names[i] = c.items[i].name;
+        if (is_cached_variable(c.items[i].value))
+            ct_fail(ct, CT_ERROR_ARGUMENT,
+                    "snapshot: \"%s\" is cached, so it is not in memory as a whole; write it to a "
+                    "file with ct_save_checkpoint",
+                    names[i]);
         values[i] = ct_read(c.items[i].value);
     }
     ct_record(ct, recording);

@@ -1,4 +1,5 @@
 /* A run's checkpoint is one safetensors file: the variables, with the history in its metadata. */
+#include "data/atomic_file.h"
 #include "data/folder.h"
 #include "tune/run.h"
 #include "tune/text_buffer.h"
@@ -74,8 +75,10 @@ static void write_checkpoint(const run *r, const char *folder) {
     ct_context *ct = r->setup.ct;
     char *path = file_in(ct, folder);
     ct_tensor history = history_text(r);
-    if (path && make_folders(ct, path))
+    if (path && make_folders(ct, path)) {
+        atomic_tidy_path(ct, path);
         ct_save_safetensors(path, ct_snapshot(state_of(r)), ct_dict(ct, &run_key, &history, 1));
+    }
     ct_free(ct, path);
 }
 

@@ -23,12 +23,24 @@ static inline int open_folder(void **state) {
 }
 
 static inline int close_folder(void **state) {
+    int result = close_context(state);
     remove(path);
     assert_int_equal(rmdir(folder), 0);
-    return close_context(state);
+    return result;
 }
 
 #define FOLDER_CASE(name) cmocka_unit_test_setup_teardown(name, open_folder, close_folder)
+
+typedef struct name_in_folder {
+    char text[192];
+} name_in_folder;
+
+/* The path of another file in the folder. */
+static inline name_in_folder beside(const char *name) {
+    name_in_folder n;
+    snprintf(n.text, sizeof n.text, "%s/%s", folder, name);
+    return n;
+}
 
 typedef struct contents {
     size_t size;

@@ -394,7 +394,7 @@ static ct_tensor read_pair(const ct_range *ranges, void *user) {
 
 TEST(stored_tensors_are_checked) {
     ct_variable v = ct_variable_new("v", VECTOR(CT_F32, 1));
-    ct_stored stored[] = {{"v", CT_F32, CT_DIMS(1), read_pair, NULL}, {.name = "a"}};
+    ct_stored stored[] = {{"v", CT_F32, CT_DIMS(1), .read = read_pair}, {.name = "a"}};
     assert_false(ct_restore_parts(v, stored, 1, NULL));
     expect_error(CT_ERROR_ARGUMENT, "reading \"v\" gave f32[2], not f32[1]");
     assert_false(ct_restore_parts(v, stored, 2, NULL));

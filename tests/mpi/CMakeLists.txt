@@ -29,6 +29,7 @@ function(add_mpi_tests name package)
   add_mpi_program(${name} faults.c job.c)
   add_mpi_program(${name} matching.c job.c ../support/parallel_models.c)
   add_mpi_program(${name} resuming.c job.c ../support/parallel_models.c)
+  add_mpi_program(${name} resuming_table.c job.c)
   add_mpi_program(${name} ${PROJECT_SOURCE_DIR}/examples/train_parallel.c)
 endfunction()
 

@@ -52,3 +52,11 @@ def test_the_example_resumes_on_other_ranks(mpi, tmp_path):
     assert list(rest) == [150, 200]
     assert parts | rest == pytest.approx(whole, rel=1e-2)
     assert whole[200] < whole[50] / 2
+
+
+def test_a_split_table_resumes_on_other_ranks(mpi, tmp_path):
+    whole = losses(mpi.succeeds(1, "resuming_table", tmp_path / "whole", 8))
+    first = losses(mpi.succeeds(2, "resuming_table", tmp_path / "parts", 4))
+    rest = losses(mpi.succeeds(3, "resuming_table", tmp_path / "parts", 8))
+    assert list(rest) == [4, 5, 6, 7]
+    assert first | rest == pytest.approx(whole, rel=1e-11)
