@@ -13,6 +13,9 @@ target_link_libraries(char_gpt PRIVATE cotan m)
 if(COTAN_IO)
   add_executable(fashion_mnist fashion_mnist.c)
   target_link_libraries(fashion_mnist PRIVATE cotan_io)
+
+  add_executable(recommender recommender.c)
+  target_link_libraries(recommender PRIVATE cotan_io m)
 endif()
 
 if(COTAN_IO AND TARGET cotan_mpi)

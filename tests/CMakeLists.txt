@@ -78,4 +78,6 @@ if(COTAN_PROGRAMS AND COTAN_IO AND NOT CMAKE_CROSSCOMPILING)
   cotan_example_test(fashion_mnist_label_too_large "${bad_labels}" ${run} "64 28 28" 64 10)
   cotan_example_test(fashion_mnist_trains "accuracy 100.00% on 64 test images\n$"
     ${run} "64 28 28" 64 9)
+  add_test(NAME recommender
+    COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/examples/recommender.sh $<TARGET_FILE:recommender>)
 endif()
