@@ -309,7 +309,12 @@ enum { ITEMS = 2000, POPULAR = 40, WIDTH = 6 };
 BODY(rating_error) {
     ct_tensor first =
         ct_lookup(in[0], ct_reshape(ct_slice(in[1], 1, 0, 1), CT_DIMS(ct_dim(in[1], 0))));
-    ct_tensor scores = ct_sum(ct_mul(first, ct_lookup_bags(in[0], in[1], NULL)), CT_DIMS(1), false);
+    int64_t batch = ct_dim(in[1], 0);
+    ct_bag_options pairs = {sizeof pairs,
+                            .offsets = ct_scale(ct_iota(first.context, CT_DIMS(batch + 1)), 2)};
+    ct_tensor bags = ct_add(ct_lookup_bags(in[0], in[1], NULL),
+                            ct_lookup_bags(in[0], ct_reshape(in[1], CT_DIMS(3 * batch)), &pairs));
+    ct_tensor scores = ct_sum(ct_mul(first, bags), CT_DIMS(1), false);
     return ct_mean(ct_square(ct_sub(scores, in[2])), CT_ALL_AXES, false);
 }
 

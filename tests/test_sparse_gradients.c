@@ -7,7 +7,14 @@ enum { ROWS = 7, WIDTH = 2 };
 
 /* Each model takes (table, ids [3, 2]), of which it looks up every one. */
 
-BODY(plain) { return total(ct_sin(ct_lookup(in[0], in[1]))); }
+/* Whether they use ct_take, as a model does that knows nothing of row-sparse gradients. */
+static bool takes;
+
+static ct_tensor rows_of(ct_tensor table, ct_tensor ids) {
+    return takes ? ct_take(table, ids, 0) : ct_lookup(table, ids);
+}
+
+BODY(plain) { return total(ct_sin(rows_of(in[0], in[1]))); }
 
 static ct_tensor part_of(ct_tensor ids, int64_t row) { return ct_slice(ids, 0, row, row + 1); }
 
@@ -24,7 +31,7 @@ BODY(times_captured) { return ct_mul(in[0], *(ct_tensor *)user); }
 
 /* Its inner function captures one of its values. */
 BODY(with_closure) {
-    ct_tensor rows = ct_lookup(in[0], in[1]);
+    ct_tensor rows = rows_of(in[0], in[1]);
     ct_function inner = ct_jit(function_of(1, times_captured, &rows));
     return total(ct_call1(inner, ct_call1(inner, ct_cos(rows))));
 }
@@ -100,7 +107,22 @@ BODY(also_whole) {
     return ct_mul(recurrent(in, NULL), ct_call1(ct_jit(FUNCTION(1, sum_of_all)), in[0]));
 }
 
-static const ct_callback dense_models[] = {in_a_while, in_a_branch, called_in_a_branch, also_whole};
+BODY(scaled_plain) { return ct_sin(ct_mul(in[2], plain(in, NULL))); }
+BODY(differentiated) {
+    return ct_call1(ct_grad(BIND(FUNCTION(3, scaled_plain), in[0], in[1]), NULL), number(2));
+}
+
+static const struct {
+    ct_callback body;
+    const char *reason;
+} dense_models[] = {
+    {in_a_while, "it is looked up in a while loop"},
+    {in_a_branch, "it is looked up in a branch"},
+    {called_in_a_branch,
+     "it is looked up in a function that is recursive, or is called in a branch"},
+    {differentiated, "it is looked up in an inner derivative"},
+    {also_whole,
+     "\"table\" is cached, so its gradient must be row-sparse, but all of it is used by square"}};
 
 static ct_tensor first_values(void) {
     uint64_t seed = 3;
@@ -147,7 +169,84 @@ TEST(they_take_no_room_for_the_other_rows) {
 
 TEST(other_uses_make_it_dense) {
     for (size_t i = 0; i < COUNT_OF(dense_models); i++)
-        expect_type(checked_gradient(dense_models[i]), "f64[7,2]");
+        expect_type(checked_gradient(dense_models[i].body), "f64[7,2]");
+}
+
+static ct_variable cached_table(void) {
+    ct_variable table = ct_parameter_new("table", first_values());
+    ct_cache_rows(table, 4, NULL);
+    return table;
+}
+
+TEST(a_cached_table_gets_the_same_from_takes) {
+    for (size_t i = 0; i < COUNT_OF(sparse_models); i++) {
+        ct_function model = FUNCTION(2, sparse_models[i]);
+        ct_value expected =
+            gradient_for(ct_parameter_new("table", first_values()), model, six_ids());
+        takes = true;
+        ct_value paired = gradient_for(cached_table(), model, six_ids());
+        ct_value by_argument = CALL(ct_grad(model, NULL), cached_table(), six_ids());
+        takes = false;
+        expect_close(paired, expected, 0, "among the parameters");
+        expect_close(by_argument, expected, 0, "as an argument");
+    }
+}
+
+/* Each step moves on to other rows, so that the cache must evict. */
+static ct_tensor trained(ct_callback body, ct_variable table) {
+    ct_function step = ct_trainer(FUNCTION(2, body), ct_adam(cx, NULL), NULL);
+    for (int i = 0; i < 4; i++) CALL(step, table, ct_shift(six_ids(), i % 2));
+    ct_tensor rows[ROWS];
+    for (int i = 0; i < ROWS; i++) rows[i] = ct_lookup(table, integer(i));
+    return ct_concat(rows, ROWS, 0);
+}
+
+/* The ids are constants, and one after another. */
+BODY(first_rows) { return CALL(FUNCTION(2, plain), in[0], VECTOR(CT_I64, 1, 2, 3)); }
+
+BODY(ragged) {
+    ct_bag_options o = {sizeof o, CT_BAG_MEAN, .offsets = VECTOR(CT_I32, 0, 2, 2, 5)};
+    return total(ct_sin(ct_lookup_bags(in[0], ct_reshape(in[1], CT_DIMS(6)), &o)));
+}
+
+TEST(it_trains_with_the_same_bits) {
+    static const ct_callback models[] = {three_calls, recomputed, nested,
+                                         walking,     first_rows, ragged};
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        expect_close(trained(models[i], cached_table()),
+                     trained(models[i], ct_parameter_new("table", first_values())), 0, "the table");
+}
+
+TEST(where_it_cannot_the_error_says_why) {
+    for (size_t i = 0; i < COUNT_OF(dense_models); i++) {
+        gradient_for(cached_table(), FUNCTION(2, dense_models[i].body), six_ids());
+        expect_error(CT_ERROR_UNSUPPORTED, dense_models[i].reason);
+    }
+    ct_variable table = cached_table();
+    ct_trainer_options o = CT_TRAINER_DEFAULTS;
+    o.accumulate = 2;
+    CALL(ct_trainer(FUNCTION(2, plain), ct_sgd(cx, NULL), &o), table, six_ids());
+    expect_error(CT_ERROR_UNSUPPORTED,
+                 "accumulation needs dense gradients, but \"table\" is cached");
+    CALL(ct_lbfgs(FUNCTION(2, plain), NULL), table, six_ids());
+    expect_error(CT_ERROR_UNSUPPORTED, "lbfgs needs dense gradients, but \"table\" is cached");
+}
+
+TEST(the_tape_keeps_it_row_sparse_too_cached_or_not) {
+    static const ct_callback models[] = {closures, recurrent, in_a_while, called_in_a_branch};
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        ct_function model = ct_jit(FUNCTION(2, models[i]));
+        ct_variable tables[] = {ct_parameter_new("table", first_values()), cached_table()};
+        ct_tensor dense = CALL(ct_grad(model, NULL), first_values(), six_ids());
+        ct_value gradients[2];
+        ct_record(cx, true);
+        for (int j = 0; j < 2; j++)
+            gradients[j] = ct_gradients(CALL(model, tables[j], six_ids()), tables[j], NULL);
+        ct_record(cx, false);
+        assert_int_equal(ct_kind_of(gradients[0]), CT_KIND_DICT);
+        expect_close(ct_dense_gradient(dense, gradients[0]), dense, 1e-14, "on the tape");
+        expect_close(gradients[1], gradients[0], 0, "cached");
+    }
 }
 
 TEST(a_scan_of_no_steps_lists_no_rows) {
@@ -183,6 +282,10 @@ int main(void) {
         CASE(calls_scans_and_recomputation_keep_it_row_sparse),
         CASE(they_take_no_room_for_the_other_rows),
         CASE(other_uses_make_it_dense),
+        CASE(a_cached_table_gets_the_same_from_takes),
+        CASE(it_trains_with_the_same_bits),
+        CASE(where_it_cannot_the_error_says_why),
+        CASE(the_tape_keeps_it_row_sparse_too_cached_or_not),
         CASE(a_scan_of_no_steps_lists_no_rows),
         CASE(a_row_sparse_gradient_can_be_differentiated),
         CASE(any_allocation_may_fail),

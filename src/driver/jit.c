@@ -35,7 +35,7 @@ static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
     cache_use use = r ? recordable_cache_use(r) : USES_NO_CACHE;
     object *result = NULL;
     /* Lookups are recorded one by one, and a step that updates a cached table not at all. */
-    if (use == READS_CACHE && !j->in_place && !j->declaration)
+    if (r && recordable_goes_by_rows(r) && !j->in_place && !j->declaration)
         result = call_and_read(ct, j->function.inner, retain(args));
     else if (r && use != UPDATES_CACHE)
         result = record_call(ct, r, args);

@@ -16,6 +16,7 @@ struct recordable {
     int result_count;
     bool updates; /* It assigns a parameter, so it is a training step, and its state has no history.
                    */
+    bool looks_up; /* A parameter, which so asks for a row-sparse gradient. */
     recent splits;
 };
 
@@ -62,11 +63,22 @@ static bool purify(recordable *r) {
     return true;
 }
 
+static bool looks_up_no_parameter(ir_node *node, void *user) {
+    const list *variables = user;
+    const ir_node *read = node->op == &op_lookup ? ir_made_by(node->inputs[0], &op_read) : NULL;
+    for (int i = 0; read && i < variables->count; i++) {
+        const capture *c = variables->items[i];
+        if (c->param == read->inputs[1]) return !c->variable->trainable;
+    }
+    return true;
+}
+
 recordable *recordable_new(ct_context *ct, function *f, tuple *args) {
     recordable *r = object_new(&ct->env, &recordable_class, sizeof *r);
     if (!r) return NULL;
     trace t;
     snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_PARAMS);
+    r->looks_up = s && !ir_walk_module(s->module, looks_up_no_parameter, &s->captures.in_order);
     s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes, NULL);
     if (s && purify(r)) r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
     if (r->pure) return r;
@@ -87,6 +99,10 @@ static bool any_cached(const list *variables) {
 cache_use recordable_cache_use(const recordable *r) {
     if (any_cached(&r->assigns)) return UPDATES_CACHE;
     return any_cached(&r->reads) ? READS_CACHE : USES_NO_CACHE;
+}
+
+bool recordable_goes_by_rows(const recordable *r) {
+    return (r->looks_up && !r->updates) || recordable_cache_use(r) == READS_CACHE;
 }
 
 typedef struct gatherer {

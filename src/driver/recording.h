@@ -72,6 +72,8 @@ bool recordable_accepts(const recordable *r, const tuple *args);
 /* A cached table has no value that a node could take. */
 typedef enum cache_use { USES_NO_CACHE, READS_CACHE, UPDATES_CACHE } cache_use;
 cache_use recordable_cache_use(const recordable *r);
+/* Whether it reads a table whose gradient should be row-sparse, which one node cannot give. */
+bool recordable_goes_by_rows(const recordable *r);
 /* Returns NULL with no error, and does nothing, if no gradient could flow through this call. */
 object *record_call(ct_context *ct, recordable *r, tuple *args);
 

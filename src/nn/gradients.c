@@ -82,10 +82,17 @@ ct_tensor merged_value(gradient_pair g) {
     return g.ids.context ? ct_merge_rows(g.ids, g.value) : g.value;
 }
 
-ct_tensor dense_value(gradient_pair g) {
-    if (!g.ids.context) return g.value;
-    ct_tensor like = ct_broadcast(ct_scalar_like(g.value, 0), ct_shape(g.parameter));
-    return ct_dense_gradient(like, gradient_of(g));
+void make_dense(gradients g, const char *who) {
+    for (gradient_pair *each = g.items; g.count && each < g.items + g.count; each++) {
+        if (!each->ids.context) continue;
+        if (ct_cached_table(each->parameter).context)
+            ct_fail(g.ct, CT_ERROR_UNSUPPORTED,
+                    "%s needs dense gradients, but \"%s\" is cached, and has only row-sparse ones",
+                    who, ct_variable_name(each->parameter));
+        ct_tensor like = ct_broadcast(ct_scalar_like(each->value, 0), ct_shape(each->parameter));
+        each->value = ct_dense_gradient(like, gradient_of(*each));
+        each->ids = CT_NONE;
+    }
 }
 
 ct_value pack_gradients(gradients g) {

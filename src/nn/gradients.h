@@ -21,8 +21,8 @@ typedef struct gradients {
 gradients read_gradients(ct_context *ct, const char *who, ct_value pairs);
 /* The value, with the rows of each id added up as by ct_merge_rows. */
 ct_tensor merged_value(gradient_pair g);
-/* The gradient in the parameter's shape. */
-ct_tensor dense_value(gradient_pair g);
+/* Gives each gradient its parameter's shape. For a cached table that is an error. */
+void make_dense(gradients g, const char *who);
 /* The tuple of pairs. Frees the items. */
 ct_value pack_gradients(gradients g);
 

@@ -58,13 +58,19 @@ static void spread(const problem *p, const ct_variable *each, ct_tensor all) {
     }
 }
 
+static gradients evaluate(const problem *p, ct_tensor *loss) {
+    gradients g = objective_evaluate(p->objective, "lbfgs", p->args, loss);
+    make_dense(g, "lbfgs");
+    return g;
+}
+
 /* Frees the items. */
 static ct_tensor join_gradients(const problem *p, gradients g) {
     if (g.count != p->count)
         ct_fail(p->ct, CT_ERROR_ARGUMENT,
                 "lbfgs: the loss must read the same parameters each time");
     ct_tensor *values = ct_alloc(p->ct, g.count, sizeof *values);
-    for (size_t i = 0; values && i < g.count; i++) values[i] = dense_value(g.items[i]);
+    for (size_t i = 0; values && i < g.count; i++) values[i] = g.items[i].value;
     ct_tensor all = values ? flat(join(p, values, 1)) : CT_NONE;
     ct_free(p->ct, values);
     ct_free(p->ct, g.items);
@@ -141,8 +147,7 @@ static ct_value try_step(const ct_value *state, void *user) {
     const problem *p = user;
     ct_tensor search = ct_at(*state, 0), step = SEARCH_FIELD(search, next), loss;
     spread(p, p->variables[POSITION], ct_add(p->at[POSITION], move_by(p, step)));
-    ct_tensor gradient =
-        join_gradients(p, objective_evaluate(p->objective, "lbfgs", p->args, &loss));
+    ct_tensor gradient = join_gradients(p, evaluate(p, &loss));
 
     ct_host_options pure = {sizeof pure, true};
     ct_function host = ct_host(ct_function_new(p->ct, 5, advance, NULL, NULL), search, &pure);
@@ -206,7 +211,7 @@ static void list_variables(problem *p, gradients g, ct_value store) {
 static ct_value minimise(const ct_value *args, void *options) {
     problem p = {args[0].context, options, args[0], args + 2, .dtype = CT_F32};
     ct_tensor loss, start[FIELDS];
-    gradients g = objective_evaluate(p.objective, "lbfgs", p.args, &loss);
+    gradients g = evaluate(&p, &loss);
     list_variables(&p, g, args[1]);
     store_count_step(args[1]);
 

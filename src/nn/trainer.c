@@ -22,10 +22,10 @@ static ct_tensor round_of(ct_tensor calls, const settings *s) {
 
 /* Adds the earlier calls' shares of the mean to this one's. */
 static void accumulate(gradients g, ct_value sums, const settings *s) {
+    make_dense(g, "trainer: accumulation");
     ct_tensor round = ct_cast(round_of(store_steps(sums), s), CT_F64);
     store_count_step(sums);
     for (gradient_pair *each = g.items; each < g.items + g.count; each++) {
-        *each = (gradient_pair){each->parameter, dense_value(*each), CT_NONE};
         ct_value slots = store_slots(sums, each->parameter);
         ct_tensor earlier = ct_where(ct_equal(ct_at(slots, ROUND), round), ct_at(slots, SUM),
                                      ct_scalar_like(each->value, 0));

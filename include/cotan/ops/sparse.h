@@ -7,10 +7,11 @@
 
 #include <cotan/types.h>
 
-/* ct_take(table, ids, 0), which asks for a row-sparse gradient. A parameter that is used in no
- * other way gets one from the tape and from CT_WRT_PARAMETERS. That leaves out lookups in a branch,
- * a while loop, a recursive function, an inner derivative or a function with a rule of its own, and
- * on the tape those in a compiled function. Otherwise its gradient is dense.
+/* ct_take(table, ids, 0), which asks for a row-sparse gradient. A parameter that has no other use
+ * gets one from CT_WRT_PARAMETERS, unless the lookup is in a branch or a while loop, and from the
+ * tape, unless it is under ct_recompute. Neither gives one through a recursive function, an inner
+ * derivative or a user's rule. Otherwise the gradient is dense. To keep it row-sparse, the tape
+ * runs a ct_jit function that looks up a parameter eagerly.
  *
  * For a cached table ct_take on axis 0 is a lookup too, and a dense gradient is an error. */
 CT_API ct_tensor ct_lookup(ct_tensor table, ct_tensor ids);
