@@ -61,9 +61,10 @@ CT_API bool ct_cache_info_of(ct_variable table, ct_cache_info *info);
 /* ---- For libraries built on Cotan: saving and loading ---- */
 
 /* Gives the changed rows of a cached variable to `take`, some at a time, until it returns false.
- * The ids are i64 [n], and both tensors last only for that call, which must not use the table. The
- * order is the same for all the variables that travel together, until the table is next used. It
- * writes nothing, so it works on a full disk. */
+ * The ids are i64 [n], and both tensors last only for that call, which must not use the table. It
+ * writes nothing, so it works on a full disk, and the order is the same for all the variables that
+ * travel together, until the table is next used. The exception is the first use of a variable that
+ * had a value before its table was cached, which moves that value into the cache. */
 CT_API bool ct_export_rows(ct_variable variable,
                            bool (*take)(ct_tensor ids, ct_tensor rows, void *user), void *user);
 

@@ -40,7 +40,7 @@ static size_t add_columns(row_cache *c, const list *plans) {
 }
 
 static bool add_slots(row_cache *c) {
-    c->states = mem_zalloc(c->object.env, (size_t)c->capacity, sizeof *c->states);
+    c->states = mem_zalloc(c->object.env, (size_t)c->capacity + 1, sizeof *c->states);
     c->occupants = mem_alloc(c->object.env, (size_t)c->capacity, sizeof *c->occupants);
     for (int64_t i = 0; c->occupants && i < c->capacity; i++)
         c->occupants[i] = (occupant){-1, NOWHERE};
@@ -67,6 +67,7 @@ row_cache *cache_new(ct_context *ct, const cache_plan *plan) {
     c->rank = c->mesh ? group_place(c->mesh, WHOLE_MESH) : 0;
     c->places = (places){&ct->env, .rows = c->table->type.shape.dims[0]};
     c->capacity = min_i64(plan->capacity, ceil_div(c->places.rows, c->ranks));
+    c->hand = c->capacity;
     c->stamp = 1;
     c->process = getpid();
     size_t record_bytes = add_columns(c, &plan->columns);

@@ -50,8 +50,10 @@ typedef struct row_cache {
     cache_column *columns; /* The table's comes first. */
     int column_count;
 
-    int64_t capacity, hand;
-    uint32_t *states;
+    int64_t capacity;
+    uint32_t *states; /* One more stands for no slot, and always looks used and changed. */
+    int64_t hand;     /* The window of slots that the clock has swept last starts here. */
+    uint64_t unused;  /* Those in it that had no uses left, and have not been given up yet. */
     occupant *occupants;
     places places;
     record_store records;
@@ -62,6 +64,7 @@ typedef struct row_cache {
     struct moving *moving; /* What a prefetch has under way, if anything. */
     pid_t process;
     int64_t changed_rows;
+    int64_t imported; /* Of this rank's rows, in any column. */
     cache_traffic traffic;
 } row_cache;
 
@@ -71,6 +74,10 @@ static inline row_cache *cache_of(const variable *v) {
 }
 /* A split table has one more, for the rows of other ranks. It is zero at the start of a run. */
 static inline int64_t slot_count(const row_cache *c) { return c->capacity + (c->ranks > 1); }
+
+static inline char *in_slot(const cache_column *column, int64_t slot) {
+    return (char *)column->rows->data + (size_t)slot * column->bytes;
+}
 
 /* cache.c */
 
@@ -96,30 +103,45 @@ bool cache_is_free(const row_cache *c);
 /* Records that a split table is used outside ct_parallel, and returns false. */
 bool fail_as_split(const row_cache *c);
 
-/* locate.c */
+/* clock.c: which rows stay. */
 
-typedef struct id_list {
-    int64_t *ids; /* In the host's memory. */
-    int64_t count;
-    bool writes;
-} id_list;
-
-/* Copies ids of any integer type from the device's memory or the host's, and checks them. */
-bool cache_read_ids(const row_cache *c, const ir_type *type, const void *data, int64_t *ids);
 /* The rows of earlier runs may leave from now on. */
 void cache_start_run(row_cache *c);
-/* Brings the rows in for the rest of the run, and turns each id into its slot. `most_ids` bounds
- * those of the whole run, for the message if they do not fit, or is 0. */
+/* The next slot to give up whose stamp is not from the present run's to `last_kept`, or -1. */
+int64_t next_victim(row_cache *c, uint32_t last_kept);
+
+static inline uint32_t stamp_of(uint32_t state) { return state >> SLOT_STAMP_SHIFT; }
+static inline uint32_t stamped(uint32_t state, uint32_t stamp) {
+    return (state & ((1 << SLOT_STAMP_SHIFT) - 1)) | stamp << SLOT_STAMP_SHIFT;
+}
+
+/* locate.c */
+
+/* Both arrays are in the device's memory or the host's, and do not overlap. */
+typedef struct id_list {
+    ct_dtype dtype;
+    int64_t count;
+    bool writes;
+    const void *ids;
+    int64_t *slots;
+} id_list;
+
+static inline id_list ids_in(const tensor *t) {
+    return (id_list){t->type.dtype, type_count(&t->type), .ids = t->data};
+}
+
+/* Brings the rows in for the rest of the run, and finds their slots. `most_ids` bounds those of the
+ * whole run, for the message if they do not fit, or is 0. */
 bool cache_locate(row_cache *c, const id_list *lists, int count, int64_t most_ids);
 /* Starts to bring rows in for the run after the next. */
-bool cache_prefetch(row_cache *c, const int64_t *ids, int64_t count);
+bool cache_prefetch(row_cache *c, id_list l);
 
 /* moving.c. A plan to give slots to other rows, one move a slot. A move is whole or not begun. */
 
 /* With room for this many moves. It becomes the cache's, which must have none. */
 bool moving_begin(row_cache *c, int64_t most);
 /* From now on the row's place is the slot, unless moving_finish takes that back. */
-void moving_add(row_cache *c, int64_t id, int64_t slot);
+void moving_add(row_cache *c, int64_t id, int64_t slot, bool writes);
 /* Carries the moves out, on the caller's threads or on a thread of their own. */
 bool moving_start(row_cache *c, bool in_background);
 /* Waits for them, and takes back those that were not made. A prefetch that has failed is no error,
@@ -129,17 +151,19 @@ bool moving_finish(row_cache *c);
 /* contents.c */
 
 /* Both arrays are in the host's memory. */
-typedef bool row_visitor(void *user, int64_t *ids, const char *rows, int64_t count);
-/* Visits the changed rows. */
-bool cache_export(row_cache *c, const cache_column *column, row_visitor *visit, void *user);
-/* Sets rows, from the device's memory or the host's. It spoils the ids. */
-bool cache_import(row_cache *c, const cache_column *column, int64_t *ids, const char *rows,
-                  int64_t count);
+typedef bool row_visitor(void *user, const int64_t *ids, const char *rows, int64_t count);
+/* Visits the changed rows. A NULL column is zeros of `bytes` a row. */
+bool cache_export(row_cache *c, const cache_column *column, size_t bytes, row_visitor *visit,
+                  void *user);
+/* Sets rows, from the device's memory or the host's. The list has no slots. */
+bool cache_import(row_cache *c, const cache_column *column, id_list l, const char *rows);
 
 /* origin.c */
 
 /* Computes the first values of these rows of the table. */
 tensor *first_rows(const row_cache *c, const int64_t *ids, int64_t count);
+/* As ct_table_origin. */
+ct_tensor origin_of(const row_cache *c);
 /* Gives the cache the first values that a saved origin stands for, or else sets `*fits` false. */
 bool adopt_origin(row_cache *c, ct_tensor origin, bool *fits);
 
@@ -151,10 +175,5 @@ bool cache_table(ct_context *ct, cache_plan plan);
  * their caches are free. The second is ct_import_rows. */
 bool cache_join(ct_context *ct, const list *variables);
 bool cache_replace(ct_context *ct, const list *variables, const ct_row_source *sources);
-
-/* public.c */
-
-/* For a public function: the variable, which must be cached. It has a column afterwards. */
-variable *cached_variable(ct_variable handle, const char *who);
 
 #endif

@@ -8,7 +8,7 @@ enum { MOST_WINDOWS = 16, SMALLEST_WINDOW = 1 << 20 };
 
 typedef struct exporter {
     const row_cache *cache;
-    const cache_column *column;
+    const cache_column *column; /* Or NULL, and then `rows` stays zero. */
     row_visitor *visit;
     void *user;
     int64_t capacity, count; /* Of a batch. */
@@ -25,14 +25,15 @@ static bool flush(exporter *e) {
     int64_t count = e->count;
     if (!count) return true;
     e->count = 0;
+    if (!column) return e->visit(e->user, e->ids, e->rows, count);
     bool resident = e->places[0] >= RESIDENT;
     int cause = resident ? 0 : records_transfer(records, false, e->places, count, e->staging);
     if (cause) return row_file_fail(records->file, "read rows", cause);
     for (int64_t i = 0; i < count; i++) {
-        const char *from =
-            resident ? (char *)column->rows->data + (e->places[i] - RESIDENT) * column->bytes
-                     : record_at(records, e->places[i], e->staging, i) + column->offset;
-        e->copies[i] = (row_copy){e->rows + (size_t)i * column->bytes, from, column->bytes};
+        const char *from = resident
+                               ? in_slot(column, e->places[i] - RESIDENT)
+                               : record_at(records, e->places[i], e->staging, i) + column->offset;
+        e->copies[i] = (row_copy){e->rows + (size_t)i * column->bytes, from, column->bytes, false};
     }
     device *d = e->cache->ct->device;
     d->copy_rows(d, e->copies, (size_t)count);
@@ -67,7 +68,8 @@ static bool export_records(exporter *e, arena *a) {
     return ids && flush(e);
 }
 
-bool cache_export(row_cache *c, const cache_column *column, row_visitor *visit, void *user) {
+bool cache_export(row_cache *c, const cache_column *column, size_t bytes, row_visitor *visit,
+                  void *user) {
     moving_finish(c);
     arena a = {.env = c->object.env};
     int64_t most = min_i64(LARGEST_BATCH, BATCH_BYTES / (int64_t)c->records.bytes + 1);
@@ -80,25 +82,29 @@ bool cache_export(row_cache *c, const cache_column *column, row_visitor *visit, 
                   .ids = ARENA_NEW(&a, int64_t, most),
                   .places = ARENA_NEW(&a, row_place, most),
                   .copies = ARENA_NEW(&a, row_copy, most),
-                  .rows = arena_alloc(&a, (size_t)most, column->bytes),
+                  .rows = arena_alloc(&a, (size_t)most, bytes),
                   .staging = arena_alloc(&a, c->records.file ? (size_t)most : 0, c->records.bytes)};
     bool ok = context_ok(c->ct) && export_slots(&e) && export_records(&e, &a);
     arena_free(&a);
     return ok;
 }
 
-bool cache_import(row_cache *c, const cache_column *column, int64_t *ids, const char *rows,
-                  int64_t count) {
-    int64_t most = min_i64(min_i64(count, c->capacity), LARGEST_BATCH);
-    size_t bytes = (size_t)most * sizeof(row_copy);
+bool cache_import(row_cache *c, const cache_column *column, id_list l, const char *rows) {
+    int64_t most = min_i64(min_i64(l.count, c->capacity), LARGEST_BATCH);
+    size_t bytes = (size_t)most * (sizeof(row_copy) + sizeof(int64_t));
     row_copy *copies = pool_alloc(c->object.env, bytes);
-    for (int64_t first = 0; copies && first < count; first += most) {
-        id_list some = {ids + first, min_i64(most, count - first), .writes = true};
+    for (int64_t first = 0; copies && first < l.count; first += most) {
+        id_list some = {l.dtype, min_i64(most, l.count - first), true,
+                        (const char *)l.ids + (size_t)first * ct_dtype_size(l.dtype),
+                        (int64_t *)(copies + most)};
         cache_start_run(c);
         if (!cache_locate(c, &some, 1, 0)) break;
-        for (int64_t i = 0; i < some.count; i++)
-            copies[i] = (row_copy){(char *)column->rows->data + (size_t)some.ids[i] * column->bytes,
-                                   rows + (size_t)(first + i) * column->bytes, column->bytes};
+        for (int64_t i = 0; i < some.count; i++) {
+            c->imported += some.slots[i] < c->capacity;
+            copies[i] =
+                (row_copy){in_slot(column, some.slots[i]),
+                           rows + (size_t)(first + i) * column->bytes, column->bytes, false};
+        }
         c->ct->device->copy_rows(c->ct->device, copies, (size_t)some.count);
     }
     pool_free(c->object.env, copies, bytes);

@@ -15,15 +15,15 @@
 enum { BATCH_BYTES = 48 << 10, LARGEST_BATCH = 256, BATCHES_PER_LANE = 4, AHEAD = 16 };
 
 typedef struct move {
-    int64_t id, slot;
+    int64_t id;
+    uint32_t slot;
     row_place from; /* NOWHERE for first values, which are in row `fresh` of those. */
     row_place to;   /* For the row that leaves, if that has changed. */
     uint32_t fresh;
-    bool done;
 } move;
 
 typedef struct lane {
-    move *first, *end;
+    const move *first, *next, *end; /* Those before `next` are done. */
     row_copy *copies;
     char *staging; /* For a batch of records, if they are in a file. */
     int cause;
@@ -51,17 +51,20 @@ bool moving_begin(row_cache *c, int64_t most) {
     return c->moving;
 }
 
-void moving_add(row_cache *c, int64_t id, int64_t slot) {
-    c->moving->moves[c->moving->count++] = (move){id, slot, .from = places_get(&c->places, id)};
+/* In memory, where nothing can fail, a row that is about to change trades places with one that
+ * has. That touches a third fewer cache lines. */
+void moving_add(row_cache *c, int64_t id, int64_t slot, bool writes) {
+    row_place from = places_get(&c->places, id);
+    bool swaps = writes && !c->records.file && c->states[slot] & SLOT_CHANGED;
+    c->moving->moves[c->moving->count++] =
+        (move){id, (uint32_t)slot, from, .to = swaps ? from : NOWHERE};
     places_set(&c->places, id, RESIDENT + (row_place)slot);
     c->states[slot] |= SLOT_MOVING;
 }
 
-/* ---- Lanes ---- */
+static bool is_swap(const move *m) { return m->to && m->to == m->from; }
 
-static char *in_slot(const cache_column *column, int64_t slot) {
-    return (char *)column->rows->data + (size_t)slot * column->bytes;
-}
+/* ---- Lanes ---- */
 
 static int copy_out(const row_cache *c, lane *l, const move *first, const move *end,
                     char *staging) {
@@ -69,11 +72,11 @@ static int copy_out(const row_cache *c, lane *l, const move *first, const move *
     int64_t count = 0;
     row_copy *copy = l->copies;
     for (const move *m = first; m < end; m++) {
-        if (!m->to) continue;
+        if (!m->to || is_swap(m)) continue;
         char *record = record_at(&c->records, m->to, staging, count);
         records[count++] = m->to;
         for (const cache_column *each = c->columns; each < c->columns + c->column_count; each++)
-            *copy++ = (row_copy){record + each->offset, in_slot(each, m->slot), each->bytes};
+            *copy++ = (row_copy){record + each->offset, in_slot(each, m->slot), each->bytes, false};
     }
     c->ct->device->copy_rows(c->ct->device, l->copies, (size_t)(copy - l->copies));
     return records_transfer(&c->records, true, records, count, staging);
@@ -87,19 +90,18 @@ static int read_records(const row_cache *c, const move *first, const move *end, 
     return records_transfer(&c->records, false, records, count, staging);
 }
 
-static void copy_in(const moving *job, lane *l, move *first, const move *end) {
+static void copy_in(const moving *job, lane *l, const move *first, const move *end) {
     const row_cache *c = job->cache;
     int64_t count = 0;
     row_copy *copy = l->copies;
-    for (move *m = first; m < end; m++) {
+    for (const move *m = first; m < end; m++) {
         const char *record = m->from ? record_at(&c->records, m->from, l->staging, count++) : NULL;
         for (const cache_column *each = c->columns; each < c->columns + c->column_count; each++) {
             const char *from = record ? record + each->offset : NULL;
             if (!record && each == c->columns && job->fresh)
                 from = (const char *)job->fresh->data + m->fresh * each->bytes;
-            *copy++ = (row_copy){in_slot(each, m->slot), from, each->bytes};
+            *copy++ = (row_copy){in_slot(each, m->slot), from, each->bytes, is_swap(m)};
         }
-        m->done = true;
     }
     c->ct->device->copy_rows(c->ct->device, l->copies, (size_t)(copy - l->copies));
 }
@@ -107,12 +109,14 @@ static void copy_in(const moving *job, lane *l, move *first, const move *end) {
 static void run_lane(void *arg, int index) {
     const moving *job = arg;
     lane *l = &job->lanes[index];
-    for (move *first = l->first, *end; first < l->end && !l->cause; first = end) {
-        end = first + min_i64(job->batch, l->end - first);
-        l->cause = copy_out(job->cache, l, first, end, l->staging);
+    while (l->next < l->end) {
+        const move *end = l->next + min_i64(job->batch, l->end - l->next);
+        l->cause = copy_out(job->cache, l, l->next, end, l->staging);
         l->was_writing = l->cause;
-        if (!l->cause) l->cause = read_records(job->cache, first, end, l->staging);
-        if (!l->cause) copy_in(job, l, first, end);
+        if (!l->cause) l->cause = read_records(job->cache, l->next, end, l->staging);
+        if (l->cause) return;
+        copy_in(job, l, l->next, end);
+        l->next = end;
     }
 }
 
@@ -129,13 +133,14 @@ static bool add_lanes(moving *job, int64_t most) {
     int64_t count = min_i64(most, job->count / (job->batch * BATCHES_PER_LANE) + 1);
     job->batch = min_i64(job->batch, job->count);
     job->lanes = ARENA_NEW(&job->arena, lane, count);
-    for (int i = 0; job->lanes && i < count; i++)
+    size_t staged = c->records.file ? (size_t)job->batch : 0;
+    for (int i = 0; job->lanes && i < count; i++) {
+        const move *first = job->moves + part_start(job->count, count, i);
         job->lanes[job->lane_count++] =
-            (lane){job->moves + part_start(job->count, count, i),
-                   job->moves + part_start(job->count, count, i + 1),
+            (lane){first, first, job->moves + part_start(job->count, count, i + 1),
                    ARENA_NEW(&job->arena, row_copy, job->batch * c->column_count),
-                   .staging = arena_alloc(&job->arena, c->records.file ? (size_t)job->batch : 0,
-                                          c->records.bytes)};
+                   .staging = arena_alloc(&job->arena, staged, c->records.bytes)};
+    }
     return context_ok(c->ct);
 }
 
@@ -147,13 +152,16 @@ static bool compute_fresh_rows(moving *job, int64_t *scratch) {
     return !count || (job->fresh = first_rows(job->cache, scratch, count));
 }
 
+static bool needs_record(const row_cache *c, const move *m) {
+    return !m->to && c->states[m->slot] & SLOT_CHANGED;
+}
+
 static bool find_records(row_cache *c, moving *job, row_place *scratch) {
     int64_t count = 0;
-    for (int64_t i = 0; i < job->count; i++)
-        count += (c->states[job->moves[i].slot] & SLOT_CHANGED) != 0;
+    for (const move *m = job->moves; m < job->moves + job->count; m++) count += needs_record(c, m);
     if (!records_take(&c->records, scratch, count)) return false;
-    for (move *m = job->moves; m < job->moves + job->count; m++)
-        if (c->states[m->slot] & SLOT_CHANGED) m->to = *scratch++;
+    for (move *m = job->moves; count && m < job->moves + job->count; m++)
+        if (needs_record(c, m)) m->to = *scratch++;
     return true;
 }
 
@@ -179,9 +187,7 @@ bool moving_start(row_cache *c, bool in_background) {
     if (!ready) return false;
     if (!c->records.file) c->process = getpid();
     if (in_background && start_thread(job)) return true;
-    int hosts_threads = parallel_set_threads(c->ct->threads);
     parallel_run(job->lane_count, run_lane, job);
-    parallel_set_threads(hosts_threads);
     return true;
 }
 
@@ -190,8 +196,8 @@ bool moving_start(row_cache *c, bool in_background) {
 static void complete(row_cache *c, const move *m) {
     occupant *o = &c->occupants[m->slot];
     if (o->id >= 0) places_set(&c->places, o->id, m->to ? m->to : o->record);
-    *o = (occupant){m->id, m->from};
-    c->states[m->slot] &= ~(uint32_t)(SLOT_MOVING | SLOT_CHANGED);
+    *o = (occupant){m->id, is_swap(m) ? NOWHERE : m->from};
+    c->states[m->slot] &= ~(uint32_t)(is_swap(m) ? SLOT_MOVING : SLOT_MOVING | SLOT_CHANGED);
     c->traffic.bytes_read += m->from ? (int64_t)c->records.bytes : 0;
     c->traffic.bytes_written += m->to ? (int64_t)c->records.bytes : 0;
     c->traffic.prefetched += c->moving->in_background;
@@ -199,28 +205,29 @@ static void complete(row_cache *c, const move *m) {
 
 static void take_back(row_cache *c, const move *m) {
     places_set(&c->places, m->id, m->from);
-    if (m->to) records_give_back(&c->records, m->to);
+    if (m->to && !is_swap(m)) records_give_back(&c->records, m->to);
     c->states[m->slot] &= SLOT_CHANGED;
 }
 
-static bool check_lanes(const moving *job) {
-    for (const lane *l = job->lanes; !job->in_background && l < job->lanes + job->lane_count; l++)
-        if (l->cause)
-            return row_file_fail(job->cache->records.file,
-                                 l->was_writing ? "write rows back" : "read rows", l->cause);
-    return true;
+static bool settle_lane(row_cache *c, const lane *l) {
+    for (const move *m = l->first; m < l->next; m++) {
+        int64_t later = l->next - m > AHEAD ? c->occupants[m[AHEAD].slot].id : -1;
+        if (later >= 0) __builtin_prefetch(places_address(&c->places, later), 1);
+        complete(c, m);
+    }
+    for (const move *m = l->next; m < l->end; m++) take_back(c, m);
+    return !l->cause || c->moving->in_background ||
+           row_file_fail(c->records.file, l->was_writing ? "write rows back" : "read rows",
+                         l->cause);
 }
 
 bool moving_finish(row_cache *c) {
     moving *job = c->moving;
     if (!job) return true;
     if (job->has_thread && c->process == getpid()) pthread_join(job->thread, NULL);
-    for (int64_t i = 0; i < job->count; i++) {
-        int64_t later = i + AHEAD < job->count ? c->occupants[job->moves[i + AHEAD].slot].id : -1;
-        if (later >= 0) __builtin_prefetch(places_address(&c->places, later));
-        (job->moves[i].done ? complete : take_back)(c, &job->moves[i]);
-    }
-    bool ok = !job->lanes || check_lanes(job);
+    bool ok = true;
+    for (int i = 0; i < job->lane_count; i++) ok &= settle_lane(c, &job->lanes[i]);
+    for (int64_t i = 0; !job->lane_count && i < job->count; i++) take_back(c, &job->moves[i]);
     release(job->fresh);
     arena_free(&job->arena);
     pool_free(c->object.env, job, job->bytes);

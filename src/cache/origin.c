@@ -93,9 +93,8 @@ bool adopt_origin(row_cache *c, ct_tensor given, bool *fits) {
     return true;
 }
 
-ct_tensor ct_table_origin(ct_variable handle) {
-    const variable *v = cached_variable(handle, "table_origin");
+ct_tensor origin_of(const row_cache *c) {
     origin o;
-    if (!v || !describe_origin(cache_of(v), &o)) return poison(handle.context);
-    return ct_tensor_new(handle.context, CT_U8, CT_DIMS(sizeof o), &o);
+    return describe_origin(c, &o) ? ct_tensor_new(c->ct, CT_U8, CT_DIMS(sizeof o), &o)
+                                  : poison(c->ct);
 }

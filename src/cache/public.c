@@ -15,17 +15,12 @@ static variable *outside_traces(ct_variable handle, const char *who) {
 }
 
 /* It need not have a column yet. */
-static variable *marked_variable(ct_variable handle, const char *who) {
+static variable *cached_variable(ct_variable handle, const char *who) {
     variable *v = outside_traces(handle, who);
     if (v && !variable_is_cached(v))
         ct_fail(handle.context, CT_ERROR_ARGUMENT, "%s: \"%s\" is not cached; see ct_cache_rows",
                 who, v->name);
     return v && context_ok(handle.context) && cache_is_free(cache_of(v)) ? v : NULL;
-}
-
-variable *cached_variable(ct_variable handle, const char *who) {
-    variable *v = marked_variable(handle, who);
-    return v && cache_join(handle.context, &(list){(void *[]){v}, 1, 1}) ? v : NULL;
 }
 
 static bool can_cache(ct_context *ct, const variable *v, int64_t rows, const ct_mesh *mesh) {
@@ -81,17 +76,13 @@ void ct_prefetch_rows(ct_variable handle, ct_tensor given) {
     if (!dtype_is_integer(ids->type.dtype))
         ct_fail(ct, CT_ERROR_ARGUMENT, "the ids are %s, not integers", type_name(&ids->type).text);
     row_cache *c = context_ok(ct) ? cache_of(v) : NULL;
-    size_t bytes = (size_t)type_count(&ids->type) * sizeof(int64_t);
-    int64_t *copy = c && cache_is_free(c) ? pool_alloc(&ct->env, bytes) : NULL;
-    if (copy && cache_read_ids(c, &ids->type, ids->data, copy))
-        cache_prefetch(c, copy, type_count(&ids->type));
-    pool_free(&ct->env, copy, bytes);
+    if (c && cache_is_free(c)) cache_prefetch(c, ids_in(ids));
     release(ids);
     error_blame(context_error(ct), "prefetch_rows");
 }
 
 bool ct_cache_info_of(ct_variable handle, ct_cache_info *info) {
-    const variable *v = marked_variable(handle, "cache_info_of");
+    const variable *v = cached_variable(handle, "cache_info_of");
     if (!v) return false;
     row_cache *c = cache_of(v);
     moving_finish(c);
@@ -110,7 +101,7 @@ typedef struct giving {
     void *user;
 } giving;
 
-static bool give_rows(void *user, int64_t *ids, const char *rows, int64_t count) {
+static bool give_rows(void *user, const int64_t *ids, const char *rows, int64_t count) {
     const giving *g = user;
     ir_type type = g->variable->type;
     type.shape.dims[0] = count;
@@ -122,17 +113,26 @@ static bool give_rows(void *user, int64_t *ids, const char *rows, int64_t count)
     return more && context_ok(g->ct);
 }
 
+/* One that has no column yet is zeros, unless it had a value when its table was cached. */
 bool ct_export_rows(ct_variable handle, bool (*take)(ct_tensor ids, ct_tensor rows, void *user),
                     void *user) {
-    if (!take) ct_fail(handle.context, CT_ERROR_ARGUMENT, "export_rows: the function is NULL");
-    variable *v = retain(take ? cached_variable(handle, "export_rows") : NULL);
-    if (!v) return false;
-    row_cache *c = cache_of(v);
+    ct_context *ct = handle.context;
+    if (!take) ct_fail(ct, CT_ERROR_ARGUMENT, "export_rows: the function is NULL");
+    variable *v = take ? cached_variable(handle, "export_rows") : NULL;
+    if (!v || (v->value && !cache_join(ct, &(list){(void *[]){v}, 1, 1}))) return false;
+    row_cache *c = cache_of(retain(v));
     c->table->in_use = true;
-    bool ok = cache_export(c, column_with(c, v->mark), give_rows, &(giving){c->ct, v, take, user});
+    bool ok =
+        cache_export(c, column_with(c, v->mark), type_bytes(&v->type) / (size_t)c->places.rows,
+                     give_rows, &(giving){ct, v, take, user});
     c->table->in_use = false;
     release(v);
     return ok;
+}
+
+ct_tensor ct_table_origin(ct_variable handle) {
+    const variable *v = cached_variable(handle, "table_origin");
+    return v ? origin_of(cache_of(v)) : poison(handle.context);
 }
 
 bool ct_import_rows(const ct_row_source *sources, size_t count) {
@@ -144,7 +144,7 @@ bool ct_import_rows(const ct_row_source *sources, size_t count) {
     for (size_t i = 0; i < count && context_ok(ct); i++) {
         handle_get(ct, sources[i].variable, "import_rows");
         variable *v = context_ok(ct) && sources[i].variable.context
-                          ? marked_variable(sources[i].variable, "import_rows")
+                          ? cached_variable(sources[i].variable, "import_rows")
                           : NULL;
         if (!v || map_get(&variables, v))
             ct_fail(ct, CT_ERROR_ARGUMENT, "import_rows: source %zu needs a variable of its own",

@@ -19,13 +19,11 @@ static variable *table_of(variable *v) { return v->leader ? v->leader : v; }
 typedef struct filling {
     row_cache *cache;
     const cache_column *column;
-    int64_t count; /* Of this rank's rows so far. */
 } filling;
 
-static bool put_rows(void *user, int64_t *ids, const char *rows, int64_t count) {
-    filling *f = user;
-    for (int64_t i = 0; i < count; i++) f->count += ids[i] % f->cache->ranks == f->cache->rank;
-    return cache_import(f->cache, f->column, ids, rows, count);
+static bool put_rows(void *user, const int64_t *ids, const char *rows, int64_t count) {
+    const filling *f = user;
+    return cache_import(f->cache, f->column, (id_list){CT_I64, count, .ids = ids}, rows);
 }
 
 static bool put_whole(filling *f, const tensor *value) {
@@ -54,12 +52,8 @@ static void put_pair(filling *f, const variable *v, ct_value pair) {
     ct_context *ct = f->cache->ct;
     const tensor *given = handle_get_as(ct, ct_at(pair, 0), &tensor_class, "import_rows"),
                  *rows = handle_get_as(ct, ct_at(pair, 1), &tensor_class, "import_rows");
-    if (!given || !rows || !fits(v, given, rows)) return;
-    int64_t count = type_count(&given->type),
-            *ids = mem_alloc(&ct->env, (size_t)count, sizeof *ids);
-    if (ids && cache_read_ids(f->cache, &given->type, given->data, ids))
-        put_rows(f, ids, rows->data, count);
-    mem_free(&ct->env, ids);
+    if (given && rows && fits(v, given, rows))
+        cache_import(f->cache, f->column, ids_in(given), rows->data);
 }
 
 static bool put_source(filling *f, const variable *v, const ct_row_source *source) {
@@ -86,7 +80,7 @@ static bool fill_column(const change *ch, filling *f) {
     if (v && ch->sources) return put_source(f, v, &ch->sources[at]);
     row_cache *old = cache_of(f->cache->table);
     const cache_column *before = old ? column_with(old, f->column->mark) : NULL;
-    if (before) return cache_export(old, before, put_rows, f);
+    if (before) return cache_export(old, before, before->bytes, put_rows, f);
     return !v || !v->value || put_whole(f, v->value);
 }
 
@@ -111,14 +105,13 @@ static bool set_first_values(const change *ch, row_cache *c) {
 
 /* The table's own rows come before it has first values, which they would only replace. */
 static bool fill_cache(const change *ch, row_cache *c) {
-    filling own = {c, c->columns, 0};
-    if (!fill_column(ch, &own)) return false;
-    if (own.count != c->changed_rows)
+    if (!fill_column(ch, &(filling){c, c->columns})) return false;
+    if (c->imported != c->changed_rows)
         return fail(context_error(c->ct), CT_ERROR_ARGUMENT,
                     "an id is repeated among the rows of \"%s\"", c->table->name);
     if (!set_first_values(ch, c)) return false;
     for (int i = 1; i < c->column_count; i++)
-        if (!fill_column(ch, &(filling){c, &c->columns[i], 0})) return false;
+        if (!fill_column(ch, &(filling){c, &c->columns[i]})) return false;
     return true;
 }
 

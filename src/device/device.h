@@ -11,6 +11,7 @@ typedef struct row_copy {
     void *to;
     const void *from; /* NULL for zeros. */
     size_t bytes;
+    bool swaps; /* What was at `to` goes to `from`, which is then not const. */
 } row_copy;
 
 /* A back end's own struct starts with this one. */
@@ -19,6 +20,7 @@ struct device {
     char name[64];
     /* Whether it takes fused nodes. If not, every operator is lowered on its own. */
     bool fuses;
+    bool shares_memory; /* The host can use its buffers as they are. */
     /* How many blocks of rows it can work on side by side, the cache that each has to itself, and
      * the device as one of them sees it. With no workers, nothing runs in blocks. */
     int workers;

@@ -6,14 +6,14 @@
 #include "ops/indexing.h"
 
 static tensor *slots_for(row_cache *c, const tensor *ids) {
-    ir_type type = tensor_type(CT_I64, ids->type.shape);
-    id_list all = {pool_alloc(c->object.env, type_bytes(&type)), type_count(&type), false};
+    tensor *slots = tensor_new(c->ct, &(ir_type){TYPE_TENSOR, CT_I64, ids->type.shape});
+    if (!slots) return NULL;
+    id_list all = ids_in(ids);
+    all.slots = slots->data;
     cache_start_run(c);
-    bool found = all.ids && cache_read_ids(c, &ids->type, ids->data, all.ids) &&
-                 cache_locate(c, &all, 1, all.count);
-    tensor *slots = found ? tensor_from(c->ct, &type, all.ids) : NULL;
-    pool_free(c->object.env, all.ids, type_bytes(&type));
-    return slots;
+    if (cache_locate(c, &all, 1, all.count)) return slots;
+    release(slots);
+    return NULL;
 }
 
 /* The tape takes only the table's type and leaf, since a lookup saves nothing but its ids. */

@@ -5,8 +5,7 @@
 typedef struct locator {
     host_routine routine;
     variable *table; /* Its cache may be another at each run, but has the same size. */
-    const ir_node *node;
-    list lists; /* Of id_list, with no ids: one for each input. */
+    list lists;      /* Of id_list, with no ids: one for each input. */
     int64_t *most_ids;
 } locator;
 
@@ -16,29 +15,16 @@ static locator *locator_of(const ir_node *node) {
     return (locator *)((const host_attrs *)node->attrs)->routine;
 }
 
-static bool locate_in(const locator *l, id_list *lists, void *const *in, void *const *out) {
-    row_cache *c = cache_of(l->table);
-    int64_t *ids = (int64_t *)(lists + l->lists.count);
-    for (int i = 0; i < l->lists.count; ids += lists[i++].count) {
-        lists[i] = *(const id_list *)l->lists.items[i];
-        lists[i].ids = ids;
-        if (!cache_read_ids(c, &l->node->inputs[i]->type, in[i], ids)) return false;
-    }
-    if (!cache_locate(c, lists, l->lists.count, *l->most_ids)) return false;
-    for (int i = 0; i < l->lists.count; i++)
-        if (lists[i].count)
-            c->ct->device->copy(c->ct->device, out[i], lists[i].ids,
-                                (size_t)lists[i].count * sizeof *ids);
-    return true;
-}
-
 static bool run_locator(host_routine *routine, void *const *in, void *const *out) {
     const locator *l = (locator *)routine;
-    size_t bytes = 0;
-    for (int i = 0; i < l->lists.count; i++)
-        bytes += sizeof(id_list) + type_bytes(&l->node->outputs[i]->type);
+    size_t bytes = (size_t)l->lists.count * sizeof(id_list);
     id_list *lists = pool_alloc(routine->object.env, bytes);
-    bool ok = lists && locate_in(l, lists, in, out);
+    for (int i = 0; lists && i < l->lists.count; i++) {
+        lists[i] = *(const id_list *)l->lists.items[i];
+        lists[i].ids = in[i];
+        lists[i].slots = out[i];
+    }
+    bool ok = lists && cache_locate(cache_of(l->table), lists, l->lists.count, *l->most_ids);
     pool_free(routine->object.env, lists, bytes);
     return ok;
 }
@@ -54,9 +40,7 @@ ir_node *emit_locator(ir_builder b, variable *owner, int64_t *most_ids) {
     l->routine.result_bound = slot_count(cache_of(owner));
     l->table = owner;
     l->most_ids = most_ids;
-    ir_node *node = ir_add_node(b, &op_host, &(host_attrs){&l->routine}, 0, 0);
-    l->node = node;
-    return node;
+    return ir_add_node(b, &op_host, &(host_attrs){&l->routine}, 0, 0);
 }
 
 int locator_position(const ir_node *node, const ir_value *ids) {
@@ -79,7 +63,7 @@ ir_value *locator_slots(ir_node *node, ir_value *ids, bool writes) {
     int at = locator_position(node, ids);
     if (at < 0) {
         at = node->input_count;
-        id_list added = {.count = type_count(&ids->type)};
+        id_list added = {ids->type.dtype, .count = type_count(&ids->type)};
         if (!list_push(a, &l->lists, arena_copy(a, &added, 1, sizeof added)) ||
             !ir_add_input(node, ids) ||
             !ir_add_output(node, &(ir_type){TYPE_TENSOR, CT_I64, ids->type.shape}))

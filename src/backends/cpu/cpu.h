@@ -25,4 +25,7 @@ static inline const float_kernels *kernels_for(const cpu_level *level, ct_dtype 
     return dtype == CT_F64 ? level->f64 : NULL;
 }
 
+/* copy_rows.c */
+void cpu_copy_rows(device *d, const row_copy *rows, size_t count);
+
 #endif

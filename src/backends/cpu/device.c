@@ -49,28 +49,6 @@ static void fill(const device *d, void *to, const void *from, size_t bytes) {
 static void clear(device *d, void *buffer, size_t bytes) { fill(d, buffer, NULL, bytes); }
 static void copy(device *d, void *to, const void *from, size_t bytes) { fill(d, to, from, bytes); }
 
-static void prefetch_row(const row_copy *row) {
-    enum {
-        MOST_BYTES = 8 * CACHE_LINE
-    }; /* The processor sees by itself where a longer one goes. */
-    for (size_t at = 0; at < row->bytes && at < MOST_BYTES; at += CACHE_LINE) {
-        __builtin_prefetch((char *)row->to + at, 1);
-        if (row->from) __builtin_prefetch((const char *)row->from + at);
-    }
-}
-
-static void copy_rows(device *d, const row_copy *rows, size_t count) {
-    enum { AHEAD = 12 };
-    (void)d;
-    for (size_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) prefetch_row(&rows[i + AHEAD]);
-        if (rows[i].from)
-            memcpy(rows[i].to, rows[i].from, rows[i].bytes);
-        else
-            memset(rows[i].to, 0, rows[i].bytes);
-    }
-}
-
 /* All architectures' levels in one order, so that a limit means something on every machine. */
 static int rank_of(const char *name) {
     static const char *const names[] = {"reference", "generic",     "neon", "avx2",
@@ -115,7 +93,8 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->deallocate = deallocate;
     d->clear = clear;
     d->copy = copy;
-    d->copy_rows = copy_rows;
+    d->copy_rows = cpu_copy_rows;
+    d->shares_memory = true;
     d->keeps = cpu_keeps;
     d->packed_size = cpu_packed_size;
     d->lower = cpu_lower;
