@@ -149,6 +149,26 @@ TEST(only_sums_over_the_last_axes_of_the_ids_are_pooled) {
     expect_fused_sum(CT_DIMS(1), CT_DIMS(2, 0), false);
 }
 
+BODY(merge) { return ct_merge_rows(in[0], in[1]); }
+
+/* The terms differ so much in size that any other order would show. */
+TEST(a_merge_has_the_bits_of_its_plain_kernel) {
+    static const int64_t counts[] = {1, 2, 129, 257, 30000};
+    seed = 11;
+    for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
+        use_any_device();
+        int64_t count = counts[i / 2];
+        ct_tensor ids = ids_below(i % 2 ? 1 : count, CT_DIMS(count));
+        ids = ct_mul(ids, ct_scalar_like(ids, -0x1p32));
+        ct_tensor scales = ct_exp(ct_scale(sample(CT_F64, CT_DIMS(count, 1)), 10));
+        ct_tensor rows = ct_mul(sample(CT_F64, CT_DIMS(count, 9)), scales);
+        ct_value args[] = {ids, ct_cast(rows, i % 3 == 2 ? CT_F32 : CT_F64)};
+        ct_function f = FUNCTION(2, merge);
+        assert_int_equal(count_in_program(f, args, 2, "merge_rows"), 0);
+        expect_close(ct_call(ct_jit(f), args, 2), ct_call(unoptimized(f), args, 2), 0, "a merge");
+    }
+}
+
 /* ---- Training ---- */
 
 static ct_function optimizer_number(int number) {
@@ -210,7 +230,7 @@ TEST(random_steps_give_the_same_bits) {
         ct_variable fused = ct_parameter_new("fused", start),
                     plain = ct_parameter_new("plain", start);
         ct_function steps[] = {without(trainer_for(&t, fused), ""),
-                               without(trainer_for(&t, plain), "fuse_row_updates")};
+                               without(trainer_for(&t, plain), "fuse_row_updates, fuse_merges")};
         for (int step = 0; step < 2; step++) {
             ct_value first = random_batch(&t.first), batch[] = {first, random_batch(&t.second)};
             if (!step) assert_int_equal(count_in_program(steps[0], batch, 2, "put"), 0);
@@ -230,6 +250,21 @@ TEST(a_step_holds_neither_the_table_nor_a_row_for_each_id) {
         ct_value batch = random_batch(&l);
         size_t bytes = plan_size_of(trainer_for(&t, matrix), VALUES(batch, batch), 0).bytes;
         assert_in_range(bytes, 1, (size_t)(l.bags * l.bag_size * l.width) * sizeof(float));
+    }
+}
+
+/* (table, ids). Its gradient's rows are a multiple of a take from the table. */
+BODY(penalty) { return total(ct_square(ct_lookup(in[0], in[1]))); }
+
+TEST(a_table_is_never_the_source_of_its_own_gradient) {
+    enum { ROWS = 4096, WIDTH = 8 };
+    ct_variable matrix = ct_parameter_new("table", ct_full(cx, CT_F32, CT_DIMS(ROWS, WIDTH), 1));
+    ct_function loss = BIND(FUNCTION(2, penalty), matrix);
+    ct_function losses[] = {loss, ct_recompute(loss)};
+    ct_tensor ids = VECTOR(CT_I64, 5, 6, 5);
+    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+        ct_function step = ct_trainer(losses[i], ct_sgd(cx, NULL), NULL);
+        assert_in_range(plan_size_of(step, &ids, 1, 0).bytes, 1, sizeof(float[ROWS][WIDTH]) / 2);
     }
 }
 
@@ -269,7 +304,7 @@ static void expect_updates(ct_callback body, ct_value args, int updates, int put
     ct_function f = FUNCTION(1, body);
     assert_int_equal(count_in_program(f, &args, 1, "row_update"), updates);
     assert_int_equal(count_in_program(f, &args, 1, "put"), puts);
-    expect_close(ct_call1(ct_jit(f), args), ct_call1(f, args), 1e-6, "an update");
+    expect_close(ct_call1(ct_jit(f), args), ct_call1(unoptimized(f), args), 1e-6, "an update");
 }
 
 TEST(a_formula_may_reduce_its_rows_and_read_other_tables) {
@@ -374,7 +409,7 @@ TEST(a_report_shows_the_formula) {
 
 static double compile_and_step(void) {
     lookups l = {CT_F32, 4, 2, 2, 2, .weighted = true};
-    training t = {l, l, .twice = true, .optimizer = 5};
+    training t = {l, l, .twice = true, .optimizer = 5, .max_norm = 1};
     t.second.ragged = true;
     ct_variable matrix = ct_parameter_new("table", ct_full(cx, CT_F32, CT_DIMS(4, 2), 1));
     ct_tensor ids = ct_iota(cx, CT_DIMS(2, 2)), flat = ct_iota(cx, CT_DIMS(4));
@@ -393,8 +428,10 @@ int main(void) {
         CASE(random_pooled_lookups_agree),
         CASE(bags_may_come_in_any_order_and_must_exist),
         CASE(only_sums_over_the_last_axes_of_the_ids_are_pooled),
+        CASE(a_merge_has_the_bits_of_its_plain_kernel),
         CASE(random_steps_give_the_same_bits),
         CASE(a_step_holds_neither_the_table_nor_a_row_for_each_id),
+        CASE(a_table_is_never_the_source_of_its_own_gradient),
         CASE(a_bad_id_changes_nothing),
         CASE(a_formula_may_reduce_its_rows_and_read_other_tables),
         CASE(only_what_follows_row_by_row_from_the_ids_is_fused),

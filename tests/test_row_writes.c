@@ -96,19 +96,25 @@ TEST(only_a_write_that_a_check_depends_on_is_a_copy) {
 
 static ct_tensor running_sums(ct_tensor x) { return ct_cumsum(x, 0, false, false); }
 
-/* (table, ids). The old rows are cheap to take again, and are needed before and after a peak. */
-BODY(hold_old_rows_over_a_peak) {
+enum { LINKS = 16 };
+
+/* (table, ids). The old rows are cheap to take again, and wait longer than any link of the chain.
+ */
+BODY(hold_old_rows_over_a_chain) {
     ct_tensor rows = ct_take(ct_read(in[0]), in[1], 0);
     ct_tensor updated = put(ct_read(in[0]), in[1], ct_tanh(rows), 0, CT_COMBINE_REPLACE);
     ct_assign(in[0], updated);
-    ct_tensor peak = running_sums(running_sums(ct_take(updated, in[1], 0)));
-    return total(ct_mul(running_sums(rows), total(peak)));
+    ct_tensor links[LINKS] = {ct_take(updated, in[1], 0)};
+    for (int i = 1; i < LINKS; i++) links[i] = running_sums(links[i - 1]);
+    ct_tensor x = links[LINKS - 1];
+    for (int i = LINKS - 2; i >= 0; i--) x = running_sums(ct_mul(x, links[i]));
+    return total(ct_mul(x, rows));
 }
 
 TEST(a_budget_does_not_turn_a_write_into_a_copy) {
-    ct_function f = BIND(FUNCTION(2, hold_old_rows_over_a_peak), new_table());
-    ct_tensor ids = ct_iota(cx, CT_DIMS(ROWS / 8));
-    assert_true(least_budget(f, &ids, 1) < TABLE_BYTES);
+    ct_function f = BIND(FUNCTION(2, hold_old_rows_over_a_chain), new_table());
+    ct_tensor ids = ct_iota(cx, CT_DIMS(ROWS / 32));
+    assert_true(least_budget(f, &ids, 1) < plan_size_of(f, &ids, 1, 0).bytes / 3);
 }
 
 int main(void) {

@@ -101,7 +101,7 @@ ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 
 /* merge.c, bags.c */
-extern const op_def op_merge_rows, op_bag_numbers;
+extern const op_def op_merge_rows, op_last_positions, op_bag_numbers;
 
 /* put.c */
 extern const op_def op_put;

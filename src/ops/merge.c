@@ -38,7 +38,7 @@ static void last_positions_reference(const kernel_args *k) {
 }
 
 /* For each id, the last position that holds the same. */
-static const op_def op_last_positions = {
+const op_def op_last_positions = {
     .name = "last_positions",
     .inputs = 1,
     .flags = OP_NO_GRADIENT,

@@ -84,4 +84,10 @@ static void run(pass_state *p) {
     for (int i = 0; i < m->functions.count; i++) prune_function(&pr, m->functions.items[i]);
 }
 
+void remove_replaced(pass_state *p) {
+    if (!p->changed || ct_failed(p->ct)) return;
+    for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
+    run(p);
+}
+
 const pass pass_dead_code = {.name = "dead_code", .run = run};

@@ -32,24 +32,17 @@ static ir_value *as_positions(ir_builder at, ir_value *value) {
 }
 
 static ir_value *fuse(match *m) {
-    ir_value *whole = bound(m, "whole"), *bags = bound(m, "bags"), *weights = bound(m, "weights");
-    const ir_node *take = bound_node(m, "taken");
+    ir_value *bags = bound(m, "bags"), *weights = bound(m, "weights");
+    const ir_value *taken = bound(m, "taken");
     const ir_type *result = &m->root->outputs[0]->type;
-    ir_type sums = with_rows(&whole->type, type_count(result) / row_width(&whole->type));
-    ir_value *inputs[OP_MAX_INPUTS] = {whole, as_positions(m->at, bound(m, "ids"))};
-    int count = 2;
-    if (bags) inputs[count++] = emit_checked(m->at, as_positions(m->at, bags), sums.shape.dims[0]);
-    if (weights)
-        inputs[count++] = emit_row_list(m->at, weights, &take->outputs[0]->type.shape, id_axes(m));
-
-    pooled_take_attrs attrs = {*(const index_attrs *)take->attrs,
-                               weighting_of(bound_node(m, "terms")->op), bags};
-    ir_node *node = ir_add_node(m->at, &op_pooled_take, &attrs, count, 1);
-    if (failed(ir_error(take->parent->module))) return NULL;
-    for (int i = 0; i < count; i++) node->inputs[i] = inputs[i];
-    node->outputs[0]->type = sums;
-    node->origin = take->origin;
-    return emit_reshape(m->at, node->outputs[0], result->shape);
+    spread terms = {bound(m, "whole"), as_positions(m->at, bound(m, "ids")),
+                    .weighting = weighting_of(bound_node(m, "terms")->op)};
+    int64_t count = type_count(result) / row_width(&terms.source->type);
+    if (weights) terms.weights = emit_row_list(m->at, weights, &taken->type.shape, id_axes(m));
+    if (bags) bags = emit_checked(m->at, as_positions(m->at, bags), count);
+    ir_value *sums = emit_pooled_take(m->at, terms, bags, count);
+    if (sums) sums->node->origin = taken->node->origin;
+    return emit_reshape(m->at, sums, result->shape);
 }
 
 #define TAKEN "taken:(take whole ids)"

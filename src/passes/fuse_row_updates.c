@@ -221,9 +221,7 @@ static void run(pass_state *p) {
         while (f.open.count)
             if (!close_update(&f, f.open.items[0])) return;
     }
-    if (!p->changed || ct_failed(p->ct)) return;
-    for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
-    pass_dead_code.run(p);
+    remove_replaced(p);
 }
 
 const pass pass_fuse_row_updates = {.name = "fuse_row_updates", .run = run};

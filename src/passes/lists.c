@@ -56,21 +56,10 @@ static void allow_winograd(pass_state *p) { p->module->winograd = true; }
 static const pass winograd = {.name = "winograd", .run = allow_winograd};
 
 const pass *const fusing_passes[] = {
-    &winograd,
-    &pass_mix_precision,
-    &pass_fuse_row_updates,
-    &pass_fuse_lookups,
-    &pass_fuse_blocks,
-    &pass_pack_weights,
-    &pass_lift_captures,
-    &pass_merge_updates,
-    &pass_fuse_joins,
-    &pass_fuse_attention,
-    &pass_fuse_slopes,
-    &pass_fuse_products,
-    &pass_fuse_loops,
-    &pass_cache_tables,
-    NULL,
+    &winograd,           &pass_mix_precision, &pass_fuse_row_updates, &pass_fuse_merges,
+    &pass_fuse_lookups,  &pass_fuse_blocks,   &pass_pack_weights,     &pass_lift_captures,
+    &pass_merge_updates, &pass_fuse_joins,    &pass_fuse_attention,   &pass_fuse_slopes,
+    &pass_fuse_products, &pass_fuse_loops,    &pass_cache_tables,     NULL,
 };
 
 const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, &pass_cache_tables,

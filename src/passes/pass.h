@@ -90,6 +90,8 @@ extern const pass pass_merge_updates;
 extern const pass pass_fuse_lookups;
 /* Makes a row-sparse update work on each distinct row once. */
 extern const pass pass_fuse_row_updates;
+/* Lets a merge_rows that is no part of an update read its rows from where they are copied. */
+extern const pass pass_fuse_merges;
 /* Runs chains of layers over their batch block by block. */
 extern const pass pass_fuse_blocks;
 /* Lets a product give an activation together with its slope. */
@@ -128,6 +130,9 @@ bool promote_variables(pass_state *p, ir_region *r, map *reads);
 
 /* pass_common_subexpressions on one region, unless that pass is off. */
 void merge_common_subexpressions(pass_state *p, ir_region *r);
+
+/* Ends a pass that has no clean-up after it: pass_dead_code, if it has changed anything. */
+void remove_replaced(pass_state *p);
 
 /* Moves the effects from `from` up to `end`, and the nodes that they need, to before `first`. */
 bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from, ir_node *end);

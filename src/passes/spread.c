@@ -86,13 +86,19 @@ static spread spread_reshape(ir_builder at, rows_in r) {
     return axis ? spread_rows(at, (rows_in){operand, axis, r.depth + 1}) : in_full(at, r);
 }
 
-/* A variable is left to its lookup, since it may be cached, or be the one that is updated. */
+/* Work on a source must not cost more than that on its rows. And a variable is left to its lookup,
+ * since it may be cached, or be the one that is updated. */
+static bool can_be_source(const ir_value *value, rows_in r) {
+    while (value->node && value->node->op->flags & OP_ALIAS) value = value->node->inputs[0];
+    return value->node && value->node->op != &op_read &&
+           type_count(&value->type) <= type_count(&r.value->type);
+}
+
 static spread spread_take(ir_builder at, rows_in r) {
     const ir_node *node = r.value->node;
     const index_attrs *index = node->attrs;
     ir_value *source = node->inputs[0], *origins = node->inputs[1];
-    if (index->axis || origins->type.shape.rank != r.axis || !source->node ||
-        ir_made_by(source, &op_read))
+    if (index->axis || origins->type.shape.rank != r.axis || !can_be_source(source, r))
         return in_full(at, r);
     origins = emit_reshape(at, origins, (shape){1, {count_of(r)}});
     return (spread){as_matrix(at, source, width_of(r)),
@@ -178,4 +184,15 @@ spread spread_of(ir_builder at, ir_value *rows) {
     s.source =
         emit_reshape(at, s.source, with_rows(&rows->type, s.source->type.shape.dims[0]).shape);
     return s;
+}
+
+ir_value *emit_pooled_take(ir_builder at, spread terms, ir_value *bags, int64_t sums) {
+    if (failed(ir_error(at.region->module))) return NULL;
+    pooled_take_attrs attrs = {{0, terms.source->type.shape.dims[0]}, terms.weighting, bags};
+    ir_type type = with_rows(&terms.source->type, sums);
+    ir_node *node = ir_add_node(at, &op_pooled_take, &attrs, 0, 0);
+    bool ok = node && ir_add_input(node, terms.source) && ir_add_input(node, terms.origins) &&
+              (!bags || ir_add_input(node, bags)) &&
+              (!terms.weights || ir_add_input(node, terms.weights));
+    return ok ? ir_add_output(node, &type) : NULL;
 }

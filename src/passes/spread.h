@@ -13,6 +13,8 @@ typedef struct spread {
 
 /* For rows that can be terms. What it adds at `at` may partly be dead. */
 spread spread_of(ir_builder at, ir_value *rows);
+/* An op_pooled_take of this many sums. `bags` is NULL unless they are ragged. */
+ir_value *emit_pooled_take(ir_builder at, spread terms, ir_value *bags, int64_t sums);
 
 /* UNWEIGHTED for an operator that is no product. */
 row_weighting weighting_of(const op_def *op);

@@ -83,6 +83,7 @@ bool cpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
     if (is_joining(node)) return lower_joining(cpu, node, a, out);
     if (node->op == &op_fused_adam) return lower_adam(cpu, node, a, out);
     if (node->op == &op_pooled_take) return lower_pooled_take(cpu, node, a, out);
+    if (node->op == &op_last_positions) return lower_last_positions(cpu, node, a, out);
     if (node->op != &op_fused_product) return lower_tuned(cpu, node, (epilogue){0}, a, out);
     const ir_node *product = ir_region_of(node, 0)->first;
     return lower_tuned(cpu, product, epilogue_of(node), a, out);
