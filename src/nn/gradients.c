@@ -83,7 +83,8 @@ ct_tensor merged_value(gradient_pair g) {
 }
 
 void make_dense(gradients g, const char *who) {
-    for (gradient_pair *each = g.items; g.count && each < g.items + g.count; each++) {
+    for (size_t i = 0; i < g.count; i++) {
+        gradient_pair *each = &g.items[i];
         if (!each->ids.context) continue;
         if (ct_cached_table(each->parameter).context)
             ct_fail(g.ct, CT_ERROR_UNSUPPORTED,
