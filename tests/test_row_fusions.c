@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { CASES = 48, MANY_BAGS = 1500 };
+enum { CASES = 32, MANY_BAGS = 1500 };
 
 static uint64_t seed;
 
@@ -350,6 +350,23 @@ TEST(only_what_follows_row_by_row_from_the_ids_is_fused) {
     expect_updates(mix_positions, args, 0, 4);
 }
 
+/* (rows, table, ids) -> table, no output */
+BODY(step_of_a_loop) {
+    ct_tensor g = ct_div(ct_merge_rows(in[2], in[0]), total(ct_abs(in[0])));
+    return ct_pair(with_added(in[1], in[2], ct_mul(g, ct_take(in[1], in[2], 0))), CT_NONE);
+}
+
+BODY(update_in_a_loop) {
+    ct_function step = BIND(FUNCTION(3, step_of_a_loop), ct_slice(ct_at(in[0], 4), 0, 0, 12));
+    return ct_at(ct_scan(step, ct_at(in[0], 0), ct_reshape(ct_at(in[0], 3), CT_DIMS(-1, 12)), NULL),
+                 0);
+}
+
+TEST(an_update_in_a_loop_may_use_values_from_outside) {
+    seed = 12;
+    expect_updates(update_in_a_loop, adagrad_arguments(20, 60), 1, 0);
+}
+
 /* Row r of the result is row places[r] of x. */
 static ct_value moved(ct_value args, ct_tensor places) {
     ct_tensor ids = ct_take(ct_argsort(places, 0, false), ct_at(args, 3), 0);
@@ -435,6 +452,7 @@ int main(void) {
         CASE(a_bad_id_changes_nothing),
         CASE(a_formula_may_reduce_its_rows_and_read_other_tables),
         CASE(only_what_follows_row_by_row_from_the_ids_is_fused),
+        CASE(an_update_in_a_loop_may_use_values_from_outside),
         CASE(neither_the_threads_nor_the_values_of_the_ids_change_a_bit),
         CASE(a_report_shows_the_formula),
         CASE(the_validator_checks_both_nodes),

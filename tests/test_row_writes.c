@@ -3,7 +3,7 @@
 #include "support/formulas.h"
 #include "support/workspace.h"
 
-enum { ROWS = 4096, WIDTH = 4, TABLE_BYTES = ROWS * WIDTH * sizeof(float) };
+enum { ROWS = 4096, WIDTH = 4, TABLE_BYTES = sizeof(float[ROWS][WIDTH]) };
 
 static ct_variable new_table(void) {
     return ct_variable_new("table", ct_full(cx, CT_F32, CT_DIMS(ROWS, WIDTH), 1));

@@ -92,7 +92,9 @@ static ir_node *emit_adam_block(formula *f, const ir_node *node, ir_value *const
         ir_add_node(ir_end(f->region), node->op, node->attrs, node->input_count, ADAM_OUTPUTS);
     for (int i = 0; copy && i < node->input_count; i++)
         copy->inputs[i] = i < ADAM_ARRAYS ? blocks[i] : node->inputs[i];
-    for (int i = 0; copy && i < ADAM_OUTPUTS; i++) copy->outputs[i]->type = blocks[i]->type;
+    for (int i = 0; copy && i < ADAM_OUTPUTS; i++)
+        copy->outputs[i]->type =
+            block_type(&node->outputs[i]->type, positions_of(f->update), f->block_rows);
     return copy;
 }
 

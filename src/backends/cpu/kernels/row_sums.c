@@ -14,7 +14,8 @@ enum {
 typedef struct strip {
     const row_terms *terms;
     int64_t column;
-    int vectors, lanes;
+    int64_t vectors;
+    int lanes;
 } strip;
 
 ALWAYS_INLINE const real *row_at(strip s, int64_t position) {
@@ -26,14 +27,14 @@ ALWAYS_INLINE void load_term(vec *term, strip s, int64_t position) {
     const real *later = row_at(s, min_i64(position + PREFETCH_DISTANCE, t->count - 1));
     const real *row = row_at(s, position);
     UNROLL
-    for (int v = 0; v < s.vectors; v++) {
+    for (int64_t v = 0; v < s.vectors; v++) {
         if (v * LANES % LINE_REALS == 0) __builtin_prefetch(later + v * LANES);
         term[v] = vec_load_lanes(row + v * LANES, s.lanes);
     }
     if (t->weighting == UNWEIGHTED) return;
     vec weight = vec_splat(((const real *)t->weights)[position]);
     UNROLL
-    for (int v = 0; v < s.vectors; v++)
+    for (int64_t v = 0; v < s.vectors; v++)
         term[v] =
             t->weighting == WEIGHTED_BY_MUL ? term[v] * weight : vec_mul_zero(term[v], weight);
 }
@@ -44,11 +45,12 @@ ALWAYS_INLINE void add_in_turn(double *totals, strip s, int64_t from, int64_t to
         vec term[VECTORS];
         load_term(term, s, i);
         UNROLL
-        for (int j = 0; j < s.vectors * WIDE_PARTS; j++)
-            sums[j] += vec_widen(term[j / WIDE_PARTS], j % WIDE_PARTS);
+        for (int64_t j = 0; j < s.vectors * WIDE_PARTS; j++)
+            sums[j] += vec_widen(term[j / WIDE_PARTS], (int)(j % WIDE_PARTS));
     }
     UNROLL
-    for (int j = 0; j < s.vectors * WIDE_PARTS; j++) wide_store(totals + j * WIDE_LANES, sums[j]);
+    for (int64_t j = 0; j < s.vectors * WIDE_PARTS; j++)
+        wide_store(totals + j * WIDE_LANES, sums[j]);
 }
 
 static __attribute__((noinline)) void add_pairwise(double *totals, strip s, int64_t from,
@@ -79,10 +81,10 @@ ALWAYS_INLINE void sum_strip(real *out, strip s, int64_t from, int64_t to) {
             add_in_turn(totals, s, from, to);
         for (int i = 0; i < s.vectors * LANES; i++) rounded[i] = (real)totals[i];
         UNROLL
-        for (int v = 0; v < s.vectors; v++) sums[v] = vec_load(rounded + v * LANES);
+        for (int64_t v = 0; v < s.vectors; v++) sums[v] = vec_load(rounded + v * LANES);
     }
     UNROLL
-    for (int v = 0; v < s.vectors; v++)
+    for (int64_t v = 0; v < s.vectors; v++)
         vec_store_lanes(out + s.column + v * LANES, sums[v], s.lanes);
 }
 
