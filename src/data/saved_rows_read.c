@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 1 << 20 };
+enum { CHUNK_BYTES = 1 << 20, KEY_BYTES = 16 };
 
 typedef struct piece {
     char *name; /* The variable's. */
@@ -54,8 +54,9 @@ static const char *read_entry(piece *p, const array_file *f, const json_t *entry
     if (!is_vector(p->ids, CT_I64)) return "an i64 vector as its \"ids\"";
     if (!p->rows || !p->rows->rank || p->rows->shape[0] != p->ids->shape[0])
         return "a tensor as its \"rows\", with a row for each id";
-    if (json_object_get(entry, "origin") && !is_vector(p->origin, CT_U8))
-        return "a u8 vector as its \"origin\"";
+    if (json_object_get(entry, "origin") &&
+        (!is_vector(p->origin, CT_U8) || p->origin->bytes < KEY_BYTES))
+        return "the bytes of ct_table_origin as its \"origin\"";
     if (!json_to_dims(json_object_get(entry, "whole"), p->rows->rank, p->whole) ||
         memcmp(p->whole + 1, p->rows->shape + 1, sizeof p->whole - sizeof *p->whole) != 0)
         return "a \"whole\" shape that its rows fit";
@@ -129,16 +130,13 @@ static int by_name(const void *first, const void *second) {
     return strcmp(((const ct_stored *)first)->name, ((const ct_stored *)second)->name);
 }
 
-static bool same_origin(const piece *a, const piece *b) {
+/* Only an origin's start counts. The samples after it may differ between processors. */
+static bool same_key(const piece *a, const piece *b) {
     if (!a->origin || !b->origin) return a->origin == b->origin;
-    size_t size = a->origin->bytes;
-    if (size != b->origin->bytes) return false;
-    char *both = ct_alloc(a->input->ct, 2, size);
-    bool same = both && input_read(a->input, a->origin->start, both, size) &&
-                input_read(b->input, b->origin->start, both + size, size) &&
-                !memcmp(both, both + size, size);
-    ct_free(a->input->ct, both);
-    return same;
+    char first[KEY_BYTES], second[KEY_BYTES];
+    return input_read(a->input, a->origin->start, first, KEY_BYTES) &&
+           input_read(b->input, b->origin->start, second, KEY_BYTES) &&
+           !memcmp(first, second, KEY_BYTES);
 }
 
 static bool check_piece(const saved_rows *s, const piece *p, const piece *first, int64_t found) {
@@ -148,7 +146,7 @@ static bool check_piece(const saved_rows *s, const piece *p, const piece *first,
     if (p->rows->dtype != first->rows->dtype || p->rows->rank != first->rows->rank ||
         memcmp(p->whole, first->whole, sizeof p->whole) != 0)
         return REFUSE(s, "the pieces of \"%s\" disagree about its type or shape", p->name);
-    return same_origin(p, first) ||
+    return same_key(p, first) ||
            fail_on_file(s->ct, s->path, CT_ERROR_FILE,
                         "the ranks have other first values for \"%s\"; give the table the same key "
                         "on each",

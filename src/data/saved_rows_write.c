@@ -67,7 +67,7 @@ static bool take_nothing(ct_tensor ids, ct_tensor rows, void *user) {
     return false;
 }
 
-/* State that has never been used joins its table at its first export, which may reorder the rows.
+/* State that is older than the cache joins it at its first export, which may reorder the rows.
  */
 static void settle_order(ct_value variables) {
     for (size_t i = 0; i < ct_length(variables); i++)

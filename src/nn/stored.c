@@ -114,7 +114,7 @@ static ct_value next_dense_rows(row_import *import) {
     if (!count) return CT_NONE;
     if (count > most) count = most;
     import->done += count;
-    ct_range ranges[MOST_AXES];
+    ct_range ranges[MOST_AXES] = {{0}};
     whole_ranges(s->shape, ranges);
     ranges[0] = (ct_range){start, start + count};
     ct_tensor ids = ct_add(ct_iota(ct, CT_DIMS(count)), ct_scalar(ct, CT_I64, (double)start));

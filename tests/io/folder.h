@@ -31,15 +31,14 @@ static inline int close_folder(void **state) {
 
 #define FOLDER_CASE(name) cmocka_unit_test_setup_teardown(name, open_folder, close_folder)
 
-typedef struct name_in_folder {
-    char text[192];
-} name_in_folder;
+typedef struct folder_path {
+    char path[512];
+} folder_path;
 
-/* The path of another file in the folder. */
-static inline name_in_folder beside(const char *name) {
-    name_in_folder n;
-    snprintf(n.text, sizeof n.text, "%s/%s", folder, name);
-    return n;
+static inline folder_path in_folder(const char *name) {
+    folder_path p;
+    snprintf(p.path, sizeof p.path, "%s/%s", folder, name);
+    return p;
 }
 
 typedef struct contents {

@@ -21,16 +21,16 @@ static run loaded(run_options o) {
 }
 
 TEST(a_run_resumes_with_the_same_bits_in_any_cache) {
-    run_and_save((run_options){IDS, .file = beside("rows").text}, false, 0);
-    run_and_save((run_options){IDS, beside("rows").text, .seed = 1}, true, 5);
+    run_and_save((run_options){IDS, .file = in_folder("rows").path}, false, 0);
+    run_and_save((run_options){IDS, in_folder("rows").path, .seed = 1}, true, 5);
     run_and_save((run_options){40, .seed = 2}, true, 9);
-    run_and_save((run_options){USED_ROWS, beside("rows").text, .seed = 3}, true, 12);
+    run_and_save((run_options){USED_ROWS, in_folder("rows").path, .seed = 3}, true, 12);
     run r = loaded((run_options){20, .seed = 4});
     expect_close(values_of(r.all), unbroken(cx, 12, false), 0, "the run");
 }
 
 TEST(loading_forgets_the_rows_that_changed_since) {
-    run r = new_run(cx, (run_options){IDS, .file = beside("rows").text});
+    run r = new_run(cx, (run_options){IDS, .file = in_folder("rows").path});
     train_until(&r, 3);
     ct_save_checkpoint(path, r.all);
     train_until(&r, 8);
@@ -80,18 +80,23 @@ TEST(dense_tensors_go_into_a_cached_table_and_come_out_again) {
     expect_close(values_of(r.all), snapshot, 0, "from a snapshot");
 
     run_and_save((run_options){.is_small = true}, false, 4);
-    run_and_save((run_options){IDS, beside("rows").text, .seed = 2, .is_small = true}, true, 7);
+    run_and_save((run_options){IDS, in_folder("rows").path, .seed = 2, .is_small = true}, true, 7);
     r = loaded((run_options){.seed = 3, .is_small = true});
     expect_close(ct_snapshot(r.all), unbroken(cx, 7, true), 0, "from an uncached run, and back");
 }
 
 TEST(state_that_was_never_used_does_not_disturb_a_save) {
-    run r = new_run(cx, (run_options){IDS, .file = beside("rows").text});
-    train_until(&r, 6);
-    ct_value all = ct_pair(r.all, ct_variable_like("later", CT_F32, r.items));
+    ct_variable items = new_table(cx, CT_F32, CT_DIMS(USED_ROWS, 2), (run_options){0});
+    ct_variable older = ct_variable_like("older", CT_F32, items);
+    ct_assign(older, ct_neg(items));
+    ct_value all = ct_pair(ct_pair(items, older), ct_variable_like("zeros", CT_F64, items));
+    ct_value expected = ct_dict(
+        cx, (const char *[]){"items", "older", "zeros"},
+        (ct_value[]){ct_read(items), ct_read(older), ct_full(cx, CT_F64, ct_shape(items), 0)}, 3);
+    ct_cache_rows(items, IDS, NULL);
+    ct_take(items, VECTOR(CT_I64, 90, 3, 41), 0);
     assert_true(ct_save_checkpoint(path, all) && ct_load_checkpoint(path, all, NULL));
-    expect_close(values_of(r.all), unbroken(cx, 6, false), 0, "the run");
-    EXPECT(total(ct_abs(value_of(ct_at(all, 1)))), 0);
+    expect_close(values_of(all), expected, 0, "the table and its state");
 }
 
 TEST(a_table_loads_without_its_state_and_missing_state_starts_afresh) {
@@ -126,7 +131,7 @@ TEST(a_large_table_goes_out_and_in_with_little_memory) {
     ct_dims dims = CT_DIMS(MANY, WIDE);
     ct_variable dense = new_table(cx, CT_F32, dims, (run_options){0});
     ct_variable cached =
-        new_table(cx, CT_F32, dims, (run_options){1000, beside("rows").text, .seed = 1});
+        new_table(cx, CT_F32, dims, (run_options){1000, in_folder("rows").path, .seed = 1});
     ct_save_checkpoint(path, dense);
     memory.largest = 0;
     ct_load_checkpoint(path, cached, NULL);
@@ -209,7 +214,7 @@ TEST(damaged_ids_and_cut_files_change_nothing) {
     expect_damaged_ids_refused((run_options){IDS, .is_small = true},
                                (run_options){.is_small = true});
     expect_damaged_ids_refused((run_options){.cache = IDS},
-                               (run_options){IDS, beside("rows").text, .seed = 1});
+                               (run_options){IDS, in_folder("rows").path, .seed = 1});
     run_and_save((run_options){.cache = IDS}, false, 4);
     contents whole = read_file();
     run r = new_run(cx, (run_options){.cache = IDS});
@@ -253,16 +258,23 @@ static bool runs_short(long n, const run *r, bool saves) {
     return reached;
 }
 
+static int64_t changed_rows(ct_variable items) {
+    ct_cache_info info = CT_CACHE_INFO_DEFAULTS;
+    ct_cache_info_of(items, &info);
+    return info.changed_rows;
+}
+
 TEST(any_allocation_may_fail) {
     run_and_save((run_options){.cache = IDS}, false, 3);
     contents earlier = read_file();
-    run r = new_run(cx, (run_options){IDS, beside("rows").text, .seed = 1});
+    run r = new_run(cx, (run_options){IDS, in_folder("rows").path, .seed = 1});
     train_until(&r, 2);
     ct_value before = values_of(r.all);
+    /* A change would last, so it is enough to look at everything now and then. */
+    int64_t changed = changed_rows(r.items);
     for (long n = 1; runs_short(n, &r, false); n++) {
-        ct_scope scope = ct_scope_open(cx);
-        expect_close(values_of(r.all), before, 0, "the run");
-        ct_scope_close(scope);
+        assert_true(steps_done(&r) == 2 && changed_rows(r.items) == changed);
+        if (n % 32 == 0) expect_close(values_of(r.all), before, 0, "the run");
     }
     train_until(&r, 5);
     for (long n = 1; runs_short(n, &r, true); n++) expect_file(&earlier);

@@ -18,7 +18,7 @@ static int count_files(void) {
 }
 
 static run run_in_a_file(ct_context *ct) {
-    return new_run(ct, (run_options){IDS, .file = beside("rows").text});
+    return new_run(ct, (run_options){IDS, .file = in_folder("rows").path});
 }
 
 /* Gives the steps that the checkpoint has, to which it brings the unbroken run. */
@@ -90,24 +90,24 @@ TEST(a_kill_at_any_moment_leaves_a_whole_checkpoint) {
 }
 
 /* A file with the name that a save to `target` gives its own, just before it renames that. */
-static name_in_folder leave_file(const char *target, int attempt) {
+static folder_path leave_file(const char *target, int attempt) {
     char name[48];
     snprintf(name, sizeof name, ".cotan-%08lx-1-%d.tmp",
              crc32_z(0, (const Bytef *)target, strlen(target)), attempt);
-    write_bytes_to(beside(name).text, "half", 4);
-    return beside(name);
+    write_bytes_to(in_folder(name).path, "half", 4);
+    return in_folder(name);
 }
 
 TEST(a_save_removes_only_what_dead_saves_to_its_path_have_left) {
-    name_in_folder dead = leave_file("file", 0), live = leave_file("file", 1),
-                   other = leave_file("other", 0);
-    int writer = open(live.text, O_WRONLY | O_CLOEXEC);
+    folder_path dead = leave_file("file", 0), live = leave_file("file", 1),
+                other = leave_file("other", 0);
+    int writer = open(live.path, O_WRONLY | O_CLOEXEC);
     assert_int_equal(flock(writer, LOCK_EX), 0);
     assert_true(ct_save_checkpoint(path, ct_variable_new("v", VECTOR(CT_F32, 1))));
     close(writer);
-    assert_int_equal(access(dead.text, F_OK), -1);
-    assert_int_equal(remove(live.text), 0);
-    assert_int_equal(remove(other.text), 0);
+    assert_int_equal(access(dead.path, F_OK), -1);
+    assert_int_equal(remove(live.path), 0);
+    assert_int_equal(remove(other.path), 0);
 }
 
 /* ---- A full disk ---- */

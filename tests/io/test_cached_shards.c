@@ -94,10 +94,10 @@ TEST(a_split_table_is_saved_whole_or_not_at_all) {
 
 TEST(a_shard_that_lacks_its_piece_is_refused) {
     run_job(2, (job){{IDS, .splits = true}, .steps = 2});
-    name_in_folder shard = beside("file/cotan-shard-1-0.safetensors");
-    ct_value metadata, tensors = ct_load_safetensors(cx, shard.text, &metadata);
+    folder_path shard = in_folder("file/cotan-shard-1-0.safetensors");
+    ct_value metadata, tensors = ct_load_safetensors(cx, shard.path, &metadata);
     metadata = replaced(metadata, "cotan.cached", ct_at(metadata_of("", "{}"), 0));
-    ct_save_safetensors(shard.text, tensors, metadata);
+    ct_save_safetensors(shard.path, tensors, metadata);
     saved_values((run_options){.cache = IDS});
     expect_error(CT_ERROR_FILE, "damaged: it has 1 of the 2 pieces of \"items\"");
 }

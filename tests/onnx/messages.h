@@ -83,23 +83,13 @@ static inline ct_value run_example(ct_function model) {
     return ct_call1(model, ct_onnx_example(model, CT_NONE));
 }
 
-typedef struct place {
-    char path[512];
-} place;
-
-static inline place in_folder(const char *name) {
-    place p;
-    snprintf(p.path, sizeof p.path, "%s/%s", folder, name);
-    return p;
-}
-
 /* Of what is in the folder at any depth. With `clear` it removes them. */
 static inline int count_files(const char *where, bool clear) {
     DIR *list = opendir(where);
     int count = 0;
     for (const struct dirent *entry; list && (entry = readdir(list));) {
         if (!entry->d_name[strspn(entry->d_name, ".")]) continue;
-        place p;
+        folder_path p;
         struct stat status;
         assert_true(snprintf(p.path, sizeof p.path, "%s/%s", where, entry->d_name) <
                     (int)sizeof p.path);

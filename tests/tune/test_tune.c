@@ -11,7 +11,7 @@
 #define LINEAR MODEL(LAYERS WEIGHTS "11{" ROWS_OF_TWO("x") "} 12{" ROWS_OF_TWO("z") "}")
 
 static const char table[] = "a,b,y\n1,0,no\n0,1,yes\n2,0,no\n0,2,yes\n";
-static place data, checkpoints, checkpoint, output;
+static folder_path data, checkpoints, checkpoint, output;
 
 static ct_task_options prepare(void) {
     data = in_folder("d.csv"), output = in_folder("output");
@@ -31,7 +31,7 @@ static ct_tune_options plain_steps(int64_t steps) {
     return o;
 }
 
-static contents contents_of(const place *p) {
+static contents contents_of(const folder_path *p) {
     contents c = {0};
     FILE *file = fopen(p->path, "rb");
     if (!file) fail_test("%s is missing", p->path);
@@ -135,7 +135,7 @@ typedef void attempt(ct_function model, const ct_task_options *task);
 
 /* Afterwards each file is as it was or as a sound call leaves it, and there is no other. */
 static void fail_each_allocation(attempt *call, const ct_task_options *task) {
-    const place *places[] = {&checkpoint, &output};
+    const folder_path *places[] = {&checkpoint, &output};
     write_bytes_to(output.path, "old", 3);
     ct_tune_options o = plain_steps(1);
     o.checkpoint = checkpoints.path, o.validation = data.path, o.keep_best = true;

@@ -42,9 +42,9 @@ typedef struct trial {
     outcome outcomes[MOST_RANKS];
 } trial;
 
-static place data, other_data, checkpoints, report;
+static folder_path data, other_data, checkpoints, report;
 
-static void write_table(const place *p, uint64_t seed) {
+static void write_table(const folder_path *p, uint64_t seed) {
     char table[1024] = "a,b,y\n";
     for (int row = 0; row < ROWS; row++) {
         int a = random_below(&seed, 19) - 9, b = random_below(&seed, 19) - 9;
@@ -181,7 +181,7 @@ TEST(a_search_trains_as_one_process_does) {
 TEST(a_strategy_is_written_once_and_then_followed) {
     trial t = prepare();
     outcome alone = train_alone(t);
-    place strategy = in_folder("strategy.txt");
+    folder_path strategy = in_folder("strategy.txt");
     t.options.search = true, t.options.strategy = strategy.path;
     expect_same_run(&t, 2, &alone, 0);
     expect_same_run(&t, 3, &alone, 0);
@@ -203,7 +203,7 @@ TEST(split_weights_are_gathered_to_validate_and_to_save) {
     trial t = prepare();
     t.options.validation = other_data.path, t.options.keep_best = true;
     outcome alone = train_alone(t);
-    place strategy = in_folder("strategy.txt");
+    folder_path strategy = in_folder("strategy.txt");
     ct_save_strategy(cx, strategy.path,
                      "cotan-strategy 1\nmesh data=2\nvariable v data=1\nvariable w data=0\nend\n");
     t.options.search = true, t.options.strategy = strategy.path;
@@ -240,7 +240,7 @@ TEST(an_error_on_all_ranks_is_returned_on_each) {
 
 TEST(an_error_on_one_rank_ends_the_job) {
     trial t = prepare();
-    place missing = in_folder("missing/x");
+    folder_path missing = in_folder("missing/x");
     t.other_data = missing.path;
     expect_job_to_end(&t, "missing/x");
     t.other_data = other_data.path;
