@@ -67,7 +67,6 @@ row_cache *cache_new(ct_context *ct, const cache_plan *plan) {
     c->rank = c->mesh ? group_place(c->mesh, WHOLE_MESH) : 0;
     c->places = (places){&ct->env, .rows = c->table->type.shape.dims[0]};
     c->capacity = min_i64(plan->capacity, ceil_div(c->places.rows, c->ranks));
-    c->hand = c->capacity;
     c->stamp = 1;
     c->process = getpid();
     size_t record_bytes = add_columns(c, &plan->columns);

@@ -29,7 +29,7 @@ typedef struct occupant {
 
 /* What each lookup needs to know about a slot, in one word. */
 enum {
-    SLOT_USES = 3, /* How many turns of the clock's hand it will outlast. */
+    SLOT_USES = 3, /* Counts its recent uses. It stays while it has any. */
     SLOT_CHANGED = 4,
     SLOT_MOVING = 8,
     SLOT_STAMP_SHIFT = 4 /* The rest is the stamp of the run that has used it last, or wants it. */
@@ -50,10 +50,9 @@ typedef struct row_cache {
     cache_column *columns; /* The table's comes first. */
     int column_count;
 
-    int64_t capacity;
-    uint32_t *states; /* One more stands for no slot, and always looks used and changed. */
-    int64_t hand;     /* The window of slots that the clock has swept last starts here. */
-    uint64_t unused;  /* Those in it that had no uses left, and have not been given up yet. */
+    int64_t capacity, hand, turns;
+    uint32_t
+        *states; /* One more stands for other ranks' rows, and always looks used and changed. */
     occupant *occupants;
     places places;
     record_store records;
@@ -107,8 +106,9 @@ bool fail_as_split(const row_cache *c);
 
 /* The rows of earlier runs may leave from now on. */
 void cache_start_run(row_cache *c);
-/* The next slot to give up whose stamp is not from the present run's to `last_kept`, or -1. */
-int64_t next_victim(row_cache *c, uint32_t last_kept);
+/* Marks slots as moving whose stamps are not from the present run's to `last_kept`, and lists them.
+ * It returns how many, which is `wanted` if there are enough. */
+int64_t choose_victims(row_cache *c, uint32_t last_kept, uint32_t *slots, int64_t wanted);
 
 static inline uint32_t stamp_of(uint32_t state) { return state >> SLOT_STAMP_SHIFT; }
 static inline uint32_t stamped(uint32_t state, uint32_t stamp) {
@@ -138,10 +138,12 @@ bool cache_prefetch(row_cache *c, id_list l);
 
 /* moving.c. A plan to give slots to other rows, one move a slot. A move is whole or not begun. */
 
-/* With room for this many moves. It becomes the cache's, which must have none. */
-bool moving_begin(row_cache *c, int64_t most);
-/* From now on the row's place is the slot, unless moving_finish takes that back. */
-void moving_add(row_cache *c, int64_t id, int64_t slot, bool writes);
+/* Sets slots aside for up to this many moves, as choose_victims does. Those that are used get the
+ * stamp `last_kept`. The plan becomes the cache's, which must have none. */
+bool moving_begin(row_cache *c, int64_t most, uint32_t last_kept);
+/* Gives the slot of a row that is at `from`, or -1 if none is left. From now on that is its place,
+ * unless moving_finish takes it back. */
+int64_t moving_add(row_cache *c, int64_t id, row_place from, bool writes);
 /* Carries the moves out, on the caller's threads or on a thread of their own. */
 bool moving_start(row_cache *c, bool in_background);
 /* Waits for them, and takes back those that were not made. A prefetch that has failed is no error,

@@ -1,13 +1,14 @@
 /* The choice of the rows that leave: a clock with a small count of uses. A row comes in with none,
  * so the long tail of ids that are seen once passes through without pushing out those that come
  * back. */
-#include "base/util.h"
 #include "cache/cache.h"
 
 /* Stamps go up by 2 a run. The even one before a run's marks the rows that it wants. */
 enum { LAST_STAMP = (1 << (32 - SLOT_STAMP_SHIFT)) - 8 };
-/* The hand sweeps this many slots at once, with no branch to mispredict. */
-enum { WINDOW = 64 };
+
+/* The hand takes a use away only on some turns, so rows that come back outlast many of the others.
+ * On Zipf's law, that saves an eighth of the misses. */
+enum { TURNS_PER_USE = 8 };
 
 void cache_start_run(row_cache *c) {
     if (c->stamp >= LAST_STAMP) {
@@ -22,36 +23,28 @@ void cache_start_run(row_cache *c) {
         d->clear(d, in_slot(&c->columns[i], c->capacity), c->columns[i].bytes);
 }
 
-static bool may_leave(uint32_t state, uint32_t first_kept, uint32_t last_kept) {
-    return stamp_of(state) - first_kept > last_kept - first_kept;
+/* Up to the last slot at most. No branch depends on a slot. */
+static int64_t sweep(row_cache *c, uint32_t last_kept, bool ages, uint32_t *slots, int64_t wanted) {
+    uint32_t *states = c->states, first_kept = c->stamp;
+    int64_t found = 0, hand = c->hand;
+    for (int64_t end = c->capacity; hand < end && found < wanted; hand++) {
+        uint32_t state = states[hand], used = (state & SLOT_USES) != 0;
+        uint32_t may_leave =
+            (stamp_of(state) - first_kept > last_kept - first_kept) & !(state & SLOT_MOVING);
+        states[hand] = state + may_leave * (used ? -(uint32_t)ages : SLOT_MOVING);
+        slots[found] = (uint32_t)hand;
+        found += may_leave & !used;
+    }
+    c->hand = hand < c->capacity ? hand : 0;
+    c->turns += hand == c->capacity;
+    return found;
 }
 
-static void sweep(row_cache *c, uint32_t last_kept) {
-    c->hand = c->hand + WINDOW < c->capacity ? c->hand + WINDOW : 0;
-    uint32_t *states = c->states + c->hand, first_kept = c->stamp;
-    uint64_t unused = 0;
-    for (int64_t i = 0, count = min_i64(WINDOW, c->capacity - c->hand); i < count; i++) {
-        uint32_t leaves = may_leave(states[i], first_kept, last_kept),
-                 used = !!(states[i] & SLOT_USES);
-        unused |= (uint64_t)(leaves & !used) << i;
-        states[i] -= leaves & used;
-    }
-    c->unused = unused;
-}
-
-/* A slot may have been used since the sweep. */
-int64_t next_victim(row_cache *c, uint32_t last_kept) {
-    for (int64_t sweeps = 0;
-         c->unused || sweeps < (SLOT_USES + 1) * ceil_div(c->capacity, WINDOW);) {
-        if (!c->unused) {
-            sweep(c, last_kept);
-            sweeps++;
-            continue;
-        }
-        int64_t slot = c->hand + __builtin_ctzll(c->unused);
-        c->unused &= c->unused - 1;
-        if (!(c->states[slot] & SLOT_USES) && may_leave(c->states[slot], c->stamp, last_kept))
-            return slot;
-    }
-    return -1;
+/* Once it has been all the way round in vain, every turn counts. */
+int64_t choose_victims(row_cache *c, uint32_t last_kept, uint32_t *slots, int64_t wanted) {
+    int64_t found = 0;
+    for (int turn = 0; turn < SLOT_USES + 3 && found < wanted; turn++)
+        found += sweep(c, last_kept, turn > 1 || c->turns % TURNS_PER_USE == 0, slots + found,
+                       wanted - found);
+    return found;
 }

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* How many ids ahead memory is asked for what they need. */
 enum { AHEAD = 32 };
@@ -48,32 +49,58 @@ static bool is_own(const row_cache *c, int64_t id) {
 
 /* ---- The rows that are resident ---- */
 
-/* In place of a slot. */
-enum { MISSING = -1, OUT_OF_RANGE = -2 };
+typedef struct miss {
+    int64_t id, *slot;
+} miss;
 
-typedef struct search {
+/* One task's part of a list on the host, and what it has found. Each array has room for every id.
+ */
+typedef struct share {
     const row_cache *cache;
     id_list list;
-    int tasks;
-} search;
+    uint32_t *hits, *hits_end; /* Slots, with few repeats. */
+    miss *misses, *misses_end; /* The end is NULL after a bad id. */
+} share;
 
-/* A run whose rows are all at rest need not wait for a prefetch. */
-static void find_places(void *arg, int task) {
-    const search *s = arg;
-    const row_cache c = *s->cache;
-    const int64_t *ids = s->list.ids;
-    int64_t *slots = s->list.slots, end = part_start(s->list.count, s->tasks, task + 1);
-    for (int64_t i = part_start(s->list.count, s->tasks, task); i < end; i++) {
-        if (i + AHEAD < end && (uint64_t)ids[i + AHEAD] < (uint64_t)c.places.rows)
-            __builtin_prefetch(places_address(&c.places, ids[i + AHEAD]));
-        if ((uint64_t)ids[i] >= (uint64_t)c.places.rows) {
-            slots[i] = OUT_OF_RANGE;
-            continue;
-        }
-        int64_t slot = max_i64(MISSING, (int64_t)places_get(&c.places, ids[i]) - RESIDENT);
-        if (c.moving && slot >= 0 && c.states[slot] & SLOT_MOVING) slot = MISSING;
-        slots[i] = is_own(&c, ids[i]) ? slot : c.capacity;
+/* Leaves the places where the slots will be. False for a bad id. */
+static bool look_up_places(const row_cache *c, const id_list *l) {
+    const places p = c->places;
+    const int64_t *ids = l->ids;
+    for (int64_t i = 0, count = l->count, *found = l->slots; i < count; i++) {
+        if (i + AHEAD < count && (uint64_t)ids[i + AHEAD] < (uint64_t)p.rows)
+            __builtin_prefetch(places_address(&p, ids[i + AHEAD]));
+        if ((uint64_t)ids[i] >= (uint64_t)p.rows) return false;
+        found[i] = places_get(&p, ids[i]);
     }
+    for (int64_t i = 0; c->ranks > 1 && i < l->count; i++)
+        if (!is_own(c, ids[i])) l->slots[i] = RESIDENT + c->capacity;
+    /* A run whose rows are all at rest need not wait for a prefetch. */
+    for (int64_t i = 0; c->moving && i < l->count; i++)
+        if (l->slots[i] >= RESIDENT && c->states[l->slots[i] - RESIDENT] & SLOT_MOVING)
+            l->slots[i] = NOWHERE;
+    return true;
+}
+
+/* No branch depends on where a row is. */
+static void sort_places(void *shares, int task) {
+    enum { RECENT = 2048 };
+    share *s = (share *)shares + task;
+    if (!look_up_places(s->cache, &s->list)) return;
+    const int64_t *ids = s->list.ids, count = s->list.count;
+    uint32_t recent[RECENT], mask = RECENT - 1, *hit = s->hits;
+    while (mask > count) mask /= 2;
+    memset(recent, 0, (mask + 1) * sizeof *recent);
+    miss *missed = s->misses;
+    for (int64_t i = 0, *slots = s->list.slots; i < count; i++) {
+        row_place place = (row_place)slots[i];
+        *missed = (miss){ids[i], &slots[i]};
+        slots[i] = *hit = place - RESIDENT;
+        missed += place < RESIDENT;
+        hit += (place >= RESIDENT) & (recent[place & mask] != place);
+        recent[place & mask] = place;
+    }
+    s->hits_end = hit;
+    s->misses_end = missed;
 }
 
 static void note_change(row_cache *c, int64_t slot) {
@@ -93,134 +120,145 @@ static int64_t pin(uint32_t *state, uint32_t stamp) {
     return is_new;
 }
 
-/* Lists the positions of the others, and returns the end of those, or NULL for a bad id. */
-static int64_t *pin_residents(row_cache *c, const id_list *l, int64_t *misses) {
-    const int64_t *slots = l->slots, count = l->count;
-    uint64_t none = (uint64_t)c->capacity;
-    uint32_t *states = c->states, stamp = c->stamp, needed = l->writes ? SLOT_CHANGED : 0;
-    int64_t pinned = 0, lowest = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) __builtin_prefetch(&states[max_i64(slots[i + AHEAD], 0)], 1);
-        uint64_t slot = (uint64_t)slots[i] < none ? (uint64_t)slots[i] : none;
-        lowest = min_i64(lowest, slots[i]);
-        *misses = i;
-        misses += slots[i] < 0;
-        pinned += pin(&states[slot], stamp);
-        if (~states[slot] & needed) note_change(c, (int64_t)slot);
+static void pin_hits(row_cache *c, const share *s) {
+    uint32_t *states = c->states, stamp = c->stamp, needed = s->list.writes ? SLOT_CHANGED : 0;
+    int64_t pinned = 0;
+    for (const uint32_t *hit = s->hits, *end = s->hits_end; hit < end; hit++) {
+        if (end - hit > AHEAD) __builtin_prefetch(&states[hit[AHEAD]], 1);
+        pinned += pin(&states[*hit], stamp);
+        if (~states[*hit] & needed) note_change(c, *hit);
     }
     c->pinned += pinned;
-    return lowest == OUT_OF_RANGE && !check_ids(c, l) ? NULL : misses;
 }
 
 /* ---- The others ---- */
 
-/* A list on the host, and the positions in it whose rows were not resident. */
 typedef struct request {
-    id_list list;
-    const int64_t *misses, *end;
+    share *shares, *end;
+    int64_t misses, most_ids;
 } request;
 
-static int64_t id_at(const request *r, const int64_t *miss) {
-    return ((const int64_t *)r->list.ids)[*miss];
-}
-
-static bool fail_to_fit(row_cache *c, const request *r, const request *end, int64_t most_ids) {
+static bool fail_to_fit(row_cache *c, const request *r) {
     places seen = {c->object.env, .rows = c->places.rows};
     int64_t needed = c->pinned;
-    for (; r < end; r++) {
-        for (const int64_t *m = r->misses; m < r->end && places_reserve(&seen, 1); m++) {
-            needed +=
-                places_get(&c->places, id_at(r, m)) < RESIDENT && !places_get(&seen, id_at(r, m));
-            places_set(&seen, id_at(r, m), RESIDENT);
+    for (const share *s = r->shares; s < r->end; s++) {
+        for (const miss *m = s->misses; m < s->misses_end && places_reserve(&seen, 1); m++) {
+            needed += places_get(&c->places, m->id) < RESIDENT && !places_get(&seen, m->id);
+            places_set(&seen, m->id, RESIDENT);
         }
     }
     places_free(&seen);
     char bound[96] = "";
-    most_ids = min_i64(most_ids, ceil_div(c->places.rows, c->ranks));
-    if (most_ids > needed)
+    int64_t most = min_i64(r->most_ids, ceil_div(c->places.rows, c->ranks));
+    if (most > needed)
         snprintf(bound, sizeof bound, ", and %" PRId64 " would do for any call of this shape",
-                 most_ids);
+                 most);
     return fail(context_error(c->ct), CT_ERROR_LIMIT,
                 "this call uses at least %" PRId64 " distinct rows of \"%s\", but the cache holds "
                 "%" PRId64 "; give ct_cache_rows %" PRId64 " or more%s",
                 needed, c->table->name, c->capacity, needed, bound);
 }
 
-/* False if the cache is too small. */
-static bool plan_moves(row_cache *c, const request *r) {
-    for (const int64_t *m = r->misses; m < r->end; m++) {
-        if (r->end - m > AHEAD)
-            __builtin_prefetch(places_address(&c->places, id_at(r, m + AHEAD)), 1);
-        int64_t slot = (int64_t)places_get(&c->places, id_at(r, m)) - RESIDENT;
-        if (slot < 0) {
-            if (c->pinned == c->capacity) return false;
-            slot = next_victim(c, c->stamp);
-            moving_add(c, id_at(r, m), slot, r->list.writes);
-            c->states[slot] = stamped(c->states[slot], c->stamp);
-            c->pinned++;
-            c->traffic.misses++;
-        }
-        r->list.slots[*m] = slot;
+/* The slots that it finds take the place of the share's hits. False if the cache is too small. */
+static bool plan_moves(row_cache *c, share *s) {
+    uint32_t *found = s->hits;
+    for (const miss *m = s->misses, *end = s->misses_end; m < end; m++) {
+        if (end - m > AHEAD) __builtin_prefetch(places_address(&c->places, m[AHEAD].id), 1);
+        row_place place = places_get(&c->places, m->id);
+        int64_t slot =
+            place >= RESIDENT ? place - RESIDENT : moving_add(c, m->id, place, s->list.writes);
+        if (slot < 0) return false;
+        c->pinned += place < RESIDENT;
+        *m->slot = *found++ = (uint32_t)slot;
     }
+    s->hits_end = found;
     return true;
 }
 
 /* What the prefetch has brought must not be the first to leave. */
-static void await_prefetch(row_cache *c, const request *r, const request *end) {
+static void await_prefetch(row_cache *c, const request *r) {
     moving_finish(c);
-    for (; r < end; r++) {
-        for (const int64_t *m = r->misses; m < r->end; m++) {
-            row_place place = places_get(&c->places, id_at(r, m));
+    for (const share *s = r->shares; s < r->end; s++) {
+        for (const miss *m = s->misses; m < s->misses_end; m++) {
+            row_place place = places_get(&c->places, m->id);
             if (place >= RESIDENT) c->pinned += pin(&c->states[place - RESIDENT], c->stamp);
         }
     }
 }
 
-static bool bring_in(row_cache *c, const request *first, const request *end, int64_t most_ids) {
-    if (c->moving) await_prefetch(c, first, end);
-    if (!moving_begin(c, min_i64(end[-1].end - first->misses, c->capacity))) return false;
-    const request *r = first;
-    while (r < end && plan_moves(c, r)) r++;
-    bool started = r == end ? moving_start(c, false) : fail_to_fit(c, r, end, most_ids);
+static bool bring_in(row_cache *c, const request *r) {
+    if (c->moving) await_prefetch(c, r);
+    int64_t resident = c->pinned;
+    if (!moving_begin(c, min_i64(r->misses, c->capacity - resident), c->stamp)) return false;
+    bool fits = true;
+    for (share *s = r->shares; fits && s < r->end; s++) fits = plan_moves(c, s);
+    c->traffic.misses += c->pinned - resident;
+    bool started = fits ? moving_start(c, false) : fail_to_fit(c, r);
     if (!moving_finish(c) || !started) return false;
-    for (r = first; r < end; r++)
-        for (const int64_t *m = r->misses; r->list.writes && m < r->end; m++)
-            if (!(c->states[r->list.slots[*m]] & SLOT_CHANGED)) note_change(c, r->list.slots[*m]);
+    for (const share *s = r->shares; s < r->end; s++)
+        for (const uint32_t *slot = s->hits; s->list.writes && slot < s->hits_end; slot++)
+            if (!(c->states[*slot] & SLOT_CHANGED)) note_change(c, *slot);
     return true;
 }
 
-/* `misses` has room for every id. */
-static bool locate_on_host(row_cache *c, request *first, request *end, int64_t *misses,
-                           int64_t most_ids) {
-    for (request *r = first; r < end; r++) {
-        search s = {c, r->list, (int)min_i64(c->ct->threads, r->list.count / IDS_PER_TASK + 1)};
-        parallel_run(s.tasks, find_places, &s);
-        r->misses = misses;
-        r->end = misses = pin_residents(c, &r->list, misses);
-        if (!misses) return false;
+/* ---- A call ---- */
+
+static int share_count(const row_cache *c, const id_list *l) {
+    return (int)min_i64(c->ct->threads, l->count / IDS_PER_TASK + 1);
+}
+
+/* In words of 8 bytes: the list on the host, its misses, and its hits. */
+static size_t words_for(const row_cache *c, const id_list *l) {
+    return room_for(c, l) + 2 * (size_t)l->count + ((size_t)l->count + 1) / 2;
+}
+
+static bool pin_residents(row_cache *c, request *r, const id_list *given, int64_t *room) {
+    id_list l = on_host(c, *given, room);
+    miss *misses = (miss *)(room + room_for(c, given));
+    int count = share_count(c, &l);
+    for (int i = 0; i < count; i++) {
+        int64_t first = part_start(l.count, count, i), end = part_start(l.count, count, i + 1);
+        id_list part = {CT_I64, end - first, l.writes, (const int64_t *)l.ids + first,
+                        l.slots + first};
+        r->end[i] = (share){c, part, .hits = (uint32_t *)(misses + l.count) + first,
+                            .misses = misses + first};
     }
-    return misses == first->misses || bring_in(c, first, end, most_ids);
+    parallel_run(count, sort_places, r->end);
+    for (; count; count--, r->end++) {
+        if (!r->end->misses_end) return check_ids(c, &l);
+        pin_hits(c, r->end);
+        r->misses += r->end->misses_end - r->end->misses;
+    }
+    return true;
+}
+
+static void copy_slots_out(const row_cache *c, const id_list *lists, int count, const share *s) {
+    for (const id_list *l = lists; l < lists + count; s += share_count(c, l++))
+        if (room_for(c, l))
+            c->ct->device->copy(c->ct->device, l->slots, s->list.slots,
+                                (size_t)l->count * sizeof *l->slots);
 }
 
 bool cache_locate(row_cache *c, const id_list *lists, int count, int64_t most_ids) {
-    size_t bytes = (size_t)count * sizeof(request);
-    for (int i = 0; i < count; i++)
-        bytes += ((size_t)lists[i].count + room_for(c, &lists[i])) * sizeof(int64_t);
-    request *requests = pool_alloc(c->object.env, bytes);
-    if (!requests) return false;
-    int64_t *room = (int64_t *)(requests + count), earlier = c->pinned - c->traffic.misses;
-    for (int i = 0; i < count; room += room_for(c, &lists[i++]))
-        requests[i].list = on_host(c, lists[i], room);
-
+    size_t shares = 0, words = 0;
+    for (int i = 0; i < count; i++) {
+        shares += (size_t)share_count(c, &lists[i]);
+        words += words_for(c, &lists[i]);
+    }
+    size_t bytes = shares * sizeof(share) + words * sizeof(int64_t);
+    share *all = pool_alloc(c->object.env, bytes);
+    if (!all) return false;
+    request r = {all, all, .most_ids = most_ids};
+    int64_t *room = (int64_t *)(all + shares), earlier = c->pinned - c->traffic.misses;
     int hosts_threads = parallel_set_threads(c->ct->threads);
-    bool ok = locate_on_host(c, requests, requests + count, room, most_ids);
+    bool ok = true;
+    for (int i = 0; ok && i < count; room += words_for(c, &lists[i++]))
+        ok = pin_residents(c, &r, &lists[i], room);
+    ok = ok && (!r.misses || bring_in(c, &r));
     parallel_set_threads(hosts_threads);
     c->traffic.hits += c->pinned - c->traffic.misses - earlier;
-    for (int i = 0; ok && i < count; i++)
-        if (room_for(c, &lists[i]))
-            c->ct->device->copy(c->ct->device, lists[i].slots, requests[i].list.slots,
-                                (size_t)lists[i].count * sizeof(int64_t));
-    pool_free(c->object.env, requests, bytes);
+    if (ok) copy_slots_out(c, lists, count, all);
+    pool_free(c->object.env, all, bytes);
     return ok;
 }
 
@@ -229,20 +267,20 @@ bool cache_locate(row_cache *c, const id_list *lists, int count, int64_t most_id
 /* The rows of the last run stay too, since that may have stamped over the wishes of the next. */
 static bool prefetch_on_host(row_cache *c, const int64_t *ids, int64_t count) {
     uint32_t wanted = c->stamp + 3;
+    int64_t missing = 0;
     moving_finish(c);
-    if (!moving_begin(c, min_i64(count, c->capacity))) return false;
     for (int64_t i = 0; i < count; i++) {
         if (i + AHEAD < count) __builtin_prefetch(places_address(&c->places, ids[i + AHEAD]));
         row_place place = places_get(&c->places, ids[i]);
         if (place >= RESIDENT)
             c->states[place - RESIDENT] = stamped(c->states[place - RESIDENT], wanted);
+        else
+            missing += is_own(c, ids[i]);
     }
+    if (!moving_begin(c, min_i64(missing, c->capacity), wanted)) return false;
     for (int64_t i = 0; i < count; i++) {
-        if (!is_own(c, ids[i]) || places_get(&c->places, ids[i]) >= RESIDENT) continue;
-        int64_t slot = next_victim(c, wanted);
-        if (slot < 0) break;
-        moving_add(c, ids[i], slot, false);
-        c->states[slot] = stamped(c->states[slot], wanted);
+        row_place place = places_get(&c->places, ids[i]);
+        if (place < RESIDENT && is_own(c, ids[i]) && moving_add(c, ids[i], place, false) < 0) break;
     }
     if (moving_start(c, true)) return true;
     moving_finish(c);

@@ -1,8 +1,7 @@
 /* Moving rows between slots and records.
  *
- * All that allocates or changes the cache's books happens on the context's thread, before and
- * after. In between, lanes copy bytes and touch only their own slots and records. So they can run
- * beside a plan. */
+ * All that allocates or chooses happens on the context's thread, before and after. In between,
+ * lanes copy rows and touch only their own slots and records. So they can run beside a plan. */
 #include "base/parallel.h"
 #include "base/util.h"
 #include "cache/cache.h"
@@ -12,26 +11,28 @@
 #include <unistd.h>
 
 /* A batch's slots are still in the processor's cache when their new rows come. */
-enum { BATCH_BYTES = 48 << 10, LARGEST_BATCH = 256, BATCHES_PER_LANE = 4, AHEAD = 16 };
+enum { BATCH_BYTES = 48 << 10, LARGEST_BATCH = 256, BATCHES_PER_LANE = 4, AHEAD = 32 };
 
 typedef struct move {
-    int64_t id;
+    int64_t id; /* Of the row that comes. Once it is done, of the one that has left, or -1. */
     uint32_t slot;
     row_place from; /* NOWHERE for first values, which are in row `fresh` of those. */
     row_place to;   /* For the row that leaves, if that has changed. */
     uint32_t fresh;
+    row_place left_at; /* Once it is done. */
 } move;
 
 typedef struct lane {
-    const move *first, *next, *end; /* Those before `next` are done. */
+    move *first, *next, *end; /* Those before `next` are done. */
     row_copy *copies;
     char *staging; /* For a batch of records, if they are in a file. */
     int cause;
     bool was_writing;
+    int64_t reads, writes;
 } lane;
 
 typedef struct moving {
-    const row_cache *cache;
+    row_cache *cache;
     arena arena;
     lane *lanes;
     int lane_count;
@@ -40,26 +41,39 @@ typedef struct moving {
     bool in_background, has_thread;
     pthread_t thread;
     size_t bytes; /* Of this struct. */
+    uint32_t stamp, *victims;
+    int64_t victim_count, fresh_count, needs_records;
     int64_t count;
     move moves[];
 } moving;
 
-bool moving_begin(row_cache *c, int64_t most) {
-    size_t bytes = sizeof(moving) + (size_t)most * sizeof(move);
-    c->moving = places_reserve(&c->places, most) ? pool_alloc(c->object.env, bytes) : NULL;
-    if (c->moving) *c->moving = (moving){c, {.env = c->object.env}, .bytes = bytes};
-    return c->moving;
+bool moving_begin(row_cache *c, int64_t most, uint32_t last_kept) {
+    size_t bytes = sizeof(moving) + (size_t)most * (sizeof(move) + sizeof(uint32_t));
+    moving *job = places_reserve(&c->places, most) ? pool_alloc(c->object.env, bytes) : NULL;
+    if (!job) return false;
+    *job = (moving){c,
+                    {.env = c->object.env},
+                    .bytes = bytes,
+                    .stamp = last_kept,
+                    .victims = (uint32_t *)(job->moves + most)};
+    job->victim_count = choose_victims(c, last_kept, job->victims, most);
+    c->moving = job;
+    return true;
 }
 
 /* In memory, where nothing can fail, a row that is about to change trades places with one that
  * has. That touches a third fewer cache lines. */
-void moving_add(row_cache *c, int64_t id, int64_t slot, bool writes) {
-    row_place from = places_get(&c->places, id);
-    bool swaps = writes && !c->records.file && c->states[slot] & SLOT_CHANGED;
-    c->moving->moves[c->moving->count++] =
-        (move){id, (uint32_t)slot, from, .to = swaps ? from : NOWHERE};
-    places_set(&c->places, id, RESIDENT + (row_place)slot);
-    c->states[slot] |= SLOT_MOVING;
+int64_t moving_add(row_cache *c, int64_t id, row_place from, bool writes) {
+    moving *job = c->moving;
+    if (job->count == job->victim_count) return -1;
+    uint32_t slot = job->victims[job->count], state = c->states[slot];
+    bool swaps = writes && !c->records.file && state & SLOT_CHANGED;
+    job->moves[job->count++] = (move){id, slot, from, .to = swaps ? from : NOWHERE};
+    job->fresh_count += !from;
+    job->needs_records += state & SLOT_CHANGED && !(swaps && from);
+    places_set(&c->places, id, RESIDENT + slot);
+    c->states[slot] = stamped(state, job->stamp);
+    return slot;
 }
 
 static bool is_swap(const move *m) { return m->to && m->to == m->from; }
@@ -72,6 +86,7 @@ static int copy_out(const row_cache *c, lane *l, const move *first, const move *
     int64_t count = 0;
     row_copy *copy = l->copies;
     for (const move *m = first; m < end; m++) {
+        __builtin_prefetch(&c->occupants[m->slot], 1);
         if (!m->to || is_swap(m)) continue;
         char *record = record_at(&c->records, m->to, staging, count);
         records[count++] = m->to;
@@ -106,17 +121,43 @@ static void copy_in(const moving *job, lane *l, const move *first, const move *e
     c->ct->device->copy_rows(c->ct->device, l->copies, (size_t)(copy - l->copies));
 }
 
+static void complete(row_cache *c, const move *m) {
+    if (m->id >= 0) places_set(&c->places, m->id, m->left_at);
+    c->states[m->slot] &= ~(uint32_t)(is_swap(m) ? SLOT_MOVING : SLOT_MOVING | SLOT_CHANGED);
+}
+
+/* While the context's thread waits, lanes may set their own entries of an array of places. */
+static bool lanes_complete(const moving *job) {
+    return !job->in_background && job->cache->places.by_id;
+}
+
+static void change_occupants(const moving *job, lane *l, move *end) {
+    row_cache *c = job->cache;
+    for (move *m = l->next; m < end; m++) {
+        occupant old = c->occupants[m->slot];
+        c->occupants[m->slot] = (occupant){m->id, is_swap(m) ? NOWHERE : m->from};
+        m->id = old.id;
+        m->left_at = m->to ? m->to : old.record;
+        l->reads += m->from != NOWHERE;
+        l->writes += m->to != NOWHERE;
+        if (lanes_complete(job) && old.id >= 0)
+            __builtin_prefetch(places_address(&c->places, old.id), 1, 2);
+    }
+}
+
 static void run_lane(void *arg, int index) {
     const moving *job = arg;
     lane *l = &job->lanes[index];
     while (l->next < l->end) {
-        const move *end = l->next + min_i64(job->batch, l->end - l->next);
+        move *end = l->next + min_i64(job->batch, l->end - l->next);
         l->cause = copy_out(job->cache, l, l->next, end, l->staging);
         l->was_writing = l->cause;
         if (!l->cause) l->cause = read_records(job->cache, l->next, end, l->staging);
         if (l->cause) return;
+        change_occupants(job, l, end);
         copy_in(job, l, l->next, end);
-        l->next = end;
+        for (; l->next < end; l->next++)
+            if (lanes_complete(job)) complete(job->cache, l->next);
     }
 }
 
@@ -135,7 +176,7 @@ static bool add_lanes(moving *job, int64_t most) {
     job->lanes = ARENA_NEW(&job->arena, lane, count);
     size_t staged = c->records.file ? (size_t)job->batch : 0;
     for (int i = 0; job->lanes && i < count; i++) {
-        const move *first = job->moves + part_start(job->count, count, i);
+        move *first = job->moves + part_start(job->count, count, i);
         job->lanes[job->lane_count++] =
             (lane){first, first, job->moves + part_start(job->count, count, i + 1),
                    ARENA_NEW(&job->arena, row_copy, job->batch * c->column_count),
@@ -146,22 +187,17 @@ static bool add_lanes(moving *job, int64_t most) {
 
 /* `scratch` has room for an id of each move. */
 static bool compute_fresh_rows(moving *job, int64_t *scratch) {
+    if (!job->fresh_count || !job->cache->first.compute) return true;
     uint32_t count = 0;
-    for (move *m = job->moves; job->cache->first.compute && m < job->moves + job->count; m++)
+    for (move *m = job->moves; m < job->moves + job->count; m++)
         if (!m->from) scratch[m->fresh = count++] = m->id;
-    return !count || (job->fresh = first_rows(job->cache, scratch, count));
-}
-
-static bool needs_record(const row_cache *c, const move *m) {
-    return !m->to && c->states[m->slot] & SLOT_CHANGED;
+    return (job->fresh = first_rows(job->cache, scratch, count));
 }
 
 static bool find_records(row_cache *c, moving *job, row_place *scratch) {
-    int64_t count = 0;
-    for (const move *m = job->moves; m < job->moves + job->count; m++) count += needs_record(c, m);
-    if (!records_take(&c->records, scratch, count)) return false;
-    for (move *m = job->moves; count && m < job->moves + job->count; m++)
-        if (needs_record(c, m)) m->to = *scratch++;
+    if (!records_take(&c->records, scratch, job->needs_records)) return false;
+    for (move *m = job->moves; job->needs_records && m < job->moves + job->count; m++)
+        if (!m->to && c->states[m->slot] & SLOT_CHANGED) m->to = *scratch++;
     return true;
 }
 
@@ -175,8 +211,14 @@ static bool start_thread(moving *job) {
     return job->has_thread;
 }
 
+static void spare_the_rest(moving *job) {
+    while (job->victim_count > job->count)
+        job->cache->states[job->victims[--job->victim_count]] &= ~(uint32_t)SLOT_MOVING;
+}
+
 bool moving_start(row_cache *c, bool in_background) {
     moving *job = c->moving;
+    spare_the_rest(job);
     job->in_background = in_background;
     if (!job->count) return true;
     size_t bytes = (size_t)job->count * sizeof(int64_t);
@@ -193,16 +235,6 @@ bool moving_start(row_cache *c, bool in_background) {
 
 /* ---- After ---- */
 
-static void complete(row_cache *c, const move *m) {
-    occupant *o = &c->occupants[m->slot];
-    if (o->id >= 0) places_set(&c->places, o->id, m->to ? m->to : o->record);
-    *o = (occupant){m->id, is_swap(m) ? NOWHERE : m->from};
-    c->states[m->slot] &= ~(uint32_t)(is_swap(m) ? SLOT_MOVING : SLOT_MOVING | SLOT_CHANGED);
-    c->traffic.bytes_read += m->from ? (int64_t)c->records.bytes : 0;
-    c->traffic.bytes_written += m->to ? (int64_t)c->records.bytes : 0;
-    c->traffic.prefetched += c->moving->in_background;
-}
-
 static void take_back(row_cache *c, const move *m) {
     places_set(&c->places, m->id, m->from);
     if (m->to && !is_swap(m)) records_give_back(&c->records, m->to);
@@ -210,12 +242,15 @@ static void take_back(row_cache *c, const move *m) {
 }
 
 static bool settle_lane(row_cache *c, const lane *l) {
-    for (const move *m = l->first; m < l->next; m++) {
-        int64_t later = l->next - m > AHEAD ? c->occupants[m[AHEAD].slot].id : -1;
+    for (const move *m = l->first; !lanes_complete(c->moving) && m < l->next; m++) {
+        int64_t later = l->next - m > AHEAD ? m[AHEAD].id : -1;
         if (later >= 0) __builtin_prefetch(places_address(&c->places, later), 1);
         complete(c, m);
     }
     for (const move *m = l->next; m < l->end; m++) take_back(c, m);
+    c->traffic.bytes_read += l->reads * (int64_t)c->records.bytes;
+    c->traffic.bytes_written += l->writes * (int64_t)c->records.bytes;
+    if (c->moving->in_background) c->traffic.prefetched += l->next - l->first;
     return !l->cause || c->moving->in_background ||
            row_file_fail(c->records.file, l->was_writing ? "write rows back" : "read rows",
                          l->cause);
