@@ -31,6 +31,7 @@ static const char usage[] =
 typedef struct settings {
     int64_t rows, width, cache, steps, seed, save_every;
     const char *file, *optimizer, *checkpoint;
+    bool is_temporary; /* The file. */
 } settings;
 
 typedef struct model {
@@ -128,6 +129,9 @@ static void train(const run *r, const settings *s) {
         ct_value next = batch_at(r, done);
         if (s->cache) ct_prefetch_rows(r->model.items, ct_at(next, 0));
         double nats = ct_item(ct_call(r->step, (ct_value[]){ct_at(batch, 0), ct_at(batch, 1)}, 2));
+        /* The first step makes the file anew, with room for the optimizer's state. With no name, it
+         * goes even if the run is killed. */
+        if (done == 1 && s->is_temporary) remove(s->file);
         ct_assign(r->done, ct_scalar(ct, CT_I64, (double)done));
         if (s->checkpoint && (done % s->save_every == 0 || done == s->steps))
             ct_save_checkpoint(s->checkpoint, ct_pair(r->step, r->done));
@@ -205,7 +209,7 @@ int main(int argc, char **argv) {
         fputs(usage, stderr);
         return 2;
     }
-    bool is_temporary = !s.file && !s.checkpoint;
+    s.is_temporary = !s.file && !s.checkpoint;
     if (!s.file) s.file = default_file(&s);
 
     ct_context *ct = ct_context_new(NULL);
@@ -217,7 +221,6 @@ int main(int argc, char **argv) {
     r.step = ct_trainer(ct_function_new(ct, 2, loss, &r.model, NULL),
                         new_optimizer(ct, s.optimizer), NULL);
     resume(&r, s.checkpoint);
-    if (is_temporary) remove(s.file); /* With no name, it goes even if the run is killed. */
     train(&r, &s);
     report(r.model.items, &s);
 

@@ -21,3 +21,11 @@ run --cache 6000 --checkpoint "$TMPDIR/run" --steps 11 >/dev/null
 resumed=$(run --cache 4000 --checkpoint "$TMPDIR/run" --file none)
 check "$(losses "$resumed")" = "$(echo "$plain" | tail -n 5)"
 check "$(ls -A "$TMPDIR")" = run
+
+# A run that is killed leaves no file behind.
+mkfifo "$TMPDIR/output"
+"$program" --rows 1100000 --width 4 --cache 4000 --steps 1000000 >"$TMPDIR/output" &
+grep -q '^step 1:' "$TMPDIR/output"
+kill -KILL $!
+wait
+check -z "$(find "$TMPDIR" -name '*.rows')"
