@@ -13,7 +13,8 @@ typedef struct ct_context_options {
     /* Copied. NULL means the C library's. */
     const ct_allocator *allocator;
     /* The highest CPU level to use: "amx", "avx512_bf16", "avx512", "avx2", "neon", "generic", or
-     * "reference" for the plain kernels with no fusion. NULL means $COTAN_CPU, or else "avx512". */
+     * "reference" for the plain kernels with no fusion. NULL means $COTAN_CPU, or else all but
+     * "amx". */
     const char *cpu;
     /* 0 means $OMP_NUM_THREADS, or else as many as the CPU affinity and the container's quota
      * allow. */

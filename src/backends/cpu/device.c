@@ -58,10 +58,10 @@ static int rank_of(const char *name) {
     return -1;
 }
 
-/* The bf16 levels have never run on their hardware, so they must be asked for. A level above the
- * limit is not even tested, since the test for AMX changes the process. */
+/* The test for AMX changes the process, so that level must be asked for, and one above the limit is
+ * not even tested. */
 static const cpu_level *best_level(const char *limit) {
-    int highest = rank_of(limit ? limit : "avx512");
+    int highest = rank_of(limit ? limit : "avx512_bf16");
     for (const cpu_level *level = cpu_levels; level < cpu_levels + cpu_level_count; level++)
         if (rank_of(level->name) <= highest && level->supported()) return level;
     return NULL;
