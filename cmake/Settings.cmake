@@ -30,7 +30,7 @@ add_library(cotan_internal INTERFACE)
 target_include_directories(cotan_internal INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 find_package(Threads REQUIRED)
-target_link_libraries(cotan_internal INTERFACE m Threads::Threads)
+target_link_libraries(cotan_internal INTERFACE m Threads::Threads ${CMAKE_DL_LIBS})
 
 if(COTAN_OPENMP)
   find_package(OpenMP COMPONENTS C)

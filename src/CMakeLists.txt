@@ -6,14 +6,16 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 
 add_subdirectory(backends/cpu/kernels)
 
-set(layers ir core cache ops autodiff rewrite passes parallel exec codegen backends/cpu driver
-  explain nn)
+set(layers ir core cache ops autodiff rewrite passes parallel exec codegen backends/cpu
+  backends/gpu backends/gpu/kernels driver explain nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})
 target_link_libraries(cotan_objects PRIVATE cotan_internal)
 set_source_files_properties(driver/context.c PROPERTIES
   COMPILE_DEFINITIONS COTAN_VERSION="${PROJECT_VERSION}")
+include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)
+add_gpu_runtimes(cotan_objects)
 include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
 embed_page(${CMAKE_CURRENT_SOURCE_DIR}/explain/page/page.html ${CMAKE_CURRENT_BINARY_DIR}/page)
 set_source_files_properties(explain/write_page.c PROPERTIES

@@ -36,6 +36,8 @@ if(COTAN_IO)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
+add_subdirectory(gpu)
+
 if(COTAN_IO AND TARGET cotan_mpi)
   add_subdirectory(mpi)
 endif()

@@ -22,10 +22,13 @@ typedef struct ct_context_options {
     /* A compiled call stops with an error after this many steps of ct_while, in all its loops
      * together, or when ct_recursive functions nest this deep. */
     int64_t max_iterations, max_recursion;
+    /* Where tensors live and operators run: "cpu", "cuda" or "opencl". A number picks one of
+     * several GPUs, as in "cuda:1". NULL means $COTAN_DEVICE, or else "cpu". */
+    const char *device;
 } ct_context_options;
 
 #define CT_CONTEXT_DEFAULTS                                                                        \
-    { sizeof(ct_context_options), NULL, NULL, 0, 1 << 24, 1 << 20 }
+    { sizeof(ct_context_options), NULL, NULL, 0, 1 << 24, 1 << 20, NULL }
 
 /* A context owns every value made in it, and serves one thread at a time. Returns NULL only when
  * memory is short; other faults, such as a bad option, are the new context's pending error. Every

@@ -36,7 +36,8 @@ typedef enum ct_status {
     CT_ERROR_UNSUPPORTED, /* A request that has a meaning but no implementation. */
     CT_ERROR_NAN,         /* An operator gave a NaN, under ct_check_nans. */
     CT_ERROR_INTERNAL,    /* A fault in Cotan. */
-    CT_ERROR_STOPPED      /* A callback of yours asked for it. */
+    CT_ERROR_STOPPED,     /* A callback of yours asked for it. */
+    CT_ERROR_DEVICE       /* A GPU or its driver is missing, or has failed. */
 } ct_status;
 
 /* Element types. A bool takes one byte and holds 0 or 1. The halves, IEEE's f16 and bfloat16, go in
@@ -62,7 +63,9 @@ typedef enum ct_dtype {
 typedef enum ct_precision {
     CT_PRECISION_FULL,
     /* Large products round their operands to bf16, and sum in f32. Every tensor keeps its type. */
-    CT_PRECISION_BF16
+    CT_PRECISION_BF16,
+    /* On CUDA, products and convolutions may round their operands to TF32. Elsewhere it is full. */
+    CT_PRECISION_TF32
 } ct_precision;
 
 /* A handle to a tensor, variable, container or function. It is passed by value and owned by the

@@ -19,17 +19,20 @@ static bool reserve(text *t, size_t more) {
     return true;
 }
 
+void text_add_va(text *t, const char *format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    size_t length = (size_t)vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    if (reserve(t, length))
+        t->length += (size_t)vsnprintf(t->chars + t->length, length + 1, format, args);
+}
+
 void text_add(text *t, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, args);
+    text_add_va(t, format, args);
     va_end(args);
-    if (!reserve(t, length)) return;
-
-    va_start(args, format);
-    vsnprintf(t->chars + t->length, length + 1, format, args);
-    va_end(args);
-    t->length += length;
 }
 
 void text_add_bytes(text *t, const void *bytes, size_t length) {

@@ -14,6 +14,7 @@ typedef struct text {
 } text;
 
 void text_add(text *t, const char *format, ...) CT_PRINTF(2, 3);
+void text_add_va(text *t, const char *format, va_list args) CT_PRINTF(2, 0);
 void text_add_bytes(text *t, const void *bytes, size_t length);
 /* The shortest decimal that reads back as the same float (if `single`) or double. */
 void text_add_real(text *t, double value, bool single);

@@ -15,7 +15,7 @@ enum { IDS_PER_TASK = 8192 };
 /* ---- Ids on the host ---- */
 
 static bool is_ready(const row_cache *c, const id_list *l) {
-    return l->dtype == CT_I64 && c->ct->device->shares_memory;
+    return l->dtype == CT_I64 && !c->ct->device->queue;
 }
 
 /* The list as i64 in the host's memory. Unless it is so already, `room` has two for each id. */

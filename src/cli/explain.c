@@ -93,7 +93,7 @@ static const option options[] = {
     {"batch", OPTION_COUNT, "N", .help = "The size of that batch"},
     {"optimizer", OPTION_CHOICE, "adamw|sgd", "As for train", .needs = "loss"},
     {"lr", OPTION_NUMBER, "X", "As for train", .needs = "loss"},
-    {"precision", OPTION_CHOICE, "full|bf16", "As for train", .needs = "loss"},
+    {"precision", OPTION_CHOICE, "full|bf16|tf32", "As for train", .needs = "loss"},
     {"lora", OPTION_COUNT, "RANK", "As for train", .needs = "data"},
     {"freeze", OPTION_TEXT, "PATTERN", "As for train", .needs = "data"},
     JSON_OPTION,

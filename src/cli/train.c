@@ -114,7 +114,7 @@ static const option options[] = {
     {"lora-out", OPTION_TEXT, "DIR", "Save the updates there, as PEFT does", .needs = "lora"},
     {.name = "random-crops", .help = "Crop each image at random"},
     {.name = "random-flips", .help = "Mirror half of the images"},
-    {"precision", OPTION_CHOICE, "full|bf16", .help = "bf16 rounds the operands of large products"},
+    {"precision", OPTION_CHOICE, "full|bf16|tf32", .help = "Rounds the operands of large products"},
     {"parallel", OPTION_CHOICE, "data|auto", .help = "Train on all the ranks that mpirun starts"},
     {"memory-limit", OPTION_BYTES, "SIZE", "For auto: the most on a rank, such as 4GB",
      .needs = "parallel"},

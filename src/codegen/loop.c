@@ -5,11 +5,27 @@
 /* Until the axes are sorted, an instruction's `access.rows` is a layout over the whole domain. */
 typedef struct builder {
     loop *loop;
-    const ir_region *body;
+    const ir_node *node;
+    const ir_region *body; /* NULL if the node is the loop's only one. */
     shape domain;
     axis_set reduced;
     const ir_value **sources; /* For each instruction, the value that it gives. */
 } builder;
+
+static const ir_node *first_member(const builder *b) { return b->body ? b->body->first : b->node; }
+static const ir_node *next_member(const builder *b, const ir_node *member) {
+    return b->body ? member->next : NULL;
+}
+static const ir_value *input_at(const builder *b, int i) {
+    return b->body ? ir_param(b->body, i) : b->node->inputs[i];
+}
+static const ir_value *result_at(const builder *b, int i) {
+    return b->body ? ir_result(b->body, i) : b->node->outputs[i];
+}
+/* NULL for an input of the loop. */
+static const ir_node *maker_of(const builder *b, const ir_value *value) {
+    return b->body || value->node == b->node ? value->node : NULL;
+}
 
 static bool is_computed(const ir_node *node) {
     return node && node->op->flags & (OP_ELEMENTWISE | OP_REDUCTION);
@@ -17,8 +33,8 @@ static bool is_computed(const ir_node *node) {
 
 /* A reduction's input has the domain's shape, and without one, every result has. */
 static void find_domain(builder *b) {
-    b->domain = ir_result(b->body, 0)->type.shape;
-    IR_EACH_NODE (node, b->body) {
+    b->domain = result_at(b, 0)->type.shape;
+    for (const ir_node *node = first_member(b); node; node = next_member(b, node)) {
         if (!(node->op->flags & OP_REDUCTION)) continue;
         b->domain = node->inputs[0]->type.shape;
         b->reduced = ((const reduce_attrs *)node->attrs)->axes;
@@ -43,15 +59,15 @@ static int find(const builder *b, const ir_value *value, bool reduced) {
 
 /* Follows views back to a parameter or an iota. */
 static layout trace_access(const builder *b, const ir_value *value, loop_instr *load) {
-    const ir_node *node = value->node;
+    const ir_node *node = maker_of(b, value);
     if (node && node->op->view) {
         layout l = trace_access(b, node->inputs[0], load);
         node->op->view(node->attrs, &node->inputs[0]->type.shape, &l);
         return l;
     }
     load->code = node ? LOOP_INDEX : LOOP_LOAD;
-    for (int i = 0; i < b->body->params.count; i++)
-        if (ir_param(b->body, i) == value) load->buffer = i;
+    for (int i = 0; i < b->node->input_count; i++)
+        if (input_at(b, i) == value) load->buffer = i;
     return layout_dense(&value->type.shape);
 }
 
@@ -60,7 +76,7 @@ static int operand(builder *b, const ir_value *value, bool reduced) {
     int found = find(b, value, reduced);
     if (found >= 0) return found;
     loop_instr instr = {.dtype = value->type.dtype, .reduced = reduced};
-    if (is_computed(value->node)) {
+    if (is_computed(maker_of(b, value))) {
         instr.code = LOOP_SPREAD;
         instr.args[instr.arg_count++] = find(b, value, true);
     } else {
@@ -77,14 +93,14 @@ static void add_computation(builder *b, const ir_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         const ir_value *input = node->inputs[i];
         instr.args[i] = operand(b, input, instr.reduced && !reduction);
-        b->loop->uses_reductions |= is_computed(input->node) && is_reduced(b, input);
+        b->loop->uses_reductions |= is_computed(maker_of(b, input)) && is_reduced(b, input);
     }
     add(b, node->outputs[0], instr);
 }
 
 static void add_stores(builder *b, const ir_value *value) {
-    for (int i = 0; i < b->body->results.count; i++) {
-        if (ir_result(b->body, i) != value) continue;
+    for (int i = 0; i < b->node->output_count; i++) {
+        if (result_at(b, i) != value) continue;
         layout dense = layout_dense(&value->type.shape);
         bool reduced = is_reduced(b, value);
         loop_instr store = {LOOP_STORE, value->type.dtype, reduced, .arg_count = 1, .buffer = i};
@@ -160,15 +176,16 @@ static void sort_axes(builder *b) {
 }
 
 bool loop_build(const ir_node *node, arena *a, loop *out) {
-    builder b = {out, .body = ir_region_of(node, 0)};
+    builder b = {out, node, .body = node->regions.count ? ir_region_of(node, 0) : NULL};
     int most = 2 * node->output_count;
-    IR_EACH_NODE (inner, b.body) most += 1 + inner->input_count;
+    for (const ir_node *inner = first_member(&b); inner; inner = next_member(&b, inner))
+        most += 1 + inner->input_count;
     *out = (loop){.instrs = ARENA_NEW(a, loop_instr, most)};
     b.sources = ARENA_NEW(a, const ir_value *, most);
     if (!out->instrs || !b.sources) return false;
 
     find_domain(&b);
-    IR_EACH_NODE (inner, b.body) {
+    for (const ir_node *inner = first_member(&b); inner; inner = next_member(&b, inner)) {
         if (is_computed(inner)) add_computation(&b, inner);
         add_stores(&b, inner->outputs[0]);
     }

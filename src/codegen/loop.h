@@ -47,7 +47,7 @@ typedef struct loop {
     int count;
 } loop;
 
-/* For a fused_loop node. */
+/* For a fused_loop node, or one that could be all of its region. */
 bool loop_build(const ir_node *node, arena *a, loop *out);
 
 #endif

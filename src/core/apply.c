@@ -14,31 +14,34 @@ static bool add_node(ct_context *ct, const op_def *op, object *const *in, const 
     return context_ok(ct);
 }
 
-static object *fold(ct_context *ct, const op_def *op, const array *arrays, const void *attrs,
+static object *fold(ct_context *ct, const op_def *op, tensor *const *in, const void *attrs,
                     const ir_type *type) {
     tensor *out = tensor_new(ct, type);
-    if (out)
-        run_reference(
-            &(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct), NULL});
+    if (!out) return NULL;
+    array arrays[OP_MAX_INPUTS];
+    for (int i = 0; i < op->inputs; i++)
+        arrays[i] = (array){&in[i]->type, (void *)tensor_elements(in[i])};
+    run_reference(
+        &(kernel_args){op, attrs, arrays, &(array){type, out->data}, context_error(ct), NULL});
+    from_mirror(ct->device, out->data, type_bytes(type));
+    out->is_mirrored = true;
     return (object *)out;
 }
 
 static bool trace_op(ct_context *ct, const op_def *op, object *const *in, const void *attrs,
                      object **out) {
     const ir_type *types[OP_MAX_INPUTS];
-    array arrays[OP_MAX_INPUTS];
     tensor *const *tensors = (tensor *const *)in;
     for (int i = 0; i < op->inputs; i++) {
         if (!is_a(in[i], &tensor_class) || !trace_folds(ct, tensors[i]))
             return add_node(ct, op, in, attrs, out);
         types[i] = &tensors[i]->type;
-        arrays[i] = (array){types[i], tensors[i]->data};
     }
 
     ir_type results[OP_MAX_OUTPUTS];
     if (!op_infer(op, types, attrs, results, context_error(ct))) return false;
     if (op->flags & OP_ALIAS) return (*out = (object *)tensor_alias(ct, tensors[0], results));
-    if (worth_folding(op, types, results)) return (*out = fold(ct, op, arrays, attrs, results));
+    if (worth_folding(op, types, results)) return (*out = fold(ct, op, tensors, attrs, results));
     return add_node(ct, op, in, attrs, out);
 }
 

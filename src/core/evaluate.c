@@ -154,7 +154,8 @@ static bool matches_pins(object *leaf, void *user) {
         const pin *p = c->pins->items[i];
         if (p->position == c->position &&
             (!is_a(leaf, &tensor_class) ||
-             memcmp(((tensor *)leaf)->data, p->elements->data, type_bytes(type_of(leaf))) != 0))
+             memcmp(tensor_elements((tensor *)leaf), tensor_elements(p->elements),
+                    type_bytes(type_of(leaf))) != 0))
             return false;
     }
     c->position++;

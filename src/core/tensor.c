@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static void destroy_tensor(object *o) {
     tensor *t = (tensor *)o;
@@ -49,9 +50,23 @@ tensor *tensor_zeros(ct_context *ct, const ir_type *type) {
 }
 
 tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data) {
+    enum { LARGEST_MIRRORED = 4096 };
+    device *d = ct->device;
+    size_t bytes = type_bytes(type);
     tensor *t = tensor_new(ct, type);
-    if (t && type_count(type)) ct->device->copy(ct->device, t->data, data, type_bytes(type));
+    if (!t || !bytes) return t;
+    d->copy(d, t->data, data, bytes);
+    /* The tracer is likely to read a small one, and would have to wait for the device. */
+    t->is_mirrored = d->queue && bytes <= LARGEST_MIRRORED && !d->queue->owns(d, data);
+    if (t->is_mirrored) memcpy(t->data, data, bytes);
     return t;
+}
+
+const void *tensor_elements(const tensor *t) {
+    if (!t->device->queue || t->is_mirrored) return t->data;
+    to_mirror(t->device, t->data, type_bytes(&t->type));
+    ((tensor *)t)->is_mirrored = !failed(&t->object.env->error);
+    return t->data;
 }
 
 tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *type) {
@@ -63,7 +78,9 @@ tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *
 }
 
 tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type) {
-    return tensor_within(ct, of->owner ? of->owner : &of->object, of->data, type);
+    tensor *t = tensor_within(ct, of->owner ? of->owner : &of->object, of->data, type);
+    if (t) t->is_mirrored = of->is_mirrored;
+    return t;
 }
 
 object *placeholder_new(ct_context *ct, const ir_type *type) {
@@ -124,11 +141,7 @@ typedef union any_element {
     double f64;
 } any_element;
 
-int64_t tensor_integer(const tensor *t) {
-    any_element element;
-    t->device->copy(t->device, &element, t->data, ct_dtype_size(t->type.dtype));
-    return load_index(t->type.dtype, &element, 0);
-}
+int64_t tensor_integer(const tensor *t) { return load_index(t->type.dtype, tensor_elements(t), 0); }
 
 ct_tensor ct_scalar(ct_context *ct, ct_dtype dtype, double value) {
     ir_type type;
@@ -188,15 +201,13 @@ double ct_item(ct_tensor x) {
     if (!t) return NAN;
     double value = NAN;
     if (type_count(&t->type) == 1) {
-        any_element element;
-        t->device->copy(t->device, &element, t->data, type_bytes(&t->type));
-        value = load_real(t->type.dtype, &element, 0);
+        value = load_real(t->type.dtype, tensor_elements(t), 0);
     } else {
         ct_fail(x.context, CT_ERROR_ARGUMENT, "item: %s does not have exactly one element",
                 type_name(&t->type).text);
     }
     release(t);
-    return value;
+    return context_ok(x.context) ? value : NAN;
 }
 
 bool ct_copy_to(ct_tensor x, void *buffer, size_t size) {
@@ -209,5 +220,5 @@ bool ct_copy_to(ct_tensor x, void *buffer, size_t size) {
     else if (bytes)
         t->device->copy(t->device, buffer, t->data, bytes);
     release(t);
-    return room == bytes;
+    return context_ok(x.context);
 }

@@ -20,7 +20,8 @@ typedef struct tensor {
     device *device;
     object *owner; /* Of the data, if this tensor is not. */
     tape_edge origin;
-    bool unneeded; /* As an argument of a user's gradient rule. */
+    bool unneeded;    /* As an argument of a user's gradient rule. */
+    bool is_mirrored; /* The host can read `data`, even if the device has memory of its own. */
 } tensor;
 
 /* It may outlive its trace. The type stays good then, and `value` does not. */
@@ -83,6 +84,8 @@ tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *
 /* A `traced` that has a type and no value, to stand in patterns and in signatures. */
 object *placeholder_new(ct_context *ct, const ir_type *type);
 
+/* Its elements, for the host to read. */
+const void *tensor_elements(const tensor *t);
 /* The first element of a tensor of integers or bools. */
 int64_t tensor_integer(const tensor *t);
 
@@ -108,7 +111,7 @@ bool variable_is_whole(ct_context *ct, variable *v);
 bool variable_fill(ct_context *ct, variable *v);
 /* With a whole value. */
 void variable_set(variable *v, tensor *owned);
-/* Gives the variable a value that nobody else holds, by a copy if need be. */
+/* Gives the variable a value that a plan may write to, by a copy if anybody else holds it. */
 bool variable_unshare(ct_context *ct, variable *v);
 
 /* The type of what a handle leads to, or NULL and an error if that is not one of the three. */

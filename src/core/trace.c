@@ -142,7 +142,7 @@ ir_value *trace_lift(ct_context *ct, object *o, const char *who) {
     const tensor *constant = (tensor *)o;
     if (!trace_folds(ct, constant)) return param_for(ct, o);
     if (!ir_hold(t->at.region->module, constant->owner ? constant->owner : o)) return NULL;
-    return emit_constant(t->at, &constant->type, constant->data);
+    return emit_constant(t->at, &constant->type, tensor_elements(constant));
 }
 
 const capture *trace_note_read(ct_context *ct, variable *v) {

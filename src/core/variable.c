@@ -80,7 +80,10 @@ bool variable_is_whole(ct_context *ct, variable *v) {
 
 bool variable_unshare(ct_context *ct, variable *v) {
     tensor *t = v->value;
-    if (t->object.refs == 1 && (!t->owner || t->owner->refs == 1) && !t->origin.node) return true;
+    if (t->object.refs == 1 && (!t->owner || t->owner->refs == 1) && !t->origin.node) {
+        t->is_mirrored = false;
+        return true;
+    }
     tensor *copy = tensor_from(ct, &t->type, t->data);
     if (!copy) return false;
     v->value = copy;

@@ -26,11 +26,13 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kep
         d->workspace = ct->device->allocate(ct->device, bytes);
         if (!d->workspace) return plan_abandon(p);
     }
-    frame f = {buffers, d->workspace, &ct->env, ct->max_iterations, ct->max_recursion, kept, times};
+    frame f = {buffers,           d->workspace, &ct->env,        ct->max_iterations,
+               ct->max_recursion, kept,         .profile = times};
+    if (times) times->device = ct->device;
     d->workspace = NULL;
     int hosts_threads = parallel_set_threads(ct->threads);
     if (times) times->seconds -= seconds_now();
-    bool ok = plan_run(p, &f);
+    bool ok = p->replayer && !times ? replayer_run(p, &f) : plan_run(p, &f);
     if (times) times->seconds += seconds_now();
     if (hosts_threads != ct->threads) parallel_set_threads(hosts_threads);
     free_workspace(ct);

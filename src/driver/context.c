@@ -1,10 +1,12 @@
 #include "backends/cpu/cpu.h"
+#include "backends/gpu/open.h"
 #include "base/parallel.h"
 #include "core/mesh.h"
 #include "core/op.h"
 #include "driver/driver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct whole_context {
     ct_context context;
@@ -18,6 +20,20 @@ static const ct_allocator *allocator_in(const ct_context_options *options) {
     size_t needed = offsetof(ct_context_options, allocator) + sizeof(const ct_allocator *);
     const ct_allocator *a = options && options->size >= needed ? options->allocator : NULL;
     return a && a->allocate && a->release ? a : NULL;
+}
+
+static const char *setting(const char *option, const char *name) {
+    const char *value = option ? option : getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static device *device_for(env *e, const ct_context_options *o) {
+    device *cpu = cpu_device_new(e, setting(o->cpu, "COTAN_CPU"), o->threads);
+    const char *name = setting(o->device, "COTAN_DEVICE");
+    if (!cpu || !name || strcmp(name, "cpu") == 0) return cpu;
+    device *gpu = gpu_open(name, cpu);
+    release(cpu);
+    return gpu;
 }
 
 static void open_device(ct_context *ct, const ct_context_options *options) {
@@ -35,8 +51,7 @@ static void open_device(ct_context *ct, const ct_context_options *options) {
     ct->max_recursion = o.max_recursion;
     ct->threads =
         o.threads > 0 && o.threads <= MAX_THREADS ? (int)o.threads : parallel_default_threads();
-    const char *level = o.cpu ? o.cpu : getenv("COTAN_CPU");
-    ct->device = cpu_device_new(&ct->env, level && *level ? level : NULL, o.threads);
+    ct->device = device_for(&ct->env, &o);
 }
 
 ct_context *ct_context_new(const ct_context_options *options) {
@@ -60,6 +75,7 @@ void ct_clear_caches(ct_context *ct) {
     recent_clear(&ct->driver->compiled_tapes);
     release_all(&ct->parsed_rules, 1);
     free_workspace(ct);
+    if (ct->device && ct->device->queue) ct->device->queue->trim(ct->device);
     env_trim(&ct->env);
 }
 

@@ -124,7 +124,7 @@ enum { PRINTED_ELEMENTS = 64 };
 static bool print_leaf(object *leaf, void *line) {
     if (!is_a(leaf, &tensor_class)) return true;
     text_add(line, " ");
-    ir_print_literal(line, &(literal){((tensor *)leaf)->type, ((tensor *)leaf)->data},
+    ir_print_literal(line, &(literal){((tensor *)leaf)->type, tensor_elements((tensor *)leaf)},
                      PRINTED_ELEMENTS);
     return true;
 }

@@ -117,9 +117,9 @@ static bool check_options(ct_context *ct, const ct_jit_options *o) {
         return fail(e, CT_ERROR_ARGUMENT, "jit: a dump needs a stream");
     if (o->memory_budget < 0)
         return fail(e, CT_ERROR_ARGUMENT, "jit: the memory budget is negative");
-    if (o->precision != CT_PRECISION_FULL && o->precision != CT_PRECISION_BF16)
+    if ((unsigned)o->precision > CT_PRECISION_TF32)
         return fail(e, CT_ERROR_ARGUMENT,
-                    "jit: the precision must be CT_PRECISION_FULL or CT_PRECISION_BF16");
+                    "jit: the precision must be CT_PRECISION_FULL, _BF16 or _TF32");
     return check_names(ct, o->disable, false) && check_names(ct, o->dump, true);
 }
 

@@ -22,7 +22,7 @@ static uint64_t hash_parameters(ct_context *ct, const tuple *variables) {
         if (!(v->trainable || v->frozen) || v->residence.mesh) continue;
         if (v->first.compute && !variable_is_cached(v)) variable_fill(ct, v);
         const tensor *t = variable_is_cached(v) ? cache_of(v)->first.key : v->value;
-        if (t) hash = hash_bytes(hash, t->data, type_bytes(&t->type));
+        if (t) hash = hash_bytes(hash, tensor_elements(t), type_bytes(&t->type));
     }
     return hash | 1;
 }
@@ -113,7 +113,8 @@ static compilation options_behind(function *f) {
         if (!is_a(bound->items[i], &function_class) ||
             !jit_source((function *)bound->items[i], &own))
             continue;
-        if (!count++ || own.precision == CT_PRECISION_FULL) how.precision = own.precision;
+        how.precision =
+            !count++ || own.precision == how.precision ? own.precision : CT_PRECISION_FULL;
         if (count == 1 || !own.flushes) how.flushes = own.flushes;
     }
     return how;

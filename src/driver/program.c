@@ -97,7 +97,7 @@ static const object_class store_class = {"boxes", destroy_store};
 
 static box_store *store_new(ct_context *ct, int count) {
     box_store *s = object_new(&ct->env, &store_class, sizeof *s + (size_t)count * sizeof(box *));
-    if (s) s->heap.env = &ct->env;
+    if (s) s->heap.device = ct->device;
     return s;
 }
 

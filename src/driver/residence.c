@@ -44,8 +44,10 @@ static tensor *on_every_stage(ct_context *ct, const variable *v) {
     int64_t *counts = ct_alloc(ct, (size_t)r.mesh->sizes[axis], sizeof *counts);
     if (x && counts) {
         counts[r.stage] = type_count(&type);
+        to_mirror(ct->device, x->data, type_bytes(&type));
         mesh_start(r.mesh,
                    &(ct_transfer){CT_ALL_GATHER, type.dtype, axis, x->data, .counts = counts});
+        from_mirror(ct->device, x->data, type_bytes(&type));
     }
     ct_free(ct, counts);
     if (counts) return x;

@@ -88,10 +88,11 @@ static object *local_leaf(object *leaf, void *user) {
     ct_range own = even_share(s, total, s->place);
     type.shape.dims[0] = own.stop - own.start;
     tensor *even = tensor_new(s->ct, &type);
-    if (even)
-        mesh_start(s->mesh,
-                   &(ct_transfer){CT_ALL_TO_ALL, type.dtype, s->axis, ((tensor *)leaf)->data,
-                                  even->data, .counts = s->sent, .received_counts = s->received});
+    if (!even) return NULL;
+    mesh_start(s->mesh, &(ct_transfer){CT_ALL_TO_ALL, type.dtype, s->axis,
+                                       (void *)tensor_elements((tensor *)leaf), even->data,
+                                       .counts = s->sent, .received_counts = s->received});
+    from_mirror(even->device, even->data, type_bytes(&type));
     return (object *)even;
 }
 

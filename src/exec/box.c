@@ -24,8 +24,10 @@ struct box {
 static size_t padded(size_t bytes) { return align_up(bytes, sizeof(int64_t)); }
 static char *data_of(box *b) { return (char *)&b->slots[b->count]; }
 
+static size_t data_bytes(box *b) { return b->size - (size_t)(data_of(b) - (char *)b); }
+
 static box *box_new(box_heap *heap, int count, size_t size) {
-    box *b = pool_alloc(heap->env, size);
+    box *b = heap->device->allocate(heap->device, size);
     if (!b) return NULL;
     *b = (box){1, size, heap->first, &heap->first, count};
     if (b->next) b->next->link = &b->next;
@@ -54,7 +56,7 @@ void box_release(box_heap *heap, box *b) {
         dying = b->next;
         for (int i = 0; i < b->count; i++)
             if (!b->slots[i].dtype) drop(b->slots[i].box, &dying);
-        pool_free(heap->env, b, b->size);
+        heap->device->deallocate(heap->device, b, b->size);
     }
 }
 
@@ -62,7 +64,7 @@ void box_heap_clear(box_heap *heap) {
     while (heap->first) {
         box *b = heap->first;
         heap->first = b->next;
-        pool_free(heap->env, b, b->size);
+        heap->device->deallocate(heap->device, b, b->size);
     }
 }
 
@@ -76,6 +78,7 @@ static void run_pack(const void *params, const launch *l) {
     box *b = *box_at(l, count) = count ? box_new(l->heap, count, size) : NULL;
     if (!b) return;
 
+    device *d = l->heap->device;
     char *data = data_of(b);
     for (int i = 0; i < count; i++) {
         const ir_type *type = &node->inputs[i]->type;
@@ -84,7 +87,7 @@ static void run_pack(const void *params, const launch *l) {
             continue;
         }
         b->slots[i] = (slot){type->dtype, .bytes = type_bytes(type)};
-        memcpy(data, l->buffers[i], b->slots[i].bytes);
+        d->copy(d, data, l->buffers[i], b->slots[i].bytes);
         data += padded(b->slots[i].bytes);
     }
 }
@@ -92,6 +95,7 @@ static void run_pack(const void *params, const launch *l) {
 static void run_unpack(const void *params, const launch *l) {
     const ir_node *node = params;
     box *b = *box_at(l, 0);
+    device *d = l->heap->device;
     const char *data = b ? data_of(b) : NULL;
     for (int i = 0; i < node->output_count; i++) {
         const ir_type *type = &node->outputs[i]->type;
@@ -101,9 +105,9 @@ static void run_unpack(const void *params, const launch *l) {
             *box_at(l, 1 + i) = s.dtype ? NULL : box_retain(s.box);
             if (s.dtype) data += padded(s.bytes);
         } else if (!s.dtype && !s.box) {
-            memset(l->buffers[1 + i], 0, type_bytes(type));
+            d->clear(d, l->buffers[1 + i], type_bytes(type));
         } else if (data && s.dtype == type->dtype && s.bytes == type_bytes(type)) {
-            memcpy(l->buffers[1 + i], data, s.bytes);
+            d->copy(d, l->buffers[1 + i], data, s.bytes);
             data += padded(s.bytes);
         } else {
             fail(l->error, CT_ERROR_INTERNAL, "unpack: item %d is not %s", i, type_name(type).text);
@@ -118,7 +122,7 @@ typedef struct addition {
     struct addition *next;
 } addition;
 
-/* Adds the tensors now, and leaves the boxes inside for later. */
+/* Adds the tensors now, on the host, and leaves the boxes inside for later. */
 static bool add_level(box_heap *heap, addition job, addition **pending, arena *scratch) {
     box *a = job.a, *b = job.b;
     size_t size = sizeof(box) + (size_t)a->count * sizeof(slot);
@@ -130,6 +134,8 @@ static bool add_level(box_heap *heap, addition job, addition **pending, arena *s
     if (!sum) return false;
 
     char *to = data_of(sum), *from_a = data_of(a), *from_b = data_of(b);
+    to_mirror(heap->device, from_a, data_bytes(a));
+    to_mirror(heap->device, from_b, data_bytes(b));
     for (int i = 0; i < a->count; i++) {
         slot in_a = a->slots[i], in_b = b->slots[i], s = sum->slots[i] = in_a.dtype ? in_a : in_b;
         if (!s.dtype) {
@@ -146,12 +152,13 @@ static bool add_level(box_heap *heap, addition job, addition **pending, arena *s
         from_a += in_a.dtype ? padded(s.bytes) : 0;
         from_b += in_b.dtype ? padded(s.bytes) : 0;
     }
+    from_mirror(heap->device, data_of(sum), data_bytes(sum));
     return true;
 }
 
 static void run_add_boxes(const void *params, const launch *l) {
     (void)params;
-    arena scratch = {.env = l->heap->env};
+    arena scratch = {.env = l->heap->device->object.env};
     addition first = {*box_at(l, 0), *box_at(l, 1), box_at(l, 2), NULL};
     for (addition *pending = &first; pending;) {
         addition job = *pending;
@@ -167,6 +174,7 @@ static void run_add_boxes(const void *params, const launch *l) {
 static void run_has_items(const void *params, const launch *l) {
     (void)params;
     *(uint8_t *)l->buffers[1] = *box_at(l, 0) != NULL;
+    from_mirror(l->heap->device, l->buffers[1], 1);
 }
 
 static void run_copy(const void *params, const launch *l) {

@@ -1,17 +1,16 @@
 /* Boxes at run time. A buffer of type box holds a pointer, and owns one reference. NULL is the
  * empty box. Nothing here recurses, since a loop's list of boxes is as deep as the loop was long.
- */
+ * A box is in the device's memory. Pointers, counts and slots are the host's, so in mirrors. */
 #ifndef COTAN_EXEC_BOX_H
 #define COTAN_EXEC_BOX_H
 
-#include "device/kernel.h"
-#include "ir/ir.h"
+#include "device/device.h"
 
 typedef struct box box;
 
 /* The boxes of one run, so that a run that fails can free them all. */
 typedef struct box_heap {
-    env *env;
+    device *device;
     box *first;
 } box_heap;
 

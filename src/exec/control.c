@@ -56,18 +56,28 @@ static void *carry_after(const control *c, const launch *l, int carry, int64_t r
 static void finish_loop(const control *c, const launch *l, int64_t rounds) {
     for (int i = 0; rounds % 2 == 0 && i < carries_of(c->node); i++) {
         void *from = carry_after(c, l, i, rounds);
-        if (c->operands[i].is_box && !rounds) box_retain(*(box **)from);
-        if (c->operands[i].bytes)
-            c->device->copy(c->device, carry_after(c, l, i, 1), from, c->operands[i].bytes);
+        void *to = carry_after(c, l, i, 1);
+        if (c->operands[i].is_box)
+            *(box **)to = rounds ? *(box **)from : box_retain(*(box **)from);
+        else if (c->operands[i].bytes)
+            c->device->copy(c->device, to, from, c->operands[i].bytes);
     }
+}
+
+/* What chooses a branch, or whether a loop goes on. */
+static int64_t read_selector(const control *c, const void *at) {
+    ct_dtype dtype = c->node->inputs[selector_of(c->node)]->type.dtype;
+    to_mirror(c->device, at, ct_dtype_size(dtype));
+    return load_index(dtype, at, 0);
 }
 
 static const procedure *next_step(const control *c, const launch *l, int64_t round) {
     const ir_node *node = c->node;
     for (int i = 0; round > 1 && i < carries_of(node); i++)
         if (c->operands[i].is_box) box_release(l->heap, *(box **)carry_after(c, l, i, round - 1));
-    bool more = node->op == &op_scan ? round < loop_of(node)->length
-                                     : *(uint8_t *)carry_after(c, l, selector_of(node), round);
+    bool more = node->op == &op_scan
+                    ? round < loop_of(node)->length
+                    : read_selector(c, carry_after(c, l, selector_of(node), round));
     if (!more) finish_loop(c, l, round);
     return more ? c->procedures[0] : NULL;
 }
@@ -77,8 +87,7 @@ const procedure *control_next(const control *c, const launch *l, int64_t round) 
     if (is_loop(node)) return next_step(c, l, round);
     if (round) return NULL;
     if (node->op != &op_switch) return c->procedures[0];
-    int64_t index =
-        load_index(node->inputs[selector_of(node)]->type.dtype, l->buffers[selector_of(node)], 0);
+    int64_t index = read_selector(c, l->buffers[selector_of(node)]);
     return check_branch(l->error, index, (size_t)node->regions.count) ? c->procedures[index] : NULL;
 }
 

@@ -61,8 +61,8 @@ bool graph_add_copy(task_graph *g, buffer *from, buffer *to) {
     copy_params *params = ARENA_NEW(g->kernel_arena, copy_params, 1);
     if (!t || !params) return false;
     *params = (copy_params){g->device, from->bytes};
-    t->kernel = from->is_box ? box_copy_kernel
-                             : (kernel){.name = "copy", .run = run_copy, .params = params};
+    t->kernel =
+        from->is_box ? box_copy_kernel : (kernel){"copy", run_copy, params, .flags = KERNEL_QUEUED};
     t->operands[0] = from;
     t->operands[1] = to;
     return graph_add_task(g, t);

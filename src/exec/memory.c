@@ -90,11 +90,16 @@ static bool is_spent(const buffer *b) {
     return b->holds_space && !b->readers_left && !b->destination;
 }
 
+/* On a device with a queue, an earlier task may have failed and the host not know yet. */
+static bool can_write_variables(const planner *p, const task *t) {
+    return is_past_failing(t, p->fallible_left) &&
+           !(t->kernel.flags & KERNEL_UNGUARDED && p->g->fallible_count);
+}
+
 static void place_output(planner *p, const task *t, int output) {
     buffer *b = task_output(t, output);
     if (b->kind != BUFFER_TEMPORARY) return;
-    if (b->destination && is_past_failing(t, p->fallible_left) &&
-        may_replace(t, output, b->destination)) {
+    if (b->destination && can_write_variables(p, t) && may_replace(t, output, b->destination)) {
         b->kind = BUFFER_EXTERNAL;
         b->external = b->destination->external;
         return;

@@ -12,8 +12,18 @@ typedef struct plan_builder {
     size_t budget, inner_budget;
 } plan_builder;
 
+typedef struct copied_constant {
+    void *data;
+    size_t bytes;
+} copied_constant;
+
 static void destroy_plan(object *o) {
     plan *p = (plan *)o;
+    release(p->replayer);
+    for (int i = 0; i < p->constants.count; i++) {
+        const copied_constant *c = p->constants.items[i];
+        if (c->data) p->device->deallocate(p->device, c->data, c->bytes);
+    }
     arena_free(&p->arena);
     release(p->module);
 }
@@ -62,7 +72,20 @@ static bool plan_memory(const procedure *proc, task_graph *g, size_t budget) {
     return graph_plan_within(g, budget > record ? budget - record : 0);
 }
 
+/* A literal that was a tensor is on the device already. One that a pass has made is not. */
+static bool place_constant(plan *p, buffer *b) {
+    device *d = p->device;
+    if (b->kind != BUFFER_CONSTANT || !d->queue || d->queue->owns(d, b->constant)) return true;
+    copied_constant *c = ARENA_NEW(&p->arena, copied_constant, 1);
+    if (!list_push(&p->arena, &p->constants, c)) return false;
+    *c = (copied_constant){d->allocate(d, b->bytes), b->bytes};
+    if (c->data) d->copy(d, c->data, b->constant, b->bytes);
+    return (b->constant = c->data);
+}
+
 static bool flatten(plan *p, procedure *proc, const task_graph *g) {
+    for (int i = 0; i < g->buffers.count; i++)
+        if (!place_constant(p, g->buffers.items[i])) return false;
     proc->record_bytes = record_bytes(proc, g);
     proc->workspace_bytes = proc->record_bytes + g->workspace_bytes;
     proc->steps = ARENA_NEW(&p->arena, plan_step, g->tasks.count);
@@ -110,6 +133,7 @@ static plan *build_plan(ir_module *m, device *d, size_t budget, size_t inner_bud
     plan *p = object_new(e, &plan_class, sizeof *p);
     if (!p) return NULL;
     p->module = retain(m);
+    p->device = d;
     p->arena = (arena){.env = e};
     p->assigns = ARENA_NEW(&p->arena, bool, m->main->params.count);
 
@@ -149,5 +173,8 @@ static plan *build_plan_within(ir_module *m, device *d, size_t budget) {
 }
 
 plan *plan_new(ir_module *m, device *d, size_t budget) {
-    return budget ? build_plan_within(m, d, budget) : build_plan(m, d, 0, 0);
+    plan *p = budget ? build_plan_within(m, d, budget) : build_plan(m, d, 0, 0);
+    if (!p || !d->queue || (d->queue->compile(d) && replayer_add(p))) return p;
+    release(p);
+    return NULL;
 }

@@ -8,14 +8,17 @@
 typedef struct plan {
     object object;
     ir_module *module;
+    device *device;
     arena arena;
     const procedure *main;
     list procedures; /* Main, then the others as they were met. */
     int step_count;  /* In all of them. */
-    bool *assigns; /* For each of main's parameters: whether it is a variable that a run writes. */
-    bool flushes;  /* Its kernels take subnormal numbers as zero. */
-    list meshes;   /* Of ct_mesh: those of its collectives. */
-    bool polls;    /* Transfers may be under way while its kernels run. */
+    bool *assigns;  /* For each of main's parameters: whether it is a variable that a run writes. */
+    bool flushes;   /* Its kernels take subnormal numbers as zero. */
+    list meshes;    /* Of ct_mesh: those of its collectives. */
+    bool polls;     /* Transfers may be under way while its kernels run. */
+    list constants; /* Those that it has copied into the device's own memory. */
+    struct replayer *replayer; /* NULL unless its runs need nothing from the host. */
 } plan;
 
 typedef struct frame {
@@ -29,6 +32,7 @@ typedef struct frame {
      */
     box_heap *kept;
     profile *profile; /* May be NULL. */
+    bool unattended;  /* As in a launch. */
 } frame;
 
 /* For a module that has been through the passes. The plan keeps a reference to it. Unless `budget`
@@ -40,5 +44,12 @@ bool plan_run(const plan *p, const frame *f);
 /* For a run that has failed or cannot start. If other ranks would wait for it, this ends the job.
  * It returns false. */
 bool plan_abandon(const plan *p);
+
+/* replay.c */
+
+/* Gives the plan a replayer if it can have one. */
+bool replayer_add(plan *p);
+/* As plan_run, for a plan that has one. */
+bool replayer_run(const plan *p, const frame *f);
 
 #endif

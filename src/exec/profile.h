@@ -19,6 +19,7 @@ typedef struct profile {
     profile_event *events; /* The first `most_events` calls. */
     int64_t calls, most_events;
     double seconds; /* Of whole runs, with the time between kernels. */
+    device *device;
 } profile;
 
 /* Runs the step's kernel. */

@@ -44,7 +44,7 @@ static void *workspace_for(runner *r, const control *c, const procedure *callee,
         return NULL;
     if (!c->recursive) return (char *)l->scratch + c->callee_offset;
     if (++r->depth <= r->frame->max_recursion)
-        return pool_alloc(r->frame->env, callee->workspace_bytes);
+        return c->device->allocate(c->device, callee->workspace_bytes);
     fail(l->error, CT_ERROR_LIMIT,
          "%s: the recursion is over %" PRId64
          " calls deep; if it does end, raise the context's max_recursion",
@@ -67,7 +67,8 @@ static activation_record *leave(runner *r, activation_record *a) {
     activation_record *caller = a->caller;
     if (caller && caller->step->control->recursive) {
         r->depth--;
-        pool_free(r->frame->env, a, a->procedure->workspace_bytes);
+        device *d = caller->step->control->device;
+        d->deallocate(d, a, a->procedure->workspace_bytes);
     }
     return caller;
 }
@@ -88,7 +89,7 @@ static activation_record *advance(runner *r, activation_record *a) {
     void **operands = operands_of(a);
     for (int i = 0; !a->round && i < s->operand_count; i++)
         operands[i] = address_of(a, &s->operands[i]);
-    launch l = {operands, (char *)a + s->scratch_offset, e, r->heap};
+    launch l = {operands, (char *)a + s->scratch_offset, e, r->heap, r->frame->unattended};
     if (s->control && s->node->op == &op_blocks) {
         blocks_run(s->control, &l, r->frame);
     } else if (s->control) {
@@ -157,7 +158,7 @@ bool plan_abandon(const plan *p) {
 bool plan_run(const plan *p, const frame *f) {
     for (int i = 0; i < p->meshes.count; i++)
         if (!mesh_can_run(p->meshes.items[i], "a collective")) return false;
-    box_heap own = {.env = f->env};
+    box_heap own = {.device = p->device};
     runner r = {f, .heap = f->kept ? f->kept : &own,
                 .at = procedure_start(f->workspace, p->main, NULL),
                 .polled = p->polls ? &p->meshes : NULL};

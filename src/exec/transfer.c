@@ -1,3 +1,5 @@
+/* The transport works on the host's memory, so on a device's mirrors. The buffer between the two
+ * halves of an exchange is only ever a mirror. */
 #include "exec/transfer.h"
 
 #include "base/util.h"
@@ -14,17 +16,23 @@ typedef struct pieces {
 
 typedef struct transfer_params {
     device *device;
+    const ir_node *node;
     const ct_mesh *mesh;
     ct_transfer transfer; /* Without its addresses. */
     int64_t ranks;
     int input, output; /* The tensors among a launch's buffers. */
     size_t element_bytes, x_bytes, y_bytes;
     size_t own_offset; /* Of this rank's elements, in the buffer of an all-gather. */
+    bool is_whole;     /* There is no second half. */
     pieces x, y;       /* Along the split axis, and along the joined one. */
 } transfer_params;
 
 static void copy(const transfer_params *p, void *to, const void *from, size_t bytes) {
-    if (bytes && to != from) p->device->copy(p->device, to, from, bytes);
+    if (!bytes || to == from) return;
+    if (p->device->queue)
+        memcpy(to, from, bytes);
+    else
+        p->device->copy(p->device, to, from, bytes);
 }
 
 static void move_pieces(const transfer_params *p, const pieces *of, size_t bytes, char *dense,
@@ -51,11 +59,13 @@ static char *received_in(const transfer_params *p, char *buffer) {
 static void run_start(const void *params, const launch *l) {
     const transfer_params *p = params;
     char *x = l->buffers[p->input], *buffer = l->buffers[p->output];
+    to_mirror(p->device, x, p->x_bytes);
     if (p->x_bytes) move_pieces(p, &p->x, p->x_bytes, x, buffer + p->own_offset, true);
     ct_transfer t = p->transfer;
     t.data = buffer;
     if (t.kind == CT_ALL_TO_ALL) t.received = received_in(p, buffer);
     mesh_start(p->mesh, &t);
+    if (p->is_whole) from_mirror(p->device, buffer, p->y_bytes);
 }
 
 static void run_finish(const void *params, const launch *l) {
@@ -63,6 +73,7 @@ static void run_finish(const void *params, const launch *l) {
     mesh_finish(p->mesh, (int)p->transfer.axis, p->transfer.tag);
     move_pieces(p, &p->y, p->y_bytes, l->buffers[p->output], received_in(p, l->buffers[p->input]),
                 false);
+    from_mirror(p->device, l->buffers[p->output], p->y_bytes);
 }
 
 static bool start_may_overwrite(const void *params, int input, int output) {
@@ -115,6 +126,7 @@ static bool describe_exchange(transfer_params *p, const ir_node *node, arena *ke
     const ir_type *x = exchanged_input(node), y = exchanged_type(a, x);
     ct_transfer_kind kind = exchange_kind(a);
     p->ranks = group_size(a->mesh, (int)a->over);
+    p->is_whole = needs_no_finish(node);
     p->input = ir_has_token(node);
     p->output = node->input_count + p->input;
     p->element_bytes = ct_dtype_size(x->dtype);
@@ -138,28 +150,32 @@ static bool describe_exchange(transfer_params *p, const ir_node *node, arena *ke
 }
 
 static void run_message(const void *params, const launch *l) {
-    const ir_node *node = params;
+    const transfer_params *p = params;
+    const ir_node *node = p->node;
     const message_attrs *a = node->attrs;
     bool sends = node->op == &op_send;
     const ir_type *type = &(sends ? node->inputs : node->outputs)[1]->type;
-    mesh_start(a->mesh, &(ct_transfer){sends ? CT_SEND : CT_RECEIVE, type->dtype, a->over,
-                                       l->buffers[sends ? 1 : 2], .count = type_count(type),
-                                       .peer = a->peer, .tag = a->tag});
+    void *data = l->buffers[sends ? 1 : 2];
+    if (sends) to_mirror(p->device, data, type_bytes(type));
+    mesh_start(a->mesh, &(ct_transfer){sends ? CT_SEND : CT_RECEIVE, type->dtype, a->over, data,
+                                       .count = type_count(type), .peer = a->peer, .tag = a->tag});
+    if (!sends) from_mirror(p->device, data, type_bytes(type));
 }
 
 kernel second_half(kernel first) {
-    return (kernel){"finish_exchange", run_finish, first.params, 0, finish_may_overwrite};
+    return (kernel){"finish_exchange", run_finish, first.params,
+                    .may_overwrite = finish_may_overwrite};
 }
 
 bool transfer_kernel(device *d, const ir_node *node, arena *a, kernel *out) {
-    if (node->op == &op_send || node->op == &op_receive) {
-        *out = (kernel){.name = node->op->name, .run = run_message, .params = node};
-        return true;
-    }
     transfer_params *p = ARENA_NEW(a, transfer_params, 1);
     if (!p) return false;
-    *p = (transfer_params){.device = d, .mesh = mesh_of(node)};
-    *out = (kernel){exchange_name(node->attrs), run_start, p, 0, start_may_overwrite};
+    *p = (transfer_params){d, node, .mesh = mesh_of(node)};
+    if (node->op == &op_send || node->op == &op_receive) {
+        *out = (kernel){.name = node->op->name, .run = run_message, .params = p};
+        return true;
+    }
+    *out = (kernel){exchange_name(node->attrs), run_start, p, .may_overwrite = start_may_overwrite};
     if (node->op == &op_finish_exchange) *out = second_half(*out);
     return describe_exchange(p, node, a);
 }

@@ -27,6 +27,10 @@ int report_figures(const report *r, figure out[MAX_FIGURES]) {
     return count;
 }
 
+const char *precision_name(ct_precision precision) {
+    return (const char *const[]){"full", "bf16", "tf32"}[precision];
+}
+
 double step_calls(const report *r, const plan_step *s) {
     return (double)r->profile.steps[s->number].calls / (double)r->timed_runs;
 }

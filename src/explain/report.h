@@ -62,6 +62,7 @@ enum { MAX_FIGURES = 7 };
 
 /* Returns how many there are. */
 int report_figures(const report *r, figure out[MAX_FIGURES]);
+const char *precision_name(ct_precision precision);
 /* Of one run. */
 double step_calls(const report *r, const plan_step *s);
 double step_seconds(const report *r, const plan_step *s);

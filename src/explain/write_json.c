@@ -18,7 +18,7 @@ static void write_settings(json *j, const report *r) {
     json_add_bool(j, "optimize", !r->how.plain);
     json_add_string(j, "disable", r->how.disabled ? r->how.disabled : "");
     json_add_number(j, "memory_budget", (double)r->how.memory_budget);
-    json_add_string(j, "precision", r->how.precision == CT_PRECISION_BF16 ? "bf16" : "full");
+    json_add_string(j, "precision", precision_name(r->how.precision));
     json_close(j, '}');
     json_add_number(j, "timed_runs", (double)r->timed_runs);
 }

@@ -9,7 +9,7 @@ static void write_summary(text *out, const report *r) {
     if (!r->was_compiled) text_add(out, "It is not compiled. This is what ct_jit makes of it.\n");
     if (r->how.plain) text_add(out, "It is not optimized.\n");
     if (r->how.disabled) text_add(out, "Switched off: %s\n", r->how.disabled);
-    if (r->how.precision == CT_PRECISION_BF16) text_add(out, "Precision: bf16\n");
+    if (r->how.precision) text_add(out, "Precision: %s\n", precision_name(r->how.precision));
     if (r->how.memory_budget) text_add(out, "Memory budget: %zu bytes\n", r->how.memory_budget);
     figure figures[MAX_FIGURES];
     int count = report_figures(r, figures);

@@ -83,7 +83,8 @@ struct ir_module {
     list functions;
     list held; /* Of object: the owners of literals. */
     int value_count, node_count, stamp_count;
-    bool winograd;          /* A device may take Winograd's method for its convolutions. */
+    bool winograd; /* A device may take Winograd's method for its convolutions. */
+    bool tf32;     /* It may round the f32 operands of products and convolutions to that. */
     bool has_cached_tables; /* Whose lookups must stay lookups. */
 };
 

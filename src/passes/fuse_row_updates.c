@@ -215,6 +215,7 @@ static bool visit(finder *f, ir_node *node) {
 }
 
 static void run(pass_state *p) {
+    if (!p->ct->device->lower_row_update) return;
     finder f = {p, .updates = {.arena = &p->scratch}};
     list regions = procedures_of(p);
     for (int i = 0; i < regions.count; i++) {

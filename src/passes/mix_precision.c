@@ -16,6 +16,7 @@ static bool mark(ir_node *node, void *user) {
 
 /* A rank's products were marked before they were split, by the shapes of the whole. */
 static void run(pass_state *p) {
+    p->module->tf32 = p->how->precision == CT_PRECISION_TF32;
     if (p->how->precision == CT_PRECISION_BF16 && !p->how->distribution)
         ir_walk_module(p->module, mark, p);
 }

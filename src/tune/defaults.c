@@ -24,8 +24,8 @@ static const char *fault_in(const ct_tune_options *o) {
         return "a count is negative";
     if (o->head < CT_HEAD_IF_NEEDED || o->head > CT_HEAD_KEEP)
         return "there is no such head choice";
-    if (o->precision < CT_PRECISION_FULL || o->precision > CT_PRECISION_BF16)
-        return "the precision is full or bf16";
+    if (o->precision < CT_PRECISION_FULL || o->precision > CT_PRECISION_TF32)
+        return "the precision is full, bf16 or tf32";
     if (o->epochs && o->steps) return "give epochs or steps, not both";
     if (!(o->validation_share >= 0 && o->validation_share < 1))
         return "the share for validation must be from 0 to below 1";

@@ -31,9 +31,14 @@ static void counted_release(void *user, void *block) {
     free(block);
 }
 
+ct_allocator counted_allocator(counter *c) {
+    return (ct_allocator){counted_allocate, counted_release, c};
+}
+
 ct_context *counted_context(counter *c, const char *cpu, int threads) {
+    ct_allocator counting = counted_allocator(c);
     ct_context_options options = CT_CONTEXT_DEFAULTS;
-    options.allocator = &(ct_allocator){counted_allocate, counted_release, c};
+    options.allocator = &counting;
     options.cpu = cpu;
     options.threads = threads;
     return ct_context_new(&options);

@@ -24,6 +24,7 @@ typedef struct counter {
     long fail_at; /* The call that returns NULL, counted from 1. */
 } counter;
 
+ct_allocator counted_allocator(counter *c);
 ct_context *counted_context(counter *c, const char *cpu, int threads);
 
 /* A test declared with TEST gets `cx`. Afterwards no error may be pending, and nothing may leak. */

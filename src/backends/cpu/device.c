@@ -94,7 +94,6 @@ device *cpu_device_new(env *e, const char *limit, int64_t threads) {
     d->clear = clear;
     d->copy = copy;
     d->copy_rows = cpu_copy_rows;
-    d->shares_memory = true;
     d->keeps = cpu_keeps;
     d->packed_size = cpu_packed_size;
     d->lower = cpu_lower;

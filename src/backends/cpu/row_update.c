@@ -105,7 +105,7 @@ static launch prepare_formula(const share *s, const launch *l) {
             memset(s->scratch + b->offset, 0, (size_t)a->block_rows * b->row_bytes);
     for (int i = first_captured(a), at = (int)a->tables + 1; i < u->node->input_count; i++)
         addresses[at++] = l->buffers[i];
-    return (launch){addresses, s->scratch, l->error, NULL};
+    return (launch){addresses, s->scratch, .error = l->error};
 }
 
 static row_terms terms_of(const updating *u, const launch *l, const id_groups *groups) {

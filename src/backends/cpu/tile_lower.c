@@ -177,7 +177,8 @@ static bool lower_loop(const cpu_device *cpu, const ir_node *node, const loop *l
     tile_join_compounds(p, cpu->level);
     list_steps(p);
     tile_choose_parts(p, cpu->threads);
-    *out = (kernel){"loop", tile_run, p, tile_lay_out_scratch(p), tile_may_overwrite};
+    *out =
+        (kernel){"loop", tile_run, p, tile_lay_out_scratch(p), .may_overwrite = tile_may_overwrite};
     return true;
 }
 

@@ -1,0 +1,33 @@
+/* Chooses each node's kernel: a generated one or a library's if there is one, and else the CPU's.
+ */
+#include "backends/gpu/kernels/kernels.h"
+#include "ops/adam.h"
+
+static bool (*const families[])(lowering *l) = {
+    lower_loop,
+    lower_adam,
+};
+
+bool gpu_keeps(device *d, const ir_node *node) {
+    (void)d;
+    return node->op == &op_fused_adam;
+}
+
+bool has_empty_operand(const ir_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (!type_count(&node->outputs[i]->type)) return true;
+    return ir_has_empty_input(node);
+}
+
+bool gpu_lower(device *d, const ir_node *node, arena *a, kernel *out) {
+    gpu *g = (gpu *)d;
+    bool lowered = false;
+    for (size_t i = 0; i < COUNT_OF(families) && !lowered && !has_empty_operand(node); i++) {
+        lowering l = {g, node, a, {.env = a->env}, .name = node->op->name};
+        bool is_served = gpu_enter(g) && families[i](&l);
+        lowered = gpu_leave(g) && is_served && !l.is_beyond_device && lowering_end(&l, out);
+        arena_free(&l.scratch);
+        if (failed(&a->env->error)) return false;
+    }
+    return lowered || lower_on_host(g, node, a, out);
+}
