@@ -2,6 +2,7 @@
 
 #include "backends/gpu/gpu.h"
 #include "core/context.h"
+#include "gpu/support/nvrtc_check.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,10 +57,13 @@ int open_gpu(void **state) {
     return 0;
 }
 
+/* cmocka leaves a group's failed teardown out of the exit status. */
 int close_gpu(void **state) {
     (void)state;
+    bool compiles = ct_failed(gx) || kernels_compile_for_cuda(gx);
     ct_context_free(gx);
-    if (blocks.live) fail_test("%ld blocks leaked", blocks.live);
+    if (blocks.live) print_error("%ld blocks leaked\n", blocks.live);
+    if (blocks.live || !compiles) exit(EXIT_FAILURE);
     return 0;
 }
 
