@@ -5,6 +5,9 @@
 
 static bool (*const families[])(lowering *l) = {
     lower_loop,
+    lower_matmul,
+    lower_conv,
+    lower_pool,
     lower_adam,
 };
 

@@ -8,6 +8,13 @@
 /* loop.c: fused loops, and a lone elementwise operator, reduction or view. */
 bool lower_loop(lowering *l);
 
+/* matmul.c and conv.c, with any epilogue. */
+bool lower_matmul(lowering *l);
+bool lower_conv(lowering *l);
+
+/* pool.c */
+bool lower_pool(lowering *l);
+
 /* adam.c */
 bool lower_adam(lowering *l);
 
