@@ -1,11 +1,8 @@
 /* Running sums along an axis. */
+#include "ops/cumsum.h"
+
 #include "base/util.h"
 #include "ops/ops.h"
-
-typedef struct cumsum_attrs {
-    int64_t axis;
-    bool reverse, exclusive;
-} cumsum_attrs;
 
 static const attr_schema cumsum_schema = {sizeof(cumsum_attrs),
                                           {ATTR_FIELD(cumsum_attrs, axis, ATTR_INT),
@@ -73,14 +70,12 @@ static void cumsum_reference(const kernel_args *k) {
     }
 }
 
-static const op_def op_cumsum;
-
 static void cumsum_grad(const grad_args *g, ct_tensor *dx) {
     const cumsum_attrs *c = g->attrs;
     dx[0] = apply1(&op_cumsum, g->dout[0], &(cumsum_attrs){c->axis, !c->reverse, c->exclusive});
 }
 
-static const op_def op_cumsum = {
+const op_def op_cumsum = {
     .name = "cumsum",
     .inputs = 1,
     .flags = OP_ALONG_AXES,

@@ -29,6 +29,10 @@ typedef struct locate_attrs {
     int64_t axis;
 } locate_attrs;
 
+typedef struct range_attrs {
+    int64_t length, size;
+} range_attrs;
+
 /* A plain kernel in two phases, so that threads can share the second. */
 typedef struct phased_kernel {
     /* False, with an error, if it rejects the data. */
@@ -91,11 +95,13 @@ void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit);
 void copy_elements(const array *to, int64_t to_index, const array *from, int64_t from_index,
                    int64_t count);
 
-/* locate.c. These give i64 positions in a tensor of shape `s`, for ct_gather with all its axes made
- * one, for ct_gather_nd with the batch and indexed axes made one, and for ct_slice_at. */
+/* locate.c */
+extern const op_def op_locate_elements, op_locate_points, op_locate_range;
 /* Whether an axis of this size consists of a run for each row of the positions, outside which that
  * row never points. */
 bool stays_in_rows(const ir_value *positions, int64_t size);
+/* These give i64 positions in a tensor of shape `s`, for ct_gather with all its axes made
+ * one, for ct_gather_nd with the batch and indexed axes made one, and for ct_slice_at. */
 ct_tensor locate_elements(const shape *s, ct_tensor indices, int64_t axis);
 ct_tensor locate_points(const shape *s, ct_tensor indices, int64_t batch_axes);
 ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
@@ -104,7 +110,7 @@ ct_tensor locate_range(int64_t size, ct_tensor start, int64_t length);
 extern const op_def op_merge_rows, op_last_positions, op_bag_numbers;
 
 /* put.c */
-extern const op_def op_put;
+extern const op_def op_put, op_put_max, op_put_min;
 /* Its one input as i64, or an error if an index is out of range. ct_put has it in front. */
 extern const op_def op_check_indices;
 ir_value *emit_checked(ir_builder at, ir_value *indices, int64_t size);

@@ -88,7 +88,7 @@ static void split_rows(const ir_node *node, split_rule *r) {
 }
 
 /* Each index stands for its own place, moved along one axis. */
-static const op_def op_locate_elements = {
+const op_def op_locate_elements = {
     .name = "locate_elements",
     .inputs = 1,
     .flags = OP_FALLIBLE | OP_NO_GRADIENT,
@@ -134,7 +134,7 @@ static void points_reference(const kernel_args *k) {
 }
 
 /* The indices' last axis holds coordinates, from `axis` on. The axes before that are a batch. */
-static const op_def op_locate_points = {
+const op_def op_locate_points = {
     .name = "locate_points",
     .inputs = 1,
     .flags = OP_FALLIBLE | OP_NO_GRADIENT,
@@ -149,10 +149,6 @@ bool stays_in_rows(const ir_value *positions, int64_t size) {
     return node && (node->op == &op_locate_elements || node->op == &op_locate_points) &&
            keeps_rows(node) && size == positions->type.shape.dims[0] * row_length(node);
 }
-
-typedef struct range_attrs {
-    int64_t length, size;
-} range_attrs;
 
 static const attr_schema range_schema = {
     sizeof(range_attrs),
@@ -180,7 +176,7 @@ static void range_reference(const kernel_args *k) {
         for (int64_t i = 0; i < r->length; i++) ((int64_t *)k->out->data)[i] = start + i;
 }
 
-static const op_def op_locate_range = {
+const op_def op_locate_range = {
     .name = "locate_range",
     .inputs = 1,
     .flags = OP_FALLIBLE | OP_NO_GRADIENT,

@@ -15,4 +15,16 @@ typedef struct keyed {
 /* Ascending and stable, in linear time. `items` must have room for as many again after them. */
 void sort_by_key(keyed *items, int64_t count);
 
+/* sort.c */
+typedef struct argsort_attrs {
+    int64_t axis;
+    int64_t count; /* How many of the sorted positions to keep. */
+    bool descending;
+} argsort_attrs;
+
+extern const op_def op_argsort;
+
+/* reduce.c */
+extern const op_def op_argmax, op_argmin;
+
 #endif

@@ -90,7 +90,7 @@ static void put_extremum_grad(const grad_args *g, ct_tensor *dx) {
     if (g->needs[2]) dx[2] = ct_where(wins, ct_take(share, indices, at->axis), zero);
 }
 
-static const op_def op_put_max = {
+const op_def op_put_max = {
     .name = "put_max",
     .inputs = 3,
     .flags = OP_IN_PLACE,
@@ -103,7 +103,7 @@ static const op_def op_put_max = {
     .split = split_put,
 };
 
-static const op_def op_put_min = {
+const op_def op_put_min = {
     .name = "put_min",
     .inputs = 3,
     .flags = OP_IN_PLACE,

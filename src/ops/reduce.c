@@ -117,7 +117,7 @@ static void arg_extremum_reference(const kernel_args *k) {
     }
 }
 
-static const op_def op_argmax = {
+const op_def op_argmax = {
     .name = "argmax",
     .inputs = 1,
     .flags = OP_NO_GRADIENT | OP_ALONG_AXES,
@@ -127,7 +127,7 @@ static const op_def op_argmax = {
     .combine = &op_maximum,
 };
 
-static const op_def op_argmin = {
+const op_def op_argmin = {
     .name = "argmin",
     .inputs = 1,
     .flags = OP_NO_GRADIENT | OP_ALONG_AXES,

@@ -6,12 +6,6 @@
 
 #include <inttypes.h>
 
-typedef struct argsort_attrs {
-    int64_t axis;
-    int64_t count; /* How many of the sorted positions to keep. */
-    bool descending;
-} argsort_attrs;
-
 static const attr_schema argsort_schema = {sizeof(argsort_attrs),
                                            {ATTR_FIELD(argsort_attrs, axis, ATTR_INT),
                                             ATTR_FIELD(argsort_attrs, count, ATTR_INT),
@@ -76,7 +70,7 @@ static void split_argsort(const ir_node *node, split_rule *r) {
     split_aligned(r, 1U << ((const argsort_attrs *)node->attrs)->axis);
 }
 
-static const op_def op_argsort = {
+const op_def op_argsort = {
     .name = "argsort",
     .inputs = 1,
     .flags = OP_NO_GRADIENT,

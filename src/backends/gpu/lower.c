@@ -4,11 +4,8 @@
 #include "ops/adam.h"
 
 static bool (*const families[])(lowering *l) = {
-    lower_loop,
-    lower_matmul,
-    lower_conv,
-    lower_pool,
-    lower_adam,
+    lower_loop,   lower_matmul, lower_conv,    lower_pool, lower_adam,   lower_join,   lower_take,
+    lower_locate, lower_put,    lower_scatter, lower_sort, lower_argmax, lower_cumsum,
 };
 
 bool gpu_keeps(device *d, const ir_node *node) {

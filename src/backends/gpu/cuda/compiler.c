@@ -28,7 +28,9 @@ const char cuda_dialect[] =
     "#define ZERO_UINT4 make_uint4(0, 0, 0, 0)\n"
     "#define BITS_OF(x) __float_as_uint(x)\n"
     "#define FLOAT_FROM(x) __uint_as_float(x)\n"
-    "#define LEADING_ZEROS(x) __clzll((i64)(x))\n";
+    "#define LEADING_ZEROS(x) __clzll((i64)(x))\n"
+    "#define ATOMIC_MAX(p, x) atomicMax(p, x)\n"
+    "#define ATOMIC_SWAP_IF(p, old, x) atomicCAS(p, old, x)\n";
 
 #define OPTIONS "--std=c++17", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--ftz=false"
 

@@ -18,4 +18,16 @@ bool lower_pool(lowering *l);
 /* adam.c */
 bool lower_adam(lowering *l);
 
+/* Moving elements, each in the file of its name. */
+bool lower_join(lowering *l);
+bool lower_take(lowering *l);
+bool lower_locate(lowering *l);
+bool lower_put(lowering *l);
+bool lower_scatter(lowering *l);
+
+/* Along an axis, likewise. */
+bool lower_sort(lowering *l);
+bool lower_argmax(lowering *l);
+bool lower_cumsum(lowering *l);
+
 #endif

@@ -11,6 +11,7 @@
  *     GROUP, LANE                   the group's number, as an Index, and the thread's within it
  *     UNROLL                        goes before a loop
  *     ZERO_UINT4, BITS_OF(f32), FLOAT_FROM(u32), LEADING_ZEROS(u64)
+ *     ATOMIC_MAX(p, x), ATOMIC_SWAP_IF(p, old, x)  on a u32 of a buffer. Both give what it held
  *
  * The prelude adds the other types by their names in Cotan, GROUP_SIZE, THREAD (the number among
  * all threads), MIN, MAX, REJECT(), and the functions that formulas.c uses. */

@@ -25,7 +25,9 @@ static const char dialect[] =
     "#define ZERO_UINT4 ((uint4)(0))\n"
     "#define BITS_OF(x) as_uint(x)\n"
     "#define FLOAT_FROM(x) as_float(x)\n"
-    "#define LEADING_ZEROS(x) clz(x)\n";
+    "#define LEADING_ZEROS(x) clz(x)\n"
+    "#define ATOMIC_MAX(p, x) atomic_max(p, x)\n"
+    "#define ATOMIC_SWAP_IF(p, old, x) atomic_cmpxchg(p, old, x)\n";
 
 #define CALL(cl, name, ...) opencl_check(cl, #name, (cl)->api.name(__VA_ARGS__))
 
