@@ -9,13 +9,14 @@
 
 #define OPENCL_FUNCTIONS(X)                                                                        \
     X(clGetPlatformIDs)                                                                            \
-    X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext)                    \
-        X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clCreateBuffer) X(clReleaseMemObject)   \
-            X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer)               \
-                X(clEnqueueReadBuffer) X(clFinish) X(clFlush) X(clCreateProgramWithSource)         \
-                    X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramInfo)             \
-                        X(clGetProgramBuildInfo) X(clReleaseProgram) X(clCreateKernel)             \
-                            X(clReleaseKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel)
+    X(clGetDeviceIDs)                                                                              \
+    X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) X(clCreateCommandQueue)              \
+        X(clReleaseCommandQueue) X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer)     \
+            X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clFinish)  \
+                X(clFlush) X(clCreateProgramWithSource) X(clCreateProgramWithBinary)               \
+                    X(clBuildProgram) X(clGetProgramInfo) X(clGetProgramBuildInfo)                 \
+                        X(clReleaseProgram) X(clCreateKernel) X(clReleaseKernel) X(clSetKernelArg) \
+                            X(clEnqueueNDRangeKernel) X(clCreateSubBuffer)
 
 #define OPENCL_POINTER(name) POINTER_TO(name);
 typedef struct opencl_api {
@@ -31,6 +32,7 @@ typedef struct opencl {
     cl_command_queue queue;
     cl_mem pinned;
     const char *options; /* For the compiler. */
+    struct clblast *blast;
 } opencl;
 
 /* devices.c */
@@ -39,5 +41,9 @@ typedef struct opencl {
 bool opencl_check(opencl *cl, const char *call, cl_int status);
 /* Loads the driver, chooses the device, and fills in what the runtime says of it. */
 bool opencl_choose(opencl *cl, int number);
+
+/* clblast.c, if COTAN_HAS_CLBLAST */
+bool clblast_product(runtime *r, struct lowering *l, struct product *offer);
+void clblast_close(opencl *cl);
 
 #endif

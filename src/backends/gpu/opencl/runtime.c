@@ -167,6 +167,9 @@ static void flush(runtime *r) {
 static void close_runtime(runtime *r) {
     opencl *cl = (opencl *)r;
     if (cl->queue) cl->api.clFinish(cl->queue);
+#ifdef COTAN_HAS_CLBLAST
+    clblast_close(cl);
+#endif
     if (cl->pinned) cl->api.clReleaseMemObject(cl->pinned);
     if (cl->queue) cl->api.clReleaseCommandQueue(cl->queue);
     if (cl->context) cl->api.clReleaseContext(cl->context);
@@ -203,6 +206,9 @@ runtime *opencl_open(env *e, error *fault, int number) {
         .function = find_function,
         .drop_function = drop_function,
         .launch = launch_kernel,
+#ifdef COTAN_HAS_CLBLAST
+        .product = clblast_product,
+#endif
     };
     if (opencl_choose(cl, number) && make_queue(cl)) return &cl->runtime;
     close_runtime(&cl->runtime);
