@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 /* A batch's slots are still in the processor's cache when their new rows come. */
-enum { BATCH_BYTES = 48 << 10, LARGEST_BATCH = 256, BATCHES_PER_LANE = 4, AHEAD = 32 };
+enum { BATCH_BYTES = 48 << 10, BATCH_ROWS = 256, BATCHES_PER_LANE = 4, AHEAD = 32 };
+/* Each batch waits for a device with a queue, so there they are larger by this factor. */
+enum { QUEUED_FACTOR = 16, LARGEST_BATCH = QUEUED_FACTOR * BATCH_ROWS };
 
 typedef struct move {
     int64_t id; /* Of the row that comes. Once it is done, of the one that has left, or -1. */
@@ -170,7 +172,8 @@ static void *run_in_background(void *job) {
 
 static bool add_lanes(moving *job, int64_t most) {
     const row_cache *c = job->cache;
-    job->batch = min_i64(LARGEST_BATCH, BATCH_BYTES / (int64_t)c->records.bytes + 1);
+    int64_t factor = c->ct->device->queue ? QUEUED_FACTOR : 1;
+    job->batch = min_i64(factor * BATCH_ROWS, factor * BATCH_BYTES / (int64_t)c->records.bytes + 1);
     int64_t count = min_i64(most, job->count / (job->batch * BATCHES_PER_LANE) + 1);
     job->batch = min_i64(job->batch, job->count);
     job->lanes = ARENA_NEW(&job->arena, lane, count);
