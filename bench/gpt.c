@@ -79,3 +79,5 @@ model marked_gpt(ct_tensor key, int depth) {
 }
 model gpt(ct_tensor key) { return deep_gpt(key, 4); }
 model gpt82m(ct_tensor key) { return language_model(key, 50257, 768, 12, 6, 4, false); }
+model shallow_gpt(ct_tensor key) { return language_model(key, 256, 32, 4, 2, 2, false); }
+model shallow_gpt82m(ct_tensor key) { return language_model(key, 5003, 24, 12, 1, 1, false); }

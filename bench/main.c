@@ -7,7 +7,8 @@
 
 static const char usage[] =
     "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N]\n"
-    "                        [--precision full|bf16] [--check FILE | --profile RUNS]\n"
+    "                        [--device NAME] [--precision full|bf16|tf32]\n"
+    "                        [--check FILE | --profile RUNS]\n"
     "       cotan-bench --list\n\n"
     "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
     "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
@@ -19,7 +20,7 @@ typedef struct settings {
     int64_t steps; /* 0 means the workload's own. */
     int64_t profile_runs;
     ct_precision precision;
-    const char *check_path;
+    const char *device, *check_path;
 } settings;
 
 /* ---- Timing ---- */
@@ -72,8 +73,10 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
 /* ---- The command ---- */
 
 static bool parse_precision(const char *text, ct_precision *value) {
-    *value = strcmp(text, "bf16") == 0 ? CT_PRECISION_BF16 : CT_PRECISION_FULL;
-    return *value == CT_PRECISION_BF16 || strcmp(text, "full") == 0;
+    static const char *const names[] = {"full", "bf16", "tf32"};
+    for (*value = CT_PRECISION_FULL; *value <= CT_PRECISION_TF32; ++*value)
+        if (strcmp(text, names[*value]) == 0) return true;
+    return false;
 }
 
 static bool parse_option(const char *name, const char *value, settings *s) {
@@ -83,6 +86,7 @@ static bool parse_option(const char *name, const char *value, settings *s) {
     if (strcmp(name, "--steps") == 0) return parse_count(value, &s->steps);
     if (strcmp(name, "--profile") == 0) return parse_count(value, &s->profile_runs);
     if (strcmp(name, "--precision") == 0) return parse_precision(value, &s->precision);
+    if (strcmp(name, "--device") == 0) return (s->device = value);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -106,7 +110,9 @@ static model build(ct_context *ct, const settings *s) {
 }
 
 static int run(const settings *s) {
-    ct_context *ct = ct_context_new(NULL);
+    ct_context_options context = CT_CONTEXT_DEFAULTS;
+    context.device = s->device;
+    ct_context *ct = ct_context_new(&context);
     model m = build(ct, s);
     ct_adamw_options adamw = CT_ADAMW_DEFAULTS;
     adamw.learning_rate = s->learning_rate;

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 COTAN, ONE_THREAD = "Cotan", "Cotan on one thread"
+OURS = {COTAN, ONE_THREAD}
 CACHED, SPARSE_PEER = "Cotan with a cache", "PyTorch"
 HEADINGS = ("", "Version", "Step, ms", "Speed", "Of FMA peak", "First step, s", "Memory, MB")
 SUMMARY_HEADINGS = (
@@ -37,7 +38,7 @@ class Race:
         return next(t for t in self.timings if t.label == label)
 
     def peers(self) -> list[Timing]:
-        return [t for t in self.timings if t.label not in {COTAN, ONE_THREAD}]
+        return [t for t in self.timings if t.label not in OURS]
 
     def fastest_peer(self) -> Timing:
         return min(self.peers(), key=lambda t: t.step_ms)

@@ -41,7 +41,7 @@ static ct_value resnet_loss(const ct_value *batch, void *user) {
     return ct_cross_entropy(ct_call1(net->out, ct_mean(x, CT_DIMS(1, 2), false)), batch[1], NULL);
 }
 
-model resnet(ct_tensor key) {
+static model resnet_on(ct_tensor key, int64_t images, int64_t side) {
     static const int64_t widths[RESIDUAL_BLOCKS + 1] = {16, 16, 16, 16, 32, 32, 32, 64, 64, 64};
     layer_list all = no_layers(key);
     residual_network net = {.stem = conv_norm(&all, 3, widths[0], 3, 1)};
@@ -55,7 +55,10 @@ model resnet(ct_tensor key) {
     return (model){
         .loss = loss_function(key.context, resnet_loss, &net, sizeof net),
         .variables = variables_of(&all),
-        .batch = {random_normal(key, INPUTS_KEY, CT_F32, CT_DIMS(64, 32, 32, 3)),
-                  random_labels(key, TARGETS_KEY, 10, CT_DIMS(64))},
+        .batch = {random_normal(key, INPUTS_KEY, CT_F32, CT_DIMS(images, side, side, 3)),
+                  random_labels(key, TARGETS_KEY, 10, CT_DIMS(images))},
     };
 }
+
+model resnet(ct_tensor key) { return resnet_on(key, 64, 32); }
+model small_resnet(ct_tensor key) { return resnet_on(key, 4, 12); }

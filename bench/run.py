@@ -20,6 +20,7 @@ from bench.report import (
     CACHED,
     COTAN,
     ONE_THREAD,
+    OURS,
     SPARSE_PEER,
     Race,
     Timing,
@@ -160,7 +161,7 @@ def take_turns(name: str, contenders: dict[str, Command], rounds: int) -> list[T
             try:
                 line = run_json(contenders[label])
             except BenchError as error:
-                if label not in PEERS:
+                if label in OURS:
                     raise
                 print(f"{name}: leaving out {label}: {error}", file=sys.stderr)
                 del timings[label]
@@ -168,7 +169,7 @@ def take_turns(name: str, contenders: dict[str, Command], rounds: int) -> list[T
             figures = line["step_ms"], line["first_s"], line["peak_mb"]
             timings[label].append(Timing(label, line["version"], *figures))
             print(f"{name}, round {number}: {label}, {line['step_ms']:.4g} ms", file=sys.stderr)
-    if not timings.keys() & PEERS.keys():
+    if timings.keys() <= OURS:
         raise BenchError(f"no peer could run {name}")
     return [best_of(each) for each in timings.values()]
 

@@ -44,14 +44,15 @@ static ct_value classification_loss(const ct_value *batch, void *net) {
     return ct_cross_entropy(predict(net, batch[0]), batch[1], NULL);
 }
 
-static model mlp_in(ct_tensor key, ct_dtype dtype) {
+static model mlp_in(ct_tensor key, ct_dtype dtype, int64_t rows) {
     return perceptron_model(key, CT_DIMS(784, 512, 512, 10), ct_relu, classification_loss,
-                            random_normal(key, INPUTS_KEY, dtype, CT_DIMS(128, 784)),
-                            random_labels(key, TARGETS_KEY, 10, CT_DIMS(128)));
+                            random_normal(key, INPUTS_KEY, dtype, CT_DIMS(rows, 784)),
+                            random_labels(key, TARGETS_KEY, 10, CT_DIMS(rows)));
 }
 
-static model mlp(ct_tensor key) { return mlp_in(key, CT_F32); }
-static model mlp_f64(ct_tensor key) { return mlp_in(key, CT_F64); }
+static model mlp(ct_tensor key) { return mlp_in(key, CT_F32, 128); }
+static model small_mlp(ct_tensor key) { return mlp_in(key, CT_F32, 8); }
+static model mlp_f64(ct_tensor key) { return mlp_in(key, CT_F64, 128); }
 
 /* ---- A physics-informed network ---- */
 
@@ -82,15 +83,16 @@ static ct_value burgers_residual(const ct_value *batch, void *net) {
     return ct_mean(ct_square(ct_sub(transport, ct_scale(u_xx, 0.01))), CT_ALL_AXES, false);
 }
 
-static model pinn_in(ct_tensor key, ct_dtype dtype) {
-    ct_tensor points = ct_random_uniform(ct_key_split(key, INPUTS_KEY), dtype, CT_DIMS(2048, 2));
+static model pinn_in(ct_tensor key, ct_dtype dtype, int64_t rows) {
+    ct_tensor points = ct_random_uniform(ct_key_split(key, INPUTS_KEY), dtype, CT_DIMS(rows, 2));
     ct_tensor no_targets = ct_full(key.context, CT_F32, CT_DIMS(0), 0);
     return perceptron_model(key, CT_DIMS(2, 32, 32, 32, 32, 1), ct_tanh, burgers_residual, points,
                             no_targets);
 }
 
-static model pinn(ct_tensor key) { return pinn_in(key, CT_F32); }
-static model pinn_f64(ct_tensor key) { return pinn_in(key, CT_F64); }
+static model pinn(ct_tensor key) { return pinn_in(key, CT_F32, 2048); }
+static model small_pinn(ct_tensor key) { return pinn_in(key, CT_F32, 100); }
+static model pinn_f64(ct_tensor key) { return pinn_in(key, CT_F64, 2048); }
 
 /* ---- A recurrent network ---- */
 
@@ -139,10 +141,17 @@ static model rnn_of_length(ct_tensor key, int64_t steps) {
 }
 
 static model rnn(ct_tensor key) { return rnn_of_length(key, 64); }
+static model small_rnn(ct_tensor key) { return rnn_of_length(key, 5); }
 
 const workload workloads[] = {
-    {"tiny", tiny, NULL},     {"mlp", mlp, NULL},         {"rnn", rnn, rnn_of_length},
-    {"pinn", pinn, NULL},     {"resnet", resnet, NULL},   {"gpt", gpt, NULL},
-    {"gpt82m", gpt82m, NULL}, {"mlp-f64", mlp_f64, NULL}, {"pinn-f64", pinn_f64, NULL},
-    {NULL, NULL, NULL},
+    {"tiny", tiny, .build_small = tiny},
+    {"mlp", mlp, .build_small = small_mlp},
+    {"rnn", rnn, small_rnn, rnn_of_length},
+    {"pinn", pinn, .build_small = small_pinn},
+    {"resnet", resnet, .build_small = small_resnet},
+    {"gpt", gpt, .build_small = shallow_gpt},
+    {"gpt82m", gpt82m, .build_small = shallow_gpt82m},
+    {"mlp-f64", .build = mlp_f64},
+    {"pinn-f64", .build = pinn_f64},
+    {0},
 };

@@ -19,6 +19,8 @@ typedef struct model {
 typedef struct workload {
     const char *name;
     model (*build)(ct_tensor key);
+    /* The same operators on less data, for tests. It may be NULL. */
+    model (*build_small)(ct_tensor key);
     /* The same model with another number of steps in its loop. NULL if it has no loop. */
     model (*build_with_steps)(ct_tensor key, int64_t steps);
 } workload;
@@ -27,6 +29,9 @@ typedef struct workload {
 model resnet(ct_tensor key);
 model gpt(ct_tensor key);
 model gpt82m(ct_tensor key);
+model small_resnet(ct_tensor key);
+model shallow_gpt(ct_tensor key);
+model shallow_gpt82m(ct_tensor key);
 /* `gpt` with up to 48 layers, for the probes. */
 model deep_gpt(ct_tensor key, int depth);
 /* The same, with each block under ct_recompute. */

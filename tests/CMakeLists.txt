@@ -1,4 +1,6 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+find_path(CMOCKA_HEADERS cmocka.h REQUIRED)
+include_directories(SYSTEM ${CMOCKA_HEADERS})
 
 # cotan_test(FILE LIBRARY...): one cmocka program, named for its file.
 function(cotan_test file)

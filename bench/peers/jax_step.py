@@ -55,7 +55,11 @@ def make_step(w: Workload) -> timing.Step:
 def main() -> None:
     parser = timing.make_parser(__doc__)
     parser.add_argument("--flat", action="store_true", help="keep the parameters in one vector")
+    parser.add_argument("--cuda", action="store_true", help="run on the GPU, without TF32")
     args = parser.parse_args()
+    jax.config.update("jax_platforms", "cuda" if args.cuda else "cpu")
+    if args.cuda:
+        jax.config.update("jax_default_matmul_precision", "highest")
     jax.config.update("jax_enable_x64", args.f64)
     w = WORKLOADS[args.workload]()
     step = make_step(flattened(w) if args.flat else w)

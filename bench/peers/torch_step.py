@@ -23,7 +23,7 @@ IMAGE_AXES = 4
 
 def in_bf16(loss: Loss) -> Loss:
     def mixed(model: Model, inputs: Tensor, targets: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(inputs.device.type, torch.bfloat16):
             return loss(model, inputs, targets)
 
     return mixed
@@ -47,6 +47,43 @@ def eager_step(w: Workload, loss: Loss, rate: float) -> Step:
 def compiled_step(w: Workload, loss: Loss, rate: float) -> Step:
     """The usual way: the model is compiled, and the optimizer is PyTorch's fused kernel."""
     return eager_step(w, torch.compile(loss), rate)
+
+
+def graphed_step(w: Workload, loss: Loss, rate: float) -> Step:
+    """The whole step as one CUDA graph, the optimizer included."""
+    settings = rate, (BETA1, BETA2), EPSILON, WEIGHT_DECAY
+    optimizer = torch.optim.AdamW(w.model.parameters(), *settings, fused=True, capturable=True)
+    graph = torch.cuda.CUDAGraph()
+
+    def train() -> Tensor:
+        optimizer.zero_grad()
+        w.inputs.grad = None
+        value = loss(w.model, w.inputs, w.targets)
+        value.backward()
+        optimizer.step()
+        return value.detach()
+
+    @functools.cache
+    def captured() -> Tensor:
+        """Nothing may be set up during a capture, so a few steps come first, on the same stream."""
+        stream = torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                train()
+        with torch.cuda.graph(graph, stream=stream):
+            return train()
+
+    def step() -> float:
+        value = captured()
+        graph.replay()
+        return float(value.item())
+
+    return step
+
+
+def compiled_graphed_step(w: Workload, loss: Loss, rate: float) -> Step:
+    return graphed_step(w, torch.compile(loss), rate)
 
 
 def adamw(p: Tensor, g: Tensor, m: Tensor, v: Tensor, powers: list[Tensor], rate: float) -> None:
@@ -120,12 +157,26 @@ def cotan_order(w: Workload) -> Iterator[Tensor]:
     yield w.targets
 
 
-MODES = {"eager": eager_step, "compile": compiled_step, "compile-step": whole_step}
+MODES = {
+    "eager": eager_step,
+    "compile": compiled_step,
+    "compile-step": whole_step,
+    "graph": graphed_step,
+    "compile-graph": compiled_graphed_step,
+}
 
 
 def build(name: str) -> Workload:
     torch.manual_seed(0)
     return (WORKLOADS | PUBLISHED)[name]()
+
+
+def on_gpu(w: Workload) -> Workload:
+    """With the fastest convolutions that keep f32, where cuDNN's default is TF32."""
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    inputs = w.inputs.detach().cuda().requires_grad_(w.inputs.requires_grad)
+    return Workload(w.model.cuda(), inputs, w.targets.cuda(), w.loss)
 
 
 def write_state(w: Workload, path: Path) -> None:
@@ -137,6 +188,7 @@ def main() -> None:
     parser = timing.make_parser(__doc__)
     parser.add_argument("--mode", choices=list(MODES), default="eager")
     parser.add_argument("--bf16", action="store_true", help="use mixed precision")
+    parser.add_argument("--cuda", action="store_true", help="run on the GPU")
     parser.add_argument("--learning-rate", type=float, default=timing.LEARNING_RATE)
     parser.add_argument(
         "--check", type=Path, help="write the model into this folder, and print ten steps' losses"
@@ -150,6 +202,8 @@ def main() -> None:
         write_state(w, args.check / "state")
     elif args.check:
         export(build(args.workload), args.check)
+    if args.cuda:
+        w = on_gpu(w)
     step = MODES[args.mode](w, in_bf16(w.loss) if args.bf16 else w.loss, args.learning_rate)
     if args.check:
         losses = [step() for _ in range(CHECK_STEPS)]

@@ -61,6 +61,11 @@ extern const command inspect_command, run_command, grad_command, explain_command
         .name = "trainable", .kind = OPTION_TEXT, .placeholder = "PATTERN",                        \
         .help = "Also count these weights as trainable, as in '*.scale|pos*'"                      \
     }
+#define DEVICE_OPTION                                                                              \
+    {                                                                                              \
+        .name = "device", .kind = OPTION_TEXT, .placeholder = "NAME",                              \
+        .help = "Where to run: cpu, cuda or opencl, or one of several GPUs as in cuda:1"           \
+    }
 #define THREADS_OPTION                                                                             \
     {                                                                                              \
         .name = "threads", .kind = OPTION_COUNT, .placeholder = "N",                               \

@@ -56,9 +56,9 @@ static void eval(job *j) {
 }
 
 static const option options[] = {
-    DATA_OPTION(true), TARGET_OPTION, LOSS_OPTION(false, "The loss"),
-    JSON_OPTION,       TASK_OPTIONS,  FLOATS_OPTION,
-    THREADS_OPTION,    {0},
+    DATA_OPTION(true), TARGET_OPTION,  LOSS_OPTION(false, "The loss"),
+    JSON_OPTION,       TASK_OPTIONS,   FLOATS_OPTION,
+    DEVICE_OPTION,     THREADS_OPTION, {0},
 };
 
 const command eval_command = {

@@ -103,6 +103,7 @@ static const option options[] = {
     {.name = "profile", .help = "Run the plan 10 times, and time each kernel"},
     TRAINABLE_OPTION,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

@@ -35,6 +35,7 @@ static const option options[] = {
     EAGER_OPTION,
     TRAINABLE_OPTION,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

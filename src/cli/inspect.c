@@ -30,6 +30,7 @@ static const option options[] = {
     SIZE_OPTION,
     TRAINABLE_OPTION,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

@@ -43,6 +43,7 @@ char *job_text(job *j, const char *format, ...) {
 void new_context(job *j, int64_t threads) {
     ct_context_options context = CT_CONTEXT_DEFAULTS;
     context.threads = threads;
+    context.device = option_text(j, "device");
     ct_context_free(j->ct);
     j->ct = ct_context_new(&context);
     if (!j->ct) run_out_of_memory();

@@ -12,6 +12,7 @@ static const option options[] = {
     TARGET_OPTION,
     TASK_OPTIONS,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

@@ -17,6 +17,7 @@ static const option options[] = {
     {"outputs", OPTION_TEXT, "NAME,...", .help = "Compute only these outputs or inner values"},
     EAGER_OPTION,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

@@ -122,6 +122,7 @@ static const option options[] = {
      .needs = "parallel"},
     TASK_OPTIONS,
     FLOATS_OPTION,
+    DEVICE_OPTION,
     THREADS_OPTION,
     {0},
 };

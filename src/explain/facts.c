@@ -4,11 +4,13 @@
 
 #include <string.h>
 
-static int count_kernels(const plan *p) {
+/* Of those that have all these flags. */
+static int count_kernels(const plan *p, unsigned flags) {
     int count = 0;
     for (int i = 0; i < p->procedures.count; i++) {
         const procedure *each = p->procedures.items[i];
-        for (int k = 0; k < each->step_count; k++) count += !each->steps[k].control;
+        for (const plan_step *s = each->steps; s < each->steps + each->step_count; s++)
+            count += !s->control && (s->kernel.flags & flags) == flags;
     }
     return count;
 }
@@ -16,7 +18,11 @@ static int count_kernels(const plan *p) {
 int report_figures(const report *r, figure out[MAX_FIGURES]) {
     double tracing = ((const stage *)r->stages.items[0])->seconds;
     int count = 0;
-    out[count++] = (figure){"kernels", count_kernels(r->plan)};
+    out[count++] = (figure){"kernels", count_kernels(r->plan, 0)};
+    if (r->plan->device->queue) {
+        out[count++] = (figure){"cpu_kernels", count_kernels(r->plan, KERNEL_ON_HOST)};
+        out[count++] = (figure){"queued_whole", r->plan->replayer != NULL};
+    }
     out[count++] = (figure){"arena_bytes", (double)r->plan->main->workspace_bytes};
     out[count++] = (figure){"compile_ms", 1e3 * r->seconds};
     out[count++] = (figure){"trace_ms", 1e3 * tracing};

@@ -58,7 +58,7 @@ typedef struct figure {
     double value;
 } figure;
 
-enum { MAX_FIGURES = 7 };
+enum { MAX_FIGURES = 9 };
 
 /* Returns how many there are. */
 int report_figures(const report *r, figure out[MAX_FIGURES]);

@@ -18,6 +18,19 @@ file(GLOB gpu_tests CONFIGURE_DEPENDS test_*.c)
 foreach(file ${gpu_tests})
   get_filename_component(name ${file} NAME_WE)
   cotan_test(${file} gpu_support)
-  set_tests_properties(${name} PROPERTIES LABELS gpu)
+  set_tests_properties(${name} PROPERTIES LABELS gpu ENVIRONMENT COTAN_CACHE=)
   add_dependencies(gpu_tests ${name})
 endforeach()
+
+set(models parts.c workloads.c resnet.c gpt.c)
+list(TRANSFORM models PREPEND ${PROJECT_SOURCE_DIR}/bench/)
+target_sources(test_gpu_workloads PRIVATE ${models})
+target_include_directories(test_gpu_workloads PRIVATE ${PROJECT_SOURCE_DIR})
+
+if(COTAN_PROGRAMS AND COTAN_HAS_OPENCL IN_LIST gpu_parts)
+  add_test(NAME opencl_without_a_driver COMMAND cotan-bench tiny --device opencl)
+  set_tests_properties(opencl_without_a_driver PROPERTIES LABELS gpu
+    ENVIRONMENT "OCL_ICD_VENDORS=${CMAKE_CURRENT_SOURCE_DIR}/support;OCL_ICD_FILENAMES="
+    PASS_REGULAR_EXPRESSION "^cotan-bench: opencl: there is no driver[^\n]*\n$")
+  add_dependencies(gpu_tests cotan-bench)
+endif()

@@ -25,6 +25,7 @@ F64 = ["--floats", "f64"]
 # A sanitizer's exit status would otherwise be that of an ordinary failure.
 ENVIRONMENT = {
     "OMP_WAIT_POLICY": "passive",
+    "COTAN_CACHE": "",
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
 } | dict(os.environ)

@@ -113,6 +113,14 @@ def test_ranks_train_as_one_process_does(tmp_path, make, ranks, mode):
         assert done.stderr.count(note) == 1
 
 
+def test_ranks_on_a_gpu_train_as_the_cpu_does(tmp_path):
+    words = [*numbers(tmp_path), "--steps", "4"]
+    alone, expected = cotan(*words), take_model(tmp_path)
+    done = mpirun(2, *words, "--parallel", "data", "--device", "opencl")
+    assert_same_steps(done.stdout.splitlines(), alone.stdout.splitlines())
+    assert_same_weights(take_model(tmp_path), expected)
+
+
 def test_a_signal_stops_all_ranks_and_one_process_resumes(tmp_path):
     words = [*numbers(tmp_path), "--checkpoint", tmp_path / "c"]
     job = ["mpirun", "-n", "2", COTAN, *words, "--parallel", "data", "--steps", "100000000"]

@@ -28,7 +28,9 @@ bool lower_on_host(gpu *g, const ir_node *node, arena *a, kernel *out) {
     if (!h || !g->cpu->lower(g->cpu, node, a, &h->inner)) return false;
     h->device = &g->device;
     h->node = node;
-    *out = (kernel){h->inner.name, run, h, h->inner.scratch_bytes, .flags = KERNEL_ON_HOST};
+    text name = {.arena = a};
+    text_add(&name, "%s on the CPU", h->inner.name);
+    *out = (kernel){name.chars, run, h, h->inner.scratch_bytes, .flags = KERNEL_ON_HOST};
     if (h->inner.may_overwrite) out->may_overwrite = may_overwrite;
-    return true;
+    return name.chars;
 }

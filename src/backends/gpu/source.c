@@ -2,6 +2,7 @@
 #include "backends/gpu/lowering.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 struct source {
     lowering *lowering;
@@ -95,8 +96,12 @@ void source_checks(source *s) {
 
 static const char *chars_of(const text *t) { return t->chars ? t->chars : ""; }
 
-static gpu_function *function_of_source(const source *s) {
+/* A kernel that has barriers ends in one. Otherwise PoCL takes the branches after its last barrier
+ * to be the same for the whole group, as the guard's is, and threads write where they should not.
+ */
+static gpu_function *function_of_source(source *s) {
     lowering *l = s->lowering;
+    if (strstr(chars_of(&s->body), "BARRIER()")) source_add(s, "BARRIER();");
     const char *whole = spelt(
         l, "(BUFFER(u32, rejected)%s%s) {\nBIND(u32, rejected)\nif (*rejected) return;\n%s%s}\n",
         chars_of(&s->buffers), chars_of(&s->numbers), chars_of(&s->head), chars_of(&s->body));

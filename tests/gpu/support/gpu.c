@@ -9,6 +9,7 @@
 #include <string.h>
 
 ct_context *gx;
+static ct_context *on_cpu;
 static counter blocks;
 static ct_scope case_scope;
 static int64_t usual_largest_shared;
@@ -70,8 +71,12 @@ int close_gpu(void **state) {
 int begin_gpu_case(void **state) {
     case_scope = ct_scope_open(gx);
     take_hosted_operators();
-    return open_context(state);
+    int failed_to_open = open_context(state);
+    on_cpu = cx;
+    return failed_to_open;
 }
+
+void work_on_gpu(void) { cx = gx; }
 
 int end_gpu_case(void **state) {
     bool pending = ct_failed(gx);
@@ -80,6 +85,7 @@ int end_gpu_case(void **state) {
     ct_scope_close(case_scope);
     ct_clear_caches(gx);
     ((gpu *)gx->device)->largest_shared = usual_largest_shared;
+    cx = on_cpu;
     return close_context(state) || pending;
 }
 

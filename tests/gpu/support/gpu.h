@@ -25,6 +25,9 @@ int begin_gpu_case(void **state);
 int end_gpu_case(void **state);
 #define GPU_CASE(name) cmocka_unit_test_setup_teardown(name, begin_gpu_case, end_gpu_case)
 
+/* Makes `cx` the GPU's context until the end of the test, for the helpers that use only that. */
+void work_on_gpu(void);
+
 /* The operators that have been lowered to the CPU's kernels since the last call, each followed by a
  * space. Those with an empty operand do not count. */
 const char *take_hosted_operators(void);

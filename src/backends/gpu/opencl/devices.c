@@ -1,6 +1,7 @@
 /* Finding an OpenCL device. GPUs are numbered first, and then all the others. */
 #include "backends/gpu/opencl/opencl.h"
 
+#include <pthread.h>
 #include <stdio.h>
 
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
@@ -97,7 +98,12 @@ static bool read_limits(opencl *cl) {
                 group_size, GROUP_SIZE);
 }
 
+/* Drivers set themselves up on first use, and PoCL crashes if two threads get there at once. */
 bool opencl_choose(opencl *cl, int number) {
+    static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER;
     snprintf(cl->runtime.name, sizeof cl->runtime.name, "opencl");
-    return load_driver(cl) && find_device(cl, number) && read_limits(cl) && read_names(cl);
+    pthread_mutex_lock(&first_use);
+    bool found = load_driver(cl) && find_device(cl, number);
+    pthread_mutex_unlock(&first_use);
+    return found && read_limits(cl) && read_names(cl);
 }

@@ -7,16 +7,16 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#define OPENCL_FUNCTIONS(X)                                                                        \
-    X(clGetPlatformIDs)                                                                            \
-    X(clGetDeviceIDs)                                                                              \
-    X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) X(clCreateCommandQueue)              \
-        X(clReleaseCommandQueue) X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer)     \
-            X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) X(clFinish)  \
-                X(clFlush) X(clCreateProgramWithSource) X(clCreateProgramWithBinary)               \
-                    X(clBuildProgram) X(clGetProgramInfo) X(clGetProgramBuildInfo)                 \
-                        X(clReleaseProgram) X(clCreateKernel) X(clReleaseKernel) X(clSetKernelArg) \
-                            X(clEnqueueNDRangeKernel) X(clCreateSubBuffer)
+/* clang-format off */
+#define OPENCL_FUNCTIONS(X) \
+    X(clGetDeviceIDs) X(clGetDeviceInfo) X(clCreateContext) X(clReleaseContext) \
+    X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clCreateBuffer) X(clReleaseMemObject) \
+    X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) X(clEnqueueWriteBuffer) \
+    X(clEnqueueReadBuffer) X(clFinish) X(clFlush) X(clCreateProgramWithSource) \
+    X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramInfo) X(clGetProgramBuildInfo) \
+    X(clReleaseProgram) X(clCreateKernel) X(clReleaseKernel) X(clSetKernelArg) \
+    X(clEnqueueNDRangeKernel) X(clCreateSubBuffer)
+/* clang-format on */
 
 #define OPENCL_POINTER(name) POINTER_TO(name);
 typedef struct opencl_api {
