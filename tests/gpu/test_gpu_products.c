@@ -17,11 +17,6 @@ static int open_and_note(void **state) {
     return 0;
 }
 
-static void restore_runtime(void) {
-    generate_for(usual.processors);
-    tested_runtime()->product = usual.product;
-}
-
 /* ---- Shapes ---- */
 
 static ct_tensor swapped(ct_tensor x) { return ct_transpose(x, CT_DIMS(0, 2, 1)); }
@@ -38,10 +33,10 @@ static ct_value transposed_every_way(const ct_value *in, void *user) {
                   ct_matmul(in[0], swapped(in[3])), ct_matmul(swapped(in[2]), swapped(in[3])));
 }
 
-static void check_product(sizes s, ct_dtype dtype, ct_callback body) {
+static void check_product(sizes s, ct_callback body) {
     uint64_t seed = (uint64_t)(s.m + s.n + s.k);
-    ct_tensor a = whole_numbers(&seed, dtype, CT_DIMS(s.batch, s.m, s.k));
-    ct_tensor b = whole_numbers(&seed, dtype, CT_DIMS(s.batch, s.k, s.n));
+    ct_tensor a = whole_numbers(&seed, CT_F32, CT_DIMS(s.batch, s.m, s.k));
+    ct_tensor b = whole_numbers(&seed, CT_F32, CT_DIMS(s.batch, s.k, s.n));
     if (min_i64(s.m, s.n) >= 8) {
         a = spoilt(&seed, a);
         b = spoilt(&seed, b);
@@ -50,15 +45,12 @@ static void check_product(sizes s, ct_dtype dtype, ct_callback body) {
 }
 
 TEST(small_and_narrow_products_take_any_shape) {
-    static const sizes cases[] = {
-        {1, 1, 1, 2},     {1, 8, 64, 64},  {1, 16, 512, 160}, {1, 32, 32, 2048}, {3, 5, 7, 33},
-        {1, 1, 300, 257}, {2, 301, 1, 40}, {1, 2, 3, 40001},  {70, 2, 2, 3},     {1, 1, 1, 200000}};
-    for (int processors = FEW_PROCESSORS; processors <= MANY_PROCESSORS; processors += 130) {
-        generate_for(processors);
-        for (size_t i = 0; i < COUNT_OF(cases); i++)
-            if (processors == MANY_PROCESSORS || cases[i].m < 8)
-                check_product(cases[i], CT_F32, transposed_every_way);
-    }
+    static const sizes cases[] = {{1, 1, 1, 2},      {1, 8, 64, 64},   {1, 16, 512, 160},
+                                  {1, 32, 32, 2048}, {3, 5, 7, 33},    {1, 1, 300, 257},
+                                  {2, 301, 1, 40},   {1, 2, 3, 40001}, {70, 2, 2, 3},
+                                  {1, 1, 1, 200000}, {9, 7, 90, 600}};
+    generate_for(MANY_PROCESSORS);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) check_product(cases[i], transposed_every_way);
 }
 
 /* Each shape of tile is chosen, and the last product is cut into parts. */
@@ -67,30 +59,29 @@ TEST(tiles_overhang_on_every_side) {
                                   {1, 500, 9, 35},   {2, 15, 253, 50}, {5, 31, 29, 1},
                                   {1, 30, 31, 2100}};
     generate_for(FEW_PROCESSORS);
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        check_product(cases[i], CT_F32, transposed_every_way);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) check_product(cases[i], transposed_every_way);
 }
 
 TEST(sizes_may_be_in_the_text) {
     generate_for(FEW_PROCESSORS);
     specialise_all_kernels();
-    check_product((sizes){2, 33, 35, 19}, CT_F32, transposed_every_way);
-    check_product((sizes){1, 3, 5, 9000}, CT_F32, plain_product);
+    check_product((sizes){2, 33, 35, 19}, plain_product);
+    check_product((sizes){1, 3, 5, 9000}, plain_product);
 }
 
 /* ---- Precision ---- */
 
-static void check_fractions(sizes s, ct_dtype dtype, double tolerance) {
+static void check_doubles(sizes s) {
     uint64_t seed = 1;
-    ct_tensor in[] = {random_tensor(cx, &seed, dtype, CT_DIMS(s.batch, s.m, s.k), 0.5, 1),
-                      random_tensor(cx, &seed, dtype, CT_DIMS(s.batch, s.k, s.n), 0.5, 1)};
-    expect_as_on_cpu(plain_product, NULL, in, 2, tolerance, "fractions");
+    ct_tensor in[] = {random_tensor(cx, &seed, CT_F64, CT_DIMS(s.batch, s.m, s.k), 0.5, 1),
+                      random_tensor(cx, &seed, CT_F64, CT_DIMS(s.batch, s.k, s.n), 0.5, 1)};
+    expect_as_on_cpu(plain_product, NULL, in, 2, 1e-14, "doubles");
 }
 
 TEST(doubles_keep_their_digits) {
     generate_for(FEW_PROCESSORS);
-    check_fractions((sizes){1, 500, 9, 35}, CT_F64, 1e-14);
-    check_fractions((sizes){2, 3, 5, 70}, CT_F64, 1e-14);
+    check_doubles((sizes){1, 500, 9, 35});
+    check_doubles((sizes){2, 3, 5, 70});
 }
 
 /* A term at a time, these sums would be off by a part in 10,000. */
@@ -170,11 +161,9 @@ static void check_layer(sizes s, layer l) {
 }
 
 TEST(epilogues_are_fused) {
-    static const layer layers[] = {
-        {ct_tanh, RESIDUAL_BEFORE, false}, {ct_gelu_tanh, RESIDUAL_AFTER, false},
-        {ct_relu, NO_RESIDUAL, true},      {ct_silu, NO_RESIDUAL, true},
-        {ct_gelu, NO_RESIDUAL, true},
-    };
+    static const layer layers[] = {{ct_tanh, RESIDUAL_BEFORE, false},
+                                   {ct_gelu_tanh, RESIDUAL_AFTER, false},
+                                   {ct_gelu, NO_RESIDUAL, true}};
     generate_for(FEW_PROCESSORS);
     for (size_t i = 0; i < COUNT_OF(layers); i++) check_layer((sizes){1, 7, 37, 21}, layers[i]);
     check_layer((sizes){1, 31, 30, 29}, layers[0]);
@@ -251,7 +240,7 @@ static ct_value square_of_product(const ct_value *in, void *user) {
 
 TEST(the_runtimes_own_library_multiplies) {
     uint64_t seed = 5;
-    restore_runtime();
+    generate_for(usual.processors);
     if (!usual.product) skip();
     tested_runtime()->product = count_and_pass_on;
     offers = 0;

@@ -1,7 +1,7 @@
 /* Convolutions and pooling, with their gradients. */
 #include "gpu/support/products.h"
 
-enum { AXES = 3, FEW_PROCESSORS = 2, MANY_PROCESSORS = 132 };
+enum { AXES = 3, MANY_PROCESSORS = 132 };
 
 typedef struct side {
     int64_t in, size, stride, dilation, before, after;
@@ -60,6 +60,7 @@ static side random_side(uint64_t *seed, int64_t most_taps, bool for_pooling) {
 static layer random_layer(uint64_t *seed, int axes, bool for_pooling) {
     layer l = {axes, .batch = between(seed, 1, 2)};
     for (int i = 0; i < axes; i++) l.sides[i] = random_side(seed, 5 - axes, for_pooling);
+    l.sides[0].in++; /* An axis of one pixel may be left out, which would be a further text. */
     l.groups = for_pooling ? 1 : between(seed, 1, 3);
     l.ins = between(seed, 1, 5);
     l.outs = between(seed, 1, 5);
@@ -100,11 +101,11 @@ TEST(convolutions_take_any_window) {
 }
 
 TEST(wide_convolutions_go_by_tiles) {
-    static const side sides[] = {{7, 3, 1, 1, 1, 1}, {9, 3, 2, 1, 1, 1}, {8, 2, 2, 3, 2, 0}};
+    static const side sides[] = {{5, 3, 1, 1, 1, 1}, {9, 3, 2, 1, 1, 1}, {5, 3, 2, 2, 4, 4}};
     uint64_t seed = 2;
     generate_for(1);
     for (size_t i = 0; i < COUNT_OF(sides); i++)
-        check_conv(&seed, square_layer(sides[i], 3, 2, 19, 21), CT_F32, i == 1);
+        check_conv(&seed, (layer){1, {sides[i]}, 6, 2, 29, .outs = 31}, CT_F32, i == 1);
 }
 
 TEST(gradients_with_few_results_are_cut_into_parts) {

@@ -21,7 +21,7 @@ static int64_t choose_lanes(const dots *d, int64_t terms, int64_t enough_groups)
     int64_t lanes = 1;
     for (; lanes < GROUP_SIZE && lanes < terms; lanes *= 2) {
         int64_t abreast = GROUP_SIZE / lanes;
-        bool is_idle = ceil_div(d->results, abreast) < enough_groups && terms > lanes * AHEAD;
+        bool is_idle = 2 * ceil_div(d->results, abreast) <= enough_groups && terms > lanes * AHEAD;
         bool helps = is_idle || terms > lanes * MOST_TERMS;
         bool coalesces = d->along_terms && lanes < (terms > lanes * AHEAD ? WARP : SECTOR);
         bool has_room = d->along_terms || abreast / 2 >= min_i64(d->results, SECTOR);

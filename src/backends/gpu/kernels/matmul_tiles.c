@@ -30,14 +30,18 @@ static int terms_of_a_step(const implicit_product *c) {
     return STEP_BYTES / (int)ct_dtype_size(c->ending.dtype);
 }
 
+static int64_t parts_for(const implicit_product *c, int64_t groups, int64_t processors) {
+    if (2 * groups > processors) return 1;
+    int64_t to_fill = processors * GROUPS_PER_PROCESSOR / groups;
+    return max_i64(1, min_i64(to_fill, c->terms / FEWEST_TERMS_IF_CUT));
+}
+
 /* Times are in multiplications by one processor. */
 static tiling tiling_by(const implicit_product *c, tile t, int processors) {
     enum { TIME_OF_A_LOAD = 32, TIME_OF_A_LAUNCH = 1 << 18 };
     int64_t groups = c->matrices * ceil_div(c->rows, t.rows) * ceil_div(c->columns, t.columns);
-    int64_t parts = max_i64(1, min_i64((int64_t)processors * GROUPS_PER_PROCESSOR / groups,
-                                       c->terms / FEWEST_TERMS_IF_CUT));
-    int64_t part_terms =
-        (int64_t)align_up((size_t)ceil_div(c->terms, parts), (size_t)terms_of_a_step(c));
+    int64_t parts = parts_for(c, groups, processors), step = terms_of_a_step(c);
+    int64_t part_terms = ceil_div(c->terms, parts * step) * step;
     int of_a_term = t.rows * t.columns + TIME_OF_A_LOAD * (t.rows + t.columns);
     double time = (double)ceil_div(groups * parts, processors) * (double)part_terms * of_a_term;
     return (tiling){t, groups, part_terms, time + (parts > 1 ? TIME_OF_A_LAUNCH : 0)};
