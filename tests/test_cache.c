@@ -82,7 +82,7 @@ TEST(training_has_the_same_bits_under_constant_eviction) {
 
 TEST(rows_that_are_computed_as_needed_train_alike_and_the_others_take_no_space) {
     run cached = run_of(CT_F32, LAZY_ROWS, ct_adam(cx, NULL));
-    ct_cache_rows(cached.model.table, 3 * BATCH_IDS, NULL);
+    ct_cache_rows(cached.model.table, (int64_t)3 * BATCH_IDS, NULL);
     batch_ids b = batch_at(cached.model.table, ROWS, 0);
     ct_compile(cached.step, (ct_value[]){b.bags, b.items}, 2);
     assert_true(memory.largest < LAZY_ROWS);
@@ -161,7 +161,8 @@ TEST(a_step_costs_nothing_in_proportion_to_the_table_or_the_cache) {
     run r = run_of(CT_F32, INT64_C(1) << 40, ct_adam(cx, NULL));
     ct_cache_rows(r.model.table, 10000, NULL);
     batch_ids b = batch_at(r.model.table, ROWS, 0);
-    assert_true(plan_size_of(r.step, (ct_value[]){b.bags, b.items}, 2, 0).bytes < 10000 * WIDTH);
+    assert_true(plan_size_of(r.step, (ct_value[]){b.bags, b.items}, 2, 0).bytes <
+                (size_t)10000 * WIDTH);
     double first = ct_item(call2(r.step, b.bags, b.items));
     assert_true(ct_item(call2(r.step, b.bags, b.items)) < first);
 }
@@ -191,10 +192,27 @@ TEST(a_row_that_comes_back_outlasts_a_stream_of_others) {
     assert_int_equal(info_of(v).hits, 98);
 }
 
+TEST(no_row_leaves_while_a_slot_is_empty) {
+    ct_variable v = huge_table(30);
+    for (int i = 0; i < 60; i++) ct_lookup(v, ct_full(cx, CT_I64, CT_DIMS(6), i % 30));
+    assert_int_equal(info_of(v).misses, 30);
+}
+
+TEST(a_prefetch_passes_over_ids_that_are_out_of_range_as_padding_may_be) {
+    ct_variable tables[] = {huge_table(4), ct_variable_new("small", ct_iota(cx, CT_DIMS(9)))};
+    ct_cache_rows(tables[1], 4, NULL);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        ct_prefetch_rows(tables[i], VECTOR(CT_I64, -1, 2, (double)ct_dim(tables[i], 0), 1, -9e18));
+        ct_lookup(tables[i], VECTOR(CT_I64, 1, 2));
+        ct_cache_info info = info_of(tables[i]);
+        assert_true(info.prefetched == 2 && info.hits == 2);
+    }
+}
+
 TEST(prefetched_rows_are_hits) {
     run cached = run_of(CT_F32, ROWS, ct_adam(cx, NULL)),
         plain = run_of(CT_F32, ROWS, ct_adam(cx, NULL));
-    ct_cache_rows(cached.model.table, 3 * BATCH_IDS, NULL);
+    ct_cache_rows(cached.model.table, (int64_t)3 * BATCH_IDS, NULL);
     train_both(cached, plain, 0, 3, true);
     ct_cache_info before = info_of(cached.model.table);
     train_both(cached, plain, 3, STEPS, true);
@@ -211,7 +229,7 @@ TEST(a_table_can_be_cached_late_and_moved_to_another_cache) {
     train_both(cached, plain, 0, 5, false);
     ct_cache_rows(cached.model.table, BATCH_IDS, NULL);
     train_both(cached, plain, 5, 10, true);
-    ct_cache_rows(cached.model.table, 10 * ROWS, NULL);
+    ct_cache_rows(cached.model.table, (int64_t)10 * ROWS, NULL);
     assert_int_equal(info_of(cached.model.table).cache_rows, ROWS);
     train_both(cached, plain, 10, 15, false);
     expect_same_state(cached, plain);
@@ -240,6 +258,13 @@ TEST(stamps_start_again_before_they_overflow) {
     c->stamp = (UINT32_MAX >> SLOT_STAMP_SHIFT) - 20;
     train_both(cached, plain, 2, 20, true);
     assert_true(c->stamp < 40);
+
+    /* The first run's rows must not seem to be those of the first run after the restart. */
+    ct_variable v = huge_table(2);
+    ct_lookup(v, VECTOR(CT_I64, 1, 2));
+    cache_of((variable *)handle_get(cx, v, "test"))->stamp = UINT32_MAX >> SLOT_STAMP_SHIFT;
+    ct_lookup(v, VECTOR(CT_I64, 3, 4));
+    assert_int_equal(info_of(v).misses, 4);
 }
 
 /* ---- Where lookups may stand ---- */
@@ -324,6 +349,22 @@ TEST(eager_training_on_the_tape_has_the_same_bits) {
 
 /* ---- Errors ---- */
 
+TEST(the_search_for_nans_lets_a_cached_table_train_and_finds_them) {
+    ct_check_nans(cx, true);
+    run cached = run_of(CT_F32, ROWS, ct_adam(cx, NULL)),
+        plain = run_of(CT_F32, ROWS, ct_adam(cx, NULL));
+    ct_cache_rows(cached.model.table, BATCH_IDS, NULL);
+    train_both(cached, plain, 0, 5, true);
+
+    ct_sgd_options boundless = CT_SGD_DEFAULTS;
+    boundless.learning_rate = 1e39;
+    batch_ids b = batch_at(plain.model.table, ROWS, 0);
+    ct_set_trainable(cached.model.head, false);
+    call2(ct_trainer(cached.model.loss, ct_sgd(cx, &boundless), NULL), b.bags, b.items);
+    expect_error(CT_ERROR_NAN, "gives a NaN");
+    expect_same_state(cached, plain);
+}
+
 TEST(too_many_ids_say_what_size_would_do_and_change_nothing) {
     run cached = run_of(CT_F32, ROWS, ct_adam(cx, NULL)),
         plain = run_of(CT_F32, ROWS, ct_adam(cx, NULL));
@@ -350,8 +391,6 @@ TEST(an_id_out_of_range_is_an_error_that_changes_nothing) {
     ct_lookup(cached.model.table, VECTOR(CT_I8, -1));
     expect_error(CT_ERROR_INDEX,
                  "the id -1 at position 0 is out of range for \"table\", which has 200");
-    ct_prefetch_rows(cached.model.table, VECTOR(CT_I64, 1e9));
-    expect_error(CT_ERROR_INDEX, "prefetch_rows: the id 1000000000");
     expect_same_state(cached, plain);
 }
 
@@ -487,12 +526,15 @@ int main(void) {
         CASE(a_step_costs_nothing_in_proportion_to_the_table_or_the_cache),
         CASE(hits_misses_and_bytes_are_counted),
         CASE(a_row_that_comes_back_outlasts_a_stream_of_others),
+        CASE(no_row_leaves_while_a_slot_is_empty),
+        CASE(a_prefetch_passes_over_ids_that_are_out_of_range_as_padding_may_be),
         CASE(prefetched_rows_are_hits),
         CASE(a_table_can_be_cached_late_and_moved_to_another_cache),
         CASE(the_state_of_an_optimizer_that_has_gone_is_dropped),
         CASE(stamps_start_again_before_they_overflow),
         CASE(lookups_work_in_loops_branches_and_functions),
         CASE(eager_training_on_the_tape_has_the_same_bits),
+        CASE(the_search_for_nans_lets_a_cached_table_train_and_finds_them),
         CASE(too_many_ids_say_what_size_would_do_and_change_nothing),
         CASE(an_id_out_of_range_is_an_error_that_changes_nothing),
         CASE(a_use_of_the_whole_table_is_refused),

@@ -226,6 +226,22 @@ TEST(a_forked_child_neither_writes_nor_removes_the_file) {
     assert_true(status == 0 && file_size() > 0);
 }
 
+TEST(a_forked_child_can_use_a_table_in_memory_after_prefetches_that_move_nothing) {
+    ct_variable v = table_from(1, 1, WIDTH);
+    ct_cache_rows(v, 8, NULL);
+    ct_tensor id = VECTOR(CT_I64, 1);
+    double sum = ct_item(total(ct_lookup(v, id)));
+    ct_prefetch_rows(v, id);
+    pid_t child = fork();
+    if (!child) {
+        ct_prefetch_rows(v, id);
+        _exit(ct_item(total(ct_lookup(v, id))) != sum);
+    }
+    int status = 1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+}
+
 /* ---- Importing ---- */
 
 /* Gives the pair that it points to once. */
@@ -295,6 +311,7 @@ int main(void) {
         CASE(other_files_are_left_alone),
         CASE(the_file_is_as_the_manual_says),
         CASE(a_forked_child_neither_writes_nor_removes_the_file),
+        CASE(a_forked_child_can_use_a_table_in_memory_after_prefetches_that_move_nothing),
         CASE(an_import_takes_the_saved_key_and_keeps_what_it_is_not_given),
         CASE(an_import_that_fails_changes_no_table),
     };

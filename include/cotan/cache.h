@@ -35,8 +35,8 @@ CT_API bool ct_cache_rows(ct_variable table, int64_t rows, const ct_cache_option
 CT_API ct_variable ct_cached_table(ct_variable variable);
 
 /* Says that the call after the next one will use these rows, so that they can be fetched while the
- * next one runs. It changes no result. It passes over what does not fit in the cache, and does
- * nothing for a table that is not cached. */
+ * next one runs. It changes no result. It passes over ids that are out of range and rows that do
+ * not fit in the cache, and does nothing for a table that is not cached. */
 CT_API void ct_prefetch_rows(ct_variable table, ct_tensor ids);
 
 /* For this rank. A row counts once in each call that uses it, however often its id is repeated. */

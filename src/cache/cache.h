@@ -51,8 +51,8 @@ typedef struct row_cache {
     int column_count;
 
     int64_t capacity, hand, turns;
-    uint32_t
-        *states; /* One more stands for other ranks' rows, and always looks used and changed. */
+    /* One more stands for other ranks' rows, and always looks used and changed. */
+    uint32_t *states;
     occupant *occupants;
     places places;
     record_store records;
@@ -67,6 +67,7 @@ typedef struct row_cache {
     cache_traffic traffic;
 } row_cache;
 
+static inline variable *table_of(variable *v) { return v->leader ? v->leader : v; }
 /* NULL if it is not cached. */
 static inline row_cache *cache_of(const variable *v) {
     return (row_cache *)(v->leader ? v->leader : v)->cache;

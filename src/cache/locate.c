@@ -35,7 +35,7 @@ static size_t room_for(const row_cache *c, const id_list *l) {
 static bool check_ids(const row_cache *c, const id_list *l) {
     const int64_t *ids = l->ids;
     for (int64_t i = 0; i < l->count; i++)
-        if ((uint64_t)ids[i] >= (uint64_t)c->places.rows)
+        if (!places_has_row(&c->places, ids[i]))
             return fail(context_error(c->ct), CT_ERROR_INDEX,
                         "the id %" PRId64 " at position %" PRId64
                         " is out of range for \"%s\", which has %" PRId64 " rows",
@@ -67,9 +67,9 @@ static bool look_up_places(const row_cache *c, const id_list *l) {
     const places p = c->places;
     const int64_t *ids = l->ids;
     for (int64_t i = 0, count = l->count, *found = l->slots; i < count; i++) {
-        if (i + AHEAD < count && (uint64_t)ids[i + AHEAD] < (uint64_t)p.rows)
+        if (i + AHEAD < count && places_has_row(&p, ids[i + AHEAD]))
             __builtin_prefetch(places_address(&p, ids[i + AHEAD]));
-        if ((uint64_t)ids[i] >= (uint64_t)p.rows) return false;
+        if (!places_has_row(&p, ids[i])) return false;
         found[i] = places_get(&p, ids[i]);
     }
     for (int64_t i = 0; c->ranks > 1 && i < l->count; i++)
@@ -264,23 +264,31 @@ bool cache_locate(row_cache *c, const id_list *lists, int count, int64_t most_id
 
 /* ---- Prefetching ---- */
 
+/* An id out of range may be a bag's padding. If it is not, its lookup will say so. */
+static bool can_fetch(const row_cache *c, int64_t id) {
+    return places_has_row(&c->places, id) && is_own(c, id);
+}
+
 /* The rows of the last run stay too, since that may have stamped over the wishes of the next. */
 static bool prefetch_on_host(row_cache *c, const int64_t *ids, int64_t count) {
     uint32_t wanted = c->stamp + 3;
     int64_t missing = 0;
     moving_finish(c);
     for (int64_t i = 0; i < count; i++) {
-        if (i + AHEAD < count) __builtin_prefetch(places_address(&c->places, ids[i + AHEAD]));
+        if (i + AHEAD < count && places_has_row(&c->places, ids[i + AHEAD]))
+            __builtin_prefetch(places_address(&c->places, ids[i + AHEAD]));
+        if (!can_fetch(c, ids[i])) continue;
         row_place place = places_get(&c->places, ids[i]);
         if (place >= RESIDENT)
             c->states[place - RESIDENT] = stamped(c->states[place - RESIDENT], wanted);
         else
-            missing += is_own(c, ids[i]);
+            missing++;
     }
     if (!moving_begin(c, min_i64(missing, c->capacity), wanted)) return false;
     for (int64_t i = 0; i < count; i++) {
+        if (!can_fetch(c, ids[i])) continue;
         row_place place = places_get(&c->places, ids[i]);
-        if (place < RESIDENT && is_own(c, ids[i]) && moving_add(c, ids[i], place, false) < 0) break;
+        if (place < RESIDENT && moving_add(c, ids[i], place, false) < 0) break;
     }
     if (moving_start(c, true)) return true;
     moving_finish(c);
@@ -292,7 +300,7 @@ bool cache_prefetch(row_cache *c, id_list l) {
     int64_t *room = pool_alloc(c->object.env, bytes);
     if (!room) return false;
     l = on_host(c, l, room);
-    bool ok = check_ids(c, &l) && prefetch_on_host(c, l.ids, l.count);
+    bool ok = prefetch_on_host(c, l.ids, l.count);
     pool_free(c->object.env, room, bytes);
     return ok;
 }

@@ -214,16 +214,20 @@ static bool start_thread(moving *job) {
     return job->has_thread;
 }
 
-static void spare_the_rest(moving *job) {
+/* Repeated ids leave slots over. The hand goes back to those that are empty, or rows would leave
+ * a cache that still has room. */
+static void spare_the_rest(row_cache *c, moving *job) {
+    if (job->count < job->victim_count && c->occupants[job->victims[job->count]].id < 0)
+        c->hand = job->victims[job->count];
     while (job->victim_count > job->count)
-        job->cache->states[job->victims[--job->victim_count]] &= ~(uint32_t)SLOT_MOVING;
+        c->states[job->victims[--job->victim_count]] &= ~(uint32_t)SLOT_MOVING;
 }
 
 bool moving_start(row_cache *c, bool in_background) {
     moving *job = c->moving;
-    spare_the_rest(job);
+    spare_the_rest(c, job);
     job->in_background = in_background;
-    if (!job->count) return true;
+    if (!job->count) return moving_finish(c);
     size_t bytes = (size_t)job->count * sizeof(int64_t);
     void *scratch = pool_alloc(c->object.env, bytes);
     bool ready = scratch && add_lanes(job, in_background ? 1 : c->ct->threads) &&

@@ -30,6 +30,11 @@ typedef struct places {
 bool places_reserve(places *p, int64_t more);
 void places_free(places *p);
 
+/* The others take only ids for which this holds. */
+static inline bool places_has_row(const places *p, int64_t id) {
+    return (uint64_t)id < (uint64_t)p->rows;
+}
+
 static inline size_t places_bucket(const places *p, int64_t id) {
     return (size_t)hash_word(0, (uint64_t)id) & p->mask;
 }

@@ -65,7 +65,7 @@ ct_variable ct_cached_table(ct_variable handle) {
     if (!v) return poison(ct);
     /* What is traced may depend on the answer, so a change must be noticed. */
     if (ct->trace) trace_lift(ct, &v->object, "cached_table");
-    return variable_is_cached(v) ? handle_new(ct, retain(v->leader ? v->leader : v)) : CT_NONE;
+    return variable_is_cached(v) ? handle_new(ct, retain(table_of(v))) : CT_NONE;
 }
 
 void ct_prefetch_rows(ct_variable handle, ct_tensor given) {

@@ -12,8 +12,6 @@ typedef struct change {
     const ct_row_source *sources; /* One for each variable, or NULL. */
 } change;
 
-static variable *table_of(variable *v) { return v->leader ? v->leader : v; }
-
 /* ---- Filling one column ---- */
 
 typedef struct filling {

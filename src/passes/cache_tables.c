@@ -3,6 +3,7 @@
  * rows in. No kernel knows the difference. It comes last, so every other pass decides as it would
  * without a cache, and no bit changes. */
 #include "cache/cache.h"
+#include "core/builtin.h"
 #include "core/trace.h"
 #include "ops/indexing.h"
 #include "passes/locator.h"
@@ -160,8 +161,17 @@ static bool check_assignment(const rewriter *r, const ir_node *node) {
     return to == from || refuse(r, to ? to : from, "an assignment", "takes all of it");
 }
 
+/* It would search all the slots, even the empty ones. The new rows have had checks of their own. */
+static bool drop_nan_check(ir_node *node) {
+    ir_replace(node->outputs[0], node->inputs[0]);
+    ir_remove(node);
+    return true;
+}
+
 static bool rewrite_node(rewriter *r, ir_node *node) {
     if (node->op == &op_assign) return check_assignment(r, node);
+    if (node->op == &op_check_nans && map_get(&r->written, node->inputs[0]))
+        return drop_nan_check(node);
     variable *first = NULL;
     for (int i = node->input_count - 1; i >= 0; i--) {
         variable *v = map_get(&r->written, node->inputs[i]);

@@ -8,8 +8,8 @@
 /* With no ids yet. All of a table's locators add up in `most_ids` how many ids a run can have. */
 ir_node *emit_locator(ir_builder b, variable *owner, int64_t *most_ids);
 /* Of these ids among its inputs, or -1. */
-int locator_position(const ir_node *locator, const ir_value *ids);
+int locator_position(const ir_node *node, const ir_value *ids);
 /* Adds the ids, which must be defined before it, unless it has them. */
-ir_value *locator_slots(ir_node *locator, ir_value *ids, bool writes);
+ir_value *locator_slots(ir_node *node, ir_value *ids, bool writes);
 
 #endif

@@ -1,6 +1,5 @@
 /* Copies of scattered rows, which wait for memory and for little else. */
-#include "backends/cpu/cpu.h"
-#include "base/util.h"
+#include "backends/cpu/rows.h"
 
 #include <string.h>
 
@@ -8,11 +7,10 @@ enum { ROWS_AHEAD = 12 };
 /* The processor sees by itself where a longer row goes. */
 enum { LONGEST_PREFETCH = 8 * CACHE_LINE };
 
-static void prefetch_row(const row_copy *row) {
-    for (size_t at = 0; at < row->bytes && at < LONGEST_PREFETCH; at += CACHE_LINE) {
-        __builtin_prefetch((char *)row->to + at, 0, 2);
-        if (row->from) __builtin_prefetch((const char *)row->from + at, 0, 2);
-    }
+static void prefetch_both(const row_copy *row) {
+    size_t bytes = row->bytes < LONGEST_PREFETCH ? row->bytes : LONGEST_PREFETCH;
+    prefetch_row(row->to, bytes);
+    if (row->from) prefetch_row(row->from, bytes);
 }
 
 /* With a constant size, it is a few moves of vectors. */
@@ -31,9 +29,9 @@ static void swap_row(char *a, char *b, size_t bytes) {
 
 void cpu_copy_rows(device *d, const row_copy *rows, size_t count) {
     (void)d;
-    for (size_t i = 0; i < count && i < ROWS_AHEAD; i++) prefetch_row(&rows[i]);
+    for (size_t i = 0; i < count && i < ROWS_AHEAD; i++) prefetch_both(&rows[i]);
     for (const row_copy *row = rows; row < rows + count; row++) {
-        if (rows + count - row > ROWS_AHEAD) prefetch_row(row + ROWS_AHEAD);
+        if (rows + count - row > ROWS_AHEAD) prefetch_both(row + ROWS_AHEAD);
         if (row->swaps)
             swap_row(row->to, (char *)row->from, row->bytes);
         else if (row->from)

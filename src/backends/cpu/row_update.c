@@ -62,11 +62,6 @@ static inline void copy_row(char *to, const char *from, size_t bytes) {
     if (done < bytes) memcpy(to + done, from + done, bytes - done);
 }
 
-static inline void prefetch_row(const char *row, size_t bytes) {
-    for (size_t done = 0; done < bytes; done += CACHE_LINE) __builtin_prefetch(row + done, 1, 2);
-    if (bytes % CACHE_LINE) __builtin_prefetch(row + bytes - 1, 1, 2);
-}
-
 /* The next block's rows come from memory meanwhile. */
 static void fill_blocks(const share *s, int64_t first, int64_t count) {
     const updating *u = s->updating;

@@ -3,6 +3,12 @@
 #define COTAN_BACKENDS_CPU_ROWS_H
 
 #include "backends/cpu/cpu.h"
+#include "base/util.h"
+
+static inline void prefetch_row(const char *row, size_t bytes) {
+    for (size_t done = 0; done < bytes; done += CACHE_LINE) __builtin_prefetch(row + done, 1, 2);
+    if (bytes % CACHE_LINE) __builtin_prefetch(row + bytes - 1, 1, 2);
+}
 
 bool lower_pooled_take(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out);
 bool lower_last_positions(const cpu_device *cpu, const ir_node *node, arena *a, kernel *out);
