@@ -45,6 +45,8 @@ typedef struct cuda {
     bool is_current;
     CUstream stream;
     stream_mode mode;
+    struct cublaslt *cublaslt; /* Both are NULL until they are wanted. */
+    struct cudnn *cudnn;
 } cuda;
 
 #define CUDA_CALL(cu, name, ...) cuda_check(cu, #name, (cu)->api.name(__VA_ARGS__))
@@ -59,6 +61,9 @@ static inline void *as_pointer(CUdeviceptr address) {
 /* Loads the driver and the compiler, chooses the device, and fills in what the runtime says of it.
  */
 bool cuda_choose(cuda *cu, int number);
+
+/* The toolkit's installer does not always tell the loader of it. */
+#define TOOLKIT_FOLDER "/usr/local/cuda/lib64/"
 
 /* The files that may hold one of the toolkit's libraries, for load_symbols. */
 typedef struct toolkit_files {

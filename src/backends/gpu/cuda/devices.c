@@ -8,10 +8,9 @@ enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
 static int driver_major(const cuda *cu) { return cu->driver_version / 1000; }
 static int driver_minor(const cuda *cu) { return cu->driver_version % 1000 / 10; }
 
-/* A driver runs what any toolkit up to its own major version makes. The toolkit's installer does
- * not always tell the loader of its folder. */
+/* A driver runs what any toolkit up to its own major version makes. */
 const char *const *files_of_library(const cuda *cu, const char *name, toolkit_files *files) {
-    static const char *const folders[] = {"", "/usr/local/cuda/lib64/"};
+    static const char *const folders[] = {"", TOOLKIT_FOLDER};
     int count = 0;
     for (int folder = 0; folder < 2; folder++) {
         for (int major = NEWEST_MAJOR; major >= OLDEST_MAJOR; major--) {

@@ -1,6 +1,6 @@
 /* CUDA as a runtime. It shares the device's primary context with whatever else the process runs,
  * and leaves each thread's current context as it found it. */
-#include "backends/gpu/cuda/cuda.h"
+#include "backends/gpu/cuda/libraries.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,9 +91,9 @@ static bool download(runtime *r, void *to, gpu_address from, size_t bytes) {
 
 /* ---- Programs ---- */
 
-static void *compile(runtime *r, const char *source, byte_string *binary) {
+static void *compile(runtime *r, const char *code, byte_string *binary) {
     cuda *cu = outside_capture(r);
-    byte_string made = cuda_compile(&cu->compiler, source, r->fault);
+    byte_string made = cuda_compile(&cu->compiler, code, r->fault);
     CUmodule module = NULL;
     bool is_loaded = made.data && CUDA_CALL(cu, cuModuleLoadData, &module, made.data);
     if (is_loaded && binary)
@@ -182,6 +182,12 @@ static void close_runtime(runtime *r) {
     cuda *cu = (cuda *)r;
     if (cu->stream) {
         enter(r);
+#ifdef COTAN_HAS_CUBLASLT
+        cublaslt_close(cu);
+#endif
+#ifdef COTAN_HAS_CUDNN
+        cudnn_close(cu);
+#endif
         cu->api.cuStreamDestroy(cu->stream);
         leave(r);
     }
@@ -228,6 +234,12 @@ runtime *cuda_open(env *e, error *fault, int number) {
         .end_graph = end_graph,
         .launch_graph = launch_graph,
         .drop_graph = drop_graph,
+#ifdef COTAN_HAS_CUBLASLT
+        .product = cublaslt_product,
+#endif
+#ifdef COTAN_HAS_CUDNN
+        .convolution = cudnn_convolution,
+#endif
     };
     if (cuda_choose(cu, number) && make_stream(cu)) return &cu->runtime;
     close_runtime(&cu->runtime);
