@@ -34,3 +34,5 @@ if(COTAN_PROGRAMS AND COTAN_HAS_OPENCL IN_LIST gpu_parts)
     PASS_REGULAR_EXPRESSION "^cotan-bench: opencl: there is no driver[^\n]*\n$")
   add_dependencies(gpu_tests cotan-bench)
 endif()
+
+add_subdirectory(stand_in)
