@@ -80,11 +80,11 @@ struct device {
                              kernel *out);
 };
 
-static inline void to_mirror(device *d, const void *buffer, size_t bytes) {
-    if (d->queue) d->queue->to_mirror(d, buffer, bytes);
+static inline void to_mirror(device *d, const void *at, size_t bytes) {
+    if (d->queue) d->queue->to_mirror(d, at, bytes);
 }
-static inline void from_mirror(device *d, const void *buffer, size_t bytes) {
-    if (d->queue) d->queue->from_mirror(d, buffer, bytes);
+static inline void from_mirror(device *d, const void *at, size_t bytes) {
+    if (d->queue) d->queue->from_mirror(d, at, bytes);
 }
 
 #endif
