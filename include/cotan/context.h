@@ -23,7 +23,8 @@ typedef struct ct_context_options {
      * together, or when ct_recursive functions nest this deep. */
     int64_t max_iterations, max_recursion;
     /* Where tensors live and operators run: "cpu", "cuda" or "opencl". A number picks one of
-     * several GPUs, as in "cuda:1". NULL means $COTAN_DEVICE, or else "cpu". */
+     * several GPUs, as in "cuda:1"; without one, MPI ranks take them in turn. NULL means
+     * $COTAN_DEVICE, or else "cpu". */
     const char *device;
 } ct_context_options;
 

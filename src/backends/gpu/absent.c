@@ -2,8 +2,8 @@
 #include "backends/gpu/runtime.h"
 
 #ifndef COTAN_HAS_CUDA
-runtime *cuda_open(env *e, error *fault, int number) {
-    (void)e, (void)number;
+runtime *cuda_open(env *e, error *fault, device_choice choice) {
+    (void)e, (void)choice;
     fail(fault, CT_ERROR_DEVICE,
          "cuda: this Cotan was built without CUDA; install the CUDA toolkit, and build it again");
     return NULL;
@@ -11,8 +11,8 @@ runtime *cuda_open(env *e, error *fault, int number) {
 #endif
 
 #ifndef COTAN_HAS_OPENCL
-runtime *opencl_open(env *e, error *fault, int number) {
-    (void)e, (void)number;
+runtime *opencl_open(env *e, error *fault, device_choice choice) {
+    (void)e, (void)choice;
     fail(fault, CT_ERROR_DEVICE,
          "opencl: this Cotan was built without OpenCL; install its headers (opencl-c-headers), and "
          "build it again");

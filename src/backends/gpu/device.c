@@ -1,7 +1,9 @@
 #include "backends/gpu/gpu.h"
 #include "backends/gpu/open.h"
+#include "base/util.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,22 +139,40 @@ static void destroy_gpu(object *o) {
 
 static const object_class gpu_class = {"a device", destroy_gpu};
 
-/* The number in KIND or KIND:NUMBER, or -1 for any other name. */
-static int number_in(const char *name, const char *kind) {
-    enum { MOST_DEVICES = 4096 };
-    size_t length = strlen(kind);
-    if (strncmp(name, kind, length) != 0) return -1;
-    if (!name[length]) return 0;
-    if (name[length] != ':' || !isdigit((unsigned char)name[length + 1])) return -1;
+static bool read_number(const char *digits, int *number) {
+    if (!digits || !isdigit((unsigned char)*digits)) return false;
     char *end;
-    long number = strtol(name + length + 1, &end, 10);
-    return !*end && number < MOST_DEVICES ? (int)number : -1;
+    long value = strtol(digits, &end, 10);
+    if (*end || value > INT_MAX) return false;
+    *number = (int)value;
+    return true;
+}
+
+/* Among the ranks on this machine. A context is made before its mesh, so only the launcher knows.
+ */
+static int local_rank(void) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                        "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"};
+    int rank = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (read_number(getenv(names[i]), &rank)) break;
+    return rank;
+}
+
+/* Whether the name is KIND or KIND:NUMBER. */
+static bool names_kind(const char *name, const char *kind, device_choice *choice) {
+    size_t length = strlen(kind);
+    if (strncmp(name, kind, length) != 0) return false;
+    *choice = (device_choice){local_rank(), .wraps = !name[length]};
+    return choice->wraps ||
+           (name[length] == ':' && read_number(name + length + 1, &choice->number));
 }
 
 static runtime *open_runtime(gpu *g, const char *name) {
     env *e = g->device.object.env;
-    if (number_in(name, "cuda") >= 0) return cuda_open(e, &g->fault, number_in(name, "cuda"));
-    if (number_in(name, "opencl") >= 0) return opencl_open(e, &g->fault, number_in(name, "opencl"));
+    device_choice choice;
+    if (names_kind(name, "cuda", &choice)) return cuda_open(e, &g->fault, choice);
+    if (names_kind(name, "opencl", &choice)) return opencl_open(e, &g->fault, choice);
     fail(&g->fault, CT_ERROR_ARGUMENT,
          "there is no device \"%.80s\"; choose cpu, cuda or opencl, or one of several as in cuda:1",
          name);

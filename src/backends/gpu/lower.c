@@ -1,5 +1,4 @@
-/* Chooses each node's kernel: a generated one or a library's if there is one, and else the CPU's.
- */
+/* Chooses each node's kernel: a generated one or a library's, or else the CPU's. */
 #include "backends/gpu/kernels/kernels.h"
 #include "ops/adam.h"
 

@@ -87,9 +87,18 @@ struct runtime {
     bool (*convolution)(runtime *r, struct lowering *l, struct convolution *c);
 };
 
-/* The device with this number. The message tells a missing driver from a missing device. */
-runtime *cuda_open(env *e, error *fault, int number);
-runtime *opencl_open(env *e, error *fault, int number);
+typedef struct device_choice {
+    int number;
+    bool wraps; /* It is a rank's, and more ranks than devices share them in turn. */
+} device_choice;
+
+static inline int chosen_among(device_choice c, int devices) {
+    return c.wraps && devices ? c.number % devices : c.number;
+}
+
+/* The message tells a missing driver from a missing device. */
+runtime *cuda_open(env *e, error *fault, device_choice choice);
+runtime *opencl_open(env *e, error *fault, device_choice choice);
 
 /* symbols.c */
 

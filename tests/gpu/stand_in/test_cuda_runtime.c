@@ -92,6 +92,21 @@ TEST(a_device_that_nvrtc_does_not_know_gets_ptx) {
     assert_true(stand_in_count.ptx_loads > 0);
 }
 
+TEST(ranks_take_the_devices_in_turn_unless_they_name_one) {
+    const char *const cases[][3] = {{"1", "cuda", "cuda stand-in 1"},
+                                    {"5", "cuda", "cuda stand-in 2"},
+                                    {"1", "cuda:0", "cuda stand-in 0"},
+                                    {"x", "cuda", "cuda stand-in 0"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        stand_in.devices = 3;
+        setenv("MPI_LOCALRANKID", cases[i][0], 1);
+        open_cuda(cases[i][1]);
+        unsetenv("MPI_LOCALRANKID");
+        assert_string_equal(ct_device_name(gx), cases[i][2]);
+        close_cuda();
+    }
+}
+
 TEST(memory_that_others_hold_is_an_error_that_can_be_cleared) {
     open_cuda("cuda");
     stand_in.taken_bytes = stand_in.memory_bytes - (8 << 20);
@@ -233,6 +248,7 @@ int main(void) {
         CUDA_CASE(a_compiler_that_is_too_new_for_the_driver_is_not_used),
         CUDA_CASE(a_call_that_fails_at_the_start_is_named_and_leaves_nothing_behind),
         CUDA_CASE(a_device_that_nvrtc_does_not_know_gets_ptx),
+        CUDA_CASE(ranks_take_the_devices_in_turn_unless_they_name_one),
         CUDA_CASE(memory_that_others_hold_is_an_error_that_can_be_cleared),
         CUDA_CASE(a_capture_that_fails_costs_only_the_graph),
         CUDA_CASE(a_call_that_fails_in_a_run_is_named),

@@ -75,8 +75,7 @@ static matrix stored_b(const request *q) { return stored_operand(q, q->k, q->n, 
 
 static bool describe_matrix(const cublaslt *lt, cublasLtMatrixLayout_t *out, cudaDataType type,
                             int64_t batch, matrix x) {
-    if (lt->cublasLtMatrixLayoutCreate(out, type, (uint64_t)x.columns, (uint64_t)x.rows,
-                                       x.pitch))
+    if (lt->cublasLtMatrixLayoutCreate(out, type, (uint64_t)x.columns, (uint64_t)x.rows, x.pitch))
         return false;
     return batch == 1 ||
            (SET_LAYOUT(*out, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t, (int32_t)batch) &&

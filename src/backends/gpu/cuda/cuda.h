@@ -58,9 +58,8 @@ static inline void *as_pointer(CUdeviceptr address) {
 
 /* devices.c */
 
-/* Loads the driver and the compiler, chooses the device, and fills in what the runtime says of it.
- */
-bool cuda_choose(cuda *cu, int number);
+/* Loads the driver and the compiler, finds the device, and fills in what the runtime says of it. */
+bool cuda_choose(cuda *cu, device_choice choice);
 
 /* The toolkit's installer does not always tell the loader of it. */
 #define TOOLKIT_FOLDER "/usr/local/cuda/lib64/"

@@ -50,7 +50,7 @@ static bool load_driver(cuda *cu) {
     return load_from_driver(cu, all);
 }
 
-static bool find_device(cuda *cu, int number) {
+static bool find_device(cuda *cu, device_choice choice) {
     int count = 0;
     CUresult started = cu->api.cuInit(0);
     if (started != CUDA_ERROR_NO_DEVICE &&
@@ -59,6 +59,7 @@ static bool find_device(cuda *cu, int number) {
     if (!count)
         return fail(cu->runtime.fault, CT_ERROR_DEVICE,
                     "cuda: the driver finds no device; see nvidia-smi and CUDA_VISIBLE_DEVICES");
+    int number = chosen_among(choice, count);
     if (number >= count)
         return fail(cu->runtime.fault, CT_ERROR_DEVICE,
                     "cuda: there is no device %d; the driver finds %d, numbered from 0", number,
@@ -106,7 +107,7 @@ static bool load_compiler(cuda *cu) {
     return true;
 }
 
-bool cuda_choose(cuda *cu, int number) {
+bool cuda_choose(cuda *cu, device_choice choice) {
     snprintf(cu->runtime.name, sizeof cu->runtime.name, "cuda");
-    return load_driver(cu) && find_device(cu, number) && read_limits(cu) && load_compiler(cu);
+    return load_driver(cu) && find_device(cu, choice) && read_limits(cu) && load_compiler(cu);
 }

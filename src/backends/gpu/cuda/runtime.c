@@ -208,7 +208,7 @@ static bool make_stream(cuda *cu) {
     return cu->stream;
 }
 
-runtime *cuda_open(env *e, error *fault, int number) {
+runtime *cuda_open(env *e, error *fault, device_choice choice) {
     cuda *cu = mem_zalloc(e, 1, sizeof *cu);
     if (!cu) return NULL;
     cu->env = e;
@@ -241,7 +241,7 @@ runtime *cuda_open(env *e, error *fault, int number) {
         .convolution = cudnn_convolution,
 #endif
     };
-    if (cuda_choose(cu, number) && make_stream(cu)) return &cu->runtime;
+    if (cuda_choose(cu, choice) && make_stream(cu)) return &cu->runtime;
     close_runtime(&cu->runtime);
     return NULL;
 }

@@ -26,30 +26,40 @@ static bool load_driver(opencl *cl) {
                 why.message);
 }
 
-static bool find_device(opencl *cl, int number) {
-    static const cl_device_type kinds[] = {CL_DEVICE_TYPE_GPU,
-                                           CL_DEVICE_TYPE_ACCELERATOR | CL_DEVICE_TYPE_CPU};
+typedef struct device_list {
     cl_platform_id platforms[MOST_PLATFORMS];
-    cl_uint count = 0;
-    if (cl->api.clGetPlatformIDs(MOST_PLATFORMS, platforms, &count) != CL_SUCCESS || !count)
+    cl_device_id devices[MOST_DEVICES];
+    cl_uint platform_count;
+    int count;
+} device_list;
+
+static void list_devices(const opencl *cl, cl_device_type kind, device_list *l) {
+    for (cl_uint i = 0; i < l->platform_count && i < MOST_PLATFORMS; i++) {
+        cl_uint found = 0, room = (cl_uint)(MOST_DEVICES - l->count);
+        if (!cl->api.clGetDeviceIDs(l->platforms[i], kind, room, l->devices + l->count, &found))
+            l->count += (int)(found < room ? found : room);
+    }
+}
+
+static bool find_device(opencl *cl, device_choice choice) {
+    device_list l = {0};
+    if (cl->api.clGetPlatformIDs(MOST_PLATFORMS, l.platforms, &l.platform_count) ||
+        !l.platform_count)
         return fail(cl->runtime.fault, CT_ERROR_DEVICE,
                     "opencl: there is no driver, as libOpenCL.so.1 finds no platform; install your "
                     "GPU's, or pocl-opencl-icd to run on the CPU");
-    int seen = 0;
-    for (int kind = 0; kind < 2; kind++) {
-        for (cl_uint i = 0; i < count && i < MOST_PLATFORMS; i++) {
-            cl_device_id devices[MOST_DEVICES];
-            cl_uint found = 0;
-            if (cl->api.clGetDeviceIDs(platforms[i], kinds[kind], MOST_DEVICES, devices, &found))
-                continue;
-            for (cl_uint d = 0; d < found && d < MOST_DEVICES; d++)
-                if (seen++ == number) cl->device = devices[d];
-        }
-    }
-    if (!seen) fail(cl->runtime.fault, CT_ERROR_DEVICE, "opencl: the driver finds no device");
-    return cl->device || fail(cl->runtime.fault, CT_ERROR_DEVICE,
-                              "opencl: there is no device %d; the driver finds %d, numbered from 0",
-                              number, seen);
+    list_devices(cl, CL_DEVICE_TYPE_GPU, &l);
+    int gpus = l.count;
+    list_devices(cl, CL_DEVICE_TYPE_ACCELERATOR | CL_DEVICE_TYPE_CPU, &l);
+    if (!l.count)
+        return fail(cl->runtime.fault, CT_ERROR_DEVICE, "opencl: the driver finds no device");
+    int number = chosen_among(choice, gpus ? gpus : l.count);
+    if (number >= l.count)
+        return fail(cl->runtime.fault, CT_ERROR_DEVICE,
+                    "opencl: there is no device %d; the driver finds %d, numbered from 0", number,
+                    l.count);
+    cl->device = l.devices[number];
+    return true;
 }
 
 static bool ask(opencl *cl, cl_device_info what, void *answer, size_t size) {
@@ -99,11 +109,11 @@ static bool read_limits(opencl *cl) {
 }
 
 /* Drivers set themselves up on first use, and PoCL crashes if two threads get there at once. */
-bool opencl_choose(opencl *cl, int number) {
+bool opencl_choose(opencl *cl, device_choice choice) {
     static pthread_mutex_t first_use = PTHREAD_MUTEX_INITIALIZER;
     snprintf(cl->runtime.name, sizeof cl->runtime.name, "opencl");
     pthread_mutex_lock(&first_use);
-    bool found = load_driver(cl) && find_device(cl, number);
+    bool found = load_driver(cl) && find_device(cl, choice);
     pthread_mutex_unlock(&first_use);
     return found && read_limits(cl) && read_names(cl);
 }

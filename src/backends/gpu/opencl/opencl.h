@@ -40,7 +40,7 @@ typedef struct opencl {
 /* Records a fault that names the call, unless the status is CL_SUCCESS. */
 bool opencl_check(opencl *cl, const char *call, cl_int status);
 /* Loads the driver, chooses the device, and fills in what the runtime says of it. */
-bool opencl_choose(opencl *cl, int number);
+bool opencl_choose(opencl *cl, device_choice choice);
 
 /* clblast.c, if COTAN_HAS_CLBLAST */
 bool clblast_product(runtime *r, struct lowering *l, struct product *offer);

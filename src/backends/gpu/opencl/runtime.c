@@ -184,7 +184,7 @@ static bool make_queue(opencl *cl) {
     return opencl_check(cl, "clCreateCommandQueue", status);
 }
 
-runtime *opencl_open(env *e, error *fault, int number) {
+runtime *opencl_open(env *e, error *fault, device_choice choice) {
     opencl *cl = mem_zalloc(e, 1, sizeof *cl);
     if (!cl) return NULL;
     cl->env = e;
@@ -210,7 +210,7 @@ runtime *opencl_open(env *e, error *fault, int number) {
         .product = clblast_product,
 #endif
     };
-    if (opencl_choose(cl, number) && make_queue(cl)) return &cl->runtime;
+    if (opencl_choose(cl, choice) && make_queue(cl)) return &cl->runtime;
     close_runtime(&cl->runtime);
     return NULL;
 }
