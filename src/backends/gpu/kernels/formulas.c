@@ -68,7 +68,7 @@ static const formula formulas[] = {
     FUNCTION(atan),
     FUNCTION(sinh),
     FUNCTION(cosh),
-    FUNCTION(tanh),
+    {"tanh", .real = "tanh_$T($0)"},
     FUNCTION(asinh),
     FUNCTION(acosh),
     FUNCTION(atanh),

@@ -64,11 +64,15 @@ static const char doubles[] = CODE(
     REAL_FUNCTIONS(f64)
 );
 
-/* As in ops/activations.c and ops/rounding.c. */
+/* As in ops/activations.c and ops/rounding.c. PoCL's tanh never reaches 1, which would leave a
+ * saturated unit a gradient. */
 static const char reals[] = "#define REAL_FUNCTIONS(T) " CODE(
     INLINE T logistic_##T(T x) {
         const T small = exp(-fabs(x));
         return (x < 0 ? small : (T)1) / (1 + small);
+    }
+    INLINE T tanh_##T(T x) {
+        return fabs(x) > (T)(sizeof(T) == 4 ? 9.02f : 19.07f) ? copysign((T)1, x) : tanh(x);
     }
     INLINE T vanishing_##T(T factor, T x) { return factor == 0 && !isfinite(x) ? (T)0 : factor * x; }
     INLINE T normal_below_##T(T x) { return erfc(-x * (T)ROOT_OF_HALF) / 2; }
