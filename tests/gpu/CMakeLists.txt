@@ -26,6 +26,7 @@ set(models parts.c workloads.c resnet.c gpt.c)
 list(TRANSFORM models PREPEND ${PROJECT_SOURCE_DIR}/bench/)
 target_sources(test_gpu_workloads PRIVATE ${models})
 target_include_directories(test_gpu_workloads PRIVATE ${PROJECT_SOURCE_DIR})
+set_tests_properties(test_gpu_workloads PROPERTIES COST 1000) # The longest starts first.
 
 if(COTAN_PROGRAMS AND COTAN_HAS_OPENCL IN_LIST gpu_parts)
   add_test(NAME opencl_without_a_driver COMMAND cotan-bench tiny --device opencl)
