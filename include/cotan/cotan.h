@@ -2,6 +2,7 @@
 #ifndef COTAN_COTAN_H
 #define COTAN_COTAN_H
 
+#include <cotan/binding.h>
 #include <cotan/cache.h>
 #include <cotan/context.h>
 #include <cotan/control.h>
