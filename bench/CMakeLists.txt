@@ -14,8 +14,8 @@ if(TARGET cotan_mpi)
   target_link_libraries(cotan-bench-mpi PRIVATE bench_models cotan_mpi)
 endif()
 
-add_executable(cotan-probe probes.c probe_adamw.c probe_compile.c probe_eager.c probe_plan.c
-  probe_recompute.c)
+add_executable(cotan-probe probes.c probe_adamw.c probe_binding.c probe_compile.c probe_eager.c
+  probe_plan.c probe_recompute.c)
 target_link_libraries(cotan-probe PRIVATE bench_models m)
 
 add_executable(fma-peak fma_peak.c)
@@ -30,6 +30,7 @@ add_subdirectory(sweep)
 if(COTAN_TESTS)
   enable_testing()
   add_test(NAME probe_eager COMMAND cotan-probe eager --seconds 0.01)
+  add_test(NAME probe_binding COMMAND cotan-probe binding --seconds 0.01)
   add_test(NAME bench_tiny COMMAND cotan-bench tiny --seconds 0.01)
   add_test(NAME bench_rnn COMMAND cotan-bench rnn --seconds 0.01 --steps 3)
   add_test(NAME bench_pinn COMMAND cotan-bench pinn --seconds 0.01)

@@ -28,7 +28,7 @@ static const struct {
     void (*run)(ct_context *ct, double seconds);
 } probes[] = {
     {"compile", probe_compile},     {"eager", probe_eager}, {"adamw", probe_adamw},
-    {"recompute", probe_recompute}, {"plan", probe_plan},
+    {"recompute", probe_recompute}, {"plan", probe_plan},   {"binding", probe_binding},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };

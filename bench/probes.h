@@ -6,6 +6,7 @@
 
 void probe_compile(ct_context *ct, double seconds);
 void probe_eager(ct_context *ct, double seconds);
+void probe_binding(ct_context *ct, double seconds);
 void probe_adamw(ct_context *ct, double seconds);
 void probe_recompute(ct_context *ct, double seconds);
 void probe_plan(ct_context *ct, double seconds);

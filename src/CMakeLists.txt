@@ -7,7 +7,7 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 add_subdirectory(backends/cpu/kernels)
 
 set(layers ir core cache ops autodiff rewrite passes parallel exec codegen backends/cpu
-  backends/gpu backends/gpu/kernels driver explain nn)
+  backends/gpu backends/gpu/kernels driver binding explain nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})

@@ -25,6 +25,7 @@ LAYERS = (
     "codegen",
     "backends",
     "driver",
+    "binding",
     "explain",
 )
 # These share a library, so each may include those before it.

@@ -9,6 +9,7 @@ from torch import Tensor
 from bench.peers.timing import Step, make_parser, time_step
 
 CHAIN = 1000
+CELLS = 8
 ADAMW_PARAMETERS = 1 << 24
 
 
@@ -41,6 +42,32 @@ def eager(seconds: float) -> dict[str, float]:
     return {label: 1e6 / CHAIN * best_seconds(step, each) for label, step in steps.items()}
 
 
+def binding(seconds: float) -> dict[str, float]:
+    weight = torch.full((CELLS, CELLS), 0.1, dtype=torch.float64, requires_grad=True)
+    host = torch.ones(3, 2 * CELLS, dtype=torch.float64)
+    dense, strided = host[:, :CELLS], host[:, ::2]
+
+    def step(u: Tensor) -> Tensor:
+        return torch.add(u, torch.tanh(u @ weight), alpha=0.01)
+
+    @torch.no_grad()
+    def calls(u: Tensor, result: Tensor) -> None:
+        for _ in range(CHAIN):
+            torch.add(u, torch.tanh(u @ weight), alpha=0.01, out=result)
+
+    def both_ways(u: Tensor, cotangent: Tensor) -> None:
+        for _ in range(CHAIN):
+            torch.autograd.grad(step(u), (u, weight), cotangent)
+
+    steps: dict[str, Step] = {
+        "call, us": lambda: calls(dense[0], dense[1]),
+        "call on strided arrays, us": lambda: calls(strided[0], strided[1]),
+        "forward and backward, us": lambda: both_ways(dense[0].clone().requires_grad_(), dense[2]),
+    }
+    each = seconds / len(steps)
+    return {label: 1e6 / CHAIN * best_seconds(run, each) for label, run in steps.items()}
+
+
 def adamw(seconds: float) -> dict[str, float]:
     parameter = torch.rand(ADAMW_PARAMETERS, requires_grad=True)
     parameter.grad = torch.rand(ADAMW_PARAMETERS)
@@ -51,6 +78,7 @@ def adamw(seconds: float) -> dict[str, float]:
 
 PROBES: dict[str, Callable[[float], dict[str, float]]] = {
     "adamw": adamw,
+    "binding": binding,
     "compile": lambda _: {},
     "eager": eager,
     "plan": lambda _: {},

@@ -1,8 +1,12 @@
-/* Whether this thread's processor takes subnormal numbers as zero. Many take over a hundred cycles
- * for each operation on one otherwise. */
+/* The floating-point state of this thread's processor.
+ *
+ * The library computes *quietly*: no exception traps, and results round to nearest. Afterwards the
+ * host has its state back, down to the sticky flags. Only the treatment of subnormal numbers is the
+ * host's inside too. */
 #ifndef COTAN_BASE_FLOAT_MODE_H
 #define COTAN_BASE_FLOAT_MODE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #if defined(__x86_64__)
@@ -28,7 +32,8 @@ static inline uint64_t float_control(void) { return 0; }
 static inline void set_float_control(uint64_t bits) { (void)bits; }
 #endif
 
-/* Some of the bits of FLUSHING. */
+/* Whether subnormal numbers count as zero, as some of the bits of FLUSHING. Many processors take
+ * over a hundred cycles for each operation on one otherwise. */
 typedef unsigned float_mode;
 
 static inline float_mode present_float_mode(void) { return (float_mode)float_control() & FLUSHING; }
@@ -41,10 +46,15 @@ static inline float_mode set_float_mode(float_mode mode) {
     return before;
 }
 
-/* Around a plan that flushes, on the caller's thread. They do not nest. */
-void start_flushing(void);
-void stop_flushing(void);
-/* The present mode, less what start_flushing has added. */
-float_mode hosts_float_mode(void);
+/* Each returns whether the thread was quiet before, which is for restore_floats. The first costs
+ * next to nothing if it was. The second is for calling the host, which may then change its state.
+ */
+bool quieten_floats(void);
+bool give_floats_back(void);
+void restore_floats(const bool *was_quiet);
+
+/* Quiet until the end of the block. Every way into the library that computes passes one. */
+#define QUIET_FLOATS()                                                                             \
+    __attribute__((cleanup(restore_floats), unused)) const bool was_quiet = quieten_floats()
 
 #endif

@@ -37,9 +37,22 @@ int parallel_set_threads(int threads) {
     return before;
 }
 
-/* A new thread inherits its maker's float mode and keeps it, and the host shares OpenMP's threads.
- * So a region opens in the host's mode. Returns the mode from before. */
-static float_mode prepare_region(void) { return set_float_mode(hosts_float_mode()); }
+/* A new thread inherits its maker's floating-point state and keeps it, and the host shares OpenMP's
+ * threads. So a region opens and closes in the host's state, and is quiet only inside. */
+static void run_region(int threads, void (*member)(void *), void *arg) {
+    float_mode mode = present_float_mode();
+    bool caller_was_quiet = give_floats_back();
+#pragma omp parallel num_threads(threads)
+    {
+        QUIET_FLOATS();
+        set_float_mode(mode);
+        member(arg);
+    }
+    restore_floats(&caller_was_quiet);
+    set_float_mode(mode);
+}
+
+static void take_share(void *loop) { run_share(loop, omp_get_thread_num(), omp_get_num_threads()); }
 
 static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
     if (tasks <= 1 || forked) return false;
@@ -51,12 +64,11 @@ static bool run_on_threads(int tasks, void (*task)(void *, int), void *arg) {
         standing = t;
         return true;
     }
+    /* Inside the host's own region, another would have one thread and still take memory. */
+    if (omp_get_active_level() >= omp_get_max_active_levels()) return false;
     has_opened_region = true;
-    float_mode mode = prepare_region();
     /* libgomp ends and restarts threads when a team's size changes, so ask for the usual size. */
-#pragma omp parallel num_threads((int)max_i64(tasks, omp_get_max_threads()))
-    run_share(&loop, omp_get_thread_num(), omp_get_num_threads());
-    set_float_mode(mode);
+    run_region((int)max_i64(tasks, omp_get_max_threads()), take_share, &loop);
     return true;
 }
 
@@ -71,12 +83,22 @@ static bool may_spin(void) {
     return !policy || strcasecmp(policy, "passive") != 0;
 }
 
-static void lead(team *t, float_mode mode, void (*body)(void *), void *arg) {
-    set_float_mode(mode);
-    standing = t;
-    body(arg);
+typedef struct meeting {
+    team team;
+    void (*body)(void *arg);
+    void *arg;
+} meeting;
+
+static void join(void *arg) {
+    meeting *m = arg;
+    if (omp_get_thread_num() > 0) {
+        team_serve(&m->team, omp_get_thread_num());
+        return;
+    }
+    standing = &m->team;
+    m->body(m->arg);
     standing = NULL;
-    team_dismiss(t);
+    team_dismiss(&m->team);
 }
 
 void parallel_keep_threads(void (*body)(void *arg), void *arg) {
@@ -85,16 +107,12 @@ void parallel_keep_threads(void (*body)(void *arg), void *arg) {
         body(arg);
         return;
     }
-    team t;
-    team_open(&t, size, may_spin());
-    float_mode mode = prepare_region();
-#pragma omp parallel num_threads(size)
-    if (omp_get_thread_num() == 0)
-        lead(&t, mode, body, arg);
-    else
-        team_serve(&t, omp_get_thread_num());
-    set_float_mode(mode);
-    team_close(&t);
+    meeting m; /* An initialiser would clear all its mailboxes. */
+    m.body = body;
+    m.arg = arg;
+    team_open(&m.team, size, may_spin());
+    run_region(size, join, &m);
+    team_close(&m.team);
 }
 
 #else

@@ -1,3 +1,4 @@
+#include "base/float_mode.h"
 #include "core/builtin.h"
 #include "core/op.h"
 #include "core/reference.h"
@@ -74,6 +75,7 @@ static variable *cached_operand(ct_context *ct, const op_def *op, const ct_tenso
 
 void apply_all(ct_context *ct, const op_def *op, const ct_tensor *in, const void *attrs,
                ct_tensor *out) {
+    QUIET_FLOATS();
     if (!ct) ct = context_among(in, (size_t)op->inputs);
     object *operands[OP_MAX_INPUTS] = {0}, *results[OP_MAX_OUTPUTS] = {0};
     variable *cached = cached_operand(ct, op, in);
@@ -96,12 +98,14 @@ composite composite_begin(ct_context *ct, const char *name) {
     const char *blamed = context_ok(ct) ? name : NULL;
     bool is_origin = blamed && ct->trace && !ct->trace->origin.call;
     if (is_origin) ct->trace->origin.call = name;
-    return (composite){ct_scope_open(ct), blamed, is_origin ? &ct->trace->origin : NULL};
+    return (composite){ct_scope_open(ct), blamed, is_origin ? &ct->trace->origin : NULL,
+                       quieten_floats()};
 }
 
 ct_tensor composite_end(composite c, ct_tensor result) {
     ct_context *ct = c.scope.mark.context;
     if (c.origin) c.origin->call = NULL;
     if (c.name) error_blame(context_error(ct), c.name);
+    restore_floats(&c.was_quiet);
     return ct_scope_return(c.scope, result);
 }

@@ -1,4 +1,5 @@
 /* Computing a traced value while tracing, from the nodes that the trace holds so far. */
+#include "base/float_mode.h"
 #include "core/builtin.h"
 #include "core/tape.h"
 #include "core/tree.h"
@@ -122,6 +123,7 @@ static object *evaluate(ct_context *ct, ir_value *goal, int64_t limit) {
 }
 
 ct_tensor ct_evaluate(ct_tensor x, int64_t limit) {
+    QUIET_FLOATS();
     ct_context *ct = x.context;
     object *o = operand_get(ct, x, "evaluate");
     if (!o) return poison(ct);

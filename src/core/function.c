@@ -1,5 +1,7 @@
 #include "core/function.h"
 
+#include "base/float_mode.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -66,6 +68,7 @@ size_t ct_arity(ct_function handle) {
 }
 
 ct_value ct_call(ct_function handle, const ct_value *args, size_t count) {
+    QUIET_FLOATS();
     ct_context *ct = handle.context || !args ? handle.context : context_among(args, count);
     function *f = handle_get_as(ct, handle, &function_class, "call");
     tuple *packed = tuple_of_handles(ct, args, count, "call");

@@ -68,6 +68,7 @@ typedef struct composite {
     ct_scope scope;
     const char *name;         /* NULL if an error was already pending. */
     struct ir_origin *origin; /* The trace's, if this has put its name there. */
+    bool was_quiet;           /* See base/float_mode.h. */
 } composite;
 
 composite composite_begin(ct_context *ct, const char *name);

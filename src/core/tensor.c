@@ -1,5 +1,6 @@
 #include "core/tensor.h"
 
+#include "base/float_mode.h"
 #include "core/arguments.h"
 #include "core/tape.h"
 #include "core/trace.h"
@@ -144,6 +145,7 @@ typedef union any_element {
 int64_t tensor_integer(const tensor *t) { return load_index(t->type.dtype, tensor_elements(t), 0); }
 
 ct_tensor ct_scalar(ct_context *ct, ct_dtype dtype, double value) {
+    QUIET_FLOATS();
     ir_type type;
     if (!read_type(ct, "scalar", dtype, CT_NO_DIMS, &type)) return poison(ct);
     if (!dtype_holds(dtype, value))
@@ -197,6 +199,7 @@ static tensor *concrete(ct_tensor x, const char *who) {
 }
 
 double ct_item(ct_tensor x) {
+    QUIET_FLOATS();
     tensor *t = concrete(x, "item");
     if (!t) return NAN;
     double value = NAN;

@@ -1,3 +1,4 @@
+#include "base/float_mode.h"
 #include "core/arguments.h"
 #include "core/tape.h"
 #include "core/trace.h"
@@ -48,6 +49,7 @@ void variable_detach(variable *v) {
 }
 
 tensor *first_values_of(ct_context *ct, const first_values *f, tensor *ids) {
+    QUIET_FLOATS();
     bool recording = set_recording(ct, false);
     object *rows = function_call_with(
         ct, f->compute, tuple_of(ct, (object *[]){&f->key->object, (object *)ids}, 2));

@@ -2,6 +2,7 @@
  * time is a mean over the ranks, so all choose the same number of rounds and get the same figures.
  */
 #include "base/clock.h"
+#include "base/float_mode.h"
 #include "core/arguments.h"
 #include "core/mesh.h"
 
@@ -96,6 +97,7 @@ static void measure(const ct_mesh *m, void *floats, ct_cluster *out) {
 }
 
 bool ct_measure_cluster(const ct_mesh *mesh, ct_cluster *out) {
+    QUIET_FLOATS();
     const char *who = "measure_cluster";
     if (!mesh) return false;
     ct_context *ct = mesh->ct;

@@ -26,7 +26,7 @@ bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kep
         d->workspace = ct->device->allocate(ct->device, bytes);
         if (!d->workspace) return plan_abandon(p);
     }
-    frame f = {buffers,           d->workspace, &ct->env,        ct->max_iterations,
+    frame f = {buffers,           d->workspace, context_error(ct), ct->max_iterations,
                ct->max_recursion, kept,         .profile = times};
     if (times) times->device = ct->device;
     d->workspace = NULL;

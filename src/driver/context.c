@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/open.h"
+#include "base/float_mode.h"
 #include "base/parallel.h"
 #include "core/mesh.h"
 #include "core/op.h"
@@ -55,6 +56,7 @@ static void open_device(ct_context *ct, const ct_context_options *options) {
 }
 
 ct_context *ct_context_new(const ct_context_options *options) {
+    QUIET_FLOATS();
     env e = env_make(allocator_in(options));
     whole_context *whole = mem_zalloc(&e, 1, sizeof *whole);
     if (!whole) return NULL;

@@ -49,6 +49,9 @@ typedef struct program program;
 program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how);
 bool program_accepts(const program *p, const tuple *args);
 object *program_run(ct_context *ct, const program *p, tuple *args, profile *times);
+/* Runs it in the caller's frame, whose `buffers` lack only those of the variables. */
+bool program_run_in(ct_context *ct, const program *p, void **buffers, const frame *f);
+const captures *program_captures(const program *p);
 tuple *program_variables(ct_context *ct, const program *p);
 const plan *program_plan(const program *p);
 

@@ -1,6 +1,7 @@
 /* Parameters from initialisers. A large one is computed only when it is needed, and if its table is
  * cached by then, only for the rows that are. That takes an initialiser whose every row follows
  * from its own positions, as random draws and their elementwise functions do. */
+#include "base/float_mode.h"
 #include "driver/driver.h"
 #include "driver/snapshot.h"
 
@@ -134,6 +135,7 @@ static variable *lazy_parameter(const request *r, ct_function whole, ct_tensor g
 
 ct_variable ct_parameter_init(const char *name, ct_tensor key, ct_dtype dtype, ct_dims dims,
                               ct_function initialiser) {
+    QUIET_FLOATS();
     ct_context *ct = context_of(key, initialiser);
     if (!name || !key.context || ct_kind_of(initialiser) != CT_KIND_FUNCTION ||
         ct_arity(initialiser) != 2)

@@ -1,4 +1,5 @@
 /* Calls of the host from a running plan, and printing, which is one. */
+#include "base/float_mode.h"
 #include "driver/recording.h"
 #include "driver/region.h"
 #include "ir/syntax.h"
@@ -43,8 +44,10 @@ static bool copy_out(object *leaf, void *user) {
 
 static object *call_as_declared(ct_context *ct, function *f, tuple *args, const object *declared) {
     if (!args) return NULL;
+    bool was_quiet = give_floats_back();
     object *result =
         ct->recording ? record_opaque(ct, f, NULL, args) : call_and_read(ct, f, retain(args));
+    restore_floats(&was_quiet);
     if (is_as_declared(ct, f, result, declared)) return result;
     release(result);
     return NULL;
@@ -131,6 +134,7 @@ static bool print_leaf(object *leaf, void *line) {
 
 /* One write, so that lines from several threads stay whole. */
 static object *call_printer(ct_context *ct, function *f, tuple *args) {
+    QUIET_FLOATS();
     const printer *p = (printer *)f;
     arena scratch = {.env = &ct->env};
     text line = {.arena = &scratch};

@@ -1,3 +1,4 @@
+#include "base/float_mode.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/util.h"
@@ -31,7 +32,9 @@ static program *find_program(ct_context *ct, jit *j, tuple *args) {
 /* This and the next hold what they run, since a host call may clear the caches. */
 static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
     recordable *r = recent_find(&j->recordables, recordable_fits, args);
-    r = retain(r ? r : recent_add(&j->recordables, recordable_new(ct, main_of(j), args)));
+    if (!r)
+        r = recent_add(&j->recordables, recordable_new(ct, main_of(j), args, RECORDED_AS_PARAMS));
+    retain(r);
     cache_use use = r ? recordable_cache_use(r) : USES_NO_CACHE;
     object *result = NULL;
     /* Lookups are recorded one by one, and a step that updates a cached table not at all. */
@@ -152,6 +155,7 @@ static tuple *compile(ct_context *ct, function *f, tuple *args) {
 }
 
 ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
+    QUIET_FLOATS();
     ct_context *ct = handle.context;
     function *f = handle_get_as(ct, handle, &function_class, "compile");
     if (!f) return poison(ct);

@@ -3,6 +3,7 @@
  * so any error ends the job. */
 #include "driver/parallel.h"
 
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "cache/cache.h"
 
@@ -147,6 +148,7 @@ ct_function ct_parallel(ct_function handle, const ct_mesh *mesh,
 
 const char *ct_strategy(ct_function handle, const ct_value *args, size_t count,
                         ct_prediction *prediction) {
+    QUIET_FLOATS();
     ct_context *ct = handle.context;
     function *f = handle_get_as(ct, handle, &function_class, "strategy");
     if (f && !parallel_inside(f))

@@ -1,5 +1,6 @@
 /* A program is a snapshot and its plan. */
 #include "base/clock.h"
+#include "base/float_mode.h"
 #include "cache/cache.h"
 #include "core/tape.h"
 #include "driver/parallel.h"
@@ -48,6 +49,7 @@ static bool list_cached(program *p) {
 }
 
 program *program_new(ct_context *ct, function *f, tuple *args, const compilation *how) {
+    QUIET_FLOATS();
     program *p = object_new(&ct->env, &program_class, sizeof *p);
     if (p)
         p->snapshot = how && how->distribution ? distribute(ct, f, args, how, &p->part)
@@ -69,6 +71,7 @@ program *program_new(ct_context *ct, function *f, tuple *args, const compilation
 }
 
 const plan *program_plan(const program *p) { return p->plan; }
+const captures *program_captures(const program *p) { return &p->snapshot->captures; }
 const rank_part *program_part(const program *p) { return p->part; }
 
 bool program_accepts(const program *p, const tuple *args) {
@@ -168,8 +171,20 @@ static bool run_bound(const binder *b, const program *p, profile *times) {
     return ok;
 }
 
+bool program_run_in(ct_context *ct, const program *p, void **buffers, const frame *f) {
+    int first = p->plan->module->main->params.count - p->snapshot->captures.in_order.count;
+    if (!bind_variables(&(binder){ct, buffers, .count = first}, p)) return plan_abandon(p->plan);
+    set_in_use(p, true);
+    bool recording = set_recording(ct, false);
+    bool ok = (p->plan->replayer ? replayer_run : plan_run)(p->plan, f);
+    set_recording(ct, recording);
+    set_in_use(p, false);
+    return ok;
+}
+
 /* Whatever needs memory comes before the run, which is the first to change a variable. */
 object *program_run(ct_context *ct, const program *p, tuple *args, profile *times) {
+    QUIET_FLOATS();
     const ir_region *main = p->plan->module->main;
     size_t bytes = (size_t)(main->params.count + main->results.count) * sizeof(void *);
     binder b = {ct, pool_alloc(&ct->env, bytes), .count = 0};

@@ -73,17 +73,21 @@ static bool looks_up_no_parameter(ir_node *node, void *user) {
     return true;
 }
 
-recordable *recordable_new(ct_context *ct, function *f, tuple *args) {
+recordable *recordable_new(ct_context *ct, function *f, tuple *args, recorded_tensors mode) {
     recordable *r = object_new(&ct->env, &recordable_class, sizeof *r);
     if (!r) return NULL;
     trace t;
-    snapshot *s = snapshot_begin(ct, &t, f, args, RECORDED_AS_PARAMS);
+    snapshot *s = snapshot_begin(ct, &t, f, args, mode);
     r->looks_up = s && !ir_walk_module(s->module, looks_up_no_parameter, &s->captures.in_order);
     s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes, NULL);
     if (s && purify(r)) r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
     if (r->pure) return r;
     release(r);
     return NULL;
+}
+
+pure_function recordable_as_pure(const recordable *r) {
+    return (pure_function){r->pure, r->reads, r->assigns};
 }
 
 bool recordable_accepts(const recordable *r, const tuple *args) {

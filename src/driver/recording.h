@@ -5,7 +5,7 @@
 
 #include "autodiff/backward.h"
 #include "base/recent.h"
-#include "core/tree.h"
+#include "driver/snapshot.h"
 
 /* derivative.c: the data of the nodes that have one traced backward function. */
 
@@ -67,7 +67,17 @@ split *split_new(ct_context *ct, function *f, tuple *example, const bool *needs,
 /* record_call.c: a function traced for one signature, so that its calls can be nodes. An object. */
 
 typedef struct recordable recordable;
-recordable *recordable_new(ct_context *ct, function *f, tuple *args);
+recordable *recordable_new(ct_context *ct, function *f, tuple *args, recorded_tensors mode);
+
+/* Its parts, which it lends. */
+typedef struct pure_function {
+    /* (the arguments' tensors..., recorded ones that it captures..., the values of `reads`...) ->
+     * (the result's tensors..., the new values of `assigns`...) */
+    function *function;
+    list reads, assigns; /* Of variable. */
+} pure_function;
+
+pure_function recordable_as_pure(const recordable *r);
 bool recordable_accepts(const recordable *r, const tuple *args);
 /* A cached table has no value that a node could take. */
 typedef enum cache_use { USES_NO_CACHE, READS_CACHE, UPDATES_CACHE } cache_use;

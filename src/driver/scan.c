@@ -1,5 +1,7 @@
 #include "driver/scan.h"
 
+#include "base/float_mode.h"
+
 #include <inttypes.h>
 
 typedef struct scanner {
@@ -101,6 +103,7 @@ static object *run_scan(scanner *s, tuple *args) {
 
 ct_value ct_scan(ct_function body, ct_value state, ct_value inputs,
                  const ct_scan_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = context_of(body, state);
     scanner s = {ct, CT_SCAN_DEFAULTS};
     if (!ct_read_options(ct, "scan", options, &s.options) ||

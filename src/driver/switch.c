@@ -3,6 +3,7 @@
  * Where branches return different functions, the result is a closure over the branch's number and
  * all of those functions, with zeros for the tensors in the ones not taken. Calling it is another
  * switch. So a function never has to be a value in the IR. */
+#include "base/float_mode.h"
 #include "core/tape.h"
 #include "driver/region.h"
 
@@ -137,6 +138,7 @@ static object *switch_on(ct_context *ct, object *index, object *const *functions
 
 static ct_value branch(ct_context *ct, const char *who, ct_tensor index, const ct_function *handles,
                        size_t count, ct_value operand) {
+    QUIET_FLOATS();
     const ir_type *type = operand_type(ct, index, who);
     if (type && (type_count(type) != 1 || type_is_float(type) || !count))
         ct_fail(ct, CT_ERROR_ARGUMENT,

@@ -1,5 +1,6 @@
 /* The tape's public functions, but for hooks. */
 #include "autodiff/rule.h"
+#include "base/float_mode.h"
 #include "driver/recording.h"
 #include "driver/region.h"
 
@@ -141,6 +142,7 @@ static void add_to_totals(backward_pass *p) {
 }
 
 void ct_backward(ct_value y, const ct_backward_options *options) {
+    QUIET_FLOATS();
     request r;
     if (request_begin(&r, "backward", y, y.context, 0, options)) {
         for (int i = 0; i < r.pass.steps.count; i++)
@@ -238,6 +240,7 @@ static object *gradient_for(object *o, void *user) {
 }
 
 ct_value ct_gradients(ct_value y, ct_value wrt, const ct_backward_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = context_of(y, wrt);
     request r;
     object *tree = retain(handle_get(ct, wrt, "gradients")), *result = NULL;

@@ -1,3 +1,4 @@
+#include "base/float_mode.h"
 #include "driver/region.h"
 
 static object *test(ct_context *ct, function *condition, object *state) {
@@ -101,6 +102,7 @@ static object *trace_while(ct_context *ct, function *condition, function *body, 
 
 ct_value ct_while(ct_function condition, ct_function body, ct_value state,
                   const ct_while_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = context_of(condition, body);
     ct_while_options o = CT_WHILE_DEFAULTS;
     ct_read_options(ct, "while", options, &o);

@@ -43,6 +43,8 @@ static bool add_step(plan *p, procedure *proc, const task *t) {
     plan_step s = {t->kernel, t->control, ARENA_NEW(&p->arena, plan_operand, count), count,
                    .scratch_offset = proc->record_bytes + t->scratch_offset};
     if (!s.operands) return false;
+    s.input_count = t->input_count;
+    s.fallible = t->fallible;
     s.node = t->node;
     s.live_bytes = proc->record_bytes + t->live_bytes;
     s.number = p->step_count++;
@@ -177,4 +179,30 @@ plan *plan_new(ir_module *m, device *d, size_t budget) {
     if (!p || !d->queue || (d->queue->compile(d) && replayer_add(p))) return p;
     release(p);
     return NULL;
+}
+
+static bool is_external(const plan_operand *o, int external) {
+    return o->kind == BUFFER_EXTERNAL && o->external == external;
+}
+
+/* Which of the step's outputs the buffer is, or -1. */
+static int output_among(const plan_step *s, int external) {
+    for (int i = s->input_count; i < s->operand_count; i++)
+        if (is_external(&s->operands[i], external)) return i - s->input_count;
+    return -1;
+}
+
+bool plan_may_overwrite(const plan *p, int param, int result) {
+    bool written = false;
+    for (const plan_step *s = p->main->steps; s < p->main->steps + p->main->step_count; s++) {
+        int output = output_among(s, result);
+        written |= output >= 0;
+        if (written && s->fallible) return false;
+        for (int i = 0; written && i < s->input_count; i++)
+            if (is_external(&s->operands[i], param) &&
+                !(output >= 0 && s->kernel.may_overwrite &&
+                  s->kernel.may_overwrite(s->kernel.params, i, output)))
+                return false;
+    }
+    return true;
 }

@@ -23,21 +23,26 @@ typedef struct plan {
 
 typedef struct frame {
     /* For main's parameters, then its results, by position. Those of tokens are not looked at. What
-     * the plan writes must overlap nothing else. */
+     * the plan writes must overlap nothing else, unless plan_may_overwrite allows it. */
     void *const *buffers;
     void *workspace; /* As large as main's. */
-    env *env;
+    error *error;
     int64_t max_iterations, max_recursion;
     /* Where the boxes among the results stay, until the caller clears it. NULL if there are none.
      */
     box_heap *kept;
     profile *profile; /* May be NULL. */
     bool unattended;  /* As in a launch. */
+    device *memory; /* For boxes and recursion, and that of `kept`. NULL means the plan's device. */
 } frame;
 
 /* For a module that has been through the passes. The plan keeps a reference to it. Unless `budget`
  * is 0, main's workspace has at most that many bytes, or it fails. */
 plan *plan_new(ir_module *m, device *d, size_t budget);
+
+/* Whether a result may be the very buffer of a parameter of its size, by their places among a
+ * frame's buffers. If so, a run that fails leaves that as it was. */
+bool plan_may_overwrite(const plan *p, int param, int result);
 
 /* It takes memory only for boxes and recursion. If it fails, it has written to no variable. */
 bool plan_run(const plan *p, const frame *f);

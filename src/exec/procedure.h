@@ -21,8 +21,8 @@ typedef struct plan_step {
     kernel kernel;
     const struct control *control; /* In place of the kernel's function. */
     plan_operand *operands;
-    int operand_count;
-    bool releases;
+    int operand_count, input_count;
+    bool releases, fallible;
     size_t scratch_offset;
 
     /* For reports. */

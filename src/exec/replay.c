@@ -167,9 +167,9 @@ bool replayer_run(const plan *p, const frame *f) {
         release_all(&r->recording, 1);
     else if (!r->recording && !r->cannot_record)
         record(r, p, *f);
-    if (failed(&f->env->error)) return false;
+    if (failed(f->error)) return false;
     if (r->recording && !replay(r, f)) release_all(&r->recording, 1);
     if (!r->recording) queue_run(&(run){p, *f});
     if (r->checks && r->device->queue->has_rejected(r->device)) return plan_run(p, f);
-    return !failed(&f->env->error);
+    return !failed(f->error);
 }

@@ -44,7 +44,7 @@ static void *workspace_for(runner *r, const control *c, const procedure *callee,
         return NULL;
     if (!c->recursive) return (char *)l->scratch + c->callee_offset;
     if (++r->depth <= r->frame->max_recursion)
-        return c->device->allocate(c->device, callee->workspace_bytes);
+        return r->heap->device->allocate(r->heap->device, callee->workspace_bytes);
     fail(l->error, CT_ERROR_LIMIT,
          "%s: the recursion is over %" PRId64
          " calls deep; if it does end, raise the context's max_recursion",
@@ -67,8 +67,7 @@ static activation_record *leave(runner *r, activation_record *a) {
     activation_record *caller = a->caller;
     if (caller && caller->step->control->recursive) {
         r->depth--;
-        device *d = caller->step->control->device;
-        d->deallocate(d, a, a->procedure->workspace_bytes);
+        r->heap->device->deallocate(r->heap->device, a, a->procedure->workspace_bytes);
     }
     return caller;
 }
@@ -83,7 +82,7 @@ static void finish_step(runner *r, activation_record *a) {
 /* Returns the record to go on with. */
 static activation_record *advance(runner *r, activation_record *a) {
     const plan_step *s = a->step;
-    error *e = &r->frame->env->error;
+    error *e = r->frame->error;
     if (has_ended(a) || failed(e)) return leave(r, a);
 
     void **operands = operands_of(a);
@@ -118,7 +117,7 @@ static void run_as_kernel(const void *params, const launch *l) {
     const procedure *p = params;
     activation_record *a = procedure_start(l->scratch, p, NULL);
     memcpy(a->addresses, l->buffers, (size_t)p->external_count * sizeof(void *));
-    procedure_run(&(frame){.env = p->region->module->object.env}, a);
+    procedure_run(&(frame){.error = l->error}, a);
 }
 
 kernel procedure_kernel(const procedure *p) {
@@ -141,13 +140,13 @@ static void run_until_host(void *arg) {
 
 /* The threads stay once a kernel has needed them. So a small plan never wakes them. */
 static void run_kernels(runner *r, bool flushes) {
-    if (flushes) start_flushing();
+    float_mode before = flushes ? set_float_mode(FLUSHING) : 0;
     while (r->at && !calls_host(r->at)) {
         advance_and_poll(r);
         if (r->at && parallel_was_used() && !has_ended(r->at))
             parallel_keep_threads(run_until_host, r);
     }
-    if (flushes) stop_flushing();
+    if (flushes) set_float_mode(before);
 }
 
 bool plan_abandon(const plan *p) {
@@ -158,7 +157,7 @@ bool plan_abandon(const plan *p) {
 bool plan_run(const plan *p, const frame *f) {
     for (int i = 0; i < p->meshes.count; i++)
         if (!mesh_can_run(p->meshes.items[i], "a collective")) return false;
-    box_heap own = {.device = p->device};
+    box_heap own = {.device = f->memory ? f->memory : p->device};
     runner r = {f, .heap = f->kept ? f->kept : &own,
                 .at = procedure_start(f->workspace, p->main, NULL),
                 .polled = p->polls ? &p->meshes : NULL};
@@ -168,7 +167,7 @@ bool plan_run(const plan *p, const frame *f) {
         /* The host gets its own threads and float mode. */
         if (r.at) r.at = advance(&r, r.at);
     }
-    if (own.first) fail(&f->env->error, CT_ERROR_INTERNAL, "the plan left a box behind");
+    if (own.first) fail(f->error, CT_ERROR_INTERNAL, "the plan left a box behind");
     box_heap_clear(&own);
-    return !failed(&f->env->error) || plan_abandon(p);
+    return !failed(f->error) || plan_abandon(p);
 }

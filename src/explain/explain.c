@@ -1,4 +1,5 @@
 /* The public functions. */
+#include "base/float_mode.h"
 #include "explain/report.h"
 
 #include <math.h>
@@ -52,6 +53,7 @@ static bool check_request(ct_context *ct, const function *f, size_t count,
 
 ct_report ct_explain(ct_function handle, const ct_value *args, size_t count,
                      const ct_explain_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = handle.context;
     ct_explain_options o = CT_EXPLAIN_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, "explain");
@@ -76,6 +78,7 @@ ct_report ct_explain(ct_function handle, const ct_value *args, size_t count,
 }
 
 double ct_report_figure(ct_report handle, const char *name) {
+    QUIET_FLOATS();
     const report *r = handle_get_as(handle.context, handle, &report_class, "report_figure");
     if (!r) return NAN;
     figure figures[MAX_FIGURES];
@@ -90,6 +93,7 @@ double ct_report_figure(ct_report handle, const char *name) {
 }
 
 const char *ct_report_text(ct_report handle, ct_report_format format) {
+    QUIET_FLOATS();
     static void (*const writers[])(text *, const report *) = {
         [CT_REPORT_TEXT] = write_text,
         [CT_REPORT_JSON] = write_json,

@@ -1,6 +1,8 @@
 /* The operators of attention, and what they accept. */
 #include "ops/attention.h"
 
+#include "base/float_mode.h"
+
 #include <math.h>
 
 static const attr_schema attention_schema = {
@@ -134,6 +136,7 @@ static void widen_operands(ct_context *ct, ct_tensor *in, const attention_attrs 
 }
 
 ct_tensor ct_attention(ct_tensor q, ct_tensor k, ct_tensor v, const ct_attention_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = context_among((ct_tensor[]){q, k, v}, 3);
     const ir_type *type = operand_type(ct, q, "attention");
     ct_attention_options o = CT_ATTENTION_DEFAULTS;

@@ -1,4 +1,5 @@
 /* Dropout. Its gradient keeps one bool an element. */
+#include "base/float_mode.h"
 #include "ops/neural.h"
 
 bool check_fraction(error *e, const char *who, const char *what, double value) {
@@ -27,5 +28,6 @@ ct_tensor dropout_from(ct_tensor x, ct_tensor key, double rate, int64_t first) {
 }
 
 ct_tensor ct_dropout(ct_tensor x, ct_tensor key, double rate) {
+    QUIET_FLOATS();
     return dropout_from(x, key, rate, 0);
 }

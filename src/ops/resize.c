@@ -1,6 +1,7 @@
 /* Resizing, an axis at a time. Each new pixel is a weighted sum of a few old ones, its taps, and
  * which those are depends only on the shapes. So a table of them is made here, and the rest is
  * `take`, a product and a sum, whose gradients serve. */
+#include "base/float_mode.h"
 #include "ops/window.h"
 
 #include <math.h>
@@ -150,6 +151,7 @@ static bool read_axis_size(resized_axis *r, const ir_type *image, const shape *s
 
 ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
                     const ct_resize_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = x.context;
     const ir_type *image = operand_type(ct, x, "resize");
     ct_resize_options o = CT_RESIZE_DEFAULTS;

@@ -1,4 +1,5 @@
 /* Rotary position embedding. */
+#include "base/float_mode.h"
 #include "ops/neural.h"
 
 #include <math.h>
@@ -44,6 +45,7 @@ static ct_tensor angles_at(ct_tensor positions, const shape *s, int64_t pairs,
 
 /* (a, b) becomes (a, b) cos + (b, a) (-sin, sin), which is one loop over x and a view of it. */
 ct_tensor ct_rotary(ct_tensor x, ct_tensor positions, const ct_rotary_options *options) {
+    QUIET_FLOATS();
     ct_context *ct = context_of(x, positions);
     const ir_type *type = operand_type(ct, x, "rotary");
     const ir_type *at = operand_type(ct, positions, "rotary");
