@@ -64,6 +64,29 @@ TEST(a_training_step_can_be_bound) {
     EXPECT(w, 6, 12);
 }
 
+static ct_value look_up(const ct_value *in, void *user) {
+    (void)user;
+    return ct_lookup(in[0], in[1]);
+}
+
+TEST(a_cached_table_can_be_read_but_not_differentiated) {
+    ct_variable table = ct_parameter_new("table", ct_cast(ct_iota(cx, CT_DIMS(100, 1)), CT_F64));
+    ct_function f = ct_bind(function_of(2, look_up, NULL), &table, 1);
+    int64_t id = 0;
+    double row, cotangent;
+    ct_array in = ct_row_major(&id, CT_I64, CT_NO_DIMS), out = doubles(&row, NULL, 1);
+    ct_binding *b = bind_unary(f, in, out, CT_NONE);
+    ct_cache_rows(table, 4, NULL);
+    expect_refusal(b, ct_binding_call(b), CT_ERROR_ARGUMENT, "or cached since");
+    b = bind_unary(f, in, out, CT_NONE);
+    for (id = 0; id < 100; id += 9) {
+        expect_run(b, ct_binding_call(b));
+        EXPECT_DOUBLES(&row, (double)id);
+    }
+    assert_null(bind_unary(f, in, doubles(&row, &cotangent, 1), table));
+    expect_error(CT_ERROR_UNSUPPORTED, "\"table\" is cached");
+}
+
 /* ---- Errors ---- */
 
 /* (u, index) -> (2 u, an element). With a variable, it counts the calls there. */
@@ -89,6 +112,14 @@ TEST(a_call_that_fails_changes_no_argument_no_variable_and_not_the_context) {
         EXPECT_DOUBLES(&element, 4);
         EXPECT(calls, counts);
     }
+}
+
+TEST(the_search_for_nans_works_in_a_binding) {
+    double u = INFINITY;
+    ct_check_nans(cx, true);
+    ct_binding *b =
+        bind_unary(times(VECTOR(CT_F64, 0)), doubles(&u, NULL, 1), doubles(&u, NULL, 1), CT_NONE);
+    expect_refusal(b, ct_binding_call(b), CT_ERROR_NAN, "mul");
 }
 
 typedef struct host_state {
@@ -283,6 +314,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_call_reads_variables_as_they_are_and_allocates_nothing),
         CASE(a_training_step_can_be_bound),
+        CASE(a_cached_table_can_be_read_but_not_differentiated),
+        CASE(the_search_for_nans_works_in_a_binding),
         CASE(a_call_that_fails_changes_no_argument_no_variable_and_not_the_context),
         CASE(a_bound_function_may_call_the_host),
         CASE(a_parallel_function_is_refused),

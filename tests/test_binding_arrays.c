@@ -157,6 +157,22 @@ TEST(elementwise_work_on_a_column_major_array_is_one_kernel_in_place) {
     assert_int_equal(b->passes[PASS_CALL].plan->main->step_count, 1);
 }
 
+static ct_value nested_sines(const ct_value *x, void *user) {
+    (void)user;
+    return ct_sin(ct_sin(ct_sin(*x)));
+}
+
+TEST(recomputing_leaves_only_the_argument_in_a_record) {
+    enum { LENGTH = 64 };
+    double u[LENGTH] = {1}, du[LENGTH] = {1};
+    ct_array a = doubles(u, du, LENGTH);
+    ct_binding *b = bind_unary(ct_recompute(function_of(1, nested_sines, NULL)), a, a, CT_NONE);
+    assert_int_equal(b->programs->saved_bytes, sizeof u);
+    expect_run(b, ct_binding_forward(b, 0));
+    expect_run(b, ct_binding_backward(b, 0, NULL, 0));
+    expect_doubles(du, NUMBERS(cos(1) * cos(sin(1)) * cos(sin(sin(1)))), 1e-14);
+}
+
 /* ---- Overlaps ---- */
 
 enum { LONG = 5000 };
@@ -278,6 +294,7 @@ int main(void) {
         CASE(the_inside_of_a_grid_is_updated_and_its_border_is_not),
         CASE(dense_arrays_in_any_order_are_not_copied),
         CASE(elementwise_work_on_a_column_major_array_is_one_kernel_in_place),
+        CASE(recomputing_leaves_only_the_argument_in_a_record),
         CASE(a_result_may_overlap_an_argument_anywhere),
         CASE(results_may_take_each_others_arguments),
         CASE(results_may_be_interleaved_but_not_overlap),

@@ -232,6 +232,26 @@ TEST(a_constant_function_has_a_gradient_too) {
     EXPECT_DOUBLES(dx, 0, 0);
 }
 
+/* (table, ids) */
+static ct_value hooked_lookup(const ct_value *in, void *user) {
+    (void)user;
+    return ct_hook(ct_lookup(in[0], in[1]), function_of(1, squared, NULL));
+}
+
+TEST(a_table_gets_a_dense_gradient_through_a_hook_in_the_function) {
+    ct_variable table = ct_parameter_new("table", ct_full(cx, CT_F64, CT_DIMS(3, 1), 0));
+    int64_t ids[] = {2, 0, 2};
+    double rows[3], cotangent[] = {1, 2, 3}, flat[3] = {0};
+    ct_binding *b = bind_unary(ct_bind(function_of(2, hooked_lookup, NULL), &table, 1),
+                               ct_row_major(ids, CT_I64, CT_DIMS(3)),
+                               (ct_array){rows, cotangent, CT_F64, 2, {3, 1}, {8}}, table);
+    expect_ok(cx);
+    expect_run(b, ct_binding_forward(b, 0));
+    memset(ids, 0, sizeof ids);
+    expect_run(b, ct_binding_backward(b, 0, flat, 3));
+    EXPECT_DOUBLES(flat, 4, 0, 10);
+}
+
 TEST(a_parameters_hook_is_refused) {
     ct_function net = network();
     ct_set_hook(ct_at(ct_variables(net), 0), function_of(1, squared, NULL));
@@ -383,6 +403,7 @@ int main(void) {
         CASE(a_forward_pass_that_fails_leaves_its_record_empty),
         CASE(what_no_cotangent_reaches_gets_zeros),
         CASE(a_constant_function_has_a_gradient_too),
+        CASE(a_table_gets_a_dense_gradient_through_a_hook_in_the_function),
         CASE(a_parameters_hook_is_refused),
         CASE(random_programs_match_the_interpreter_and_its_differences),
         CASE(ranks_of_uneven_sizes_get_the_whole_gradient),

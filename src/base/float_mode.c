@@ -1,4 +1,4 @@
-/* Reading the state takes a few cycles, and writing it dozens. So only what differs is written. */
+/* Changing the state costs far more than reading it, so only what differs is written. */
 #include "base/float_mode.h"
 
 #if defined(__x86_64__)
@@ -45,12 +45,11 @@ static void change_state(float_state from, float_state to) {
     change_x87(from, to);
 }
 
-static float_state silence(void) {
-    float_state before = present_state(), quiet = before;
+static void silence(const float_state *s) {
+    float_state quiet = *s;
     quiet.mxcsr = (quiet.mxcsr | SSE_MASKS) & ~(uint32_t)SSE_ROUNDING;
     quiet.x87_control = (uint16_t)((quiet.x87_control | X87_MASKS) & ~X87_ROUNDING);
-    change_state(before, quiet);
-    return before;
+    change_state(*s, quiet);
 }
 
 static void put_back(const float_state *s) { change_state(present_state(), *s); }
@@ -69,11 +68,10 @@ static uint64_t float_status(void) {
     return bits;
 }
 
-static float_state silence(void) {
-    float_state before = {float_control(), float_status()};
-    if (before.fpcr & (TRAPS | ROUNDING))
-        set_float_control(before.fpcr & ~(uint64_t)(TRAPS | ROUNDING));
-    return before;
+static float_state present_state(void) { return (float_state){float_control(), float_status()}; }
+
+static void silence(const float_state *s) {
+    if (s->fpcr & (TRAPS | ROUNDING)) set_float_control(s->fpcr & ~(uint64_t)(TRAPS | ROUNDING));
 }
 
 static void put_back(const float_state *s) {
@@ -86,11 +84,16 @@ static void put_back(const float_state *s) {
 
 typedef fenv_t float_state;
 
-static float_state silence(void) {
-    float_state before;
-    feholdexcept(&before);
+static float_state present_state(void) {
+    float_state s;
+    fegetenv(&s);
+    return s;
+}
+
+static void silence(const float_state *s) {
+    float_state held = *s;
+    feholdexcept(&held);
     fesetround(FE_TONEAREST);
-    return before;
 }
 
 static void put_back(const float_state *s) { fesetenv(s); }
@@ -104,8 +107,9 @@ static _Thread_local struct {
 
 bool quieten_floats(void) {
     if (self.is_quiet) return true;
-    self.hosts = silence();
     self.is_quiet = true;
+    self.hosts = present_state();
+    silence(&self.hosts);
     return false;
 }
 
@@ -114,11 +118,4 @@ bool give_floats_back(void) {
     self.is_quiet = false;
     put_back(&self.hosts);
     return true;
-}
-
-void restore_floats(const bool *was_quiet) {
-    if (*was_quiet)
-        quieten_floats();
-    else
-        give_floats_back();
 }

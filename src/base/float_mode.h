@@ -46,15 +46,17 @@ static inline float_mode set_float_mode(float_mode mode) {
     return before;
 }
 
-/* Each returns whether the thread was quiet before, which is for restore_floats. The first costs
- * next to nothing if it was. The second is for calling the host, which may then change its state.
- */
+/* Both return whether the thread was quiet before, and do nothing if there is nothing to change.
+ * The second also serves for calling the host, which may then change its state. */
 bool quieten_floats(void);
 bool give_floats_back(void);
-void restore_floats(const bool *was_quiet);
+
+static inline void end_quiet_floats(const bool *was_quiet) {
+    if (!*was_quiet) give_floats_back();
+}
 
 /* Quiet until the end of the block. Every way into the library that computes passes one. */
 #define QUIET_FLOATS()                                                                             \
-    __attribute__((cleanup(restore_floats), unused)) const bool was_quiet = quieten_floats()
+    __attribute__((cleanup(end_quiet_floats), unused)) const bool was_quiet = quieten_floats()
 
 #endif

@@ -48,7 +48,7 @@ static void run_region(int threads, void (*member)(void *), void *arg) {
         set_float_mode(mode);
         member(arg);
     }
-    restore_floats(&caller_was_quiet);
+    if (caller_was_quiet) quieten_floats();
     set_float_mode(mode);
 }
 

@@ -106,6 +106,6 @@ ct_tensor composite_end(composite c, ct_tensor result) {
     ct_context *ct = c.scope.mark.context;
     if (c.origin) c.origin->call = NULL;
     if (c.name) error_blame(context_error(ct), c.name);
-    restore_floats(&c.was_quiet);
+    end_quiet_floats(&c.was_quiet);
     return ct_scope_return(c.scope, result);
 }

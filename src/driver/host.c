@@ -47,7 +47,7 @@ static object *call_as_declared(ct_context *ct, function *f, tuple *args, const 
     bool was_quiet = give_floats_back();
     object *result =
         ct->recording ? record_opaque(ct, f, NULL, args) : call_and_read(ct, f, retain(args));
-    restore_floats(&was_quiet);
+    if (was_quiet) quieten_floats();
     if (is_as_declared(ct, f, result, declared)) return result;
     release(result);
     return NULL;
