@@ -2,6 +2,7 @@
 #include "support/bindings.h"
 
 #include "binding/binding.h"
+#include "support/instances.h"
 
 #include <stdlib.h>
 
@@ -128,6 +129,53 @@ TEST(the_inside_of_a_grid_is_updated_and_its_border_is_not) {
         assert_true(grid[column][row] == (is_inside ? 2 * i : i));
     }
 }
+
+/* ---- Every operator ---- */
+
+static ct_tensor with_axes_reversed(ct_tensor x) {
+    int64_t rank = ct_shape(x).count, order[CT_MAX_RANK];
+    for (int64_t i = 0; i < rank; i++) order[i] = rank - 1 - i;
+    return ct_transpose(x, (ct_dims){order, rank});
+}
+
+/* Column-major, aligned only to an element, and with nothing after it for a kernel to read. */
+static ct_array host_copy(ct_tensor x) {
+    size_t element = ct_dtype_size(ct_dtype_of(x)), bytes = (size_t)ct_count(x) * element;
+    char *block = malloc(element + bytes);
+    assert_non_null(block);
+    ct_copy_to(with_axes_reversed(x), block + element, bytes);
+    return ct_column_major(block + element, ct_dtype_of(x), ct_shape(x));
+}
+
+static void free_copy(const ct_array *a) {
+    free((char *)a->data - ct_dtype_size((ct_dtype)a->dtype));
+}
+
+static void check_sample(const instance *x) {
+    if (x->largest < 20) return;
+    ct_value expected = run_sample(x->in, (void *)x);
+    if (ct_kind_of(expected) == CT_KIND_TENSOR) expected = ct_tuple(cx, &expected, 1);
+    size_t count = ct_length(expected);
+    ct_array in[MAX_INPUTS], out[MAX_INPUTS];
+    assert_in_range(count, 1, MAX_INPUTS);
+    for (size_t i = 0; i < x->count; i++) in[i] = host_copy(x->in[i]);
+    for (size_t i = 0; i < count; i++) out[i] = host_copy(ct_zeros_like(ct_at(expected, i)));
+
+    ct_binding *b = ct_binding_new(function_for(x, run_sample), in, x->count, out, count, NULL);
+    expect_ok(cx);
+    expect_run(b, ct_binding_call(b));
+    assert_int_equal(count_stages(b), 0);
+    ct_binding_free(b);
+    for (size_t i = 0; i < count; i++) {
+        ct_tensor stored = with_axes_reversed(ct_at(expected, i));
+        expect_close(ct_tensor_new(cx, ct_dtype_of(stored), ct_shape(stored), out[i].data), stored,
+                     1e-12, x->name);
+        free_copy(&out[i]);
+    }
+    for (size_t i = 0; i < x->count; i++) free_copy(&in[i]);
+}
+
+TEST(every_operator_works_on_the_hosts_memory) { each_instance(cx, CT_F64, check_sample); }
 
 /* ---- Copies ---- */
 
@@ -292,6 +340,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(any_layout_gives_what_plain_loops_do_and_leaves_the_gaps),
         CASE(the_inside_of_a_grid_is_updated_and_its_border_is_not),
+        CASE(every_operator_works_on_the_hosts_memory),
         CASE(dense_arrays_in_any_order_are_not_copied),
         CASE(elementwise_work_on_a_column_major_array_is_one_kernel_in_place),
         CASE(recomputing_leaves_only_the_argument_in_a_record),
