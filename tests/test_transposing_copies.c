@@ -62,11 +62,33 @@ TEST(random_orders_of_sliced_and_flipped_tensors) {
     }
 }
 
+static ct_value views_of_positions(const ct_value *args, void *user) {
+    (void)args, (void)user;
+    return ct_tuple(cx,
+                    (ct_value[]){ct_transpose(ct_iota(cx, CT_DIMS(40, 50)), CT_DIMS(1, 0)),
+                                 ct_slice(ct_iota(cx, CT_DIMS(3000)), 0, 7, 2007),
+                                 ct_flip(ct_iota(cx, CT_DIMS(2000)), CT_ALL_AXES)},
+                    3);
+}
+
+/* They are too large to be folded, so each is a loop that reads no memory. */
+TEST(views_of_an_iota) {
+    ct_value views = ct_call(ct_jit(function_of(0, views_of_positions, NULL)), NULL, 0);
+    int64_t got[3][2000];
+    for (size_t i = 0; i < 3; i++) assert_true(ct_copy_to(ct_at(views, i), got[i], sizeof *got));
+    for (int i = 0; i < 2000; i++) {
+        assert_int_equal(got[0][i], i % 40 * 50 + i / 40);
+        assert_int_equal(got[1][i], 7 + i);
+        assert_int_equal(got[2][i], 1999 - i);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(matrices_of_each_element_size_and_awkward_sizes),
         CASE(weights_and_images_there_and_back_on_several_threads),
         CASE(random_orders_of_sliced_and_flipped_tensors),
+        CASE(views_of_an_iota),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -119,7 +119,9 @@ static void lower_store(const lowering *w, const loop_instr *instr, tile_step *s
     tile_step *maker = &w->program->steps[s->args[0]];
     s->code = TILE_SCATTER;
     s->buffer = w->program->input_count + instr->buffer;
-    if (maker->buffer >= 0 || (maker->code != TILE_ACCUMULATE && !is_dense(w->program, s))) return;
+    /* These need their access for what they read or list. */
+    if (maker->buffer >= 0 || maker->code == TILE_INDEX) return;
+    if (maker->code != TILE_ACCUMULATE && !is_dense(w->program, s)) return;
     maker->buffer = s->buffer;
     set_access(w->program, maker, &s->access);
     *s = (tile_step){TILE_SKIP, .buffer = -1};
