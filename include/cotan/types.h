@@ -106,7 +106,7 @@ typedef struct ct_dims {
 
 /* Where a context gets its memory. `allocate` returns NULL when it cannot; `size` is a nonzero
  * multiple of `alignment`, which is a power of two. Only the thread that is using the context
- * calls these. */
+ * calls these, and any that is using a ct_binding of it. */
 typedef struct ct_allocator {
     void *(*allocate)(void *user, size_t size, size_t alignment);
     void (*release)(void *user, void *block);
