@@ -16,5 +16,6 @@
 #include <cotan/tape.h>
 #include <cotan/types.h>
 #include <cotan/value.h>
+#include <cotan/vmap.h>
 
 #endif

@@ -26,14 +26,6 @@ static bool passes_lookups(const ir_node *node) {
     return node->op == &op_scan || node->op == &op_recompute;
 }
 
-/* Walks the region and the functions that it reaches, which it adds to `callees`. */
-static bool walk_reached(ir_region *r, map *callees, bool (*visit)(ir_node *, void *), void *user) {
-    bool all = ir_callees(r, callees) && ir_walk(r, visit, user);
-    for (int i = 0; all && i < map_count(callees); i++)
-        all = ir_walk(((ir_function *)map_key(callees, i))->body, visit, user);
-    return all;
-}
-
 /* ---- Bringing lookups out of calls ---- */
 
 static bool needs_no_table(ir_node *node, void *user) {
@@ -46,7 +38,7 @@ static bool needs_no_table(ir_node *node, void *user) {
 static bool should_inline(finder *f, ir_node *call) {
     const ir_function *callee = ir_callee(call);
     map reached = {.arena = f->arena};
-    if (walk_reached(callee->body, &reached, needs_no_table, f) && needs_no_table(call, f))
+    if (ir_walk_reached(callee->body, &reached, needs_no_table, f) && needs_no_table(call, f))
         return false;
     bool traced_whole = callee->body->results.count;
     for (int i = 0; i < map_count(&reached); i++)
@@ -151,7 +143,7 @@ static bool only_looks_up(ir_node *node, void *user) {
 static bool is_only_looked_up(survey *s) {
     ir_region *body = s->f->body;
     return keeps_table(s, body) &&
-           walk_reached(body, &(map){.arena = s->f->arena}, only_looks_up, s) &&
+           ir_walk_reached(body, &(map){.arena = s->f->arena}, only_looks_up, s) &&
            (s->lookups.count || obstruct(s, "no gradient reaches it; ", "freeze it"));
 }
 

@@ -157,6 +157,14 @@ bool ir_callees(ir_region *r, map *out) {
     return ok;
 }
 
+bool ir_walk_reached(ir_region *r, map *callees, bool (*visit)(ir_node *node, void *user),
+                     void *user) {
+    bool all = ir_callees(r, callees) && ir_walk(r, visit, user);
+    for (int i = 0; all && i < map_count(callees); i++)
+        all = ir_walk(((ir_function *)map_key(callees, i))->body, visit, user);
+    return all;
+}
+
 static ir_value *mapped(const map *values, ir_value *value) {
     ir_value *other = map_get(values, value);
     return other ? other : value;

@@ -47,6 +47,9 @@ bool ir_add_uses(const ir_node *node, map *values);
 bool ir_gives_any(const ir_node *node, const map *values);
 /* Adds the functions that the region calls, directly or not, to a set. */
 bool ir_callees(ir_region *r, map *out);
+/* Does that, and walks the region and those functions. */
+bool ir_walk_reached(ir_region *r, map *callees, bool (*visit)(ir_node *node, void *user),
+                     void *user);
 
 /* Changes the region's uses of each key in `values` to its value. */
 void ir_substitute(ir_region *r, const map *values);

@@ -80,7 +80,8 @@ static bool verify_loop(const ir_node *node) {
 static const attr_schema scan_schema = {
     sizeof(loop_attrs),
     {ATTR_FIELD(loop_attrs, carries, ATTR_INT), ATTR_FIELD(loop_attrs, sliced, ATTR_INT),
-     ATTR_FIELD(loop_attrs, length, ATTR_INT), ATTR_FIELD(loop_attrs, reverse, ATTR_BOOL)}};
+     ATTR_FIELD(loop_attrs, length, ATTR_INT), ATTR_FIELD(loop_attrs, reverse, ATTR_BOOL),
+     ATTR_FIELD(loop_attrs, mapped, ATTR_FLAG)}};
 
 const op_def op_scan = {
     .name = "scan",

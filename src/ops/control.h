@@ -24,6 +24,8 @@ typedef struct loop_attrs {
     bool reverse;
     /* while: the backward pass runs the loop again, in place of storing its steps. */
     bool recompute;
+    /* scan: its steps are the samples of a vmap, which the pass `vectorize` may run all at once. */
+    bool mapped;
 } loop_attrs;
 
 extern const op_def op_scan;
@@ -116,12 +118,13 @@ ir_value *emit_cotangent_sum(ir_builder b, ir_value *x, ir_value *y);
 
 typedef enum flow_kind {
     FLOW_ACTIVE, /* Forward: what depends differentiably on the marked values. */
+    FLOW_MAPPED, /* Forward: what may differ between samples, if the marked values do. */
     FLOW_USEFUL, /* Backward: what the marked values depend on differentiably. */
     FLOW_LIVE    /* Backward: what they depend on at all. */
 } flow_kind;
 
-/* A set of values. It lasts until the next one is started, except that one of FLOW_ACTIVE and one
- * of another kind can be used side by side. */
+/* A set of values. It lasts until the next one is started, except that a forward one and a
+ * backward one can be used side by side. */
 typedef struct flow_set {
     flow_kind kind;
     int stamp;
@@ -130,10 +133,11 @@ typedef struct flow_set {
 static inline flow_set flow_start(ir_module *m, flow_kind kind) {
     return (flow_set){kind, ++m->stamp_count};
 }
+static inline bool flows_forward(flow_set s) { return s.kind <= FLOW_MAPPED; }
 static inline bool flow_has(flow_set s, const ir_value *v) {
-    return v->stamps[s.kind == FLOW_ACTIVE] == s.stamp;
+    return v->stamps[flows_forward(s)] == s.stamp;
 }
-static inline void flow_add(flow_set s, ir_value *v) { v->stamps[s.kind == FLOW_ACTIVE] = s.stamp; }
+static inline void flow_add(flow_set s, ir_value *v) { v->stamps[flows_forward(s)] = s.stamp; }
 
 /* Spreads the set through a region and the functions in `callees`. It is exact through branches and
  * loops, and joins all the calls of one function. */

@@ -7,10 +7,18 @@ typedef struct flow {
     int depth; /* Of the calls being followed. */
 } flow;
 
+static bool follows_gradients(const flow *f) {
+    return f->set.kind == FLOW_ACTIVE || f->set.kind == FLOW_USEFUL;
+}
+
+static bool can_hold(const flow *f, const ir_type *type) {
+    if (follows_gradients(f)) return type_has_cotangent(type);
+    return f->set.kind == FLOW_LIVE || type->kind != TYPE_TOKEN;
+}
+
 static bool mark(ir_value *value, void *user) {
     flow *f = user;
-    if (flow_has(f->set, value) || (f->set.kind != FLOW_LIVE && !type_has_cotangent(&value->type)))
-        return true;
+    if (flow_has(f->set, value) || !can_hold(f, &value->type)) return true;
     flow_add(f->set, value);
     f->changed = true;
     return true;
@@ -28,8 +36,16 @@ static bool any_marked(const flow *f, ir_value *const *values, int count) {
 
 /* `to` gets its value from `from`. */
 static void connect(flow *f, ir_value *from, ir_value *to) {
-    if (f->set.kind == FLOW_ACTIVE ? flow_has(f->set, from) : flow_has(f->set, to))
-        mark(f->set.kind == FLOW_ACTIVE ? to : from, f);
+    bool forward = flows_forward(f->set);
+    if (flow_has(f->set, forward ? from : to)) mark(forward ? to : from, f);
+}
+
+/* All that a switch or a while gives depends on its selector, though not differentiably. */
+static void connect_selector(flow *f, const ir_node *node, const ir_region *r) {
+    ir_value *selector = ir_param(r, selector_of(node));
+    if (f->set.kind == FLOW_LIVE) mark(selector, f);
+    for (int i = 0; f->set.kind == FLOW_MAPPED && i < node->output_count; i++)
+        connect(f, selector, node->op == &op_while ? ir_param(r, i) : node->outputs[i]);
 }
 
 static void connect_region(flow *f, const ir_node *node, const ir_region *r) {
@@ -42,20 +58,29 @@ static void connect_region(flow *f, const ir_node *node, const ir_region *r) {
             connect(f, ir_result(r, i), node->outputs[i]);
         }
     }
-    if (f->set.kind == FLOW_LIVE && (node->op == &op_switch || node->op == &op_while))
-        mark(ir_param(r, selector_of(node)), f);
+    if (node->op == &op_switch || node->op == &op_while) connect_selector(f, node, r);
     for (int i = 0; i < node->input_count; i++) connect(f, node->inputs[i], ir_param(r, i));
 }
 
 static void visit_region(flow *f, ir_region *r);
 
+/* Whether the set gets from outside to what the region of an opaque node computes. */
+static bool reaches_results(flow *f, const ir_node *node, ir_region *r) {
+    if (f->set.kind == FLOW_ACTIVE) return !ir_each_capture(r, is_unmarked, f);
+    for (int i = 0; i < r->params.count; i++) connect(f, node->inputs[i], ir_param(r, i));
+    visit_region(f, r);
+    for (int i = 0; i < r->results.count; i++)
+        if (flow_has(f->set, ir_result(r, i))) return true;
+    return false;
+}
+
 /* Any output may depend on any input, and on anything that a region captures. */
 static void visit_opaque(flow *f, const ir_node *node) {
-    if (f->set.kind != FLOW_LIVE && node->op->flags & OP_NO_GRADIENT) return;
-    if (f->set.kind == FLOW_ACTIVE) {
+    if (follows_gradients(f) && node->op->flags & OP_NO_GRADIENT) return;
+    if (flows_forward(f->set)) {
         bool reached = any_marked(f, node->inputs, node->input_count);
-        for (int i = 0; !reached && i < node->regions.count; i++)
-            reached = !ir_each_capture(ir_region_of(node, i), is_unmarked, f);
+        for (int i = 0; i < node->regions.count; i++)
+            reached |= reaches_results(f, node, ir_region_of(node, i));
         for (int i = 0; reached && i < node->output_count; i++) mark(node->outputs[i], f);
         return;
     }
@@ -70,7 +95,7 @@ static void visit_opaque(flow *f, const ir_node *node) {
 }
 
 static void visit_node(flow *f, const ir_node *node) {
-    if (f->set.kind != FLOW_ACTIVE && !any_marked(f, node->outputs, node->output_count)) return;
+    if (!flows_forward(f->set) && !any_marked(f, node->outputs, node->output_count)) return;
     if (ir_callee(node)) {
         connect_region(f, node, ir_callee(node)->body);
     } else if (is_control(node)) {
@@ -85,7 +110,7 @@ static void visit_node(flow *f, const ir_node *node) {
 }
 
 static void visit_region(flow *f, ir_region *r) {
-    bool forward = f->set.kind == FLOW_ACTIVE;
+    bool forward = flows_forward(f->set);
     for (const ir_node *node = forward ? r->first : r->last; node;
          node = forward ? node->next : node->previous) {
         /* With its function followed at once, a chain of calls settles in one round. */

@@ -62,6 +62,19 @@ ir_value *emit_reordered(ir_builder b, ir_value *stored, const shape *from, cons
     return ir_emit(b, &op_reshape, &stored, &(shape_attrs){wanted});
 }
 
+ct_tensor with_axis_at(ct_tensor x, int from, int to) {
+    const ir_type *type = operand_type(x.context, x, "transpose");
+    if (!type || from == to) return x;
+    shape natural = natural_order(type->shape.rank), order = natural;
+    for (int i = 0, next = 0; i < order.rank; i++) {
+        next += next == from;
+        order.dims[i] = i == to ? from : next++;
+    }
+    if (moves_elements(&type->shape, &natural, &order)) return ct_transpose(x, dims_of(&order));
+    shape moved = permuted(&type->shape, &order);
+    return ct_reshape(x, dims_of(&moved));
+}
+
 int reorderable_inputs(const ir_node *node) {
     const op_def *op = node->op;
     if (!op->infer || !node->input_count || !type_count(&node->outputs[0]->type)) return 0;
@@ -147,6 +160,14 @@ axis_set axes_of(const ir_node *node) {
     return field ? read_axes_field(node->attrs, field) : 0;
 }
 
+const void *attrs_with_axes(const ir_node *node, axis_set axes) {
+    const attr_field *field = axes_field(node->op);
+    if (!field) return node->attrs;
+    void *attrs = arena_copy(&node->parent->module->arena, node->attrs, 1, node->op->attrs->size);
+    if (attrs) write_axes_field(attrs, field, axes);
+    return attrs;
+}
+
 bool breaks_rows(const ir_node *node, const shape *in) {
     axis_set axes = node->op->decompose ? axes_of(node) : 0;
     return are_last(axes, in->rank) && !are_last(stored_axes(axes, in), in->rank);
@@ -157,11 +178,6 @@ ir_node *emit_in_order(ir_node *node, ir_value *const *inputs, const shape *in, 
     if (op == &op_reshape)
         return ir_emit_node(ir_before(node), op, inputs,
                             &(shape_attrs){permuted(&node->outputs[0]->type.shape, out)});
-    const attr_field *field = axes_field(op);
-    if (!field) return ir_emit_node(ir_before(node), op, inputs, node->attrs);
-    void *attrs = arena_alloc(&node->parent->module->arena, op->attrs->size, 1);
-    if (!attrs) return NULL;
-    memcpy(attrs, node->attrs, op->attrs->size);
-    write_axes_field(attrs, field, stored_axes(read_axes_field(attrs, field), in));
-    return ir_emit_node(ir_before(node), op, inputs, attrs);
+    const void *attrs = attrs_with_axes(node, stored_axes(axes_of(node), in));
+    return attrs ? ir_emit_node(ir_before(node), op, inputs, attrs) : NULL;
 }

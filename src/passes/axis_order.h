@@ -15,9 +15,13 @@ shape transpose_between(const shape *from, const shape *to);
 bool moves_elements(const shape *s, const shape *from, const shape *to);
 /* `stored` in the order `to`, by a transpose or a reshape if it needs one. */
 ir_value *emit_reordered(ir_builder b, ir_value *stored, const shape *from, const shape *to);
+/* x with the axis `from` at `to`, and the others in their order. Takes poison. */
+ct_tensor with_axis_at(ct_tensor x, int from, int to);
 
 /* The axes in a node's attribute `axis` or `axes`, if it has one. */
 axis_set axes_of(const ir_node *node);
+/* The node's attributes with other axes in that one, in the module's arena. NULL on failure. */
+const void *attrs_with_axes(const ir_node *node, axis_set axes);
 /* How many of a node's first inputs can come in another order. The rest stay as they are. */
 int reorderable_inputs(const ir_node *node);
 /* The order of its results if those inputs come in the order `in`. False if that needs a copy. */

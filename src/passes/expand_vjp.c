@@ -103,8 +103,11 @@ static bool visit(ir_node *node, void *user) {
     ir_region *r = ir_region_of(node, 0);
     ir_node *last_forward, *before = node->previous, *after = node->next;
     ir_refresh(node);
-    /* A user's rule may take derivatives itself. */
-    if (!differentiate(e, node, &last_forward) || !ir_walk(r, visit, e)) return false;
+    int functions = e->p->module->functions.count;
+    /* A user's rule may map or take derivatives itself. */
+    if (!differentiate(e, node, &last_forward) || !vectorize_from(e->p, r, functions) ||
+        !ir_walk(r, visit, e))
+        return false;
     ir_splice(node, r);
     e->p->changed = true;
 
@@ -117,8 +120,17 @@ static bool visit(ir_node *node, void *user) {
                            after);
 }
 
+static expander new_expander(pass_state *p) {
+    return (expander){p, {.arena = &p->scratch}, {.arena = &p->scratch}, {.arena = &p->scratch}};
+}
+
+bool expand_vjp(pass_state *p, ir_node *node) {
+    expander e = new_expander(p);
+    return visit(node, &e);
+}
+
 static void run(pass_state *p) {
-    expander e = {p, {.arena = &p->scratch}, {.arena = &p->scratch}, {.arena = &p->scratch}};
+    expander e = new_expander(p);
     bool ok = ir_walk(p->module->main, visit, &e);
     for (int i = 0; ok && i < p->module->functions.count; i++)
         ok = expand_function(&e, p->module->functions.items[i]);

@@ -15,7 +15,7 @@ static const pass clean_up = {
 /* What these recognise or rewrite is then differentiated in its new form. */
 #define BEFORE_DIFFERENTIATION                                                                     \
     &pass_simplify, &pass_common_subexpressions, &pass_recognize, &pass_cancel_transposes,         \
-        &pass_simplify_windows, &pass_narrow_rows
+        &pass_simplify_windows, &pass_narrow_rows, &pass_vectorize
 
 const pass *const optimizing_passes[] = {
     BEFORE_DIFFERENTIATION,
@@ -66,9 +66,13 @@ const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures,
                                        NULL};
 
 const pass *const light_passes[] = {
-    &pass_expand_vjp, &pass_dead_code,
-    &pass_simplify,   &pass_common_subexpressions,
-    &pass_dead_code,  NULL,
+    &pass_vectorize,
+    &pass_expand_vjp,
+    &pass_dead_code,
+    &pass_simplify,
+    &pass_common_subexpressions,
+    &pass_dead_code,
+    NULL,
 };
 
 const pass *const expanding_passes[] = {BEFORE_DIFFERENTIATION, &pass_expand_vjp,

@@ -50,6 +50,8 @@ struct pass {
     bool lowers;
 };
 
+/* Replaces the scan of each vmap by operators on all its samples, where that means the same. */
+extern const pass pass_vectorize;
 /* Replaces each vjp node by its region and that region's backward pass, innermost first. */
 extern const pass pass_expand_vjp;
 /* Leaves at most one read of each variable, of its first value, and one assignment, at the end. */
@@ -124,6 +126,11 @@ bool run_passes(ct_context *ct, ir_module *m, const pass *const *passes, const c
 bool is_switched_off(const pass_state *p, const pass *which);
 /* For a pass that does more than apply its rules. */
 void apply_rules(pass_state *p, const struct rule_set *rules);
+
+/* pass_vectorize on a region and the functions from number `first` on, unless that pass is off. */
+bool vectorize_from(pass_state *p, ir_region *r, int first);
+/* pass_expand_vjp on one node whose region holds no other. */
+bool expand_vjp(pass_state *p, ir_node *node);
 
 /* pass_promote_variables on one region that holds no vjp. It maps each variable to its read. */
 bool promote_variables(pass_state *p, ir_region *r, map *reads);

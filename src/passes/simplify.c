@@ -110,6 +110,26 @@ static ir_value *transpose_into_matmul(match *m) {
     return ir_emit(m->at, &op_matmul, inputs, &attrs);
 }
 
+/* A stack of products that all have the same matrix is one product, if the other operands' rows
+ * follow one another. A vmap leaves these where each sample has a gradient for shared weights. */
+static ir_value *share_matrix(match *m) {
+    const ir_node *node = m->root;
+    const matmul_attrs *attrs = node->attrs;
+    matmul_problem p = matmul_problem_of(&node->inputs[0]->type, &node->inputs[1]->type, attrs);
+    ir_value *shared = bound(m, "w");
+    bool is_right = bound(m, "a");
+    const shape *whole = &node->inputs[is_right]->type.shape;
+    shape matrix = {2, {whole->dims[whole->rank - 2], whole->dims[whole->rank - 1]}};
+    if (!shape_equal(&shared->type.shape, &matrix) ||
+        (is_right ? p.transpose_a && p.m > 1 : p.n > 1))
+        return NULL;
+    shape rows = {2, {p.batch * (is_right ? p.m : p.n), p.k}};
+    ir_value *inputs[] = {emit_reshape(m->at, node->inputs[!is_right], rows), shared};
+    matmul_attrs one = {false, is_right ? p.transpose_b : !p.transpose_a, attrs->bf16};
+    return emit_reshape(m->at, ir_emit(m->at, &op_matmul, inputs, &one),
+                        node->outputs[0]->type.shape);
+}
+
 /* Constant indices that count up within their axis are a view, which fuses and cannot fail. */
 static ir_value *take_as_slice(match *m) {
     const index_attrs *at = m->root->attrs;
@@ -202,6 +222,8 @@ static const rule view_rules[] = {
     {"merge-transposes", "(transpose inner:(transpose x))", .build = merge_transposes},
     {"transpose-into-matmul", "(| (matmul t:(transpose x) b) (matmul a t:(transpose x)))",
      .build = transpose_into_matmul},
+    {"shared-matrix", "(| (matmul a (broadcast w)) (matmul (broadcast w) b))",
+     .build = share_matrix},
     {"flattened-transpose", "(reshape t:(transpose (reshape x)))", .build = transpose_in_place},
     {"reshape-before-slice", "(transpose split:(reshape cut:(slice x)))",
      .build = reshape_before_slice},
