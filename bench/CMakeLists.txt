@@ -15,7 +15,7 @@ if(TARGET cotan_mpi)
 endif()
 
 add_executable(cotan-probe probes.c probe_adamw.c probe_binding.c probe_compile.c probe_eager.c
-  probe_plan.c probe_recompute.c)
+  probe_plan.c probe_recompute.c probe_vmap.c)
 target_link_libraries(cotan-probe PRIVATE bench_models m)
 
 add_executable(fma-peak fma_peak.c)

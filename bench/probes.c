@@ -29,6 +29,7 @@ static const struct {
 } probes[] = {
     {"compile", probe_compile},     {"eager", probe_eager}, {"adamw", probe_adamw},
     {"recompute", probe_recompute}, {"plan", probe_plan},   {"binding", probe_binding},
+    {"vmap", probe_vmap},
 };
 
 enum { PROBE_COUNT = sizeof probes / sizeof *probes };

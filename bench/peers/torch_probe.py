@@ -83,6 +83,7 @@ PROBES: dict[str, Callable[[float], dict[str, float]]] = {
     "eager": eager,
     "plan": lambda _: {},
     "recompute": lambda _: {},
+    "vmap": lambda _: {},
 }
 
 
