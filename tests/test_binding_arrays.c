@@ -156,7 +156,7 @@ static void check_sample(const instance *x) {
     ct_value expected = run_sample(x->in, (void *)x);
     if (ct_kind_of(expected) == CT_KIND_TENSOR) expected = ct_tuple(cx, &expected, 1);
     size_t count = ct_length(expected);
-    ct_array in[MAX_INPUTS], out[MAX_INPUTS];
+    ct_array in[MAX_INPUTS] = {0}, out[MAX_INPUTS] = {0};
     assert_in_range(count, 1, MAX_INPUTS);
     for (size_t i = 0; i < x->count; i++) in[i] = host_copy(x->in[i]);
     for (size_t i = 0; i < count; i++) out[i] = host_copy(ct_zeros_like(ct_at(expected, i)));

@@ -50,10 +50,10 @@ def binding(seconds: float) -> dict[str, float]:
     def step(u: Tensor) -> Tensor:
         return torch.add(u, torch.tanh(u @ weight), alpha=0.01)
 
-    @torch.no_grad()
     def calls(u: Tensor, result: Tensor) -> None:
-        for _ in range(CHAIN):
-            torch.add(u, torch.tanh(u @ weight), alpha=0.01, out=result)
+        with torch.no_grad():
+            for _ in range(CHAIN):
+                torch.add(u, torch.tanh(u @ weight), alpha=0.01, out=result)
 
     def both_ways(u: Tensor, cotangent: Tensor) -> None:
         for _ in range(CHAIN):

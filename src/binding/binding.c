@@ -13,13 +13,17 @@ static void give_back(const ct_binding *b, void *block, size_t bytes) {
     if (block) b->memory->deallocate(b->memory, block, bytes);
 }
 
-static void destroy_binding(object *o) {
-    ct_binding *b = (ct_binding *)o;
-    if (b->memory) binding_free_records(b);
+static void give_all_back(ct_binding *b) {
+    binding_free_records(b);
     for (int i = 0; b->places && i < 2 * b->programs->array_count; i++)
         give_back(b, b->places[i].stage, b->places[i].layout->bytes);
     give_back(b, b->pieces, b->piece_bytes);
     give_back(b, b->workspace, b->workspace_bytes);
+}
+
+static void destroy_binding(object *o) {
+    ct_binding *b = (ct_binding *)o;
+    if (b->memory) give_all_back(b);
     release(b->memory);
     arena_free(&b->arena);
     env_trim(&b->env);

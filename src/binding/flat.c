@@ -34,6 +34,7 @@ int64_t ct_flat_size(ct_value parameters) {
     return size;
 }
 
+/* Whether there is anything to move. */
 static bool check_vector(ct_value parameters, const char *who, const double *flat, int64_t count,
                          map *set) {
     ct_context *ct = parameters.context;
@@ -43,7 +44,7 @@ static bool check_vector(ct_value parameters, const char *who, const double *fla
         ct_fail(ct, CT_ERROR_ARGUMENT,
                 "%s: the parameters have %" PRId64 " elements, but the vector has %" PRId64, who,
                 size, flat ? count : 0);
-    return context_ok(ct);
+    return context_ok(ct) && flat;
 }
 
 static void read_all(ct_context *ct, const map *set, double *flat) {

@@ -161,24 +161,30 @@ static void set_in_use(const program *p, bool in_use) {
         ((const capture *)all->items[i])->variable->in_use = in_use;
 }
 
-/* A host call starts with recording off, whatever the caller does. */
-static bool run_bound(const binder *b, const program *p, profile *times) {
+/* A host call starts with recording off, whatever the caller does. Returns what that was. */
+static bool begin_run(ct_context *ct, const program *p) {
     set_in_use(p, true);
-    bool recording = set_recording(b->ct, false);
-    bool ok = run_plan(b->ct, p->plan, b->buffers, b->boxes ? &b->boxes->heap : NULL, times);
-    set_recording(b->ct, recording);
+    return set_recording(ct, false);
+}
+
+static void end_run(ct_context *ct, const program *p, bool recording) {
+    set_recording(ct, recording);
     set_in_use(p, false);
+}
+
+static bool run_bound(const binder *b, const program *p, profile *times) {
+    bool recording = begin_run(b->ct, p);
+    bool ok = run_plan(b->ct, p->plan, b->buffers, b->boxes ? &b->boxes->heap : NULL, times);
+    end_run(b->ct, p, recording);
     return ok;
 }
 
 bool program_run_in(ct_context *ct, const program *p, void **buffers, const frame *f) {
     int first = p->plan->module->main->params.count - p->snapshot->captures.in_order.count;
     if (!bind_variables(&(binder){ct, buffers, .count = first}, p)) return plan_abandon(p->plan);
-    set_in_use(p, true);
-    bool recording = set_recording(ct, false);
-    bool ok = (p->plan->replayer ? replayer_run : plan_run)(p->plan, f);
-    set_recording(ct, recording);
-    set_in_use(p, false);
+    bool recording = begin_run(ct, p);
+    bool ok = p->plan->replayer ? replayer_run(p->plan, f) : plan_run(p->plan, f);
+    end_run(ct, p, recording);
     return ok;
 }
 
