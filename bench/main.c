@@ -8,11 +8,12 @@
 static const char usage[] =
     "usage: cotan-bench NAME [--seconds S] [--learning-rate R] [--steps N]\n"
     "                        [--device NAME] [--precision full|bf16|tf32]\n"
-    "                        [--check FILE | --profile RUNS]\n"
+    "                        [--check FILE | --profile RUNS | --export DIR]\n"
     "       cotan-bench --list\n\n"
     "Times the training step for S seconds (3). --steps sets the length of the model's loop.\n"
     "With --check, it reads the parameters and then the batch from FILE, as bare elements,\n"
-    "and prints the losses of ten steps instead. With --profile, it prints each kernel's time.\n";
+    "and prints the losses of ten steps instead. With --profile, it prints each kernel's time.\n"
+    "With --export, it writes the step as C into a folder that exists.\n";
 
 typedef struct settings {
     const workload *workload;
@@ -20,7 +21,7 @@ typedef struct settings {
     int64_t steps; /* 0 means the workload's own. */
     int64_t profile_runs;
     ct_precision precision;
-    const char *device, *check_path;
+    const char *device, *check_path, *export_folder;
 } settings;
 
 /* ---- Timing ---- */
@@ -70,6 +71,25 @@ static void measure(ct_context *ct, ct_function trainer, const model *m, const s
            1e3 * median(times, count), peak);
 }
 
+/* ---- Export ---- */
+
+/* Not ct_save_export, since the benchmark must build without libcotan-io. */
+static void export_step(ct_function trainer, const model *m, const char *folder) {
+    ct_context *ct = trainer.context;
+    ct_value files = ct_export(trainer, m->batch, BATCH_TENSORS, NULL);
+    for (size_t i = 0; i < ct_length(files); i++) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/%s", folder, ct_key_at(files, i));
+        size_t size = (size_t)ct_count(ct_at(files, i));
+        void *bytes = ct_alloc(ct, size, 1);
+        FILE *file = ct_copy_to(ct_at(files, i), bytes, size) ? fopen(path, "wb") : NULL;
+        bool written = file && fwrite(bytes, 1, size, file) == size;
+        if ((file && fclose(file) != 0) || !written)
+            ct_fail(ct, CT_ERROR_FILE, "cannot write %s", path);
+        ct_free(ct, bytes);
+    }
+}
+
 /* ---- The command ---- */
 
 static bool parse_precision(const char *text, ct_precision *value) {
@@ -87,6 +107,7 @@ static bool parse_option(const char *name, const char *value, settings *s) {
     if (strcmp(name, "--profile") == 0) return parse_count(value, &s->profile_runs);
     if (strcmp(name, "--precision") == 0) return parse_precision(value, &s->precision);
     if (strcmp(name, "--device") == 0) return (s->device = value);
+    if (strcmp(name, "--export") == 0) return (s->export_folder = value);
     s->check_path = value;
     return strcmp(name, "--check") == 0;
 }
@@ -123,6 +144,8 @@ static int run(const settings *s) {
         replay(trainer, &m, s->check_path, stdout);
     else if (s->profile_runs)
         print_profile(trainer, &m, s->profile_runs);
+    else if (s->export_folder)
+        export_step(trainer, &m, s->export_folder);
     else
         measure(ct, trainer, &m, s);
 

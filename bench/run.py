@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench import export
 from bench.peers.timing import LEARNING_RATE
 from bench.report import (
     CACHED,
@@ -56,7 +57,7 @@ WORKLOADS = {
     "resnet18": Workload(170, exported=True),
     "mobilenetv2": Workload(28.4, exported=True),
 }
-F64, SWEEP, RECOMMENDER = "-f64", "sweep", "recommender"
+F64, SWEEP, RECOMMENDER, EXPORT = "-f64", "sweep", "recommender", "export"
 CACHE_PERCENT = 5
 
 TORCH, JAX = ("-m", "bench.peers.torch_step"), ("-m", "bench.peers.jax_step")
@@ -231,6 +232,18 @@ def recommender(args: argparse.Namespace) -> None:
     )
 
 
+def exported_step(args: argparse.Namespace) -> None:
+    bench, seconds = args.build.resolve() / "cotan-bench", str(args.seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        contenders: dict[str, Command] = {
+            ONE_THREAD: ["env", "OMP_NUM_THREADS=1", bench, export.WORKLOAD, "--seconds", seconds],
+            EXPORT: [export.build(bench, Path(folder)), seconds],
+        }
+        best = best_rounds(contenders, args.rounds)
+    times = best[ONE_THREAD]["step_ms"], best[EXPORT]["step_ms"]
+    print(f"\n## {EXPORT}\n\n{export.export_table(*times)}", flush=True)
+
+
 def sweep(args: argparse.Namespace) -> None:
     program = args.build / "cotan-sweep"
     if not program.exists():
@@ -271,7 +284,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     if args.rounds < 1 or not args.seconds > 0:
         parser.error("--rounds and --seconds must be above 0")
     args.probes = names_of(args.build / "cotan-probe")
-    known = [*WORKLOADS, RECOMMENDER, *args.probes, SWEEP]
+    known = [*WORKLOADS, RECOMMENDER, EXPORT, *args.probes, SWEEP]
     for name in args.names:
         if name not in known:
             parser.error(f'Cotan has no workload "{name}"; choose from {", ".join(known)}')
@@ -288,6 +301,8 @@ def main(argv: list[str] | None = None) -> int:
             print(f"\n## Summary\n\n{summary(races)}", flush=True)
         if RECOMMENDER in args.names:
             recommender(args)
+        if EXPORT in args.names:
+            exported_step(args)
         for name in args.names:
             if name in args.probes:
                 probe(name, args)

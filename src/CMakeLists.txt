@@ -7,7 +7,7 @@ target_link_libraries(cotan_base PUBLIC cotan_internal)
 add_subdirectory(backends/cpu/kernels)
 
 set(layers ir core cache ops autodiff rewrite passes parallel exec codegen backends/cpu
-  backends/gpu backends/gpu/kernels driver binding explain nn)
+  backends/gpu backends/gpu/kernels driver binding explain export export/steps nn)
 list(TRANSFORM layers APPEND /*.c)
 file(GLOB sources CONFIGURE_DEPENDS ${layers})
 add_library(cotan_objects OBJECT ${sources})
@@ -20,6 +20,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
 embed_page(${CMAKE_CURRENT_SOURCE_DIR}/explain/page/page.html ${CMAKE_CURRENT_BINARY_DIR}/page)
 set_source_files_properties(explain/write_page.c PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Routines.cmake)
+embed_routines(export/routines.c)
 
 add_library(cotan_static STATIC $<TARGET_OBJECTS:cotan_objects>)
 target_link_libraries(cotan_static PUBLIC cotan_kernels)

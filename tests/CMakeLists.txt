@@ -40,6 +40,10 @@ endif()
 
 add_subdirectory(gpu)
 
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(export)
+endif()
+
 if(COTAN_IO AND TARGET cotan_mpi)
   add_subdirectory(mpi)
 endif()

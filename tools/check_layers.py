@@ -27,6 +27,7 @@ LAYERS = (
     "driver",
     "binding",
     "explain",
+    "export",
 )
 # These share a library, so each may include those before it.
 IO_LAYERS = ("src/data", "src/onnx", "src/tune")

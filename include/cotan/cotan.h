@@ -7,6 +7,7 @@
 #include <cotan/context.h>
 #include <cotan/control.h>
 #include <cotan/explain.h>
+#include <cotan/export.h>
 #include <cotan/function.h>
 #include <cotan/grad.h>
 #include <cotan/mesh.h>

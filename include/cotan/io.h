@@ -62,4 +62,9 @@ CT_API ct_function ct_load_tokenizer(ct_context *ct, const char *path, int64_t m
 /* Writes ct_report_text to a file, which is replaced whole or not at all. */
 CT_API bool ct_save_report(const char *path, ct_report report, ct_report_format format);
 
+/* Writes the files that ct_export gave into a folder, which is made if need be. Each is replaced
+ * whole or not at all. A source file of the same name that no export has written is an error, and
+ * then nothing changes. */
+CT_API bool ct_save_export(const char *folder, ct_value files);
+
 #endif

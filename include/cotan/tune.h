@@ -8,6 +8,7 @@
 #define COTAN_TUNE_H
 
 #include <cotan/explain.h>
+#include <cotan/export.h>
 #include <cotan/mesh.h>
 
 typedef enum ct_loss_kind {
@@ -135,6 +136,11 @@ CT_API ct_function ct_tune(ct_function model, const ct_task_options *task_option
 CT_API ct_report ct_tune_explain(ct_function model, const ct_task_options *task_options,
                                  const ct_tune_options *options, ct_value inputs,
                                  const ct_explain_options *how);
+/* ct_export of that step, as a function from the inputs and the target to the loss. The task must
+ * have no data. The rate is constant unless `steps` is given. */
+CT_API ct_value ct_tune_export(ct_function model, const ct_task_options *task_options,
+                               const ct_tune_options *options, ct_value inputs,
+                               const ct_export_options *how);
 
 /* A dictionary of figures on labelled data, which docs/fine-tuning.md lists. */
 CT_API ct_value ct_score(ct_function model, const ct_task_options *options);

@@ -35,6 +35,20 @@ void text_add(text *t, const char *format, ...) {
     va_end(args);
 }
 
+const char *formatted_va(arena *a, const char *format, va_list args) {
+    text t = {.arena = a};
+    text_add_va(&t, format, args);
+    return text_chars(&t);
+}
+
+const char *formatted(arena *a, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *string = formatted_va(a, format, args);
+    va_end(args);
+    return string;
+}
+
 void text_add_bytes(text *t, const void *bytes, size_t length) {
     if (!reserve(t, length)) return;
     memcpy(t->chars + t->length, bytes, length);
@@ -67,7 +81,8 @@ void text_add_real(text *t, double value, bool single) {
     for (int precision = FLT_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
         snprintf(digits, sizeof digits, "%.*g", precision, value);
         double back = strtod(digits, NULL);
-        if ((single ? (double)(float)back : back) == value) break;
+        /* Our readers round twice, and a C compiler once. */
+        if (single ? (float)back == value && strtof(digits, NULL) == value : back == value) break;
     }
     leave_c_locale(swap);
     text_add(t, "%s", digits);

@@ -363,7 +363,7 @@ static bool needs_context(const plan *p) {
 
 /* A run that leaves the context alone cannot compute first values. */
 static bool fill_variables(ct_context *ct, const program *p) {
-    const list *all = &program_captures(p)->in_order;
+    const list *all = &program_snapshot(p)->captures.in_order;
     for (int i = 0; i < all->count; i++) {
         variable *v = ((const capture *)all->items[i])->variable;
         if (!variable_is_cached(v) && !variable_is_whole(ct, v)) return false;

@@ -27,7 +27,7 @@ static bool check_request(const ct_binding *b, const request *r) {
 
 /* A program that uses the context finds its variables by itself. */
 static bool find_variables(const ct_binding *b, wiring *w, const char *who) {
-    const list *all = &program_captures(w->program)->in_order;
+    const list *all = &program_snapshot(w->program)->captures.in_order;
     for (int i = 0; i < all->count; i++) {
         const capture *c = all->items[i];
         const variable *v = c->variable;

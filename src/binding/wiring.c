@@ -26,7 +26,7 @@ bool wiring_init(ct_binding *b, bound_pass which) {
     w->input_count = w->port_count;
     add_ports(b, w, backward, backward, &output);
     w->first_saved = backward ? input : output;
-    w->first_variable = params - program_captures(w->program)->in_order.count;
+    w->first_variable = params - program_snapshot(w->program)->captures.in_order.count;
 
     double *piece = b->pieces;
     for (int i = 0; backward && i < p->piece_count; piece += p->pieces[i++].count)

@@ -34,6 +34,8 @@ void note_ignored(job *j, const char *path, const entries *names);
 /* The prepared inputs of `model`, which is the job's or a selection from it. They are read from
  * --inputs, or else made up for --size. Arrays that name trainable weights are assigned to them. */
 ct_value load_inputs(job *j, ct_function model);
+/* With --batch, that many copies of their first row. */
+ct_value in_batches(job *j, ct_function model, ct_value inputs);
 /* Such as "x f32[1,3], n i64[]". */
 const char *inputs_text(job *j, ct_function model, ct_value inputs);
 json_t *inputs_json(job *j, ct_function model, ct_value inputs);

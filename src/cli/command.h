@@ -43,8 +43,8 @@ typedef struct command {
     const option *options; /* Closed by one with no name. */
 } command;
 
-extern const command inspect_command, run_command, grad_command, explain_command, write_command,
-    train_command, eval_command, predict_command;
+extern const command inspect_command, run_command, grad_command, explain_command, export_command,
+    write_command, train_command, eval_command, predict_command;
 
 /* Options that several commands take. */
 #define EAGER_OPTION                                                                               \

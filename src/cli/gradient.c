@@ -46,6 +46,13 @@ static ct_tensor sum_of(const gradient *g, ct_value outputs, ct_value cotangents
     return total;
 }
 
+static ct_tensor only_value(job *j, ct_value outputs) {
+    if (ct_length(outputs) != 1 || is_container(ct_at(outputs, 0)))
+        return ct_fail(j->ct, CT_ERROR_ARGUMENT, "--jacobian takes one tensor with --of");
+    require_floats(j, ct_key_at(outputs, 0), ct_at(outputs, 0), "it has no Jacobian");
+    return ct_at(outputs, 0);
+}
+
 static ct_value objective(const ct_value *args, void *user) {
     const gradient *g = user;
     entries sources = {0}, inputs = {0};
@@ -55,7 +62,9 @@ static ct_value objective(const ct_value *args, void *user) {
     for (size_t i = 0; i < sources.count; i++)
         if (ct_kind_of(sources.values[i]) != CT_KIND_VARIABLE)
             add_entry(g->job, &inputs, sources.names[i], sources.values[i]);
-    return sum_of(g, ct_call1(g->model, as_dict(g->job, &inputs)), args[COTANGENTS]);
+    ct_value outputs = ct_call1(g->model, as_dict(g->job, &inputs));
+    return has_option(g->job, "jacobian") ? only_value(g->job, outputs)
+                                          : sum_of(g, outputs, args[COTANGENTS]);
 }
 
 /* Its sources. */
@@ -96,7 +105,8 @@ static ct_value load_all_inputs(job *j, const entries *values, const entries *so
     for (size_t i = 0; i < sources->count; i++)
         if (!find_weight(j, sources->names[i]) && !has_name(&needed, sources->names[i]))
             add_name(j, &needed, sources->names[i]);
-    return load_inputs(j, select_values(j, &needed));
+    ct_function model = select_values(j, &needed);
+    return in_batches(j, model, load_inputs(j, model));
 }
 
 gradient *set_up_gradient(job *j) {

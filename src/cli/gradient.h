@@ -1,4 +1,4 @@
-/* The gradient that --of and --wrt ask for, which grad computes and explain explains. */
+/* The gradient that --of and --wrt ask for, for grad, explain and export. */
 #ifndef COTAN_CLI_GRADIENT_H
 #define COTAN_CLI_GRADIENT_H
 
@@ -17,8 +17,9 @@ typedef struct gradient {
     job *job;
     ct_function model; /* Its outputs are the values to sum. */
     ct_value inputs;   /* All of them, prepared. */
-    /* The sum, as a function of `args`. The sources are what --wrt names: a parameter for a
-     * trainable weight, and otherwise a value to pass to the model. */
+    /* The sum, or with --jacobian the value itself, as a function of `args`. The sources are what
+     * --wrt names: a parameter for a trainable weight, and otherwise a value to pass to the model.
+     */
     ct_function objective;
     ct_value args[OBJECTIVE_ARITY];
 } gradient;

@@ -45,6 +45,29 @@ ct_value load_inputs(job *j, ct_function model) {
                                        : ct_onnx_example(j->model, chosen_sizes(j)));
 }
 
+static bool shares_batch_axis(const ct_onnx_port *port, const ct_onnx_port *first) {
+    return port->shape.count > 0 && port->shape.values[0] < 0 &&
+           strcmp(port->axis_names[0], first->axis_names[0]) == 0;
+}
+
+ct_value in_batches(job *j, ct_function model, ct_value inputs) {
+    int64_t rows = option_count(j, "batch", 0);
+    const ct_onnx_port *first = ct_onnx_input(model, 0), *port = NULL;
+    if (!rows || !first || (first->shape.count > 0 && first->shape.values[0] == rows))
+        return inputs;
+    if (first->shape.count < 1 || first->shape.values[0] >= 0)
+        return ct_fail(j->ct, CT_ERROR_ARGUMENT,
+                       "--batch: the input \"%s\" is %s, which fixes its size", first->name,
+                       first->type);
+    entries all = {0};
+    add_dict(j, &all, inputs);
+    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++)
+        for (size_t k = 0; k < all.count; k++)
+            if (strcmp(all.names[k], port->name) == 0 && shares_batch_axis(port, first))
+                all.values[k] = ct_tile(ct_slice(all.values[k], 0, 0, 1), 0, rows);
+    return ct_onnx_prepare(model, as_dict(j, &all));
+}
+
 const char *inputs_text(job *j, ct_function model, ct_value inputs) {
     const char *text = "no inputs";
     const ct_onnx_port *port = NULL;

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const command *const commands[] = {&train_command,   &eval_command,  &predict_command,
-                                          &inspect_command, &run_command,   &grad_command,
-                                          &explain_command, &write_command, NULL};
+static const command *const commands[] = {
+    &train_command, &eval_command,    &predict_command, &inspect_command, &run_command,
+    &grad_command,  &explain_command, &export_command,  &write_command,   NULL};
 
 static void print_overview(FILE *stream) {
     fputs("usage: cotan COMMAND MODEL.onnx [OPTIONS]\n\nCommands:\n", stream);

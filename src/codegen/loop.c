@@ -2,6 +2,8 @@
 
 #include "ops/ops.h"
 
+#include <string.h>
+
 /* Until the axes are sorted, an instruction's `access.rows` is a layout over the whole domain. */
 typedef struct builder {
     loop *loop;
@@ -175,6 +177,11 @@ static void sort_axes(builder *b) {
     }
 }
 
+bool is_loop_like(const op_def *op) {
+    return op == &op_fused_loop || op == &op_iota || op->view ||
+           op->flags & (OP_ELEMENTWISE | OP_REDUCTION);
+}
+
 bool loop_build(const ir_node *node, arena *a, loop *out) {
     builder b = {out, node, .body = node->regions.count ? ir_region_of(node, 0) : NULL};
     int most = 2 * node->output_count;
@@ -191,4 +198,15 @@ bool loop_build(const ir_node *node, arena *a, loop *out) {
     }
     sort_axes(&b);
     return true;
+}
+
+bool same_access(const loop_access *a, const loop_access *b) { return !memcmp(a, b, sizeof *a); }
+
+bool loop_may_overwrite(const loop *l, int input, const loop_instr *store) {
+    for (const loop_instr *in = l->instrs; in < l->instrs + l->count; in++)
+        if (in->code == LOOP_LOAD && in->buffer == input &&
+            (in->reduced || !same_access(&in->access, &store->access) ||
+             ct_dtype_size(in->dtype) != ct_dtype_size(store->dtype)))
+            return false;
+    return !store->reduced;
 }

@@ -47,7 +47,14 @@ typedef struct loop {
     int count;
 } loop;
 
-/* For a fused_loop node, or one that could be all of its region. */
+/* Whether it is fused_loop, or an operator that could be all of such a region. */
+bool is_loop_like(const op_def *op);
+/* For a node of such an operator. */
 bool loop_build(const ir_node *node, arena *a, loop *out);
+
+bool same_access(const loop_access *a, const loop_access *b);
+/* Whether a store may go into an input's buffer, given that each position loads before it stores.
+ */
+bool loop_may_overwrite(const loop *l, int input, const loop_instr *store);
 
 #endif

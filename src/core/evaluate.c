@@ -6,12 +6,6 @@
 
 #include <string.h>
 
-/* An argument of main, by its position among the tensors, whose elements the program relies on. */
-typedef struct pin {
-    int position;
-    const tensor *elements; /* The module holds them. */
-} pin;
-
 /* Where a parameter's elements come from. */
 typedef struct source {
     trace *trace;
@@ -80,7 +74,8 @@ static object *compute_param(ct_context *ct, const ir_value *param) {
     tensor *copy = tensor_from(ct, &param->type, ((tensor *)from.argument)->data);
     if (copy && !from.trace->outer && ir_hold(param->param_of->module, &copy->object))
         list_push(trace_arena(ct), &c->pins,
-                  arena_copy(trace_arena(ct), &(pin){from.position, copy}, 1, sizeof(pin)));
+                  arena_copy(trace_arena(ct), &(pinned_argument){from.position, copy}, 1,
+                             sizeof(pinned_argument)));
     return (object *)copy;
 }
 
@@ -153,7 +148,7 @@ static bool matches_pins(object *leaf, void *user) {
     comparison *c = user;
     if (!is_tensor(leaf)) return true;
     for (int i = 0; i < c->pins->count; i++) {
-        const pin *p = c->pins->items[i];
+        const pinned_argument *p = c->pins->items[i];
         if (p->position == c->position &&
             (!is_a(leaf, &tensor_class) ||
              memcmp(tensor_elements((tensor *)leaf), tensor_elements(p->elements),

@@ -16,6 +16,12 @@ typedef struct capture {
     uint64_t listed_by; /* The serial of the last trace to list it in trace_parameters. */
 } capture;
 
+/* An argument of main, by its position among the tensors, whose elements the program relies on. */
+typedef struct pinned_argument {
+    int position;
+    const tensor *elements; /* The module holds them. */
+} pinned_argument;
+
 typedef struct captures {
     list in_order; /* Of capture. */
     list reads;    /* Of capture, once for every read. */
@@ -24,7 +30,7 @@ typedef struct captures {
     /* If it has an arena, a recorded tensor becomes a parameter of main, and not a constant. */
     map recorded;
     map evaluated; /* From values to the tensors that ct_evaluate has computed, which are held. */
-    list pins;     /* The arguments whose elements it has used. */
+    list pins;     /* Of pinned_argument. */
 } captures;
 
 /* Whether the variables are as the trace found them, but for their values. */

@@ -46,6 +46,10 @@ tuple *tuple_like(ct_context *ct, const tuple *like) {
     return t;
 }
 
+const char *tuple_key(const tuple *t, size_t index) {
+    return t->keys ? t->keys->names[index] : NULL;
+}
+
 bool tuples_match(const tuple *a, const tuple *b) {
     if (a->kind != b->kind || a->count != b->count) return false;
     for (size_t i = 0; a->keys != b->keys && i < a->count; i++)

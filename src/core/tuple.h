@@ -37,6 +37,8 @@ tuple *tuple_pair(ct_context *ct, void *first, void *second);
 
 /* An empty container with the kind, keys and capacity of `like`. */
 tuple *tuple_like(ct_context *ct, const tuple *like);
+/* NULL unless it is a dictionary. */
+const char *tuple_key(const tuple *t, size_t index);
 /* Whether the two have the same kind, keys and length. */
 bool tuples_match(const tuple *a, const tuple *b);
 

@@ -3,10 +3,15 @@
 #include "driver/driver.h"
 #include "passes/pass.h"
 
+static const pass *const *last_passes(const ct_context *ct, const compilation *how) {
+    if (how && how->portable) return portable_passes;
+    return ct->device->fuses && !(how && how->plain) ? fusing_passes : lowering_passes;
+}
+
 plan *plan_module(ct_context *ct, ir_module *m, const compilation *how) {
-    bool fuses = ct->device->fuses && !(how && how->plain);
-    if (!run_passes(ct, m, fuses ? fusing_passes : lowering_passes, how)) return NULL;
-    plan *p = plan_new(m, ct->device, how ? how->memory_budget : 0);
+    if (!run_passes(ct, m, last_passes(ct, how), how)) return NULL;
+    device *d = how && how->portable ? how->portable : ct->device;
+    plan *p = plan_new(m, d, how ? how->memory_budget : 0);
     if (p) p->flushes = how && how->flushes;
     return p;
 }

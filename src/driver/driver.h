@@ -28,7 +28,7 @@ typedef struct driver {
 } driver;
 
 /* compile.c */
-/* Lowers a module that has been optimised, and plans it for the context's device. */
+/* Lowers a module that has been optimised, and plans it for its device. */
 plan *plan_module(ct_context *ct, ir_module *m, const compilation *how);
 /* The arguments are as in `frame`. */
 bool run_plan(ct_context *ct, const plan *p, void *const *buffers, box_heap *kept, profile *times);
@@ -51,9 +51,9 @@ bool program_accepts(const program *p, const tuple *args);
 object *program_run(ct_context *ct, const program *p, tuple *args, profile *times);
 /* Runs it in the caller's frame, whose `buffers` lack only those of the variables. */
 bool program_run_in(ct_context *ct, const program *p, void **buffers, const frame *f);
-const captures *program_captures(const program *p);
 tuple *program_variables(ct_context *ct, const program *p);
 const plan *program_plan(const program *p);
+const struct snapshot *program_snapshot(const program *p);
 
 /* jit.c */
 /* What a compiled or parallel function makes its programs from, and how. NULL if `f` is not one. */

@@ -71,7 +71,7 @@ program *program_new(ct_context *ct, function *f, tuple *args, const compilation
 }
 
 const plan *program_plan(const program *p) { return p->plan; }
-const captures *program_captures(const program *p) { return &p->snapshot->captures; }
+const snapshot *program_snapshot(const program *p) { return p->snapshot; }
 const rank_part *program_part(const program *p) { return p->part; }
 
 bool program_accepts(const program *p, const tuple *args) {

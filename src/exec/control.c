@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "exec/procedure.h"
 
-static bool is_per_step(const ir_node *node, int operand) {
+bool is_per_step(const ir_node *node, int operand) {
     if (node->op != &op_scan) return false;
     if (operand >= node->input_count) return operand - node->input_count >= carries_of(node);
     return operand >= carries_of(node) && operand < carries_of(node) + loop_of(node)->sliced;

@@ -55,6 +55,8 @@ static void run_copy(const void *params, const launch *l) {
     p->device->copy(p->device, l->buffers[1], l->buffers[0], p->bytes);
 }
 
+size_t copied_bytes(const kernel *copy) { return ((const copy_params *)copy->params)->bytes; }
+
 bool graph_add_copy(task_graph *g, buffer *from, buffer *to) {
     if (!from->bytes) return true;
     task *t = graph_new_task(g, 1, 1);

@@ -73,6 +73,8 @@ task *graph_new_task(task_graph *g, int inputs, int outputs);
 bool graph_add_task(task_graph *g, task *t);
 /* Appends a task. */
 bool graph_add_copy(task_graph *g, buffer *from, buffer *to);
+/* What such a task copies, unless that is a box. */
+size_t copied_bytes(const kernel *copy);
 void graph_reset_readers(task_graph *g);
 /* Whether the input is a variable, and the task makes its new value by changing some rows. Unless
  * that happens in place, it costs the variable's size. */

@@ -82,6 +82,8 @@ kernel procedure_kernel(const procedure *p);
 
 /* control.c */
 
+/* Whether an input, or after those an output, is a stack with a part for each step of a scan. */
+bool is_per_step(const ir_node *node, int operand);
 /* Also gives the step a name and the size of its scratch. */
 const control *control_lower(struct plan_builder *b, device *d, const ir_node *node, arena *a,
                              kernel *out);

@@ -18,7 +18,8 @@ static void replace_output(ct_context *ct, const ir_node *node, int index, ct_te
 static bool decompose(ir_node *node, void *user) {
     pass_state *p = user;
     ct_context *ct = p->ct;
-    if (!node->op->decompose || ct->device->keeps(ct->device, node)) return true;
+    device *d = p->how->portable ? p->how->portable : ct->device;
+    if (!node->op->decompose || d->keeps(d, node)) return true;
     ct_tensor *in = ARENA_NEW(&p->scratch, ct_tensor, node->input_count + node->output_count);
     if (!in) return false;
     ct_tensor *out = in + node->input_count;

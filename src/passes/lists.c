@@ -65,6 +65,9 @@ const pass *const fusing_passes[] = {
 const pass *const lowering_passes[] = {&pass_mix_precision, &pass_lift_captures, &pass_cache_tables,
                                        NULL};
 
+const pass *const portable_passes[] = {&pass_lift_captures, &pass_fuse_joins, &pass_fuse_loops,
+                                       NULL};
+
 const pass *const light_passes[] = {
     &pass_vectorize,
     &pass_expand_vjp,

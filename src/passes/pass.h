@@ -19,6 +19,9 @@ typedef struct compilation {
     size_t memory_budget; /* For the workspace. 0 is none. */
     ct_precision precision;
     bool flushes; /* Subnormal numbers, when it runs. */
+    /* Unless NULL, the program is for this one, which is no processor, and not for the context's.
+     */
+    device *portable;
     /* The driver's, if the program is split over ranks. */
     struct distribution *distribution;
     const struct captures *captures; /* Which variables main's parameters are. */
@@ -106,11 +109,13 @@ extern const pass pass_fuse_loops;
 /* Rewrites the lookups and updates of cached tables onto their caches. */
 extern const pass pass_cache_tables;
 
-/* lists.c. Each ends with NULL. A program takes one of the first two, then one of the next two. */
+/* lists.c. Each ends with NULL. A program takes one of the first two, then one of the next three.
+ */
 extern const pass *const optimizing_passes[];
 extern const pass *const plain_passes[];
 extern const pass *const fusing_passes[];
 extern const pass *const lowering_passes[];
+extern const pass *const portable_passes[];
 /* These two leave a module that can still be differentiated. The first is for the tape's backward
  * functions, and the second makes a module fit for `reverse`. */
 extern const pass *const light_passes[];

@@ -56,6 +56,7 @@ bool stepper_open(stepper *st, const setup *s, const settings *set);
 /* Trains on what feed_take gave for this many rows, and returns the loss from before. */
 double stepper_step(const stepper *st, ct_value taken, int64_t rows);
 ct_report stepper_explain(const stepper *st, ct_value taken, const ct_explain_options *how);
+ct_value stepper_export(const stepper *st, ct_value taken, const ct_export_options *how);
 /* ct_strategy of a part that was made parallel, for a whole batch. Every rank must call it. */
 const char *stepper_strategy(const stepper *st, ct_function parallel, ct_value taken,
                              ct_prediction *prediction);

@@ -191,6 +191,25 @@ ct_report stepper_explain(const stepper *st, ct_value taken, const ct_explain_op
     return ct_explain(st->parts[st->sums.context ? LAST_PART : WHOLE_STEP].f, args, ARITY, how);
 }
 
+static ct_value run_whole_step(const ct_value *given, void *user) {
+    const stepper *st = user;
+    ct_value args[ARITY];
+    spread(st, ct_pair(given[INPUTS], given[TARGET]), args);
+    return run_part(args, (void *)&st->parts[WHOLE_STEP]);
+}
+
+ct_value stepper_export(const stepper *st, ct_value taken, const ct_export_options *how) {
+    ct_export_options o = CT_EXPORT_DEFAULTS;
+    if (!ct_read_options(st->setup->ct, "export", how, &o)) return CT_NONE;
+    if (!o.argument_names) o.argument_names = "input,target";
+    if (!o.result_name) o.result_name = "loss";
+    ct_jit_options flushing = CT_JIT_DEFAULTS;
+    flushing.flush_subnormals = true;
+    ct_function step =
+        setup_function(st->setup, "the training step", 2, run_whole_step, (void *)st, &flushing);
+    return ct_export(step, (ct_value[]){ct_at(taken, INPUTS), ct_at(taken, TARGET)}, 2, &o);
+}
+
 const char *stepper_strategy(const stepper *st, ct_function parallel, ct_value taken,
                              ct_prediction *prediction) {
     ct_value args[ARITY];

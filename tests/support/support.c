@@ -131,6 +131,24 @@ ct_tensor copy_into(ct_context *other, ct_tensor x) {
     return copy;
 }
 
+enum { MOST_TENSORS = 1024 };
+
+static void collect_tensors(ct_value tree, ct_value *all, size_t *count) {
+    ct_kind kind = ct_kind_of(tree);
+    if (kind == CT_KIND_TUPLE || kind == CT_KIND_LIST || kind == CT_KIND_DICT)
+        for (size_t i = 0; i < ct_length(tree); i++) collect_tensors(ct_at(tree, i), all, count);
+    if (kind != CT_KIND_TENSOR) return;
+    assert_true(*count < MOST_TENSORS);
+    all[(*count)++] = tree;
+}
+
+ct_value tensors_in(ct_value tree) {
+    ct_value all[MOST_TENSORS];
+    size_t count = 0;
+    collect_tensors(tree, all, &count);
+    return ct_tuple(tree.context, all, count);
+}
+
 ct_function function_of(size_t arity, ct_callback body, void *user) {
     return ct_function_new(cx, arity, body, user, NULL);
 }

@@ -51,6 +51,8 @@ ct_tensor tensor_of(ct_dtype dtype, ct_dims dims, numbers n);
 double *elements_of(ct_tensor x);
 /* The same tensor in another context. */
 ct_tensor copy_into(ct_context *other, ct_tensor x);
+/* The tuple of a tree's tensors, in order. */
+ct_value tensors_in(ct_value tree);
 
 ct_function function_of(size_t arity, ct_callback body, void *user);
 ct_value call2(ct_function f, ct_value a, ct_value b);

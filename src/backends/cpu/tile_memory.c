@@ -66,10 +66,6 @@ size_t tile_lay_out_scratch(tile_program *p) {
     return (size_t)(outer->parts * inner->parts) * p->task_bytes + shared;
 }
 
-static bool same_access(const loop_access *a, const loop_access *b) {
-    return memcmp(a, b, sizeof *a) == 0;
-}
-
 /* Each tile must read the very elements that it writes, and be done with them by then. */
 bool tile_may_overwrite(const void *params, int input, int output) {
     const tile_program *p = params;

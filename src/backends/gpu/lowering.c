@@ -36,10 +36,9 @@ void add_library_call(lowering *l, library_call *call, void *params, const place
 const char *spelt(lowering *l, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    text t = {.arena = &l->scratch};
-    text_add_va(&t, format, args);
+    const char *string = formatted_va(&l->scratch, format, args);
     va_end(args);
-    return t.chars ? t.chars : "";
+    return string;
 }
 
 /* ---- Running ---- */

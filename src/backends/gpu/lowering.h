@@ -16,6 +16,7 @@
 #include "backends/gpu/gpu.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "codegen/formulas.h"
 
 /* A buffer of the launch, or the scratch, from some byte on. */
 typedef struct place {
@@ -100,8 +101,9 @@ void source_checks(source *s);
 void source_launch(source *s, int64_t groups);
 
 static inline int64_t groups_for(int64_t threads) { return ceil_div(threads, GROUP_SIZE); }
-/* The name of the type that stores a dtype. */
-const char *type_in_code(ct_dtype dtype);
+static inline language language_of(lowering *l) {
+    return (language){&l->scratch, .overloads = true};
+}
 /* A name or a piece of code that lasts as long as the lowering. "" after a failure. */
 const char *spelt(lowering *l, const char *format, ...) CT_PRINTF(2, 3);
 

@@ -14,11 +14,6 @@ struct source {
     int place_count, value_count;
 };
 
-const char *type_in_code(ct_dtype dtype) {
-    if (dtype == CT_BOOL) return "u8";
-    return dtype_is_half(dtype) ? "u16" : ct_dtype_name(dtype);
-}
-
 source *source_begin(lowering *l, const char *stem, int64_t reach) {
     /* This leaves room for the threads that rounding up adds. */
     enum { NARROW_REACH = 1 << 29 };

@@ -33,7 +33,7 @@ static const char rounding[] = CODE(
     UNROLL for (int turn = 0; turn < TURNS; turn++) {
         const Index at = first + turn * GROUP_SIZE;
         const u32 normal = bits[turn] & 0x7f800000u ? bits[turn] : bits[turn] & 0x80000000u;
-        if (at < count) y[at + at / columns * gap] = to_bf16(FLOAT_FROM(normal));
+        if (at < count) y[at + at / columns * gap] = float_to_bf16(FLOAT_FROM(normal));
     }
 );
 

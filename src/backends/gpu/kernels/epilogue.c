@@ -1,6 +1,5 @@
 #include "backends/gpu/kernels/epilogue.h"
 
-#include "backends/gpu/kernels/formulas.h"
 #include "ops/ops.h"
 
 const ir_node *product_node(const lowering *l) {
@@ -35,7 +34,8 @@ void declare_ending(source *s, const ending *e) {
 
 static const char *applied(lowering *l, const ending *e, const char *op, const char *first,
                            const char *second) {
-    const char *code = formula_of(l, op, e->dtype, e->dtype, (const char *[]){first, second});
+    const char *code =
+        formula_of(language_of(l), op, e->dtype, e->dtype, (const char *[]){first, second});
     return code ? code : "";
 }
 

@@ -1,6 +1,5 @@
 /* Laying a tensor beside zeros or beside others, and plain copies. A row is all the elements from
  * the node's axis on. */
-#include "backends/gpu/kernels/formulas.h"
 #include "backends/gpu/kernels/indexing.h"
 
 #include <string.h>
@@ -47,8 +46,9 @@ static void add_padded_sum(lowering *l) {
     source_add(s, CODE(if (THREAD >= elements) return;));
     source_add(s, CODE(const Index at = THREAD / x_width * y_width + start + THREAD % x_width;));
     source_format(s, "const %s sum = %s + %s;\ny[at] = %s;\n", type_in_code(wide),
-                  cast_formula(l, dtype, wide, "y[at]"), cast_formula(l, dtype, wide, "x[THREAD]"),
-                  cast_formula(l, wide, dtype, "sum"));
+                  cast_formula(language_of(l), dtype, wide, "y[at]"),
+                  cast_formula(language_of(l), dtype, wide, "x[THREAD]"),
+                  cast_formula(language_of(l), wide, dtype, "sum"));
     source_launch(s, groups_for(elements));
 }
 

@@ -55,26 +55,11 @@ static bool add_elementwise_loop(loop_writer *w) {
     return !w->lacks_formula;
 }
 
-/* It may if each element is only read by the thread that then writes it. */
-static bool may_overwrite(const loop *code, int input, const loop_instr *store) {
-    for (const loop_instr *in = code->instrs; in < code->instrs + code->count; in++)
-        if (in->code == LOOP_LOAD && in->buffer == input &&
-            (in->reduced || !same_access(&in->access, &store->access) ||
-             ct_dtype_size(in->dtype) != ct_dtype_size(store->dtype)))
-            return false;
-    return !store->reduced;
-}
-
 static void allow_all_overwriting(lowering *l, const loop *code) {
     const ir_node *node = l->node;
     for (const loop_instr *in = code->instrs; in < code->instrs + code->count; in++)
         for (int i = 0; in->code == LOOP_STORE && i < node->input_count; i++)
-            if (may_overwrite(code, i, in)) allow_overwriting(l, i, in->buffer);
-}
-
-static bool is_loop_like(const op_def *op) {
-    return op == &op_fused_loop || op == &op_iota || op->view ||
-           op->flags & (OP_ELEMENTWISE | OP_REDUCTION);
+            if (loop_may_overwrite(code, i, in)) allow_overwriting(l, i, in->buffer);
 }
 
 bool lower_loop(lowering *l) {

@@ -1,15 +1,10 @@
 #include "backends/gpu/kernels/loop_code.h"
 
-#include "backends/gpu/kernels/formulas.h"
-
 #include <stdlib.h>
-#include <string.h>
 
 static bool has_access(const loop_instr *in) {
     return in->code == LOOP_LOAD || in->code == LOOP_INDEX || in->code == LOOP_STORE;
 }
-
-bool same_access(const loop_access *a, const loop_access *b) { return !memcmp(a, b, sizeof *a); }
 
 static int64_t extent(const layout *l, const shape *s) {
     int64_t sum = llabs(l->offset);
@@ -94,7 +89,8 @@ static const char *applied(loop_writer *w, const loop_instr *in) {
     const char *operands[OP_MAX_INPUTS];
     for (int i = 0; i < in->arg_count; i++) operands[i] = spelt(w->lowering, "v%d", in->args[i]);
     ct_dtype last = w->loop->instrs[in->args[in->arg_count - 1]].dtype;
-    const char *code = formula_of(w->lowering, in->op->name, last, in->dtype, operands);
+    const char *code =
+        formula_of(language_of(w->lowering), in->op->name, last, in->dtype, operands);
     w->lacks_formula |= !code;
     return code ? code : "";
 }

@@ -19,7 +19,6 @@ typedef struct loop_writer {
 static inline int64_t position_count(const loop *l) {
     return shape_count(&l->rows) * shape_count(&l->columns);
 }
-bool same_access(const loop_access *a, const loop_access *b);
 
 /* Begins the source, and declares the buffers. False if memory is short. */
 bool writer_begin(loop_writer *w, const char *stem);

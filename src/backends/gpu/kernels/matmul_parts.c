@@ -38,7 +38,7 @@ parted parted_begin(lowering *l, const char *stem, const implicit_product *c, in
 void write_factor(const parted *p, const factor *f, const char *is_inside, const char *to) {
     /* As bf16_operand. */
     static const char rounded[] =
-        "from_bf16(to_bf16(BITS_OF(x) & 0x7f800000u ? x : copysign(0.0f, x)))";
+        "bf16_to_float(float_to_bf16(BITS_OF(x) & 0x7f800000u ? x : copysign(0.0f, x)))";
     source_format(p->source, "{ T x = 0; if (%s) { %s } %s = %s; }\n", is_inside, f->element, to,
                   p->whole->rounds ? rounded : "x");
 }

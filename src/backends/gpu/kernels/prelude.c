@@ -27,16 +27,16 @@ static const char halves[] = CODE(
     INLINE u32 shift_rounding(u32 bits, int shift) {
         return (bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
     }
-    INLINE f32 from_bf16(u16 h) { return FLOAT_FROM((u32)h << 16); }
-    INLINE u16 to_bf16(f32 x) {
+    INLINE f32 bf16_to_float(u16 h) { return FLOAT_FROM((u32)h << 16); }
+    INLINE u16 float_to_bf16(f32 x) {
         return (u16)(isnan(x) ? BITS_OF(x) >> 16 | 0x40 : shift_rounding(BITS_OF(x), 16));
     }
-    INLINE f32 from_f16(u16 h) {
+    INLINE f32 f16_to_float(u16 h) {
         const u32 size = h & 0x7fff;
         const u32 bits = size < 0x400 ? BITS_OF((f32)size / 16777216) : (size << 13) + (112u << 23);
         return FLOAT_FROM(bits | (size >= 0x7c00 ? 0x7f800000u : 0u) | (u32)(h & 0x8000) << 16);
     }
-    INLINE u16 to_f16(f32 x) {
+    INLINE u16 float_to_f16(f32 x) {
         const u32 size = BITS_OF(x) & 0x7fffffffu;
         const u32 bits = size > 0x7f800000u ? 0x7e00u
                        : size >= 143u << 23 ? 0x7c00u

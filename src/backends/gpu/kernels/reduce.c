@@ -7,7 +7,6 @@
  *
  * Any other may cut its terms into parts, whose totals a second such loop reduces. That fills the
  * device when there are few results, and keeps each thread's sum short. */
-#include "backends/gpu/kernels/formulas.h"
 #include "backends/gpu/kernels/loop_code.h"
 #include "ops/ops.h"
 
@@ -76,13 +75,14 @@ static bool is_total_of(const reducer *r, int instr, int pass) {
 
 /* A sum starts from -0, which changes no term. */
 static const char *identity_of(lowering *l, const loop_instr *in) {
-    if (in->op->combine != &op_add) return limit_formula(l, in->dtype, in->op->identity > 0);
+    if (in->op->combine != &op_add)
+        return limit_formula(language_of(l), in->dtype, in->op->identity > 0);
     return ct_dtype_is_float(in->dtype) ? "-0.0f" : "0";
 }
 
 static void write_combining(reducer *r, const loop_instr *in, const char *total, const char *term) {
-    const char *code = formula_of(r->w.lowering, in->op->combine->name, in->dtype, in->dtype,
-                                  (const char *[]){total, term});
+    const char *code = formula_of(language_of(r->w.lowering), in->op->combine->name, in->dtype,
+                                  in->dtype, (const char *[]){total, term});
     r->w.lacks_formula |= !code;
     source_format(r->w.source, "%s = %s;\n", total, code ? code : "");
 }

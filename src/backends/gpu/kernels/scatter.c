@@ -4,7 +4,6 @@
  *
  * Few ids take one launch, where each group searches them all for its own. Many are sorted first,
  * and the leaves of long runs get threads of their own. */
-#include "backends/gpu/kernels/formulas.h"
 #include "backends/gpu/kernels/indexing.h"
 #include "ops/row_fusions.h"
 
@@ -141,8 +140,9 @@ static source *begin_scatter(const scatter *c, const char *stem) {
     source_number(s, "x_rows", type_count(terms) / columns_of(c));
     source_number(s, "blocks", c->whole.outer);
     source_number(s, "inner", c->whole.inner);
-    source_format(s, "#define COMBINE(a, b) %s\n",
-                  formula_of(l, c->combine->name, total, total, (const char *[]){"a", "b"}));
+    source_format(
+        s, "#define COMBINE(a, b) (%s)\n",
+        formula_of(language_of(l), c->combine->name, total, total, (const char *[]){"a", "b"}));
     return s;
 }
 
@@ -166,14 +166,16 @@ static void write_pooled_term(source *s, const scatter *c) {
     ct_dtype dtype = output_type(l, 0)->dtype;
     source_reads(s, "weights", dtype, input_place(l, l->node->input_count - 1));
     source_format(s, "const T weight = weights[position]; term = %s;\n",
-                  formula_of(l, c->pooling->weighting == WEIGHTED_BY_MUL ? "mul" : "mul_zero",
-                             dtype, dtype, (const char *[]){"term", "weight"}));
+                  formula_of(language_of(l),
+                             c->pooling->weighting == WEIGHTED_BY_MUL ? "mul" : "mul_zero", dtype,
+                             dtype, (const char *[]){"term", "weight"}));
 }
 
 /* A single term is copied, so its sum starts from -0. */
 static const char *identity_of(const scatter *c) {
     ct_dtype total = total_type(c);
-    if (c->combine != &op_add) return limit_formula(c->lowering, total, c->combine == &op_minimum);
+    if (c->combine != &op_add)
+        return limit_formula(language_of(c->lowering), total, c->combine == &op_minimum);
     return ct_dtype_is_float(total) ? "end - first == 1 ? -0.0f : 0.0f" : "0";
 }
 

@@ -1,9 +1,12 @@
-#include "backends/gpu/kernels/formulas.h"
+#include "codegen/formulas.h"
+
+#include "base/util.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* $0, $1 and $2 are the operands, and $T is the type of the floats. Integers are computed as i64,
+/* $0, $1 and $2 are the operands, $T is the type of the floats, and $f is the ending that
+ * C gives a function for that type. Integers are computed as i64,
  * or as u64 if they are those, and then cut to size. As in an op_def, the last column is only for
  * where the one before it would be wrong for a u64. */
 typedef struct formula {
@@ -11,7 +14,7 @@ typedef struct formula {
 } formula;
 
 #define FUNCTION(name)                                                                             \
-    { #name, .real = #name "($0)" }
+    { #name, .real = #name "$f($0)" }
 #define FOR_ALL(name, code)                                                                        \
     { #name, code, .integer = (code) }
 #define LARGER(name)                                                                               \
@@ -27,7 +30,7 @@ static const formula formulas[] = {
     {"neg", "-$0", .integer = "0 - (u64)$0"},
     {"div", "$0 / $1", "$1 == -1 ? (i64)(0 - (u64)$0) : $1 ? $0 / $1 : 0", "$1 ? $0 / $1 : 0"},
     {"sign", "isnan($0) ? $0 : ($T)(($0 > 0) - ($0 < 0))", "($0 > 0) - ($0 < 0)", "$0 > 0"},
-    {"abs", "fabs($0)", "$0 < 0 ? 0 - (u64)$0 : (u64)$0", "$0"},
+    {"abs", "fabs$f($0)", "$0 < 0 ? 0 - (u64)$0 : (u64)$0", "$0"},
     {"square", "$0 * $0", .integer = "(u64)$0 * (u64)$0"},
 
     LARGER(maximum),
@@ -35,11 +38,11 @@ static const formula formulas[] = {
     SMALLER(minimum),
     SMALLER(at_most),
 
-    {"floor", "floor($0)", .integer = "$0"},
-    {"ceil", "ceil($0)", .integer = "$0"},
-    {"round", "rint($0)", .integer = "$0"},
-    {"trunc", "trunc($0)", .integer = "$0"},
-    {"fmod", "fmod($0, $1)", "fmod_i64($0, $1)", "$1 ? $0 % $1 : 0"},
+    {"floor", "floor$f($0)", .integer = "$0"},
+    {"ceil", "ceil$f($0)", .integer = "$0"},
+    {"round", "rint$f($0)", .integer = "$0"},
+    {"trunc", "trunc$f($0)", .integer = "$0"},
+    {"fmod", "fmod$f($0, $1)", "fmod_i64($0, $1)", "$1 ? $0 % $1 : 0"},
     {"mod", "mod_$T($0, $1)", "mod_i64($0, $1)", "$1 ? $0 % $1 : 0"},
 
     {"and", .integer = "$0 & $1"},
@@ -49,17 +52,17 @@ static const formula formulas[] = {
     {"bit_shift_right", NULL, "$0 >> ((u64)$1 < 64 ? $1 : 63)", "$1 < 64 ? $0 >> $1 : 0"},
 
     FUNCTION(sqrt),
-    {"rsqrt", .real = "1 / sqrt($0)"},
+    {"rsqrt", .real = "1 / sqrt$f($0)"},
     FUNCTION(exp),
     FUNCTION(expm1),
     FUNCTION(log),
     FUNCTION(log1p),
     FUNCTION(erf),
-    {"pow", "pow($0, $1)", "$1 < 0 && $0 != 1 && $0 != -1 ? 0 : pow_u64((u64)$0, (u64)$1)",
+    {"pow", "pow$f($0, $1)", "$1 < 0 && $0 != 1 && $0 != -1 ? 0 : pow_u64((u64)$0, (u64)$1)",
      "pow_u64($0, $1)"},
 
-    {"hypot", .real = "hypot($0, $1)"},
-    {"atan2", .real = "atan2($0, $1)"},
+    {"hypot", .real = "hypot$f($0, $1)"},
+    {"atan2", .real = "atan2$f($0, $1)"},
     FUNCTION(sin),
     FUNCTION(cos),
     FUNCTION(tan),
@@ -74,7 +77,7 @@ static const formula formulas[] = {
     FUNCTION(atanh),
 
     {"sigmoid", .real = "logistic_$T($0)"},
-    {"softplus", .real = "fmax($0, ($T)0) + log1p(exp(-fabs($0)))"},
+    {"softplus", .real = "fmax$f($0, ($T)0) + log1p$f(exp$f(-fabs$f($0)))"},
     {"gate", .real = "$0 > 0 ? $1 : ($T)0"},
     {"relu", .real = "$0 <= 0 ? ($T)0 : $0"},
     {"silu", .real = "vanishing_$T(logistic_$T($0), $0)"},
@@ -83,7 +86,7 @@ static const formula formulas[] = {
     {"hard_swish_slope", .real = "$0 <= -3 ? ($T)0 : $0 >= 3 ? ($T)1 : (2 * $0 + 3) / 6"},
     {"gelu", .real = "vanishing_$T(normal_below_$T($0), $0)"},
     {"gelu_slope",
-     .real = "normal_below_$T($0) + vanishing_$T(($T)NORMAL_PEAK * exp(-$0 * $0 / 2), $0)"},
+     .real = "normal_below_$T($0) + vanishing_$T(($T)NORMAL_PEAK * exp$f(-$0 * $0 / 2), $0)"},
     {"gelu_tanh", .real = "vanishing_$T(logistic_$T(gelu_logit_$T($0)), $0)"},
     {"gelu_tanh_slope", .real = "gelu_tanh_slope_$T($0)"},
 
@@ -98,6 +101,11 @@ static const formula formulas[] = {
     {"key_fold", .integer = "philox((u64)$0, (u64)$1, 1)"},
 };
 
+const char *type_in_code(ct_dtype dtype) {
+    if (dtype == CT_BOOL) return "u8";
+    return dtype_is_half(dtype) ? "u16" : ct_dtype_name(dtype);
+}
+
 static const char *pattern_for(const char *op, ct_dtype in) {
     for (const formula *f = formulas; f < formulas + COUNT_OF(formulas); f++) {
         if (strcmp(f->op, op) != 0) continue;
@@ -107,50 +115,60 @@ static const char *pattern_for(const char *op, ct_dtype in) {
     return NULL;
 }
 
-const char *formula_of(lowering *l, const char *op, ct_dtype in, ct_dtype out,
+const char *formula_of(language target, const char *op, ct_dtype in, ct_dtype out,
                        const char *const *operands) {
-    if (strcmp(op, "cast") == 0) return cast_formula(l, in, out, operands[0]);
+    if (strcmp(op, "cast") == 0) return cast_formula(target, in, out, operands[0]);
     const char *pattern = pattern_for(op, in);
     if (!pattern) return NULL;
     const char *widening = ct_dtype_is_float(in) ? "" : in == CT_U64 ? "(u64)" : "(i64)";
-    text t = {.arena = &l->scratch};
+    text t = {.arena = target.arena};
     for (const char *c = pattern; *c; c++) {
         if (*c != '$')
             text_add_bytes(&t, c, 1);
         else if (*++c == 'T')
             text_add(&t, "%s", type_in_code(in));
+        else if (*c == 'f')
+            text_add(&t, "%s", in == CT_F32 && !target.overloads ? "f" : "");
         else
             text_add(&t, "%s%s", widening, operands[*c - '0']);
     }
-    return spelt(l, "(%s)(%s)", type_in_code(out), t.chars ? t.chars : "");
+    if (in == out && ct_dtype_is_float(in)) return text_chars(&t);
+    return formatted(target.arena, "(%s)(%s)", type_in_code(out), text_chars(&t));
 }
 
-const char *limit_formula(lowering *l, ct_dtype dtype, bool highest) {
+const char *limit_formula(language target, ct_dtype dtype, bool highest) {
     const char *type = type_in_code(dtype);
-    if (ct_dtype_is_float(dtype)) return spelt(l, "(%s)%sINFINITY", type, highest ? "" : "-");
+    if (ct_dtype_is_float(dtype))
+        return formatted(target.arena, "(%s)%sINFINITY", type, highest ? "" : "-");
     if (dtype == CT_BOOL) return highest ? "1" : "0";
     bool is_signed = dtype_holds(dtype, -1);
     uint64_t top = UINT64_MAX >> (64 - 8 * ct_dtype_size(dtype) + is_signed);
-    return spelt(l, "(%s)0x%" PRIx64 "ul", type, highest ? top : is_signed ? top + 1 : 0);
+    return formatted(target.arena, "(%s)0x%" PRIx64 "ul", type,
+                     highest     ? top
+                     : is_signed ? top + 1
+                                 : 0);
 }
 
-const char *cast_formula(lowering *l, ct_dtype from, ct_dtype to, const char *x) {
+const char *cast_formula(language target, ct_dtype from, ct_dtype to, const char *x) {
     if (from == to) return x;
     if (dtype_is_half(from))
-        return cast_formula(l, CT_F32, to, spelt(l, "from_%s(%s)", ct_dtype_name(from), x));
-    if (to == CT_BOOL) return spelt(l, "(u8)((%s) != 0)", x);
+        return cast_formula(target, CT_F32, to,
+                            formatted(target.arena, "%s_to_float(%s)", ct_dtype_name(from), x));
+    if (to == CT_BOOL) return formatted(target.arena, "(u8)((%s) != 0)", x);
     if (dtype_is_half(to) && from != CT_F32)
-        x = spelt(l, "odd_f32_of_%s(%s)",
-                  from == CT_F64   ? "f64"
-                  : from == CT_U64 ? "u64"
-                                   : "i64",
-                  x);
-    if (dtype_is_half(to)) return spelt(l, "to_%s(%s)", ct_dtype_name(to), x);
+        x = formatted(target.arena, "odd_f32_of_%s(%s)",
+                      from == CT_F64   ? "f64"
+                      : from == CT_U64 ? "u64"
+                                       : "i64",
+                      x);
+    if (dtype_is_half(to)) return formatted(target.arena, "float_to_%s(%s)", ct_dtype_name(to), x);
 
     const char *type = type_in_code(to), *real = type_in_code(from);
-    if (ct_dtype_is_float(to) || !ct_dtype_is_float(from)) return spelt(l, "(%s)(%s)", type, x);
-    const char *low = limit_formula(l, to, false), *high = limit_formula(l, to, true);
-    return spelt(l,
-                 "(%s)(isnan(%s) ? (%s)0 : (%s) <= (%s)%s ? %s : (%s) >= (%s)%s ? %s : (%s)(%s))",
-                 type, x, type, x, real, low, low, x, real, high, high, type, x);
+    if (ct_dtype_is_float(to) || !ct_dtype_is_float(from))
+        return formatted(target.arena, "(%s)(%s)", type, x);
+    const char *low = limit_formula(target, to, false), *high = limit_formula(target, to, true);
+    return formatted(
+        target.arena,
+        "(%s)(isnan(%s) ? (%s)0 : (%s) <= (%s)%s ? %s : (%s) >= (%s)%s ? %s : (%s)(%s))", type, x,
+        type, x, real, low, low, x, real, high, high, type, x);
 }
