@@ -110,7 +110,7 @@ TEST(a_trainer_rounds_products_and_not_weights) {
 }
 
 TEST(an_unknown_precision_is_an_error) {
-    ct_jit_with(FUNCTION(2, product), &(ct_jit_options){sizeof(ct_jit_options), .precision = 2});
+    ct_jit_with(FUNCTION(2, product), &(ct_jit_options){sizeof(ct_jit_options), .precision = 99});
     expect_error(CT_ERROR_ARGUMENT, "the precision must be");
 }
 

@@ -83,7 +83,6 @@ ALWAYS_INLINE void sum_strip(real *out, strip s, int64_t from, int64_t to) {
         UNROLL
         for (int64_t v = 0; v < s.vectors; v++) sums[v] = vec_load(rounded + v * LANES);
     }
-    UNROLL
     for (int64_t v = 0; v < s.vectors; v++)
         vec_store_lanes(out + s.column + v * LANES, sums[v], s.lanes);
 }
