@@ -12,6 +12,7 @@
 
 #include "binding/array.h"
 #include "driver/driver.h"
+#include "driver/snapshot.h"
 
 typedef enum bound_pass { PASS_CALL, PASS_FORWARD, PASS_BACKWARD, PASS_COUNT } bound_pass;
 

@@ -48,7 +48,9 @@ class Exported:
     def run(self, status=0, **inputs):
         """Takes and gives arrays under their identifiers, without the prefixes."""
         arrays, results = [], {}
-        for kind, name, dtype, shape in re.findall(r"(in|out)_(\w+) +([fi]\d+)(\[.*?\])", self.header):
+        for kind, name, dtype, shape in re.findall(
+            r"(in|out)_(\w+) +([fi]\d+)(\[.*?\])", self.header
+        ):
             array = np.zeros(json.loads(shape), f"{dtype[0]}{int(dtype[1:]) // 8}")
             if kind == "in":
                 array[...] = inputs.pop(name)
@@ -69,7 +71,9 @@ def export(*flags, path="net.onnx", name="net"):
 
 def run_example(*arguments):
     subprocess.run([*STRICT, *Path("c").resolve().glob("*.c"), "-lm", "-o", "example"], check=True)
-    return subprocess.run(["./example", *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["./example", *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def test_inference_matches_onnx_runtime():
@@ -118,7 +122,9 @@ def test_a_step_trains_as_the_command_does(loss, target, flags):
         *("train", "net.onnx", "--data", "data.npz", "--target", "t", "--head", "keep"),
         *("--no-shuffle", "--json", "--out", "tuned.onnx", *flags),
     )
-    expected = [line["loss"] for line in map(json.loads, done.stdout.splitlines()) if "step" in line]
+    expected = [
+        line["loss"] for line in map(json.loads, done.stdout.splitlines()) if "step" in line
+    ]
     step = export(*flags)
     losses = [step.run(x=X, target=target)["loss"] for _ in expected]
     assert len(losses) == 10
