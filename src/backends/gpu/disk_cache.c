@@ -122,6 +122,10 @@ static void remove_unused(const path *folder) {
     closedir(listing);
 }
 
+static bool write_string(FILE *file, const char *string) {
+    return fwrite(string, 1, strlen(string), file) == strlen(string);
+}
+
 static bool write_and_close(int descriptor, const char *compiler, const char *source,
                             byte_string binary) {
     FILE *file = fdopen(descriptor, "wb");
@@ -130,8 +134,8 @@ static bool write_and_close(int descriptor, const char *compiler, const char *so
         return false;
     }
     header h = header_for(compiler, source, binary);
-    bool written = fwrite(&h, sizeof h, 1, file) == 1 && fputs(compiler, file) >= 0 &&
-                   fputs(source, file) >= 0 && fwrite(binary.data, binary.size, 1, file) == 1;
+    bool written = fwrite(&h, sizeof h, 1, file) == 1 && write_string(file, compiler) &&
+                   write_string(file, source) && fwrite(binary.data, binary.size, 1, file) == 1;
     return fclose(file) == 0 && written;
 }
 
