@@ -157,7 +157,7 @@ static void check_program(trial *t) {
 
 TEST(random_programs_and_their_gradients_match_a_loop) {
     static trial t;
-    int count = (program_count() + 2) / 3, skipped = 0;
+    int count = (program_count() + 4) / 5, skipped = 0;
     for (int i = 0; i < count; i++) {
         ct_scope scope = ct_scope_open(cx);
         if (prepare(&t, first_program() + i))

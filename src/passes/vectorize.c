@@ -81,6 +81,7 @@ static bool only_reads(ir_node *node, void *user) {
     return !ir_has_token(node) || node->op == &op_read || node->regions.count || ir_callee(node);
 }
 
+/* A tensor needs room for it, and a box one form for all samples. */
 static bool takes_an_axis(ir_node *node, void *user) {
     for (int i = 0; i < node->input_count + node->output_count; i++)
         if (operand_shape(node, i)->rank == MAX_RANK) return false;
