@@ -34,7 +34,9 @@ CT_API ct_range ct_share(const ct_mesh *mesh, const char *axis, int64_t count);
  *
  * Every rank of the group along `over` must make the same calls in the same order, on tensors of
  * one type. NULL stands for the whole mesh. They run eagerly or compiled, and have derivatives of
- * any order: those of the sum of all the ranks' objectives. ct_parallel inserts them by itself. */
+ * any order: those of the sum of all the ranks' objectives. A rank takes part in each, forward and
+ * backward, even if it has no use for the result. docs/subdomains.md is the guide to calling them,
+ * and ct_parallel inserts them by itself. */
 
 /* The sum of the ranks' tensors. */
 CT_API ct_tensor ct_all_reduce(ct_tensor x, const ct_mesh *mesh, const char *over);
@@ -51,6 +53,26 @@ CT_API ct_tensor ct_all_to_all(ct_tensor x, const ct_mesh *mesh, const char *ove
 /* This rank's ct_share of its own tensor. Nothing is sent. */
 CT_API ct_tensor ct_take_share(ct_tensor x, const ct_mesh *mesh, const char *over, int64_t axis);
 
+typedef struct ct_halo_options {
+    size_t size;
+    /* How many ghost cells the axis has at its lower and its upper end, on every rank. */
+    int64_t widths[2];
+    /* The first and the last rank of the group are neighbours. */
+    bool periodic;
+    /* Unless NULL, the places in the group of the lower and the upper neighbour, whatever
+     * `periodic` says. A negative one is none. Your lower neighbour must name you as its upper. */
+    const int64_t *neighbours;
+} ct_halo_options;
+
+#define CT_HALO_DEFAULTS                                                                           \
+    { sizeof(ct_halo_options), {1, 1}, false, NULL }
+
+/* x, with the ghost cells at the ends of `axis` filled from the neighbours' nearest other cells. At
+ * an end with no neighbour they stay as they are. Neighbours may differ in their size along `axis`,
+ * but not along the others. Exchanging several axes in turn fills the corners too. */
+CT_API ct_tensor ct_halo_exchange(ct_tensor x, const ct_mesh *mesh, const char *over, int64_t axis,
+                                  const ct_halo_options *options);
+
 /* Returns true on every rank, once all have called it with the same `what` and no pending error. If
  * all have an error, it returns false. Otherwise it ends the job with a message. */
 CT_API bool ct_mesh_agree(const ct_mesh *mesh, const char *what);
@@ -66,7 +88,8 @@ typedef enum ct_transfer_kind {
     CT_REDUCE_SCATTER,
     /* The same runs go to their ranks, and `received` gets `received_counts` from each. */
     CT_ALL_TO_ALL,
-    /* `count` elements to or from `peer`, paired by `tag`. Sending copies them, and never waits. */
+    /* `count` elements to or from `peer`, paired by `tag`, which may be negative. Those with one
+     * tag arrive in order. Sending copies them, and never waits. */
     CT_SEND,
     CT_RECEIVE
 } ct_transfer_kind;

@@ -25,6 +25,10 @@ typedef struct ct_mpi_options {
 #define CT_MPI_DEFAULTS                                                                            \
     { sizeof(ct_mpi_options), 30 * 60 }
 
+/* ct_mpi_mesh, below, for a communicator as Fortran has it: an integer, or mpi_f08's MPI_VAL. */
+CT_API ct_mesh *ct_mpi_mesh_fortran(ct_context *ct, int64_t comm, const char *axes,
+                                    const ct_mpi_options *options);
+
 /* Programs that need only the above build without MPI's own header. */
 #if __has_include(<mpi.h>)
 #include <mpi.h>

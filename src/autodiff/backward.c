@@ -23,10 +23,22 @@ static int newest_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
+static bool meet_awaited(backward_pass *p) {
+    const tape *t = &p->ct->tape;
+    for (tape_node *node = t->awaited; node && node->serial > t->awaited_after;
+         node = node->older_awaited) {
+        p->oldest = 0; /* It would cut the tape at another place on each rank. */
+        if (!meet(p, node)) return false;
+        node->step->is_awaited = p->has_awaited = true;
+    }
+    return true;
+}
+
 /* The reverse of the order of recording visits a node after all its users, and frees memory in the
  * order in which it was taken. */
 bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots, uint64_t oldest) {
     *p = (backward_pass){ct, {.env = &ct->env}, .serial = ++ct->tape.serial, .oldest = oldest};
+    if (!meet_awaited(p)) return false;
     for (size_t i = 0; i < roots->count; i++)
         if (!meet(p, node_behind(roots->items[i]))) return false;
     for (int i = 0; i < p->steps.count; i++) {
@@ -54,13 +66,16 @@ int backward_slot(const backward_pass *p, tape_edge e) {
     return e.node && e.node->met_by == p->serial ? e.node->step->first_slot + e.output : -1;
 }
 
-static bool can_run(ct_context *ct, const tape_node *node) {
+static bool can_run(const backward_pass *p, const tape_node *node) {
     return !node->freed ||
-           fail(context_error(ct), CT_ERROR_ARGUMENT,
+           fail(context_error(p->ct), CT_ERROR_ARGUMENT,
                 "backward: an earlier pass has freed what %s saved; set `keep` in the options of "
                 "that pass, or compute the value again; if a variable carries it from step to "
-                "step, assign that through ct_stop_gradient",
-                node->form.name);
+                "step, assign that through ct_stop_gradient%s",
+                node->form.name,
+                p->has_awaited ? "; a pass also runs every collective that was recorded since, so "
+                                 "turn recording off for those that need no gradient"
+                               : "");
 }
 
 bool backward_plan(backward_pass *p) {
@@ -69,14 +84,14 @@ bool backward_plan(backward_pass *p) {
         const tape_node *node = step->node;
         step->targets = ARENA_NEW(&p->arena, int, node->form.input_count);
         if (!step->targets) return false;
-        step->runs = !node->form.backward && p->wanted[step->first_slot];
+        step->runs = step->is_awaited || (!node->form.backward && p->wanted[step->first_slot]);
         for (int j = 0; j < node->form.input_count; j++) {
             int slot = backward_slot(p, node->inputs[j]);
             bool useful = slot >= 0 && (p->wanted[slot] || node->inputs[j].node->step->runs);
             step->targets[j] = useful ? slot : -1;
             step->runs |= useful;
         }
-        if (step->runs && !can_run(p->ct, node)) return false;
+        if (step->runs && !can_run(p, node)) return false;
     }
     return true;
 }
@@ -191,9 +206,10 @@ static void run_node(const runner *r, const backward_step *step, const tuple *sa
     int count = node->form.input_count;
     for (int i = 0; i < count; i++) r->needs[i] = step->targets[i] >= 0;
     /* A hook may have run a pass of its own since this one was planned. */
-    tuple *args = can_run(p->ct, node) ? arguments_of(p, step, saved) : NULL;
+    tuple *args = can_run(p, node) ? arguments_of(p, step, saved) : NULL;
     if (!args) return;
-    if (drop_cotangents(p, step)) node->form.backward(p->ct, node, args, r->needs, r->gradients);
+    if (drop_cotangents(p, step) || step->is_awaited)
+        node->form.backward(p->ct, node, args, r->needs, r->gradients);
     release(args);
     if (r->frees && context_ok(p->ct)) node_free(node);
 

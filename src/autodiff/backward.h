@@ -11,13 +11,15 @@ typedef struct backward_step {
     tape_node *node;
     int first_slot;
     int *targets; /* For each input, the slot that its gradient goes to, or -1. */
-    bool runs;    /* It has a target, or it is a leaf whose slot is wanted. */
+    bool is_awaited;
+    bool runs; /* It is awaited, has a target, or is a leaf whose slot is wanted. */
 } backward_step;
 
 typedef struct backward_pass {
     ct_context *ct;
     arena arena;
     uint64_t serial, oldest;
+    bool has_awaited;
     list steps; /* The newest node first. */
     int slot_count, widest;
     object **slots;
@@ -26,7 +28,8 @@ typedef struct backward_pass {
 } backward_pass;
 
 /* Finds the nodes behind the tensors in `roots`, which the caller holds while the pass lasts,
- * back to the serial `oldest`. backward_end must follow, even if this fails. */
+ * back to the serial `oldest`, and all those behind the awaited nodes. backward_end must follow,
+ * even if this fails. */
 bool backward_begin(backward_pass *p, ct_context *ct, const tuple *roots, uint64_t oldest);
 /* The slot of an edge, or -1 if the pass does not reach it. Valid until another pass begins. */
 int backward_slot(const backward_pass *p, tape_edge e);

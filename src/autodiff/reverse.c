@@ -153,7 +153,7 @@ static void pull_back(sweep *s, ir_node *node) {
 
 bool sweep_until(sweep *s, ir_node *last, const ir_node *end) {
     for (ir_node *node = last; node != end && context_ok(s->r->ct); node = node->previous)
-        if (is_reached(s, node)) pull_back(s, node);
+        if (is_reached(s, node) || exchanges_floats(node)) pull_back(s, node);
     return context_ok(s->r->ct);
 }
 

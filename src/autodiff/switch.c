@@ -24,7 +24,7 @@ static ir_region *reverse_branch(const sweep *outer, const ir_node *node, ir_reg
 /* Until the last pass, a switch takes only a token and an index, and captures the rest. */
 void pull_back_switch(sweep *s, ir_node *node) {
     map targets = needed_captures(s->r, node);
-    if (!map_count(&targets)) return;
+    if (!map_count(&targets) && !exchanges_floats(node)) return;
     ir_type box_kind = box_type();
     ir_value *box = ir_add_output(node, &box_kind);
     ir_node *back = ir_add_node(s->at, &op_switch, NULL, 0, 0);

@@ -22,6 +22,8 @@ typedef bool (*lookup_runner)(ct_context *ct, const op_def *op, struct variable 
 typedef struct tape {
     uint64_t serial; /* Of the latest node or backward pass. */
     struct tape_leaf *first_leaf, *last_leaf;
+    struct tape_node *awaited; /* The newest, which leads to the others. */
+    uint64_t awaited_after;    /* Those up to this serial belong to a pass that is running. */
     struct tape_node *dying;
     bool burying;
 } tape;

@@ -9,7 +9,8 @@ typedef struct grad_args {
     const void *attrs;
     /* The inputs and outputs that `grad_reads` lists. The others are CT_NONE. */
     const ct_tensor *in, *out;
-    /* An output that no gradient reaches has CT_NONE. At least one does not. */
+    /* An output that no gradient reaches has CT_NONE. At least one does not, but for an exchange.
+     */
     const ct_tensor *dout;
     const ir_type *const *types; /* Of the inputs. */
     const bool *needs;           /* Which inputs' cotangents will be used. */

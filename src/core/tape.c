@@ -58,6 +58,21 @@ object *node_output(tape_node *node, int index, object *t) {
     return (object *)alias;
 }
 
+void node_await(tape_node *node) {
+    tape *t = &node->ct->tape;
+    node->older_awaited = t->awaited;
+    t->awaited = retain(node);
+}
+
+bool tape_drop_awaited(ct_context *ct, uint64_t serial) {
+    bool any = false;
+    for (tape_node *node; (node = ct->tape.awaited) && node->serial > serial; any = true) {
+        ct->tape.awaited = node->older_awaited;
+        node_release(node);
+    }
+    return any;
+}
+
 object *unrecorded(ct_context *ct, object *o) {
     return o && node_behind(o) ? (object *)tensor_alias(ct, (tensor *)o, type_of(o)) : retain(o);
 }
@@ -136,6 +151,7 @@ static void cut_cycles(tape_leaf *l) {
 }
 
 void tape_finish(ct_context *ct) {
+    tape_drop_awaited(ct, 0);
     for (tape_leaf *l = retain(ct->tape.first_leaf), *next; l; l = next) {
         cut_cycles(l);
         next = retain(l->next);

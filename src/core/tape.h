@@ -3,7 +3,11 @@
  * its results.
  *
  * A recorded tensor never owns its elements. So a node can save its own output without a cycle, and
- * an unrecorded alias does not keep the tape alive. */
+ * an unrecorded alias does not keep the tape alive.
+ *
+ * The exception is a node that exchanges floats with other ranks. They will wait for its backward
+ * pass whether or not this rank has a use for it. So the context holds it as *awaited*, and every
+ * pass runs it until one has freed it. */
 #ifndef COTAN_CORE_TAPE_H
 #define COTAN_CORE_TAPE_H
 
@@ -37,7 +41,7 @@ struct tape_node {
     /* While a backward pass is being planned: which pass has met it, and its step there. */
     uint64_t met_by;
     struct backward_step *step;
-    tape_node *next_dying;
+    tape_node *older_awaited, *next_dying;
 };
 
 /* Where gradients end: a watched tensor, or a variable. */
@@ -59,6 +63,11 @@ object *node_output(tape_node *node, int index, object *t);
 void node_free(tape_node *node);
 /* Use this in place of `release`, since it takes no stack however long the tape is. Takes NULL. */
 void node_release(tape_node *node);
+
+/* Adds the newest node to the awaited ones. */
+void node_await(tape_node *node);
+/* Lets go of the awaited nodes that are newer than `serial`. Returns whether there were any. */
+bool tape_drop_awaited(ct_context *ct, uint64_t serial);
 
 static inline tape_node *node_behind(const object *o) {
     return is_a(o, &tensor_class) ? ((const tensor *)o)->origin.node : NULL;

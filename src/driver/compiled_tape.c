@@ -24,7 +24,7 @@ typedef struct traced_tape {
 } traced_tape;
 
 static key key_of(backward_pass *p) {
-    enum { WORDS_PER_STEP = 4 };
+    enum { WORDS_PER_STEP = 5 };
     size_t room = (size_t)p->slot_count;
     for (int i = 0; i < p->steps.count; i++)
         room +=
@@ -35,6 +35,7 @@ static key key_of(backward_pass *p) {
         const node_form *form = &step->node->form;
         k.words[k.count++] = (uintptr_t)form->backward;
         k.words[k.count++] = (uintptr_t)form->data;
+        k.words[k.count++] = step->is_awaited;
         k.words[k.count++] = (uintptr_t)form->output_count;
         k.words[k.count++] = (uintptr_t)form->input_count;
         for (int j = 0; j < form->input_count; j++)

@@ -16,7 +16,8 @@ struct recordable {
     int result_count;
     bool updates; /* It assigns a parameter, so it is a training step, and its state has no history.
                    */
-    bool looks_up; /* A parameter, which so asks for a row-sparse gradient. */
+    bool looks_up;   /* A parameter, which so asks for a row-sparse gradient. */
+    bool is_awaited; /* It exchanges floats with other ranks, and is no training step. */
     recent splits;
 };
 
@@ -81,6 +82,7 @@ recordable *recordable_new(ct_context *ct, function *f, tuple *args, recorded_te
     r->looks_up = s && !ir_walk_module(s->module, looks_up_no_parameter, &s->captures.in_order);
     s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes, NULL);
     if (s && purify(r)) r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
+    if (r->pure) r->is_awaited = !r->updates && region_exchanges_floats(s->module->main);
     if (r->pure) return r;
     release(r);
     return NULL;
@@ -137,9 +139,9 @@ static bool has_needs(const void *item, const void *key) {
     return memcmp(s->needs, key, (size_t)s->input_count) == 0;
 }
 
-/* Lends the split for the inputs that are on the tape, or returns NULL if none is. */
+/* Lends the split for the inputs that are on the tape, or returns NULL if no node is needed. */
 static split *split_for(ct_context *ct, recordable *r, tuple *inputs) {
-    bool *needs = pool_alloc(&ct->env, inputs->count), any = false;
+    bool *needs = pool_alloc(&ct->env, inputs->count), any = needs && r->is_awaited;
     for (size_t i = 0; needs && i < inputs->count; i++)
         any |= needs[i] = node_behind(inputs->items[i]);
     split *s = any ? recent_find(&r->splits, has_needs, needs) : NULL;
@@ -152,12 +154,14 @@ static split *split_for(ct_context *ct, recordable *r, tuple *inputs) {
 }
 
 /* Returns the outputs, with the active ones recorded. */
-static tuple *add_node(ct_context *ct, const split *s, const tuple *inputs, const tuple *results) {
+static tuple *add_node(ct_context *ct, const recordable *r, const split *s, const tuple *inputs,
+                       const tuple *results) {
     int saved_count = s->input_count + s->residual_count;
     tape_node *node = node_new(ct, &(node_form){s->derivative->backward->name, derivative_run,
                                                 &s->derivative->object, s->input_count, saved_count,
                                                 s->output_count});
     if (!node) return NULL;
+    if (r->is_awaited) node_await(node);
     object *const *residual = results->items + s->output_count;
     for (int i = 0; i < saved_count; i++) {
         if (i < s->input_count) node_connect(node, i, inputs->items[i]);
@@ -200,7 +204,7 @@ object *record_call(ct_context *ct, recordable *r, tuple *args) {
         results = (tuple *)function_call(ct, s->forward, inputs);
         set_recording(ct, true);
     }
-    tuple *outputs = results ? add_node(ct, s, inputs, results) : NULL;
+    tuple *outputs = results ? add_node(ct, r, s, inputs, results) : NULL;
     object *result = outputs ? finish_call(ct, r, outputs) : NULL;
     release(outputs);
     release(results);

@@ -119,10 +119,11 @@ static bool is_parameter(const tensor *t) {
     return node && !node->form.backward && ((const tape_leaf *)node)->variable;
 }
 
-static bool add_node(ct_context *ct, const node_form *form, const bool *reads, tensor *const *in,
-                     object **out) {
+static bool add_node(ct_context *ct, const op_def *op, const node_form *form, const bool *reads,
+                     tensor *const *in, object **out) {
     tape_node *node = node_new(ct, form);
     if (!node) return false;
+    if (op_is_exchange(op)) node_await(node);
     for (int i = 0; i < form->input_count; i++) {
         node_connect(node, i, &in[i]->object);
         if (reads[i]) node->saved[i] = retain(in[i]);
@@ -141,7 +142,7 @@ static bool add_node(ct_context *ct, const node_form *form, const bool *reads, t
 bool record_op(ct_context *ct, const op_use *use, derivative **cached, tensor *const *in,
                object **out) {
     const op_def *op = use->op;
-    bool needs[OP_MAX_INPUTS], any_needed = false, any_float = false;
+    bool needs[OP_MAX_INPUTS], any_needed = op_is_exchange(op), any_float = false;
     for (int i = 0; i < op->inputs; i++) any_needed |= needs[i] = in[i]->origin.node;
     for (int i = 0; i < op_output_count(op); i++)
         any_float |= type_is_float(&use->types[op->inputs + i]);
@@ -149,12 +150,12 @@ bool record_op(ct_context *ct, const op_use *use, derivative **cached, tensor *c
 
     node_form form = {op->name, sparse_backward, NULL, op->inputs, op->inputs, op_output_count(op)};
     if (op == &op_lookup && is_parameter(in[0]))
-        return add_node(ct, &form, (const bool[OP_MAX_INPUTS + OP_MAX_OUTPUTS]){[1] = true}, in,
+        return add_node(ct, op, &form, (const bool[OP_MAX_INPUTS + OP_MAX_OUTPUTS]){[1] = true}, in,
                         out);
 
     if (!*cached) *cached = derivative_of(ct, use);
     const bool *reads = *cached ? derivative_reads(ct, *cached, needs) : NULL;
     form.backward = derivative_run;
     form.data = (object *)*cached;
-    return reads && add_node(ct, &form, reads, in, out);
+    return reads && add_node(ct, op, &form, reads, in, out);
 }

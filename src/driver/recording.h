@@ -50,7 +50,8 @@ typedef struct split {
     object object;
     /* inputs -> (outputs..., the residuals that are read...), compiled. */
     function *forward;
-    /* Its saved values are the inputs, then the residuals. NULL if no output is active. */
+    /* Its saved values are the inputs, then the residuals. NULL if no output is active, and it
+     * exchanges no floats with other ranks. */
     derivative *derivative;
     int input_count, residual_count, output_count;
     bool *needs;  /* For each input. */

@@ -16,6 +16,7 @@ typedef struct splitter {
     ir_builder start; /* Of the backward pass. */
     map inner;        /* What stands in the backward region for each forward value. */
     list residuals;
+    bool exchanges;
     object *gradients; /* The pattern of the backward region's results. */
 } splitter;
 
@@ -173,7 +174,9 @@ static bool make_functions(splitter *s, snapshot *both, const char *name) {
 
     function *forward = replay_new(ct, both, s->forward, NULL, name);
     if (!forward) return false;
-    if (s->forward->results.count > 1 + p->output_count) add_recomputing(s, forward);
+    /* Another rank may have residuals where this has none, and then runs the exchanges again. */
+    if (s->forward->results.count > 1 + p->output_count || s->exchanges)
+        add_recomputing(s, forward);
     p->forward = jit_outside_traces(ct, forward);
     return context_ok(ct);
 }
@@ -197,8 +200,9 @@ static void fill_split(splitter *s, function *f, tuple *example, int differentia
     p->output_count = s->forward->results.count - 1;
     p->active = ARENA_NEW(&p->arena, bool, p->output_count);
     hoist_all_invariants(s->forward);
-    bool built =
-        p->active && find_active(s, differentiable) && build_backward(s) && close_backward(s);
+    s->exchanges = region_exchanges_floats(s->forward);
+    bool built = p->active && (find_active(s, differentiable) || s->exchanges) &&
+                 build_backward(s) && close_backward(s);
     both = snapshot_end(ct, &t, both, NULL, NULL);
     if (both && built) make_functions(s, both, f->name);
     release(both);

@@ -47,13 +47,14 @@ typedef struct request {
     ct_context *ct;
     const char *who;
     ct_backward_options options;
-    bool was_recording;
+    bool was_recording, ends_waiting;
     object *value;
     tuple *roots; /* The value's tensors. */
     backward_pass pass;
 } request;
 
 static bool any_recorded(const request *r) {
+    if (r->pass.has_awaited) return true;
     for (size_t i = 0; i < r->roots->count; i++)
         if (node_behind(r->roots->items[i])) return true;
     return fail(
@@ -94,24 +95,37 @@ static bool request_begin(request *r, const char *who, ct_value y, ct_context *c
     r->value = tree_read(ct, handle_get(ct, y, who));
     r->roots = tree_tensors(ct, r->value);
     set_recording(ct, r->options.record);
-    if (!r->roots || !any_recorded(r) || !backward_begin(&r->pass, ct, r->roots, oldest))
+    if (!r->roots || !backward_begin(&r->pass, ct, r->roots, oldest) || !any_recorded(r))
         return false;
     if (!r->options.cotangent.context) return tree_each(r->value, seed_with_ones, r);
     return tree_each_like(ct, r->value, handle_get(ct, r->options.cotangent, who),
                           "backward: the cotangent must be like the value", seed_with, r);
 }
 
-static bool request_run(request *r) {
+static bool run_pass(request *r, bool frees) {
     const ct_backward_options *o = &r->options;
-    bool frees = !o->keep && !o->record;
     if (!backward_plan(&r->pass)) return false;
     if (!o->compile || o->record) return backward_run(&r->pass, NULL, frees);
     if (backward_run_compiled(&r->pass) && frees) backward_free_nodes(&r->pass);
     return context_ok(r->ct);
 }
 
+/* A pass that a hook or a rule starts leaves this one's awaited nodes alone. */
+static bool request_run(request *r) {
+    tape *t = &r->ct->tape;
+    bool frees = !r->options.keep && !r->options.record;
+    uint64_t outer = t->awaited_after;
+    t->awaited_after = r->pass.serial;
+    bool ok = run_pass(r, frees);
+    t->awaited_after = outer;
+    /* After a failure too, or they might make every later pass fail. */
+    r->ends_waiting = frees || !ok;
+    return ok;
+}
+
 static void request_end(request *r) {
     backward_end(&r->pass);
+    if (r->ends_waiting) tape_drop_awaited(r->ct, r->ct->tape.awaited_after);
     release(r->roots);
     release(r->value);
     ct_record(r->ct, r->was_recording);

@@ -134,7 +134,8 @@ static object *record_output(object *leaf, void *user) {
     return type_is_float(type_of(leaf)) ? node_output(w->node, index, leaf) : retain(leaf);
 }
 
-static object *add_node(ct_context *ct, function *f, function *rule, tuple *args, object *result) {
+static object *add_node(ct_context *ct, function *f, function *rule, tuple *args, object *result,
+                        bool is_awaited) {
     tuple *in = tree_tensors(ct, &args->object), *out = tree_tensors(ct, result);
     tape_node *node = in && out ? node_new(ct, &(node_form){f->name, opaque_backward, &f->object,
                                                             (int)(in->count + out->count),
@@ -142,6 +143,7 @@ static object *add_node(ct_context *ct, function *f, function *rule, tuple *args
                                 : NULL;
     object *recorded = NULL;
     if (node) {
+        if (is_awaited) node_await(node);
         for (size_t i = 0; i < in->count + out->count; i++)
             node_connect(node, (int)i, i < in->count ? in->items[i] : out->items[i - in->count]);
         node->saved[SAVED_RULE] = retain(rule);
@@ -156,13 +158,16 @@ static object *add_node(ct_context *ct, function *f, function *rule, tuple *args
 }
 
 object *record_opaque(ct_context *ct, function *f, function *rule, tuple *args) {
+    uint64_t before = ct->tape.serial;
     set_recording(ct, rule != NULL);
     object *result = call_and_read(ct, f, (tuple *)tree_map(ct, &args->object, unrecord_leaf, ct));
     set_recording(ct, true);
-    if (!result ||
-        (tree_each(&args->object, is_off_tape, NULL) && tree_each(result, is_off_tape, NULL)))
+    /* The rule takes the place of the exchanges inside. */
+    bool is_awaited = tape_drop_awaited(ct, before);
+    if (!result || (!is_awaited && tree_each(&args->object, is_off_tape, NULL) &&
+                    tree_each(result, is_off_tape, NULL)))
         return result;
-    object *recorded = add_node(ct, f, rule, args, result);
+    object *recorded = add_node(ct, f, rule, args, result, is_awaited);
     release(result);
     return recorded;
 }

@@ -123,7 +123,7 @@ const procedure *procedure_for(plan_builder *b, device *d, ir_region *r) {
 static bool note_mesh(ir_node *node, void *user) {
     plan *p = user;
     if (!(node->op->flags & OP_COLLECTIVE)) return true;
-    p->polls |= node->op == &op_send ||
+    p->polls |= node->op == &op_send || node->op == &op_swap_edges ||
                 (node->op == &op_start_exchange && ((const exchange_attrs *)node->attrs)->tag);
     for (int i = 0; i < p->meshes.count; i++)
         if (p->meshes.items[i] == mesh_of(node)) return true;

@@ -162,6 +162,43 @@ static void run_message(const void *params, const launch *l) {
     if (!sends) from_mirror(p->device, data, type_bytes(type));
 }
 
+/* Two ranks in a ring are each other's neighbours on both sides, so the tag says which way an edge
+ * travels. A pipeline's tags are never negative. */
+static int64_t tag_towards(int side) { return -1 - side; }
+
+static ct_transfer edge_transfer(const ir_node *node, ct_transfer_kind kind, int side, void *data) {
+    const swap_attrs *a = node->attrs;
+    bool sends = kind == CT_SEND;
+    const ir_type *type = &(sends ? node->inputs : node->outputs)[side]->type;
+    return (ct_transfer){kind,
+                         type->dtype,
+                         a->over,
+                         data,
+                         .count = type_count(type),
+                         .peer = side == LOWER ? a->lower : a->upper,
+                         .tag = tag_towards(sends ? side : !side)};
+}
+
+/* Both edges are on their way before it waits, so no chain or ring of ranks can deadlock. */
+static void run_swap(const void *params, const launch *l) {
+    const transfer_params *p = params;
+    for (int side = LOWER; side <= UPPER; side++) {
+        ct_transfer t = edge_transfer(p->node, CT_SEND, side, l->buffers[side]);
+        if (t.peer < 0) continue;
+        to_mirror(p->device, t.data, type_bytes(&p->node->inputs[side]->type));
+        mesh_start(p->mesh, &t);
+    }
+    for (int side = LOWER; side <= UPPER; side++) {
+        ct_transfer t = edge_transfer(p->node, CT_RECEIVE, side, l->buffers[2 + side]);
+        size_t bytes = type_bytes(&p->node->outputs[side]->type);
+        if (t.peer >= 0)
+            mesh_start(p->mesh, &t);
+        else if (bytes)
+            memset(t.data, 0, bytes);
+        from_mirror(p->device, t.data, bytes);
+    }
+}
+
 kernel second_half(kernel first) {
     return (kernel){"finish_exchange", run_finish, first.params,
                     .may_overwrite = finish_may_overwrite};
@@ -171,8 +208,9 @@ bool transfer_kernel(device *d, const ir_node *node, arena *a, kernel *out) {
     transfer_params *p = ARENA_NEW(a, transfer_params, 1);
     if (!p) return false;
     *p = (transfer_params){d, node, .mesh = mesh_of(node)};
-    if (node->op == &op_send || node->op == &op_receive) {
-        *out = (kernel){.name = node->op->name, .run = run_message, .params = p};
+    bool swaps = node->op == &op_swap_edges;
+    if (swaps || node->op == &op_send || node->op == &op_receive) {
+        *out = (kernel){.name = node->op->name, .run = swaps ? run_swap : run_message, .params = p};
         return true;
     }
     *out = (kernel){exchange_name(node->attrs), run_start, p, .may_overwrite = start_may_overwrite};

@@ -102,6 +102,7 @@ ir_node *ir_add_node(ir_builder b, const op_def *op, const void *attrs, int inpu
         if (!node->outputs[i]) return NULL;
         node->outputs[i]->node = node;
     }
+    m->has_exchanges |= op_is_exchange(op);
     ir_insert(node, b);
     return node;
 }

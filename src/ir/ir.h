@@ -86,6 +86,9 @@ struct ir_module {
     bool winograd; /* A device may take Winograd's method for its convolutions. */
     bool tf32;     /* It may round the f32 operands of products and convolutions to that. */
     bool has_cached_tables; /* Whose lookups must stay lookups. */
+    /* No token orders exchanges, so only their places in the program do, and a pass that moves
+     * nodes by their shapes or uses might move them differently on each rank. */
+    bool has_exchanges;
 };
 
 /* The body may remove or move `node`, and add nodes that have been passed already. */

@@ -113,6 +113,13 @@ typedef struct reduce_attrs {
 
 static inline int op_output_count(const op_def *op) { return op->outputs ? op->outputs : 1; }
 
+/* An exchange is a collective that users call, and that has no token. Whether a value is used or
+ * needs a gradient differs from rank to rank. So an exchange is never dead, and every backward pass
+ * through its region runs its rule, with no cotangent if need be. */
+static inline bool op_is_exchange(const op_def *op) {
+    return (op->flags & (OP_COLLECTIVE | OP_EFFECT)) == OP_COLLECTIVE;
+}
+
 /* Whether halves become f32 before they reach it or its gradient rule. */
 static inline bool op_widens_halves(const op_def *op) {
     return op->infer && !op->view && !(op->flags & (OP_ALIAS | OP_TAKES_HALVES | OP_EFFECT));

@@ -184,6 +184,13 @@ ct_mesh *ct_mpi_mesh(ct_context *ct, MPI_Comm comm, const char *axes,
     return new_mesh(ct, "mpi_mesh", comm, axes, options);
 }
 
+ct_mesh *ct_mpi_mesh_fortran(ct_context *ct, int64_t comm, const char *axes,
+                             const ct_mpi_options *options) {
+    /* Unless MPI is running, even converting a handle may abort. */
+    MPI_Comm converted = obstacle(MPI_COMM_SELF) ? MPI_COMM_NULL : MPI_Comm_f2c((MPI_Fint)comm);
+    return new_mesh(ct, "mpi_mesh", converted, axes, options);
+}
+
 ct_mesh *ct_mpi_world(ct_context *ct, const char *axes) {
     initialise();
     return new_mesh(ct, "mpi_world", MPI_COMM_WORLD, axes, NULL);

@@ -70,7 +70,7 @@ ir_type exchange_buffer_type(const exchange_attrs *a, const ir_type *x) {
     return tensor_type(x->dtype, (shape){1, {sent + (a->joined < 0 ? 0 : type_count(&y))}});
 }
 
-static bool check_group(error *e, const char *who, const ct_mesh *mesh, int64_t over) {
+bool check_group(error *e, const char *who, const ct_mesh *mesh, int64_t over) {
     return (mesh && over >= WHOLE_MESH && over < mesh->axes) ||
            fail(e, CT_ERROR_ARGUMENT, "%s: it needs a mesh with an axis %" PRId64, who, over);
 }
@@ -125,10 +125,15 @@ static ct_tensor exchange(ct_tensor x, const exchange_attrs *a) {
     return narrowed(apply1(&op_exchange, widened(x), a), ct_dtype_of(x));
 }
 
+ct_tensor or_zeros(const ct_mesh *mesh, ct_tensor cotangent, const ir_type *type) {
+    return cotangent.context ? cotangent : ct_full(mesh->ct, type->dtype, dims_of(&type->shape), 0);
+}
+
 /* Joining and splitting are each other's transposes, as are summing and giving to all. */
 static void exchange_grad(const grad_args *g, ct_tensor *dx) {
     const exchange_attrs *a = g->attrs;
-    dx[0] = exchange(g->dout[0],
+    ir_type y = exchanged_type(a, g->types[0]);
+    dx[0] = exchange(or_zeros(a->mesh, g->dout[0], &y),
                      &(exchange_attrs){
                          .mesh = a->mesh,
                          .over = a->over,
@@ -228,7 +233,8 @@ const op_def op_receive = {
 };
 
 op_family collective_ops = {&op_exchange, &op_start_exchange, &op_finish_exchange,
-                            &op_send,     &op_receive,        NULL};
+                            &op_send,     &op_receive,        &op_swap_edges,
+                            NULL};
 
 static ir_node *emit_inferred(ir_builder b, const op_def *op, ir_value **token, ir_value *x,
                               const void *attrs) {
@@ -268,13 +274,6 @@ ir_value *emit_receive(ir_builder b, ir_value **token, const ir_type *type,
                        const message_attrs *a) {
     return type ? emit_declared(b, &op_receive, token, NULL, a, type) : NULL;
 }
-
-static bool is_no_exchange(ir_node *node, void *user) {
-    (void)user;
-    return node->op != &op_exchange;
-}
-
-bool has_unordered_exchanges(ir_module *m) { return !ir_walk_module(m, is_no_exchange, NULL); }
 
 /* ---- The public functions ---- */
 

@@ -36,6 +36,18 @@ extern const op_def op_start_exchange;
 /* (token, buffer) -> token, y. Its node declares the type of y. */
 extern const op_def op_finish_exchange;
 
+enum { LOWER, UPPER };
+
+typedef struct swap_attrs {
+    const ct_mesh *mesh;
+    int64_t over;
+    int64_t lower, upper; /* The neighbours' places in the group. A negative one is none. */
+} swap_attrs;
+
+/* halo.c. (for the lower neighbour, for the upper) -> from the lower, from the upper. What travels
+ * one way has one type on every rank. A missing neighbour gives zeros. */
+extern const op_def op_swap_edges;
+
 typedef struct message_attrs {
     const ct_mesh *mesh;
     int64_t over, peer, tag;
@@ -56,8 +68,9 @@ ir_value *emit_receive(ir_builder b, ir_value **token, const ir_type *type, cons
 static inline const ct_mesh *mesh_of(const ir_node *node) {
     return *(const ct_mesh *const *)node->attrs;
 }
-/* Whether it has an op_exchange. No token orders those, so only their places in the program do, and
- * a pass that moves nodes by their shapes might move them differently on each rank. */
-bool has_unordered_exchanges(ir_module *m);
+/* For `infer`: whether the mesh is there, and has that axis. */
+bool check_group(error *e, const char *who, const ct_mesh *mesh, int64_t over);
+/* For a rule: the cotangent, or zeros of this type if there is none. */
+ct_tensor or_zeros(const ct_mesh *mesh, ct_tensor cotangent, const ir_type *type);
 
 #endif

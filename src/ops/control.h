@@ -140,11 +140,16 @@ static inline bool flow_has(flow_set s, const ir_value *v) {
 static inline void flow_add(flow_set s, ir_value *v) { v->stamps[flows_forward(s)] = s.stamp; }
 
 /* Spreads the set through a region and the functions in `callees`. It is exact through branches and
- * loops, and joins all the calls of one function. */
+ * loops, and joins all the calls of one function. What an exchange gives is always live, active
+ * and useful. */
 void propagate(flow_set s, ir_region *root, const map *callees);
 
 /* Whether running the node could read or assign a variable, or call the host with a token. */
 bool has_effects(ir_node *node, arena *scratch);
+
+/* Whether it is or holds an exchange of floats, whose backward pass other ranks will wait for. */
+bool exchanges_floats(ir_node *node);
+bool region_exchanges_floats(ir_region *r);
 
 /* Moves out of a loop the plain operators that compute the same at every step and cannot fail. */
 bool hoist_invariants(ir_node *loop);

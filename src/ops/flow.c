@@ -94,8 +94,16 @@ static void visit_opaque(flow *f, const ir_node *node) {
     }
 }
 
-static void visit_node(flow *f, const ir_node *node) {
-    if (!flows_forward(f->set) && !any_marked(f, node->outputs, node->output_count)) return;
+/* Whatever holds an exchange is live by its token. */
+static bool matters_to_other_ranks(const flow *f, ir_node *node) {
+    if (f->set.kind == FLOW_LIVE) return op_is_exchange(node->op);
+    return follows_gradients(f) && exchanges_floats(node);
+}
+
+static void visit_node(flow *f, ir_node *node) {
+    bool matters = matters_to_other_ranks(f, node);
+    if (!matters && !flows_forward(f->set) && !any_marked(f, node->outputs, node->output_count))
+        return;
     if (ir_callee(node)) {
         connect_region(f, node, ir_callee(node)->body);
     } else if (is_control(node)) {
@@ -105,13 +113,14 @@ static void visit_node(flow *f, const ir_node *node) {
             connect_region(f, node, ir_region_of(node, i));
         }
     } else {
+        for (int i = 0; matters && i < node->output_count; i++) mark(node->outputs[i], f);
         visit_opaque(f, node);
     }
 }
 
 static void visit_region(flow *f, ir_region *r) {
     bool forward = flows_forward(f->set);
-    for (const ir_node *node = forward ? r->first : r->last; node;
+    for (ir_node *node = forward ? r->first : r->last; node;
          node = forward ? node->next : node->previous) {
         /* With its function followed at once, a chain of calls settles in one round. */
         bool changed = f->changed;
@@ -150,6 +159,26 @@ bool has_effects(ir_node *node, arena *scratch) {
     for (int i = 0; i < node->regions.count; i++)
         if (!ir_walk(ir_region_of(node, i), is_quiet, &seen)) return true;
     return !is_quiet(node, &seen);
+}
+
+static bool keeps_floats(ir_node *node, void *user) {
+    (void)user;
+    return !op_is_exchange(node->op) || !type_is_float(&node->outputs[0]->type);
+}
+
+bool region_exchanges_floats(ir_region *r) {
+    if (!r->module->has_exchanges) return false;
+    arena scratch = {.env = r->module->object.env};
+    bool found = !ir_walk_reached(r, &(map){.arena = &scratch}, keeps_floats, NULL);
+    arena_free(&scratch);
+    return found;
+}
+
+bool exchanges_floats(ir_node *node) {
+    if (ir_callee(node)) return region_exchanges_floats(ir_callee(node)->body);
+    for (int i = 0; i < node->regions.count; i++)
+        if (region_exchanges_floats(ir_region_of(node, i))) return true;
+    return !keeps_floats(node, NULL);
 }
 
 static bool is_invariant(ir_node *node) {

@@ -13,7 +13,7 @@ static void chain_tokens(ir_region *r) {
 }
 
 bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from, ir_node *end) {
-    if (from == end) return true;
+    if (from == end || r->module->has_exchanges) return true;
     ir_refresh_all(r);
     map needed = {.arena = &p->scratch};
     list early = {0};

@@ -1,5 +1,5 @@
 /* Removes what no result of main depends on: nodes, functions, and the carries, parameters and
- * results of what is left. Effects stay, since their token is a result. */
+ * results of what is left. Effects stay, since their token is a result, and so do exchanges. */
 #include "passes/pass.h"
 
 typedef struct pruner {

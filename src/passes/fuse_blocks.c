@@ -156,7 +156,7 @@ static bool note_batch_size(ir_node *node, void *user) {
 
 static void run(pass_state *p) {
     batch_sizes sizes = {0};
-    if (p->ct->device->workers && !has_unordered_exchanges(p->module))
+    if (p->ct->device->workers && !p->module->has_exchanges)
         ir_walk_module(p->module, note_batch_size, &sizes);
     list regions = sizes.count ? procedures_of(p) : (list){0};
     for (int i = 0; i < sizes.count; i++) {

@@ -103,7 +103,7 @@ static bool part_of_slice(const ir_node *node, part *p) {
 static void find_needs(narrower *n, const ir_node *node) {
     part p;
     if (!has_uses_from(n, node, 0)) {
-        if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_FALLIBLE)) return;
+        if (!node->op->infer || node->op->flags & (OP_EFFECT | OP_FALLIBLE | OP_COLLECTIVE)) return;
         for (int i = 0; i < node->input_count; i++) n->uses[node->inputs[i]->id]--;
     } else if (part_of_slice(node, &p)) {
         ask(n, node, node->inputs[0], p);

@@ -122,7 +122,7 @@ static void share(pass_state *p, ir_region *r) {
 }
 
 static void run(pass_state *p) {
-    if (has_unordered_exchanges(p->module)) return;
+    if (p->module->has_exchanges) return;
     list regions = procedures_of(p);
     for (int i = 0; i < regions.count; i++) share(p, regions.items[i]);
 }
