@@ -113,4 +113,18 @@ typedef struct ct_allocator {
     void *user;
 } ct_allocator;
 
+#ifdef __cplusplus
+extern "C++" {
+template <size_t count> struct ct_dims_list {
+    int64_t values[count];
+    operator ct_dims() const { return ct_dims{values, count}; }
+};
+template <class... T> ct_dims_list<sizeof...(T)> ct_dims_list_of(T... sizes) {
+    return {{static_cast<int64_t>(sizes)...}};
+}
+}
+/* In C++ the list lives until the end of the statement. To hold it longer, use `auto`. */
+#define CT_DIMS(...) ct_dims_list_of(__VA_ARGS__)
+#endif
+
 #endif
