@@ -22,3 +22,12 @@ if(COTAN_IO AND TARGET cotan_mpi)
   add_executable(train_parallel train_parallel.c)
   target_link_libraries(train_parallel PRIVATE cotan_io cotan_mpi)
 endif()
+
+if(TARGET cotan_fortran AND TARGET cotan_mpi)
+  find_package(MPI QUIET COMPONENTS Fortran)
+  if(MPI_Fortran_HAVE_F08_MODULE)
+    add_executable(learn_closure closure/burgers.f90 closure/learn_closure.f90)
+    target_link_libraries(learn_closure PRIVATE
+      cotan_fortran cotan_mpi MPI::MPI_Fortran cotan_fortran_traps)
+  endif()
+endif()

@@ -42,6 +42,11 @@ add_subdirectory(gpu)
 
 if(NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(export)
+  add_subdirectory(cplusplus)
+endif()
+
+if(TARGET cotan_fortran)
+  add_subdirectory(fortran)
 endif()
 
 if(COTAN_IO AND TARGET cotan_mpi)

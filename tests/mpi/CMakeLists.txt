@@ -14,6 +14,30 @@ function(add_mpi_program mpi file)
   add_dependencies(mpi_tests ${target})
 endfunction()
 
+# add_closure_programs(MPI): the Fortran example and its test. Only an MPI's compiler wrapper knows
+# where its Fortran modules are.
+function(add_closure_programs mpi)
+  execute_process(COMMAND mpifort.${mpi} -show OUTPUT_VARIABLE command ERROR_QUIET)
+  string(REGEX MATCHALL " -I[^ \n]+" includes "${command}")
+  string(REGEX MATCHALL " -[Ll][^ \n]+" libraries "${command}")
+  list(TRANSFORM includes REPLACE "^ -I" "")
+  list(TRANSFORM libraries STRIP)
+
+  set(example ${PROJECT_SOURCE_DIR}/examples/closure)
+  set(CMAKE_Fortran_MODULE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${mpi})
+  add_library(${mpi}_burgers STATIC EXCLUDE_FROM_ALL ${example}/burgers.f90)
+  target_include_directories(${mpi}_burgers PUBLIC ${includes})
+  target_link_libraries(${mpi}_burgers PUBLIC cotan_fortran cotan_${mpi} ${libraries}
+    cotan_fortran_traps)
+  foreach(file ${example}/learn_closure.f90 closure.f90)
+    get_filename_component(program ${file} NAME_WE)
+    add_executable(${mpi}_${program} EXCLUDE_FROM_ALL ${file})
+    set_target_properties(${mpi}_${program} PROPERTIES OUTPUT_NAME ${program})
+    target_link_libraries(${mpi}_${program} PRIVATE ${mpi}_burgers)
+    add_dependencies(mpi_tests ${mpi}_${program})
+  endforeach()
+endfunction()
+
 # add_mpi_tests(NAME PACKAGE): for the MPI that pkg-config knows as PACKAGE.
 function(add_mpi_tests name package)
   pkg_check_modules(${name} QUIET IMPORTED_TARGET ${package})
@@ -31,6 +55,9 @@ function(add_mpi_tests name package)
   add_mpi_program(${name} resuming.c job.c ../support/parallel_models.c)
   add_mpi_program(${name} resuming_table.c job.c)
   add_mpi_program(${name} ${PROJECT_SOURCE_DIR}/examples/train_parallel.c)
+  if(TARGET cotan_fortran)
+    add_closure_programs(${name})
+  endif()
 endfunction()
 
 if(PKG_CONFIG_FOUND)

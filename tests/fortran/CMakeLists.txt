@@ -1,0 +1,3 @@
+add_executable(test_fortran test_fortran.f90)
+target_link_libraries(test_fortran PRIVATE cotan_fortran cotan_fortran_traps)
+add_test(NAME test_fortran COMMAND test_fortran)
