@@ -81,8 +81,10 @@ recordable *recordable_new(ct_context *ct, function *f, tuple *args, recorded_te
     snapshot *s = snapshot_begin(ct, &t, f, args, mode);
     r->looks_up = s && !ir_walk_module(s->module, looks_up_no_parameter, &s->captures.in_order);
     s = r->snapshot = snapshot_end(ct, &t, s, expanding_passes, NULL);
-    if (s && purify(r)) r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
-    if (r->pure) r->is_awaited = !r->updates && region_exchanges_floats(s->module->main);
+    if (s && purify(r)) {
+        r->is_awaited = !r->updates && region_exchanges_floats(s->module->main);
+        r->pure = replay_new(ct, s, s->module->main, NULL, f->name);
+    }
     if (r->pure) return r;
     release(r);
     return NULL;
