@@ -30,6 +30,26 @@ CT_API bool ct_dtype_is_float(ct_dtype dtype);
 
 /* Copies the elements from `data`, which may be NULL if there are none. */
 CT_API ct_tensor ct_tensor_new(ct_context *ct, ct_dtype dtype, ct_dims shape, const void *data);
+
+typedef struct ct_borrow_options {
+    size_t size;
+    /* Gets `user` when the memory is no longer needed, or at once if the call fails. It must not
+     * use the context. */
+    void (*release)(void *user);
+    void *user;
+    /* A variable that holds the only reference to the tensor may be updated in that memory. */
+    bool writable;
+} ct_borrow_options;
+
+#define CT_BORROW_DEFAULTS                                                                         \
+    { sizeof(ct_borrow_options), NULL, NULL, false }
+
+/* A tensor whose elements stay at `data`. Do not change them while a call, a compiled function or
+ * the tape may still read them. They are copied after all on a GPU, or if they are not aligned to
+ * their size. */
+CT_API ct_tensor ct_tensor_borrow(ct_context *ct, ct_dtype dtype, ct_dims shape, void *data,
+                                  const ct_borrow_options *options);
+
 /* A tensor of rank 0. An integer type must be able to hold the value exactly. */
 CT_API ct_tensor ct_scalar(ct_context *ct, ct_dtype dtype, double value);
 /* A scalar with the element type of `like`. */
@@ -50,6 +70,9 @@ CT_API const char *ct_type_text(ct_tensor x, char *buffer, size_t size);
 CT_API double ct_item(ct_tensor x);
 /* Copies all the elements out. `size` must be their exact size in bytes. */
 CT_API bool ct_copy_to(ct_tensor x, void *buffer, size_t size);
+/* The elements of a tensor, in the host's memory, for as long as the handle lives. For a variable,
+ * take ct_read first. NULL on failure. */
+CT_API const void *ct_elements(ct_tensor x);
 
 /* A variable keeps the type and shape of its first value. The name is copied, and need not be
  * unique. A function that is being traced cannot make variables this way, since it runs once

@@ -113,22 +113,24 @@ object *operand_get(ct_context *ct, ct_tensor x, const char *who) {
     return value_of(ct, o);
 }
 
-static bool check_bools(ct_context *ct, const uint8_t *bools, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
+bool check_elements(ct_context *ct, const char *who, const ir_type *type, const void *data) {
+    if (!data && type_count(type))
+        return fail(context_error(ct), CT_ERROR_ARGUMENT, "%s: the data for %s is NULL", who,
+                    type_name(type).text);
+    const uint8_t *bools = type->dtype == CT_BOOL ? data : NULL;
+    for (int64_t i = 0, count = bools ? type_count(type) : 0; i < count; i++)
         if (bools[i] > 1)
             return fail(context_error(ct), CT_ERROR_ARGUMENT,
-                        "tensor_new: a bool is 0 or 1, but element %lld is %d", (long long)i,
+                        "%s: a bool is 0 or 1, but element %lld is %d", who, (long long)i,
                         bools[i]);
     return true;
 }
 
 ct_tensor ct_tensor_new(ct_context *ct, ct_dtype dtype, ct_dims dims, const void *data) {
     ir_type type;
-    if (!read_type(ct, "tensor_new", dtype, dims, &type)) return poison(ct);
-    if (!data && type_count(&type))
-        return ct_fail(ct, CT_ERROR_ARGUMENT, "tensor_new: the data for %s is NULL",
-                       type_name(&type).text);
-    if (dtype == CT_BOOL && data && !check_bools(ct, data, type_count(&type))) return poison(ct);
+    if (!read_type(ct, "tensor_new", dtype, dims, &type) ||
+        !check_elements(ct, "tensor_new", &type, data))
+        return poison(ct);
     return handle_new(ct, tensor_from(ct, &type, data));
 }
 
@@ -224,4 +226,13 @@ bool ct_copy_to(ct_tensor x, void *buffer, size_t size) {
         t->device->copy(t->device, buffer, t->data, bytes);
     release(t);
     return context_ok(x.context);
+}
+
+const void *ct_elements(ct_tensor x) {
+    tensor *t = ct_kind_of(x) == CT_KIND_VARIABLE
+                    ? retain(handle_get_as(x.context, x, &tensor_class, "elements"))
+                    : concrete(x, "elements");
+    const void *elements = t ? tensor_elements(t) : NULL;
+    release(t);
+    return context_ok(x.context) ? elements : NULL;
 }

@@ -81,6 +81,10 @@ tensor *tensor_alias(ct_context *ct, tensor *of, const ir_type *type);
 
 /* Elements that `owner` keeps alive. */
 tensor *tensor_within(ct_context *ct, object *owner, void *data, const ir_type *type);
+/* Whether the host's `data` can be the elements of such a tensor. If not, that is an error. */
+bool check_elements(ct_context *ct, const char *who, const ir_type *type, const void *data);
+/* loan.c: whether its elements are the host's, and must stay as they are. */
+bool tensor_is_read_only(const tensor *t);
 /* A `traced` that has a type and no value, to stand in patterns and in signatures. */
 object *placeholder_new(ct_context *ct, const ir_type *type);
 

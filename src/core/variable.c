@@ -82,7 +82,8 @@ bool variable_is_whole(ct_context *ct, variable *v) {
 
 bool variable_unshare(ct_context *ct, variable *v) {
     tensor *t = v->value;
-    if (t->object.refs == 1 && (!t->owner || t->owner->refs == 1) && !t->origin.node) {
+    bool is_alone = t->object.refs == 1 && (!t->owner || t->owner->refs == 1);
+    if (is_alone && !t->origin.node && !tensor_is_read_only(t)) {
         t->is_mirrored = false;
         return true;
     }
