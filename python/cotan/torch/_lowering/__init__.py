@@ -1,0 +1,10 @@
+"""Functional ATen graphs as Cotan's operators. Only forward graphs: Cotan derives the rest.
+
+Each family of operators has a module, which adds its rules to the table in `rules`.
+"""
+
+from . import elementwise, products, shapes  # noqa: F401
+from .decomposed import decompositions
+from .graph import evaluate, is_random, refusal
+
+__all__ = ["decompositions", "evaluate", "is_random", "refusal"]
