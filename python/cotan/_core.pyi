@@ -48,6 +48,7 @@ top_k: Callable[..., tuple[Tensor, Tensor]]
 log_det: Callable[..., tuple[Tensor, Tensor]]
 
 to_dlpack: _Any
+lstm: _Any
 compile: _Any
 cond: _Any
 switch: _Any

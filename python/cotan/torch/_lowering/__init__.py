@@ -3,7 +3,22 @@
 Each family of operators has a module, which adds its rules to the table in `rules`.
 """
 
-from . import elementwise, products, shapes  # noqa: F401
+from . import (  # noqa: F401
+    activations,
+    attention,
+    creation,
+    elementwise,
+    images,
+    indexing,
+    losses,
+    norms,
+    products,
+    random,
+    recurrent,
+    reductions,
+    shapes,
+    strided,
+)
 from .decomposed import decompositions
 from .graph import evaluate, is_random, refusal
 

@@ -39,6 +39,10 @@ def _unfit(value: object) -> str | None:
     return None
 
 
+def _reads_from(user: Node, first: int) -> bool:
+    return user.target is not operator.getitem or bool(user.users and user.args[1] >= first)
+
+
 def refusal(node: Node) -> str | None:
     """Why a call_function node cannot be lowered, or None if it can."""
     if node.target is operator.getitem:
@@ -55,6 +59,8 @@ def refusal(node: Node) -> str | None:
             return reason
         if isinstance(value, torch.Tensor) and value.ndim > _MOST_AXES:
             return f"it has a tensor with {value.ndim} axes"
+    if rule.results and any(_reads_from(user, rule.results) for user in node.users):
+        return "the graph reads what it saves for PyTorch's backward pass"
     reason = rule.guard and rule.guard(*args)
     return str(reason) if reason else None
 

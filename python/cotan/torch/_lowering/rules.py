@@ -18,6 +18,7 @@ from torch.fx.node import map_arg
 
 from ..._dtypes import DType
 from ..._tensor import Tensor
+from ..._transforms import vjp
 from .numbers import DTYPES, Operand, convert, working_type
 
 Results: TypeAlias = Sequence[Tensor | Callable[[], Tensor]]
@@ -31,6 +32,8 @@ class Rule:
     lower: Lower
     guard: Guard | None
     random: bool
+    # How many of the results it gives, if the rest only serve PyTorch's backward pass.
+    results: int | None
 
 
 # By the operator's name, as in "aten.add.Tensor".
@@ -42,12 +45,13 @@ def full_name(name: str) -> str:
 
 
 def lowers(
-    names: str, unless: Guard | None = None, *, random: bool = False
+    names: str, unless: Guard | None = None, *, random: bool = False, results: int | None = None
 ) -> Callable[[_Lower], _Lower]:
     """Makes a function the rule of some overloads, as in "neg add.Tensor"."""
 
     def register(lower: _Lower) -> _Lower:
-        RULES.update(dict.fromkeys(map(full_name, names.split()), Rule(lower, unless, random)))
+        rule = Rule(lower, unless, random, results)
+        RULES.update(dict.fromkeys(map(full_name, names.split()), rule))
         return lower
 
     return register
@@ -109,3 +113,13 @@ class Call:
 
 def not_floats(x: torch.Tensor, *_: object) -> str | None:
     return None if x.is_floating_point() else f"it is of {x.dtype}"
+
+
+def not_filled_floats(x: torch.Tensor, *_: object) -> str | None:
+    return not_floats(x) or ("its input is empty" if x.numel() == 0 else None)
+
+
+def pulled_back(f: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
+    """For a backward operator of ATen's: the gradient that Cotan derives from the forward one."""
+    gradient: Tensor = vjp(f, [x], cotangent)[1][0]
+    return gradient
