@@ -43,7 +43,7 @@ class DType:
         return self.name
 
 
-DTypeLike: TypeAlias = DType | npt.DTypeLike
+DTypeLike: TypeAlias = DType | npt.DTypeLike | None
 
 bool = DType("bool", "b", 1, 1)
 uint8, uint16, uint32, uint64 = (DType(f"uint{8 << i}", "u", 1 << i, 2 + i) for i in range(4))

@@ -43,7 +43,7 @@ class Function(_core.Value):
 
 
 class Transformed:
-    """A Python function under a transform. It makes one of the library's for each way of calling."""
+    """A Python function under a transform. It has one of the library's for each way to call it."""
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ __all__ = ["gradients", "record", "take_gradients", "watch"]
 
 @contextmanager
 def record(on: bool = True) -> Iterator[None]:
-    """In this block and on this thread, what comes of parameters and watched tensors is recorded."""
+    """Records, on this thread, what comes of parameters and watched tensors."""
     before = _core.record(on)
     try:
         yield
@@ -34,5 +34,5 @@ def gradients(
 
 
 def take_gradients() -> tuple[tuple[Variable, Tree], ...]:
-    """Each parameter with what `backward` has added up, for an optimizer. The totals start afresh."""
+    """Each parameter with what `backward` has added up, for an optimizer. It clears those."""
     return tuple(_core.take_gradients())

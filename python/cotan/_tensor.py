@@ -73,7 +73,7 @@ def from_dlpack(x: object) -> "Tensor":
 
 
 def as_tensor(x: object) -> "Tensor":
-    """For an operand. It copies, since a result, the tape or a trace may hold on to the elements."""
+    """For an operand. It copies, since a result, the tape or a trace may keep the elements."""
     return x if isinstance(x, Tensor) else _import(x, COPIED)
 
 
@@ -132,9 +132,8 @@ def _floor_divide(a: "Tensor", b: "Tensor") -> "Tensor":
     rest = _core.fmod(a, b)
     quotient = _core.div(_core.sub(a, rest), b)
     if a.dtype.kind == "f":
-        exact = _core.div(a, b)
-        quotient = _core.where(_core.is_finite(quotient), _core.round(quotient), exact)
-    rounded_up = (rest != 0) & ((rest < 0) != (b < 0)) & (rest == rest)  # noqa: PLR0124
+        quotient = _core.where(b == 0, _core.div(a, b), _core.round(quotient))
+    rounded_up = (rest != 0) & ((rest < 0) != (b < 0))
     return _core.sub(quotient, rounded_up.astype(a.dtype))
 
 
@@ -155,7 +154,7 @@ def _operator(op: Callable[..., "Tensor"], floats: bool = False) -> tuple[_Opera
 
 
 class Tensor(_core.Value):
-    """An immutable array. Inside a function that is being traced, it has only a shape and a type."""
+    """An immutable array. While it is being traced, it has only a shape and a type."""
 
     __slots__ = ("__weakref__",)
     # NumPy then leaves `array + tensor` to the tensor.
@@ -189,7 +188,9 @@ class Tensor(_core.Value):
                 "the function, or use cotan.host to run Python on it"
             ) from error
 
-    def __array__(self, dtype: npt.DTypeLike = None, copy: bool | None = None) -> npt.NDArray[Any]:
+    def __array__(
+        self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
+    ) -> npt.NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(

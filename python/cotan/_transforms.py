@@ -46,13 +46,18 @@ def jit(
     return Transformed(f, lambda g, _: _core.jit(g, options), shape_of(static_argnums))
 
 
+def _places(chosen: Sequence[int], arity: int) -> list[int]:
+    places = [i % arity for i in chosen if -arity <= i < arity]
+    if len(set(places)) != len(chosen):
+        raise ValueError(f"argnums {list(chosen)} must name different ones of {arity} arguments")
+    return places
+
+
 def _for_several(
     transform: Callable[[Function], Function], f: Function, arity: int, chosen: Sequence[int]
 ) -> Function:
     """The chosen arguments go to the transform as one tuple, before the others."""
-    if len({i % arity for i in chosen if -arity <= i < arity}) != len(chosen):
-        raise ValueError(f"argnums {chosen} must name different ones of {arity} arguments")
-    places = [i % arity for i in chosen]
+    places = _places(chosen, arity)
     places += [i for i in range(arity) if i not in places]
 
     def regrouped(first: tuple[Tree, ...], *others: Tree) -> Tree:
@@ -75,9 +80,7 @@ def _derivative(
         if argnums == "parameters":
             return kind(g, {"wrt": _WRT_PARAMETERS, "aux": has_aux})
         if isinstance(argnums, int):
-            return kind(
-                g, {"wrt": argnums if argnums >= 0 else max(arity + argnums, 0), "aux": has_aux}
-            )
+            return kind(g, {"wrt": _places([argnums], arity)[0], "aux": has_aux})
         return _for_several(lambda h: kind(h, {"aux": has_aux}), g, arity, argnums)
 
     return Transformed(f, transform)

@@ -45,7 +45,7 @@ def one_hot(labels: TensorLike, classes: int) -> Tensor:
 
 
 def embedding(table: Tensor, ids: TensorLike) -> Tensor:
-    """table[ids], but a parameter's gradient lists only those rows, and optimizers update only them."""
+    """table[ids], but a parameter gets a row-sparse gradient, and so a lazy update."""
     return _core.lookup(table, as_tensor(ids))
 
 

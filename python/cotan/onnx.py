@@ -52,8 +52,8 @@ class Model:
     def tune(self, data: Path, loss: str, **options: Any) -> "Model":
         """What `cotan train` does. The result takes over this model's weights.
 
-        The options are the fields of ct_task_options and ct_tune_options, such as `target`, `epochs`
-        and `learning_rate`.
+        The options are the fields of ct_task_options and ct_tune_options, such as `target`,
+        `epochs` and `learning_rate`.
         """
         task = {name: options.pop(name) for name in _TASK & options.keys()}
         if "head" in options:
@@ -73,6 +73,6 @@ class Model:
 
 
 def load(path: Path, *, floats: DTypeLike = None, trainable: str | None = None) -> Model:
-    """With `floats`, it computes in that type. `trainable` is a pattern of further weights to train."""
+    """It computes in the type `floats`, if given. `trainable` is a pattern of further weights."""
     options = {"floats": 0 if floats is None else as_dtype(floats), "trainable": trainable}
     return Model(_core.load_onnx(os.fsencode(path), options))

@@ -128,8 +128,8 @@ def trainer(
     max_norm: float = 0,
     precision: Precision = "full",
 ) -> Transformed:
-    """A compiled step. It takes the loss's arguments, updates each parameter that the loss reads, and
-    gives the loss from before. Unless `max_norm` is 0, the gradients are clipped to it."""
+    """A compiled step. It takes the loss's arguments, updates each parameter that the loss reads,
+    and gives the loss from before. Unless `max_norm` is 0, the gradients are clipped to it."""
     options = {
         "accumulate": accumulate,
         "max_norm": max_norm,

@@ -1,10 +1,12 @@
 """cotan train under mpirun, against the same run in one process."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -121,14 +123,21 @@ def test_ranks_on_a_gpu_train_as_the_cpu_does(tmp_path):
     assert_same_weights(take_model(tmp_path), expected)
 
 
-def test_a_signal_stops_all_ranks_and_one_process_resumes(tmp_path):
+def children_of(parent):
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if f"\nPPid:\t{parent}\n" in status.read_text():
+                yield int(status.parent.name)
+
+
+def test_a_signal_to_one_rank_stops_all_and_one_process_resumes(tmp_path):
     words = [*numbers(tmp_path), "--checkpoint", tmp_path / "c"]
     job = ["mpirun", "-n", "2", COTAN, *words, "--parallel", "data", "--steps", "100000000"]
     with subprocess.Popen(job, env=UNDER_MPI, text=True, **PIPES) as process:
         try:
             for _ in range(3):
                 process.stdout.readline()
-            process.send_signal(signal.SIGUSR1)
+            os.kill(max(children_of(process.pid)), signal.SIGUSR1)
             _, errors = process.communicate(timeout=300)
         finally:
             process.terminate()
