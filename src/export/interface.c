@@ -92,7 +92,10 @@ static int by_width(const void *first, const void *second) {
 }
 
 bool list_ports(exporter *e, const snapshot *s, tuple *args) {
+    static const char *const endings[] = {"run", "init", "state", "status", "weights"};
     namer n = {.e = e};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        add_string(e, &n.taken, SPELT(e, "%s_%s", e->name, endings[i]));
     add_arguments(&n, s, args);
     for (int i = 0; i < s->captures.in_order.count; i++) {
         if (!add_variable(&n, ((const capture *)s->captures.in_order.items[i])->variable))

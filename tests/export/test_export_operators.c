@@ -13,7 +13,7 @@ TEST(floats_agree_with_the_reference_on_infinities_and_nans_too) {
 
 TEST(so_do_the_other_types) {
     for (ct_dtype dtype = CT_U8; dtype < CT_F32; dtype++)
-        if (takes_every_case() || dtype == CT_I32 || dtype == CT_U64 || dtype == CT_F16)
+        if (takes_every_case() || dtype == CT_U8 || dtype == CT_U64 || dtype == CT_F16)
             check_samples_in_batches(cx, dtype, run_as_source);
 }
 

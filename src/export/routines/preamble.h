@@ -14,6 +14,9 @@
 #ifdef __GNUC__
 /* Kernels use the same bytes of the workspace for different types, so they must stay apart. */
 #define KERNEL static __attribute__((noinline))
+/* One formula serves integers of all widths, and a program may compare a value with itself. */
+#pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Wtautological-compare"
 #else
 #define KERNEL static
 #endif
