@@ -40,6 +40,27 @@ TEST(a_compiled_function_is_one_node_with_a_compiled_backward_pass) {
     assert_int_equal(traces, 1);
 }
 
+BODY(exp_of_sum) { return ct_exp(ct_add(ct_mul(in[0], in[1]), ct_sin(ct_scale(in[2], 2)))); }
+
+static bool is_saved(ct_tensor x, ct_tensor y) {
+    ct_value saved = ct_saved_by(y);
+    for (size_t i = 0; i < ct_length(saved); i++)
+        if (ct_elements(ct_at(saved, i)) == ct_elements(x)) return true;
+    return false;
+}
+
+TEST(a_node_tells_what_its_backward_function_reads) {
+    ct_record(cx, true);
+    ct_tensor a = ct_watch(number(1)), b = number(2), c = ct_watch(number(3));
+    ct_tensor y = CALL(ct_jit(FUNCTION(3, exp_of_sum)), a, b, c);
+    assert_int_equal(ct_length(ct_saved_by(y)), 3); /* The third is the sine's operand. */
+    assert_true(is_saved(b, y) && is_saved(y, y));
+    assert_true(is_saved(b, ct_mul(a, b)) && !is_saved(a, ct_mul(a, b)));
+    ct_backward(y, NULL);
+    ct_tensor with_nothing[] = {a, b, y, ct_add(a, b)};
+    for (int i = 0; i < 4; i++) assert_int_equal(ct_length(ct_saved_by(with_nothing[i])), 0);
+}
+
 BODY(times_captured) {
     return ct_mul(in[0], ct_reshape(ct_square(*(ct_tensor *)user), CT_NO_DIMS));
 }
@@ -357,6 +378,7 @@ TEST(any_allocation_may_fail) { fail_each_allocation(every_kind_of_node); }
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_compiled_function_is_one_node_with_a_compiled_backward_pass),
+        CASE(a_node_tells_what_its_backward_function_reads),
         CASE(it_passes_gradients_to_the_recorded_tensors_that_it_captures),
         CASE(and_through_the_variables_that_it_reads_and_assigns),
         CASE(a_training_step_under_the_tape_leaves_no_history),

@@ -19,6 +19,10 @@ CT_API ct_value ct_watch(ct_value x);
 /* The name of the operator or function whose node is behind `x`: "watch" or a parameter's name
  * where the tape begins, and "" if `x` is not on the tape. It lives as long as the handle. */
 CT_API const char *ct_recorded_by(ct_tensor x);
+/* A tuple of the tensors that the backward function of that node reads: some of its
+ * inputs and results, and values in between. So it tells which borrowed memory must not change. A
+ * recorded pass may read any input. */
+CT_API ct_value ct_saved_by(ct_tensor x);
 
 /* Whether a gradient for `x` could be used. For an argument in a gradient rule of your own, it says
  * whether this backward pass will use it. */

@@ -56,6 +56,7 @@ while_loop: _Any
 scan: _Any
 watch: _Any
 gradient_of: _Any
+saved_by: _Any
 gradients: _Any
 take_gradients: _Any
 clip_gradients: _Any

@@ -173,7 +173,7 @@ WITH(export, "vVo", export, VALUE, ct_export(V(0), LIST(1), O(2)))
 
 /* The tape. */
 ROW(record, "b", TRUTH, ct_record(ct, B(0)))
-UNARY(watch) UNARY(gradient_of)
+UNARY(watch) UNARY(gradient_of) UNARY(saved_by)
 ROW(recorded_by, "v", TEXT, ct_recorded_by(V(0)))
 ROW(needs_gradient, "v", TRUTH, ct_needs_gradient(V(0)))
 WITH(backward, "vo", backward, NOTHING, ct_backward(V(0), O(1)))

@@ -24,6 +24,39 @@ const char *ct_recorded_by(ct_tensor x) {
     return o && node_behind(o) ? node_behind(o)->form.name : "";
 }
 
+/* A compiled function's node also keeps the inputs that only a recorded pass would read. */
+static const bool *plain_reads(ct_context *ct, const tape_node *node) {
+    size_t count = (size_t)node->form.input_count;
+    bool *needs = pool_alloc(&ct->env, count);
+    for (size_t i = 0; needs && i < count; i++) needs[i] = node->inputs[i].node;
+    const bool *reads = needs ? derivative_reads(ct, (derivative *)node->form.data, needs) : NULL;
+    pool_free(&ct->env, needs, count);
+    return reads;
+}
+
+/* A tuple of what the node's backward function reads, with no value for the rest. */
+static tuple *saved_trees(ct_context *ct, const tape_node *node) {
+    if (!node || !node->form.backward || node->freed) return tuple_new(ct, 0);
+    const bool *reads = node->form.backward == derivative_run ? plain_reads(ct, node) : NULL;
+    int count = node->form.saved_count + node->form.output_count;
+    tuple *trees = tuple_new(ct, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        object *saved = !reads || reads[i] ? node->saved[i] : NULL;
+        bool is_box = saved && is_tensor(saved) && type_of(saved)->kind == TYPE_BOX;
+        trees = tuple_add(trees, saved && !is_box ? unrecorded(ct, saved) : retain(ct->none));
+    }
+    return trees;
+}
+
+ct_value ct_saved_by(ct_tensor x) {
+    ct_context *ct = x.context;
+    if (!operand_type(ct, x, "saved_by")) return poison(ct);
+    tuple *trees = saved_trees(ct, node_behind(handle_get(ct, x, "saved_by")));
+    tuple *tensors = trees ? tree_tensors(ct, &trees->object) : NULL;
+    release(trees);
+    return handle_new(ct, tensors);
+}
+
 bool ct_needs_gradient(ct_tensor x) {
     ct_context *ct = x.context;
     const ir_type *type = operand_type(ct, x, "needs_gradient");
