@@ -2,6 +2,7 @@
 
 import functools
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -47,6 +48,22 @@ def eager_step(w: Workload, loss: Loss, rate: float) -> Step:
 def compiled_step(w: Workload, loss: Loss, rate: float) -> Step:
     """The usual way: the model is compiled, and the optimizer is PyTorch's fused kernel."""
     return eager_step(w, torch.compile(loss), rate)
+
+
+def cotan_backend_step(w: Workload, loss: Loss, rate: float) -> Step:
+    """The same with Cotan's back end. An operator that falls back is an error."""
+    import cotan.torch
+
+    warnings.simplefilter("error", cotan.torch.FallbackWarning)
+    return eager_step(w, torch.compile(loss, backend=cotan.torch.backend), rate)
+
+
+def cotan_whole_step(w: Workload, loss: Loss, rate: float) -> Step:
+    import cotan.torch
+
+    optimizer = torch.optim.AdamW(w.model.parameters(), rate, (BETA1, BETA2), EPSILON, WEIGHT_DECAY)
+    step = cotan.torch.TrainingStep(w.model, loss, optimizer)
+    return lambda: float(step(w.inputs, w.targets).item())
 
 
 def graphed_step(w: Workload, loss: Loss, rate: float) -> Step:
@@ -161,6 +178,8 @@ MODES = {
     "eager": eager_step,
     "compile": compiled_step,
     "compile-step": whole_step,
+    "cotan": cotan_backend_step,
+    "cotan-step": cotan_whole_step,
     "graph": graphed_step,
     "compile-graph": compiled_graphed_step,
 }
