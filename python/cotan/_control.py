@@ -51,4 +51,4 @@ def scan(
 
 def recursive(like: Tree) -> Callable[[AnyFunction], Transformed]:
     """A decorator for a compiled function that calls itself, and gives a result such as `like`."""
-    return lambda f: Transformed(f, lambda g, _: _core.recursive(g, like))
+    return lambda f: Transformed(f, lambda g, *_: _core.recursive(g, like))

@@ -43,13 +43,15 @@ def jit(
 ) -> Transformed:
     """`f` as one plan. Static arguments stay Python's, and each value of them compiles again."""
     options = {"precision": precision_number(precision), "memory_budget": memory_budget}
-    return Transformed(f, lambda g, _: _core.jit(g, options), shape_of(static_argnums))
+    return Transformed(f, lambda g, *_: _core.jit(g, options), shape_of(static_argnums))
 
 
-def _places(chosen: Sequence[int], arity: int) -> list[int]:
-    places = [i % arity for i in chosen if -arity <= i < arity]
+def _places(chosen: Sequence[int], count: int) -> list[int]:
+    places = [i % count for i in chosen if -count <= i < count]
     if len(set(places)) != len(chosen):
-        raise ValueError(f"argnums {list(chosen)} must name different ones of {arity} arguments")
+        raise ValueError(
+            f"argnums {list(chosen)} must name different ones of {count} arguments by position"
+        )
     return places
 
 
@@ -57,8 +59,7 @@ def _for_several(
     transform: Callable[[Function], Function], f: Function, arity: int, chosen: Sequence[int]
 ) -> Function:
     """The chosen arguments go to the transform as one tuple, before the others."""
-    places = _places(chosen, arity)
-    places += [i for i in range(arity) if i not in places]
+    places = [*chosen, *(i for i in range(arity) if i not in chosen)]
 
     def regrouped(first: tuple[Tree, ...], *others: Tree) -> Tree:
         by_place = dict(zip(places, first + others, strict=True))
@@ -76,12 +77,14 @@ def _for_several(
 def _derivative(
     kind: Callable[..., Function], f: AnyFunction, argnums: Argnums, has_aux: bool
 ) -> Transformed:
-    def transform(g: Function, arity: int) -> Function:
-        if argnums == "parameters":
+    def transform(g: Function, by_position: int, keywords: int) -> Function:
+        if isinstance(argnums, str):
+            choice("word for argnums", argnums, ("parameters",))
             return kind(g, {"wrt": _WRT_PARAMETERS, "aux": has_aux})
-        if isinstance(argnums, int):
-            return kind(g, {"wrt": _places([argnums], arity)[0], "aux": has_aux})
-        return _for_several(lambda h: kind(h, {"aux": has_aux}), g, arity, argnums)
+        places = _places(shape_of(argnums), by_position)
+        if not isinstance(argnums, Sequence):
+            return kind(g, {"wrt": places[0], "aux": has_aux})
+        return _for_several(lambda h: kind(h, {"aux": has_aux}), g, by_position + keywords, places)
 
     return Transformed(f, transform)
 
@@ -125,8 +128,10 @@ def jvp(f: AnyFunction, primals: Sequence[Tree], tangents: Sequence[Tree]) -> tu
 def vmap(f: AnyFunction, in_axes: int | Sequence[int | None] = 0, out_axes: int = 0) -> Transformed:
     """`f` over the samples along an axis of each argument. None gives each sample all of one."""
 
-    def transform(g: Function, arity: int) -> Function:
-        given = [in_axes] * arity if isinstance(in_axes, int) else in_axes
+    def transform(g: Function, by_position: int, keywords: int) -> Function:
+        if keywords and not isinstance(in_axes, int):
+            raise TypeError("with a list of in_axes, pass every argument by position")
+        given = [in_axes] * (by_position + keywords) if isinstance(in_axes, int) else in_axes
         axes = [_UNMAPPED if axis is None else axis for axis in given]
         return _core.vmap(g, {"axes": axes, "result_axis": out_axes})
 
@@ -135,7 +140,7 @@ def vmap(f: AnyFunction, in_axes: int | Sequence[int | None] = 0, out_axes: int 
 
 def recompute(f: AnyFunction) -> Transformed:
     """`f`, but a backward pass computes its inner values again, in place of storing them."""
-    return Transformed(f, lambda g, _: _core.recompute(g))
+    return Transformed(f, lambda g, *_: _core.recompute(g))
 
 
 def custom_gradient(

@@ -122,7 +122,7 @@ def pairs(parameters: Tree, gradients: Tree) -> tuple[tuple[Variable, Tensor], .
 
 def trainer(
     loss: AnyFunction,
-    optimizer: Function,
+    optimizer: AnyFunction,
     *,
     accumulate: int = 1,
     max_norm: float = 0,
@@ -135,10 +135,11 @@ def trainer(
         "max_norm": max_norm,
         "precision": precision_number(precision),
     }
-    return Transformed(loss, lambda f, _: _core.trainer(f, optimizer, options))
+    update = as_function(optimizer, 1)
+    return Transformed(loss, lambda f, *_: _core.trainer(f, update, options))
 
 
 def lbfgs(loss: AnyFunction, *, history: int = 10, iterations: int = 20) -> Transformed:
     """A step like a trainer's, of that many iterations of L-BFGS."""
     options = {"history": history, "iterations": iterations}
-    return Transformed(loss, lambda f, _: _core.lbfgs(f, options))
+    return Transformed(loss, lambda f, *_: _core.lbfgs(f, options))

@@ -157,3 +157,13 @@ def test_an_onnx_model_is_tuned_on_a_file(model, tmp_path):
     assert len((tmp_path / "p.csv").read_text().splitlines()) == 65
     with pytest.raises(TypeError, match="no option 'epoch'"):
         tuned.tune(data, "mse", epoch=1)
+
+
+def test_a_trainer_takes_an_optimizer_written_in_python():
+    def descend(pairs):
+        for parameter, gradient in pairs:
+            parameter.assign(parameter - gradient / 4)
+
+    w = cotan.parameter(8.0)
+    step = optim.trainer(lambda: w * w, descend)
+    assert [step().item() for _ in range(3)] == [64, 16, 4]

@@ -1,5 +1,6 @@
 """Transforms, control flow and the tape, against derivatives worked out by hand."""
 
+import copy
 import gc
 import weakref
 
@@ -54,6 +55,55 @@ def test_a_method_is_compiled_for_each_instance():
     del two
     gc.collect()
     assert alive() is None
+
+
+def test_a_method_stands_only_for_itself_and_its_instance():
+    class Base:
+        factor = 2
+
+        def loss(self, x):
+            return self.factor * x * x
+
+        slope = cotan.grad(loss)
+        sized = cotan.jit(lambda self, x, word: x * len(word), static_argnums=-1)
+
+    class Derived(Base):
+        def slope(self, x):
+            return super().slope(x) + 1
+
+    first = Derived()
+    assert [first.slope(3.0), first.slope(3.0), first.loss(3.0)] == [13, 13, 18]
+    assert first.sized(3.0, "ab") == 6
+    for second in copy.copy(first), copy.deepcopy(first):
+        second.factor = 5
+        assert (second.slope(3.0), first.slope(3.0)) == (31, 13)
+
+
+def test_static_values_that_are_only_equal_compile_again():
+    f = cotan.jit(lambda x, s: cotan.arctan2(x * s[0], -1), static_argnums=1)
+    assert [f(1, (s,)).item() for s in (0.0, -0.0)] == [np.pi, -np.pi]
+    g = cotan.jit(lambda x, s: x * s[0], static_argnums=1)
+    assert [g(1, (s,)).dtype for s in (1, 1.0)] == [cotan.int64, cotan.float64]
+
+
+def test_the_order_of_keywords_decides_nothing():
+    def f(x, a, b):
+        return x * a * b * b
+
+    assert cotan.grad(f, -1)(1.0, b=2.0, a=3.0) == 12
+    assert cotan.grad(f, (1, 0))(1.0, 3.0, b=2.0) == (4, 12)
+    with pytest.raises(ValueError, match="by position"):
+        cotan.grad(f, 1)(1.0, b=2.0, a=3.0)
+    with pytest.raises(TypeError, match="by position"):
+        cotan.vmap(f, (0, 0, None))(B, b=B, a=B)
+    with pytest.raises(ValueError, match="parameters, not 'weights'"):
+        cotan.grad(f, "weights")(1.0, 2.0, 3.0)
+
+
+def test_a_variable_s_gradient_sums_all_its_uses():
+    v = cotan.Variable(3.0)
+    slope = cotan.grad(lambda x: x * v)
+    assert (slope(v), slope(v.read())) == (6, 3)
 
 
 def test_gradients_have_their_argument_s_structure():
