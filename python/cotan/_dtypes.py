@@ -42,6 +42,9 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
 
 DTypeLike: TypeAlias = DType | npt.DTypeLike | None
 

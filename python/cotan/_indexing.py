@@ -89,7 +89,7 @@ def _picked(x: "Tensor", axis: int, position: int) -> "Tensor":
     return _core.squeeze(_core.slice(x, axis, position % size, position % size + 1), axis)
 
 
-def _from_start(positions: "Tensor", size: int) -> "Tensor":
+def from_start(positions: "Tensor", size: int) -> "Tensor":
     if positions.dtype.kind == "f":
         raise OutOfRangeError(f"indices must be integers or bools, not {positions.dtype}")
     wide = positions.astype(_dtypes.int64)
@@ -101,7 +101,7 @@ def _from_start(positions: "Tensor", size: int) -> "Tensor":
 def _gathered(x: "Tensor", arrays: dict[int, "Tensor"], are_together: bool) -> "Tensor":
     """The arrays' axes take the place of those that they index, or else come first."""
     axes = list(arrays)
-    positions = [_from_start(arrays[axis], x.shape[axis]) for axis in axes]
+    positions = [from_start(arrays[axis], x.shape[axis]) for axis in axes]
     if len(axes) == 1 and are_together:
         return _core.take(x, positions[0], axes[0])
     try:

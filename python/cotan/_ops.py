@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _core, _dtypes
 from ._dtypes import DTypeLike, as_dtype
+from ._indexing import from_start
 from ._tensor import (
     Axes,
     Shape,
@@ -212,7 +213,7 @@ def reshape(x: TensorLike, shape: Shape) -> Tensor:
 
 
 def transpose(x: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
-    return as_tensor(x).T if axes is None else as_tensor(x).transpose(axes)
+    return as_tensor(x).transpose(axes)
 
 
 def expand_dims(x: TensorLike, axis: int) -> Tensor:
@@ -272,11 +273,10 @@ def triu(x: TensorLike, k: int = 0) -> Tensor:
 
 
 def take_along_axis(x: TensorLike, indices: TensorLike, axis: int) -> Tensor:
-    """The indices count from the start."""
-    whole, positions = as_tensor(x), as_tensor(indices)
-    shape = list(whole.shape)
-    shape[axis] = positions.shape[axis]
-    return _core.gather(whole, _core.broadcast(positions, shape), axis)
+    whole, positions = as_tensor(x).swapaxes(axis, -1), as_tensor(indices).swapaxes(axis, -1)
+    others, size = np.broadcast_shapes(whole.shape[:-1], positions.shape[:-1]), whole.shape[-1]
+    places = broadcast_to(from_start(positions, size), (*others, positions.shape[-1]))
+    return _core.gather(broadcast_to(whole, (*others, size)), places, -1).swapaxes(axis, -1)
 
 
 def einsum(spec: str, *operands: TensorLike) -> Tensor:

@@ -1,7 +1,8 @@
 """Tensors and variables, and how other things become them."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,9 +12,6 @@ from ._dtypes import BY_NUMBER, RANKS, DType, DTypeLike, as_dtype, promoted
 from ._errors import ArgumentError, TracedValueError
 
 __all__ = ["Tensor", "Variable", "asarray", "from_dlpack", "parameter", "tensor"]
-
-if TYPE_CHECKING:
-    from typing import Self
 
 TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
 Axes: TypeAlias = int | Sequence[int] | None
@@ -41,11 +39,11 @@ def _import(x: object, how: int) -> "Tensor":
         return _import_dlpack(x, how)
     if isinstance(x, list | tuple) and any(map(_holds_tensor, x)):
         return _core.stack(alike(*(_import(each, COPIED) for each in x)), 0)
-    array = np.asarray(x)
+    array = np.asarray(memoryview(x) if isinstance(x, bytes) else x)
     if array.dtype.name == "bfloat16":
         return _core.bit_cast(_core.from_buffer(array.view(np.uint16), how), _dtypes.bfloat16)
     if array.dtype.kind not in RANKS:
-        raise TypeError(f"a {type(x).__name__} of {array.dtype.name} cannot be a tensor")
+        raise TypeError(f"this {type(x).__name__} of {array.dtype.name} cannot be a tensor")
     return _core.from_buffer(array.astype(array.dtype.newbyteorder("="), copy=False), how)
 
 
@@ -55,7 +53,8 @@ def _holds_tensor(x: object) -> bool:
 
 def tensor(x: TensorLike, dtype: DTypeLike = None) -> "Tensor":
     """A tensor with its own copy of the elements. Its type is the one that NumPy would choose."""
-    return asarray(_import(x, COPIED), dtype)
+    # An operator makes the copy of a tensor, so that gradients pass through it.
+    return asarray(_core.where(True, x, x) if isinstance(x, Tensor) else as_tensor(x), dtype)
 
 
 def asarray(x: TensorLike, dtype: DTypeLike = None) -> "Tensor":
@@ -99,6 +98,8 @@ def _common_type(operands: Sequence[Any]) -> DType:
 
 def alike(*operands: object, floats: bool = False) -> list["Tensor"]:
     """The operands in one type, which with `floats` is a float's."""
+    if not operands:
+        raise ArgumentError("at least one tensor is needed")
     all_: list[Any] = [x if type(x) in _NUMBER_TYPES else as_tensor(x) for x in operands]
     dtype = _common_type(all_)
     if floats and dtype.kind != "f":
@@ -145,12 +146,32 @@ def _multiply(a: "Tensor", b: "Tensor") -> "Tensor":
     return _core.and_(a, b) if a.dtype is _dtypes.bool else _core.mul(a, b)
 
 
+def _compare(op: Callable[..., "Tensor"], a: "Tensor", other: object) -> "Tensor":
+    """Integers meet in a type that holds both, even if one is a number or has no axes."""
+    if a.dtype.kind == "f" or type(other) is float:
+        return binary(op, a, other)
+    b = as_tensor(other)
+    if b.dtype.kind == "f":
+        return binary(op, a, b)
+    common = promoted(a.dtype, b.dtype)
+    if common.kind != "f":
+        return op(a.astype(common), b.astype(common))
+    # No type holds both uint64 and a signed one. Signs decide where they differ.
+    x, y = a.astype(common), b.astype(common)
+    exact = op(a.astype(_dtypes.uint64), b.astype(_dtypes.uint64))
+    return _core.where((x < 0) | (y < 0), op(x, y), exact)
+
+
 _Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
 
 
 def _operator(op: Callable[..., "Tensor"], floats: bool = False) -> tuple[_Operator, _Operator]:
     """A method, and its reflection."""
     return lambda a, b: binary(op, a, b, floats), lambda a, b: binary(op, b, a, floats)
+
+
+def _comparison(op: Callable[..., "Tensor"]) -> _Operator:
+    return lambda a, b: _compare(op, a, b)
 
 
 class Tensor(_core.Value):
@@ -174,6 +195,10 @@ class Tensor(_core.Value):
     @property
     def size(self) -> int:
         return int(np.prod(self.shape))
+
+    def _present(self) -> "Tensor":
+        """For a result with the same elements, which must not follow a variable's assignments."""
+        return self
 
     # ---- The elements ----
 
@@ -268,24 +293,26 @@ class Tensor(_core.Value):
     __xor__, __rxor__ = _operator(_core.xor)
     __lshift__, __rlshift__ = _operator(_core.bit_shift_left)
     __rshift__, __rrshift__ = _operator(_core.bit_shift_right)
-    __lt__, __gt__ = _operator(_core.less)
-    __le__, __ge__ = _operator(_core.less_equal)
+    __lt__, __le__ = _comparison(_core.less), _comparison(_core.less_equal)
+    __gt__, __ge__ = _comparison(_core.greater), _comparison(_core.greater_equal)
 
     def __eq__(self, other: object) -> "Tensor":  # type: ignore[override]
-        return NotImplemented if isinstance(other, str | None) else binary(_core.equal, self, other)
+        if isinstance(other, str | None):
+            return NotImplemented
+        return _compare(_core.equal, self, other)
 
     def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
         if isinstance(other, str | None):
             return NotImplemented
-        return binary(_core.not_equal, self, other)
+        return _compare(_core.not_equal, self, other)
 
     __hash__ = object.__hash__
 
     def __neg__(self) -> "Tensor":
         return _core.neg(self)
 
-    def __pos__(self) -> "Self":
-        return self
+    def __pos__(self) -> "Tensor":
+        return self._present()
 
     def __abs__(self) -> "Tensor":
         return _core.abs(self)
@@ -303,8 +330,11 @@ class Tensor(_core.Value):
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: object) -> bool:
+        return bool((self == value).any())
+
     def __getitem__(self, index: object) -> "Tensor":
-        return _indexing.read(self, index, as_tensor)
+        return _indexing.read(self._present(), index, as_tensor)
 
     def __setitem__(self, index: object, value: TensorLike) -> None:
         raise TypeError("tensors are immutable; x.at[index].set(value) gives a changed one")
@@ -318,7 +348,7 @@ class Tensor(_core.Value):
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
         wanted = as_dtype(dtype)
-        return self if wanted is self.dtype else _core.cast(self, wanted)
+        return self._present() if wanted is self.dtype else _core.cast(self, wanted)
 
     def reshape(self, *shape: Shape) -> "Tensor":
         return _core.reshape(self, shape_of(shape[0]) if len(shape) == 1 else shape)
@@ -328,9 +358,9 @@ class Tensor(_core.Value):
 
     ravel = flatten
 
-    def transpose(self, *axes: Shape) -> "Tensor":
-        order = shape_of(axes[0]) if len(axes) == 1 else axes or range(self.ndim)[::-1]
-        return _core.transpose(self, order)
+    def transpose(self, *axes: Axes) -> "Tensor":
+        order = axes_of(axes[0]) if len(axes) == 1 else axes
+        return _core.transpose(self, range(self.ndim)[::-1] if order is None or not axes else order)
 
     @property
     def T(self) -> "Tensor":
@@ -412,6 +442,14 @@ class Tensor(_core.Value):
         return None if total is None else _core.dense_gradient(self, total)
 
 
+def _in_place(op: _Operator) -> Callable[["Variable", TensorLike], "Variable"]:
+    def update(v: "Variable", other: TensorLike) -> "Variable":
+        v.assign(op(v, other))
+        return v
+
+    return update
+
+
 class Variable(Tensor):
     """State. It stands for its present value, and compiled functions read it at each call."""
 
@@ -436,6 +474,8 @@ class Variable(Tensor):
         """The present value, which later assignments leave as it is."""
         return _core.read(self)
 
+    _present = read
+
     def assign(self, value: TensorLike) -> None:
         is_number = type(value) in _NUMBER_TYPES
         new = _core.broadcast(_number(value, self.dtype), self.shape) if is_number else value
@@ -444,21 +484,11 @@ class Variable(Tensor):
     def __setitem__(self, index: object, value: TensorLike) -> None:
         self.assign(self.at[index].set(value))
 
-    def _update(self, value: Tensor) -> "Self":
-        self.assign(value)
-        return self
-
-    def __iadd__(self, other: TensorLike) -> "Self":
-        return self._update(self + other)
-
-    def __isub__(self, other: TensorLike) -> "Self":
-        return self._update(self - other)
-
-    def __imul__(self, other: TensorLike) -> "Self":
-        return self._update(self * other)
-
-    def __itruediv__(self, other: TensorLike) -> "Self":
-        return self._update(self / other)
+    __iadd__, __isub__, __imul__ = map(_in_place, (operator.add, operator.sub, operator.mul))
+    __itruediv__, __ifloordiv__ = map(_in_place, (operator.truediv, operator.floordiv))
+    __imod__, __ipow__, __imatmul__ = map(_in_place, (operator.mod, operator.pow, operator.matmul))
+    __iand__, __ior__, __ixor__ = map(_in_place, (operator.and_, operator.or_, operator.xor))
+    __ilshift__, __irshift__ = map(_in_place, (operator.lshift, operator.rshift))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (parameter if self.trainable else Variable), (self.read(), self.name)

@@ -181,3 +181,50 @@ def test_variables():
     assert cotan.jit(lambda: [v])()[0] is v
     with pytest.raises(ValueError, match=r"f64\[4\]"):
         v.assign(A)
+
+
+def test_no_result_follows_a_variable_or_a_borrowed_array():
+    v, array = cotan.Variable([1.0, 2.0]), np.array([1.0, 2.0])
+    results = [v[:], v[...], +v, v.astype(float), *map(cotan.tensor, (v, cotan.asarray(array)))]
+    v += 1
+    array += 1
+    assert [each.tolist() for each in results] == [[1, 2]] * 6
+    assert cotan.grad(lambda x: cotan.tensor(x) * 3)(1.0) == 3
+
+
+AUGMENTED = "add sub mul floordiv mod pow matmul and or xor lshift rshift"
+
+
+@pytest.mark.parametrize("name", AUGMENTED.split())
+def test_each_augmented_assignment_assigns(name):
+    update, array = getattr(operator, f"i{name}"), np.array([[9, 5], [6, 7]])
+    v, other = cotan.Variable(array), np.array([[2, 1], [3, 2]])
+    assert update(v, other) is v
+    assert_like(v, update(array, other))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_integers_are_compared_by_value(name, dtype):
+    compare, values = getattr(operator, name), [0, 44, np.iinfo(dtype).max // 2 + 1]
+    x, compiled = cotan.tensor(np.array(values, dtype)), cotan.jit(compare)
+    for number in [44, 300, -1, 2**63 - 1]:
+        expected = [compare(each, number) for each in values]
+        assert compare(x, number).tolist() == compiled(x, number).tolist() == expected
+
+
+def test_take_along_axis_wraps_and_broadcasts():
+    for x, indices, axis in [(A, [[-1, 0]], 1), (A[:1], [[1], [-2]], -1), (A, [[2], [-3]], 0)]:
+        expected = np.take_along_axis(x, np.array(indices), axis)
+        assert_like(cotan.take_along_axis(x, indices, axis), expected)
+
+
+def test_python_s_and_numpy_s_own_functions_take_tensors():
+    x = cotan.tensor(A)
+    assert A[1, 2] in x
+    assert 100 not in x
+    assert_like(np.transpose(x), A.T)
+    assert pickle.loads(pickle.dumps(x.dtype)) is cotan.float64
+    assert_like(cotan.asarray(b"ab"), np.uint8([97, 98]))
+    with pytest.raises(cotan.ArgumentError, match="at least one tensor"):
+        cotan.concatenate([])
