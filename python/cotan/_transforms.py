@@ -148,8 +148,12 @@ def custom_gradient(
 ) -> AnyFunction:
     """`f` with a rule of your own: backward(arguments, result, cotangent) gives a gradient or None
     for each argument."""
-    rule = _core.function(lambda *given: tuple(backward(*given)), 3, name_of(backward))
-    return lambda *args: _core.custom_gradient(as_function(f, len(args)), rule)(*args)
+
+    def call(*args: Tree) -> Tree:
+        rule = _core.function(lambda *given: tuple(backward(*given)), 3, name_of(backward))
+        return _core.custom_gradient(as_function(f, len(args)), rule)(*args)
+
+    return call
 
 
 def host(f: AnyFunction, like: Tree, *, pure: bool = False) -> AnyFunction:

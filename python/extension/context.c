@@ -19,15 +19,20 @@ static _Thread_local bool records;
 
 bool start_locking(void) { return (lock = PyThread_allocate_lock()) || PyErr_NoMemory(); }
 
-static void take_context(void) {
+static bool take_context(void) {
     unsigned long thread = PyThread_get_thread_ident();
     if ((!depth || owner != thread) && !PyThread_acquire_lock(lock, NOWAIT_LOCK)) {
+        /* At exit, Python stops other threads wherever they are. */
+        if (!Py_IsInitialized())
+            return PyErr_Format(PyExc_RuntimeError,
+                                "Python is exiting, and has stopped a thread in a call of Cotan's");
         PyThreadState *state = PyEval_SaveThread();
         PyThread_acquire_lock(lock, WAIT_LOCK);
         PyEval_RestoreThread(state);
     }
     owner = thread;
     depth++;
+    return true;
 }
 
 static void raise_error(void) {
@@ -75,7 +80,7 @@ bool enter(ct_scope *scope) {
         PyErr_SetString(PyExc_ImportError, "import cotan before using cotan._core");
         return false;
     }
-    take_context();
+    if (!take_context()) return false;
     if (!ct && !make_context(NULL)) {
         give_context_back();
         return false;
@@ -129,7 +134,7 @@ PyObject *configure(PyObject *module, PyObject *options) {
     long long threads;
     if (!PyArg_ParseTuple(options, "zL", &o.device, &threads)) return NULL;
     o.threads = threads;
-    take_context();
+    if (!take_context()) return NULL;
     if (ct) PyErr_SetString(PyExc_RuntimeError, "configure must come before Cotan's first use");
     bool ok = !ct && make_context(&o);
     give_context_back();

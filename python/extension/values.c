@@ -150,13 +150,21 @@ static PyObject *wrap(PyObject *type, ct_value value) {
     return (PyObject *)v;
 }
 
+/* An object that is being destroyed still runs its weak references' callbacks. It gives way. */
+static PyObject *living_object(PyObject *key) {
+    PyObject *address = PyDict_GetItem(variables, key);
+    PyObject *object = address ? PyLong_AsVoidPtr(address) : NULL;
+    if (!object || Py_REFCNT(object)) return object;
+    ((value_object *)object)->variable_name = NULL;
+    PyDict_DelItem(variables, key);
+    return NULL;
+}
+
 static PyObject *wrap_variable(ct_variable variable) {
     const char *name = ct_variable_name(variable);
     PyObject *key = PyLong_FromVoidPtr((void *)name);
-    PyObject *known = key ? PyDict_GetItem(variables, key) : NULL;
-    PyObject *object = known ? Py_NewRef((PyObject *)PyLong_AsVoidPtr(known))
-                       : key ? wrap(package.variable, variable)
-                             : NULL;
+    PyObject *known = key ? living_object(key) : NULL;
+    PyObject *object = known ? Py_NewRef(known) : key ? wrap(package.variable, variable) : NULL;
     if (object && !known) {
         PyObject *address = PyLong_FromVoidPtr(object);
         if (address && PyDict_SetItem(variables, key, address) == 0)

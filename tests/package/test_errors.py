@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import traceback
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -185,6 +186,58 @@ print(cotan.device(), "torch" in sys.modules)
     cotan.ones(1)
     with pytest.raises(RuntimeError, match="before"):
         cotan.configure(threads=1)
+
+
+def test_exit_does_not_wait_for_a_daemon_thread():
+    program = """
+import os, sys, threading, cotan
+started = threading.Event()
+
+def wait(x):
+    started.set()
+    threading.Event().wait()
+
+class Last:
+    x = cotan.ones(2)
+
+    def __del__(self, write=os.write):
+        try:
+            self.x.shape
+        except RuntimeError as error:
+            write(1, str(error).encode())
+
+threading.Thread(target=cotan.jit(wait), args=(1,), daemon=True).start()
+started.wait()
+sys.last = Last()
+"""
+    output = subprocess.check_output([sys.executable, "-c", program], timeout=120)
+    assert b"Python is exiting" in output
+
+
+def test_a_variable_comes_back_while_its_object_is_destroyed():
+    held, found = [cotan.parameter(2.0, "v")], []
+    slopes = cotan.grad(lambda x: x * held[0], "parameters")
+    slopes(1.0)
+    weakref.finalize(held[0], lambda: found.append(slopes(1.0)[0][0]))
+    held.clear()
+    assert slopes(1.0)[0][0] is found[0]
+    assert (found[0].name, found[0].item()) == ("v", 2)
+
+
+def test_a_rule_does_not_keep_its_owner_alive():
+    class Reversal:
+        def __init__(self):
+            self.apply = cotan.custom_gradient(lambda x: x, self.backward)
+
+        def backward(self, arguments, result, cotangent):
+            return [-cotangent]
+
+    layer = Reversal()
+    assert cotan.grad(layer.apply)(1.0) == -1
+    alive = weakref.ref(layer)
+    del layer
+    gc.collect()
+    assert alive() is None
 
 
 def test_the_stub_lists_the_extension_s_names():
