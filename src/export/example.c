@@ -62,15 +62,25 @@ static void declare_ports(text *out, const list *ports) {
     }
 }
 
+typedef struct printing {
+    const char *format, *type;
+} printing;
+
+/* A half is its bits, which must not look like its value. */
+static printing printing_of(ct_dtype dtype) {
+    return dtype_is_half(dtype) ? (printing){"0x%04x", "unsigned"} : (printing){"%.9g", "double"};
+}
+
 static void add_printing(exporter *e, text *out, int depth) {
     enum { SHOWN = 4 };
     for (int i = 0; i < e->results.count; i++) {
         const port *p = port_at(&e->results, i);
         int64_t count = type_count(p->type);
+        printing how = printing_of(p->type->dtype);
         text format = new_text(e), values = new_text(e);
         for (int k = 0; k < min_i64(count, SHOWN); k++) {
-            text_add(&format, " %%.9g");
-            text_add(&values, ", (double)%s[%d]", p->identifier, k);
+            text_add(&format, " %s", how.format);
+            text_add(&values, ", (%s)%s[%d]", how.type, p->identifier, k);
         }
         text_add(out, "%*sprintf(\"%s%s%s\\n\"%s);\n", 4 * depth, "",
                  p->identifier + strlen("out_"), text_chars(&format), count > SHOWN ? " ..." : "",

@@ -150,7 +150,8 @@ static ct_value try_step(const ct_value *state, void *user) {
     ct_tensor gradient = join_gradients(p, evaluate(p, &loss));
 
     ct_host_options pure = {sizeof pure, true};
-    ct_function host = ct_host(ct_function_new(p->ct, 5, advance, NULL, NULL), search, &pure);
+    ct_function line_search_step = named_function(p->ct, "lbfgs", 5, advance, NULL, 0);
+    ct_function host = ct_host(line_search_step, search, &pure);
     search = ct_call(
         host, (ct_value[]){search, p->at[LOSS], p->slope, loss, dot(gradient, p->direction)}, 5);
     ct_tensor is_best = ct_equal(SEARCH_FIELD(search, best.step), step);

@@ -167,3 +167,9 @@ def test_a_trainer_takes_an_optimizer_written_in_python():
     w = cotan.parameter(8.0)
     step = optim.trainer(lambda: w * w, descend)
     assert [step().item() for _ in range(3)] == [64, 16, 4]
+
+
+def test_an_export_of_lbfgs_is_refused_by_name(tmp_path):
+    w = cotan.parameter(8.0, "w")
+    with pytest.raises(cotan.UnsupportedError, match="the host call lbfgs"):
+        cotan.export(optim.lbfgs(lambda: w * w), folder=tmp_path, max_iterations=9)

@@ -89,6 +89,13 @@ def test_the_example_runs_on_the_given_inputs():
     np.testing.assert_allclose(np.array(numbers, float), expected, 1e-5)
 
 
+def test_the_example_prints_halves_as_bits():
+    onnx.save(model("(float16[2] x) => (float16[2] y) { y = Neg(x) }"), "half.onnx")
+    inputs = save("in.npz", {"x": np.float16([1, -2])})
+    cotan("export", "half.onnx", "--out", "c", "--inputs", inputs)
+    assert run_example().split() == ["y", "0xbc00", "0x4000"]
+
+
 def test_a_gradient():
     results = export("--of", "y", "--wrt", "x,w", "--batch", "5").run(x=X)
     expected = grad(onnx.load("net.onnx"), {"x": X}, wrt="x,w")
