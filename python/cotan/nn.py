@@ -89,7 +89,10 @@ def attention(
     scale: float | None = None,
 ) -> Tensor:
     """On [..., heads, positions, depth]. A mask of bools is true where a query may see a key."""
-    return _core.attention(*alike(q, k, v), {"mask": mask, "causal": causal, "scale": scale or 0})
+    # To the library, a scale of 0 stands for the default.
+    queries = as_tensor(q) * 0 if scale == 0 else q
+    options = {"mask": mask, "causal": causal, "scale": scale or 0}
+    return _core.attention(*alike(queries, k, v), options)
 
 
 def _window(x: Tensor, **per_axis: PerAxis) -> dict[str, object]:

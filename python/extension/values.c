@@ -107,7 +107,8 @@ static bool container_to_handle(PyObject *object, int depth, ct_value *out) {
     PyObject *items = !is_dict ? PySequence_List(object) : keys ? PyDict_Values(object) : NULL;
     size_t count = items ? (size_t)PyList_Size(items) : 0;
     ct_value *handles = items ? PyMem_Calloc(count, sizeof(ct_value) + sizeof(char *)) : NULL;
-    bool ok = handles || (items && PyErr_NoMemory());
+    bool ok = handles;
+    if (items && !ok) PyErr_NoMemory();
     for (size_t i = 0; ok && i < count; i++)
         ok = nested_to_handle(PyList_GetItem(items, (Py_ssize_t)i), depth + 1, &handles[i]);
     const char **names = ok ? (const char **)(handles + count) : NULL;

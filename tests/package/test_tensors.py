@@ -228,3 +228,8 @@ def test_python_s_and_numpy_s_own_functions_take_tensors():
     assert_like(cotan.asarray(b"ab"), np.uint8([97, 98]))
     with pytest.raises(cotan.ArgumentError, match="at least one tensor"):
         cotan.concatenate([])
+
+
+def test_attention_with_a_scale_of_zero_is_a_mean():
+    got = cotan.nn.attention(CUBE, CUBE, CUBE, scale=0)
+    assert_like(got, np.broadcast_to(CUBE.mean(1, keepdims=True), CUBE.shape))
