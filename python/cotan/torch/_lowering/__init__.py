@@ -20,6 +20,7 @@ from . import (  # noqa: F401
     strided,
 )
 from .decomposed import decompositions
-from .graph import evaluate, is_random, refusal
+from .graph import evaluate, is_random
+from .refusals import refusal
 
 __all__ = ["decompositions", "evaluate", "is_random", "refusal"]

@@ -17,10 +17,10 @@ aten = torch.ops.aten
 
 _FORWARD = """
     _euclidean_dist _unsafe_masked_index _weight_norm_interface addcdiv addcmul addr
-    affine_grid_generator aminmax block_diag bucketize channel_shuffle col2im count_nonzero deg2rad
+    affine_grid_generator aminmax block_diag channel_shuffle col2im count_nonzero deg2rad
     diag_embed diagonal_scatter dist frac grid_sampler_2d hann_window heaviside im2col isin isneginf
     isposinf linalg_cross logit logspace multi_margin_loss nan_to_num nansum norm pixel_shuffle
-    pixel_unshuffle rad2deg renorm rot90 round soft_margin_loss trace tril_indices triu_indices
+    pixel_unshuffle rad2deg renorm rot90 soft_margin_loss trace tril_indices triu_indices
     max_unpool2d max_unpool3d sinc
 """
 # Views, as functionalization may spell them.

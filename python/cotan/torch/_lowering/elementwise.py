@@ -63,7 +63,7 @@ _FORMULAS: dict[str, Formula] = {
     "hypot": lambda a, b: _core.norm(_core.stack(_together(a, b), 0), [0], 2, False),
     "fmax": _number_over_nan(_core.greater_equal),
     "fmin": _number_over_nan(_core.less_equal),
-    "copysign.Tensor": lambda a, b: _core.where(_is_negative(b), -abs(a), abs(a)),
+    "copysign.Tensor copysign.Scalar": lambda a, b: _core.where(_is_negative(b), -abs(a), abs(a)),
     "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor "
     "__lshift__.Scalar": _core.bit_shift_left,
     "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
@@ -86,6 +86,13 @@ table({
     "sub.Tensor sub.Scalar": lambda call, a, b, alpha: call.operand(a) - times(call, b, alpha),
     "rsub.Tensor rsub.Scalar": lambda call, a, b, alpha: call.operand(b) - times(call, a, alpha),
 })  # fmt: skip
+
+
+@lowers("round.decimals")
+def _round(call: Call, x: Tensor, decimals: int) -> Tensor:
+    x, unit = call.operand(x), 10.0 ** abs(decimals)
+    return _core.round(x * unit) / unit if decimals >= 0 else _core.round(x / unit) * unit
+
 
 _POWERS: dict[float, Formula] = {
     1: lambda x: x,

@@ -1,7 +1,8 @@
-"""Which nodes of a graph can be lowered, and lowering them."""
+"""Applying a graph to Cotan's tensors."""
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,58 +12,13 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from ... import _core
+from ..._control import scan
 from ..._errors import UnsupportedError
 from ..._tensor import Tensor, tensor
+from .loops import Loop, Rows, find_loops
 from .numbers import DTYPES, convert
 from .rules import RULES, Call, arguments, example
-
-
-_MOST_AXES = 8
-
-
-def _unfit(value: object) -> str | None:
-    """Why an argument or a result has no counterpart in Cotan."""
-    if isinstance(value, complex | torch.SymInt | torch.SymFloat | torch.SymBool):
-        return f"it has a {type(value).__name__}"
-    if isinstance(value, torch.Generator):
-        return "it has a generator of its own"
-    if not isinstance(value, torch.Tensor):
-        return None
-    if value.dtype not in DTYPES:
-        return f"it has a tensor of {value.dtype}"
-    if value.device.type != "cpu":
-        return f"it has a tensor on {value.device}"
-    if value.layout != torch.strided or value.is_nested:
-        return "it has a tensor that is not dense"
-    if not all(isinstance(size, int) for size in value.shape):
-        return "it has a shape that is not known ahead"
-    return None
-
-
-def _reads_from(user: Node, first: int) -> bool:
-    return user.target is not operator.getitem or bool(user.users and user.args[1] >= first)
-
-
-def refusal(node: Node) -> str | None:
-    """Why a call_function node cannot be lowered, or None if it can."""
-    if node.target is operator.getitem:
-        source = node.args[0]
-        return refusal(source) if source.op == "call_function" else "it takes a tuple apart"
-    rule = RULES.get(str(node.target))
-    if rule is None:
-        return "Cotan has no such operator"
-    if any("val" not in each.meta for each in (node, *node.all_input_nodes)):
-        return "it has a value of unknown type"
-    args = arguments(node, example)
-    for value in tree_leaves((args, example(node))):
-        if reason := _unfit(value):
-            return reason
-        if isinstance(value, torch.Tensor) and value.ndim > _MOST_AXES:
-            return f"it has a tensor with {value.ndim} axes"
-    if rule.results and any(_reads_from(user, rule.results) for user in node.users):
-        return "the graph reads what it saves for PyTorch's backward pass"
-    reason = rule.guard and rule.guard(*args)
-    return str(reason) if reason else None
+from .shapes import moved, row, sliced
 
 
 def _draws(node: Node) -> bool:
@@ -89,15 +45,63 @@ def _finished(node: Node, result: Any, expected: Any) -> Any:
     return _core.stop_gradient(result) if node.meta.get("no_grad") else result
 
 
-def _lower(node: Node, values: dict[Node, Any], key: Tensor | None) -> Any:
-    if node.target is operator.getitem:
-        source, index = node.args
-        return _finished(source, values[source][index], example(source)[index])
-    call = Call(node, values, key)
-    result = RULES[str(node.target)].lower(call, *arguments(node, values.__getitem__))
-    if all(user.target is operator.getitem for user in node.users):
-        return result
-    return _finished(node, result, example(node))
+@dataclass
+class _Scope:
+    """The values of a graph, or of a step of one of its loops."""
+
+    values: dict[Node, Any]
+    key: Tensor | None
+    # The arguments of the nodes that were lowered here.
+    lowered: dict[Node, list[Any]] = field(default_factory=dict)
+
+    def new_key(self) -> Tensor:
+        return _core.key_split(self.key, len(self.values))
+
+    def lower(self, node: Node) -> None:
+        if node.target is operator.getitem:
+            source, index = node.args
+            result = _finished(source, self.values[source][index], example(source)[index])
+        else:
+            call = Call(node, self.lowered, self.new_key() if _draws(node) else None)
+            args = self.lowered[node] = arguments(node, self.values.__getitem__)
+            result = RULES[str(node.target)].lower(call, *args)
+            if any(user.target is not operator.getitem for user in node.users):
+                result = _finished(node, result, example(node))
+        self.values[node] = result
+
+    def _sequence(self, rows: Rows) -> Tensor:
+        forward = rows.at if rows.at.step > 0 else rows.at[::-1]
+        x = moved(sliced(self.values[rows.source], rows.axis, forward), rows.axis, 0)
+        return x if rows.at.step > 0 else _core.flip(x, [0])
+
+    def lower_loop(self, loop: Loop) -> None:
+        own = {node for step in loop.steps for node in step}
+        columns = {column[0]: column for column in zip(*loop.steps, strict=True)}
+        escaping = {node for node in own if not own.issuperset(node.users)}
+        stacked = [
+            column
+            for first, column in columns.items()
+            if escaping.intersection(column[:-1] if first in loop.carried else column)
+        ]
+        key = self.new_key() if any(map(_draws, columns)) else None
+
+        def step(state: list[Tensor], given: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            read = dict(zip([*loop.carried, *loop.scanned], state + given, strict=False))
+            inner = _Scope(
+                self.values | read, None if key is None else _core.key_fold(key, given[-1])
+            )
+            for node in loop.steps[1]:
+                inner.lower(node)
+            carried = [inner.values[columns[node][1]] for node in loop.carried]
+            return carried, [inner.values[column[1]] for column in stacked]
+
+        inputs = [*map(self._sequence, loop.scanned.values())]
+        inputs += [] if key is None else [_core.iota([len(loop.steps)])]
+        first = [self.values[node] for node in loop.carried.values()]
+        last, stacks = scan(step, first, inputs, length=len(loop.steps))
+        for column, stack in zip(stacked, stacks, strict=True):
+            self.values |= {n: row(stack, 0, i) for i, n in enumerate(column) if n in escaping}
+        self.values |= {columns[n][-1]: x for n, x in zip(loop.carried, last, strict=True)}
 
 
 def evaluate(module: GraphModule, inputs: Sequence[Tensor], key: Tensor | None) -> list[Any]:
@@ -107,12 +111,15 @@ def evaluate(module: GraphModule, inputs: Sequence[Tensor], key: Tensor | None) 
     is random.
     """
     graph = module.graph
-    values: dict[Node, Any] = dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True))
+    scope = _Scope(dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True)), key)
+    loops = {node: loop for loop in find_loops(graph) for step in loop.steps for node in step}
     with _disable_current_modes():
-        for position, node in enumerate(graph.nodes):
+        for node in graph.nodes:
             if node.op == "get_attr":
-                values[node] = tensor(operator.attrgetter(node.target)(module).detach())
+                scope.values[node] = tensor(operator.attrgetter(node.target)(module).detach())
+            elif node in loops:
+                if node is loops[node].steps[-1][-1]:
+                    scope.lower_loop(loops[node])
             elif node.op == "call_function" and node.users:
-                own_key = _core.key_split(key, position) if _draws(node) else None
-                values[node] = _lower(node, values, own_key)
-    return list(map_arg(tree_leaves(graph.output_node().args), values.__getitem__))
+                scope.lower(node)
+    return list(map_arg(tree_leaves(graph.output_node().args), scope.values.__getitem__))

@@ -1,15 +1,16 @@
 """Reading and writing at positions that tensors give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import torch
 
 from ... import _core, _dtypes
 from ..._tensor import Tensor
+from ..._transforms import custom_gradient
 from .elementwise import times
-from .numbers import Number, Operand, convert, filled, widened
+from .numbers import Number, Operand, choose, convert, filled, widened
 from .rules import Call, Results, lowers, table
 from .shapes import reshaped, sliced, with_an_axis
 
@@ -22,6 +23,21 @@ _MASKS = torch.bool, torch.uint8
 def _from_start(at: Tensor, size: int) -> Tensor:
     at = at.astype(_dtypes.int64)
     return _core.where(at < 0, at + size, at)
+
+
+def _overwritten(
+    write: Callable[..., Tensor], read: Callable[..., Tensor], x: Tensor, at: Tensor, part: Tensor
+) -> Tensor:
+    """Where an index repeats, PyTorch gives each write a gradient, and Cotan only the last."""
+    if x.dtype.kind != "f":
+        return write(x, at, part)
+
+    def gradients(args: Sequence[Tensor], _: Tensor, cotangent: Tensor) -> list[Tensor | None]:
+        taken = read(cotangent, args[1])
+        return [write(cotangent, args[1], _core.zeros_like(taken)), None, taken]
+
+    y: Tensor = custom_gradient(write, gradients)(x, at, part)
+    return y
 
 
 def _odd_gradient(by_frequency: bool, sparse: bool) -> str | None:
@@ -84,6 +100,10 @@ def _gather(call: Call, x: Tensor, axis: int, at: Tensor, _: bool) -> Tensor:
     return reshaped(_core.gather(with_an_axis(x), with_an_axis(at), axis), call.shape)
 
 
+def _along(f: Callable[..., Tensor], axis: int) -> Callable[..., Tensor]:
+    return lambda *tensors: f(*tensors, axis)
+
+
 def _scatter(how: int, x: Tensor, axis: int, at: Tensor, updates: Operand) -> Tensor:
     """The updates may be larger than the indices."""
     if 0 in at.shape:
@@ -91,7 +111,11 @@ def _scatter(how: int, x: Tensor, axis: int, at: Tensor, updates: Operand) -> Te
     at, updates = with_an_axis(at), convert(updates, x.dtype)
     for each, size in enumerate(at.shape[: updates.ndim]):
         updates = sliced(updates, each, range(size))
-    y = _core.scatter_reduce(with_an_axis(widened(x)), at, widened(updates), axis, how)
+    args = with_an_axis(widened(x)), at, widened(updates)
+    if how == _REPLACE and updates.shape:
+        y = _overwritten(_along(_core.scatter, axis), _along(_core.gather, axis), *args)
+    else:
+        y = _core.scatter_reduce(*args, axis, how)
     return reshaped(y, x.shape)
 
 
@@ -145,7 +169,8 @@ def _index_add(call: Call, x: Tensor, axis: int, at: Tensor, part: Tensor, alpha
 
 @lowers("index_copy")
 def _index_copy(call: Call, x: Tensor, axis: int, at: Tensor, part: Tensor) -> Tensor:
-    y = _core.put(with_an_axis(x), with_an_axis(at), with_an_axis(part), axis)
+    args = map(with_an_axis, (x, at, part))
+    y = _overwritten(_along(_core.put, axis), _along(_core.take, axis), *args)
     return reshaped(y, call.shape)
 
 
@@ -156,6 +181,14 @@ def _index_fill(call: Call, x: Tensor, axis: int, at: Tensor, value: Operand) ->
     none, all_ = filled(False, _dtypes.bool, [size]), filled(True, _dtypes.bool, at.shape)
     hit = _spread(_core.put(none, _from_start(at, size), all_, 0), x, axis)
     return reshaped(_core.where(hit, convert(value, x.dtype), x), call.shape)
+
+
+@lowers("masked_scatter", lambda _, __, source: source.numel() == 0 and "its source is empty")
+def _masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    mask = _core.broadcast(mask, call.shape)
+    before = _core.cumsum(mask.flatten().astype(_dtypes.int64), 0, False, True)
+    at = choose(mask, _core.reshape(before, call.shape), 0)
+    return _core.where(mask, _core.take(source.flatten(), at, 0), x)
 
 
 # ---- Subscripts ----
@@ -232,5 +265,11 @@ def _index_put(call: Call, x: Tensor, indices: Indices, values: Tensor, adds: bo
         reshaped(values, values.shape[max(values.ndim - len(shape), 0) :]), shape
     )
     values = _core.transpose(values, _inverse(s.result_order()))
-    y = _core.scatter_nd(_core.transpose(x, s.order), s.coordinates(), values, _ADD * adds)
+    args = _core.transpose(x, s.order), s.coordinates(), values
+    if adds:
+        y = _core.scatter_nd(*args, _ADD)
+    else:
+        y = _overwritten(
+            lambda *each: _core.scatter_nd(*each, _REPLACE), _along(_core.gather_nd, 0), *args
+        )
     return _core.transpose(y, _inverse(s.order))

@@ -6,6 +6,7 @@ graph reads them, and its own derivative needs those.
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import torch
 
@@ -28,7 +29,11 @@ def _statistics(call: Call, rows: Tensor, epsilon: float) -> Results:
     )
 
 
-@lowers("native_layer_norm", not_filled_floats)
+def _odd_norm(x: torch.Tensor, *rest: float) -> str | None:
+    return not_filled_floats(x) if rest[-1] >= 0 else f"its epsilon is {rest[-1]}"
+
+
+@lowers("native_layer_norm", _odd_norm)
 def _layer_norm(
     call: Call,
     x: Tensor,
@@ -41,7 +46,7 @@ def _layer_norm(
     return y, *_statistics(call, widened(x).reshape(-1, prod(shape)), epsilon)
 
 
-@lowers("native_group_norm", not_filled_floats)
+@lowers("native_group_norm", _odd_norm)
 def _group_norm(
     call: Call, x: Tensor, scale: Tensor | None, bias: Tensor | None, *rest: float
 ) -> Results:
@@ -66,12 +71,13 @@ def _training_batch_norm(
     """The result, the mean and the variance. The compiler recognises the norm, and then takes all
     three from one operator, where ct_batch_norm would give only the first."""
     x, others = widened(x), [0, *range(2, x.ndim)]
-    mean, variance = x.mean(others, keepdims=True), x.var(others, keepdims=True)
+    mean = x.mean(others, keepdims=True)
+    variance = _core.square(x - mean).mean(others, keepdims=True)
     y = _affine((x - mean) * _core.rsqrt(variance + epsilon), scale, bias)
     return y, mean.flatten(), variance.flatten()
 
 
-@lowers("_native_batch_norm_legit_functional", not_filled_floats)
+@lowers("_native_batch_norm_legit_functional", _odd_norm)
 def _batch_norm(
     call: Call,
     x: Tensor,
@@ -107,26 +113,26 @@ def _batch_norm(
     )
 
 
-def _updates_in_place(x: torch.Tensor, *rest: object) -> str | None:
+def _updates_in_place(x: torch.Tensor, *rest: Any) -> str | None:
     _, _, mean, variance, training, _, _ = rest
     if training and (mean is not None or variance is not None):
         return "it updates its running statistics in place"
-    return not_filled_floats(x)
+    return _odd_norm(x, *rest)
 
 
 @lowers("native_batch_norm _native_batch_norm_legit", _updates_in_place)
-def _batch_norm_alone(call: Call, *args: object) -> Results:
-    return _batch_norm(call, *args)[:3]  # type: ignore[arg-type]
+def _batch_norm_alone(call: Call, *args: Any) -> Results:
+    return _batch_norm(call, *args)[:3]
 
 
-@lowers("_native_batch_norm_legit.no_stats", not_filled_floats)
+@lowers("_native_batch_norm_legit.no_stats", _odd_norm)
 def _batch_norm_with_no_statistics(
-    call: Call, x: Tensor, scale: Tensor | None, bias: Tensor | None, *rest: object
+    call: Call, x: Tensor, scale: Tensor | None, bias: Tensor | None, *rest: Any
 ) -> Results:
     return _batch_norm_alone(call, x, scale, bias, None, None, *rest)
 
 
-@lowers("_native_batch_norm_legit_no_training", not_filled_floats)
-def _batch_norm_in_inference(call: Call, *args: object) -> Results:
+@lowers("_native_batch_norm_legit_no_training", _odd_norm)
+def _batch_norm_in_inference(call: Call, *args: Any) -> Results:
     *tensors, momentum, epsilon = args
     return _batch_norm_alone(call, *tensors, False, momentum, epsilon)

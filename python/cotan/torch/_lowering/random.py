@@ -1,5 +1,7 @@
 """Random numbers. They have PyTorch's distributions, but not its generator's values."""
 
+from collections.abc import Callable
+
 from ... import _core, _dtypes
 from ..._tensor import Tensor
 from .numbers import Number, Operand, choose, filled, widened
@@ -60,16 +62,16 @@ for _names, _lower in _DRAWS.items():
     lowers(_names, random=True)(_lower)
 
 
-def _too_many(count: int) -> str | None:
-    """A double's 53 bits must make each choice about as likely as the next."""
-    return "it has over 2^32 choices" if count > 2**32 else None
+def _lowers_integers(name: str, bounds: Callable[..., tuple[int, int]]) -> None:
+    def too_many(*args: object) -> str | None:
+        """A double's 53 bits must make each choice about as likely as the next."""
+        low, high = bounds(*args)
+        return "it has over 2^32 choices" if high - low > 2**32 else None
+
+    lowers(name, too_many, random=True)(lambda call, *args: _integers(call, *bounds(*args)))
 
 
-@lowers("randint", lambda high, *_: _too_many(high), random=True)
-def _integers_below(call: Call, high: int, *_: object) -> Tensor:
-    return _integers(call, 0, high)
-
-
-@lowers("randint.low", lambda low, high, *_: _too_many(high - low), random=True)
-def _integers_between(call: Call, low: int, high: int, *_: object) -> Tensor:
-    return _integers(call, low, high)
+_lowers_integers("randint", lambda high, *_: (0, high))
+_lowers_integers("randint.low", lambda low, high, *_: (low, high))
+_lowers_integers("randint_like", lambda _, high, *__: (0, high))
+_lowers_integers("randint_like.low_dtype", lambda _, low, high, *__: (low, high))

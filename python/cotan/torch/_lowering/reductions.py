@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import torch
+
 from ... import _core, _dtypes
 from ..._tensor import Tensor
-from .numbers import Number, choose, convert, like, widened
+from .numbers import Number, Operand, choose, common_type, convert, like, widened
 from .rules import Call, Lower, Results, lowers, table
 from .shapes import reshaped, with_an_axis
 
@@ -137,6 +139,32 @@ def _sort(call: Call, x: Tensor, axis: int, descending: bool) -> Results:
 def _top_k(call: Call, x: Tensor, k: int, axis: int, largest: bool, _: bool) -> Results:
     both = _core.top_k(with_an_axis(widened(x)), axis, k if x.shape else 1, largest)
     return [reshaped(each, call.shape) for each in both]
+
+
+def _count_before(bounds: Tensor, x: Operand, right: bool) -> Tensor:
+    """How many of the sorted bounds come before each x. A NaN comes after them all."""
+    dtype = common_type(bounds, x)
+    bounds, x = widened(convert(bounds, dtype)), _core.unsqueeze(widened(convert(x, dtype)), -1)
+    bounds = _core.unsqueeze(bounds, -2) if bounds.ndim > 1 else bounds
+    return (~(bounds > x if right else bounds >= x)).sum(-1)
+
+
+def _many_bounds(bounds: torch.Tensor, sorter: object = None) -> str | None:
+    if sorter is not None:
+        return "it has a sorter"
+    return "it has over 1,024 bounds to compare with" if bounds.shape[-1] > 1024 else None
+
+
+@lowers("bucketize.Tensor", lambda _, bounds, *__: _many_bounds(bounds))
+def _bucketize(_: Call, x: Tensor, bounds: Tensor, __: bool, right: bool) -> Tensor:
+    return _count_before(bounds, x, right)
+
+
+@lowers("searchsorted.Tensor", lambda bounds, *rest: _many_bounds(bounds, rest[-1]))
+def _search(
+    _: Call, bounds: Tensor, x: Tensor, __: bool, right: bool, side: str | None, ___: None
+) -> Tensor:
+    return _count_before(bounds, x, right or side == "right")
 
 
 # ---- Running results ----

@@ -77,7 +77,7 @@ class Call:
     """A node that is being lowered. Its type and shape are those of its first result."""
 
     node: Node
-    values: Mapping[Node, Any]
+    lowered: Mapping[Node, list[Any]]  # The arguments of earlier nodes.
     key: Tensor | None  # Its own, if the rule is random.
 
     @property
@@ -108,7 +108,7 @@ class Call:
         node = self.node.args[0]
         if str(node.target) != full_name(name) or node.meta.get("no_grad"):
             return None
-        return arguments(node, self.values.__getitem__)
+        return self.lowered.get(node)
 
 
 def not_floats(x: torch.Tensor, *_: object) -> str | None:

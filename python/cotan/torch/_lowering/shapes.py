@@ -78,10 +78,32 @@ def _slice(_: Call, x: Tensor, axis: int, start: int | None, stop: int | None, s
     return sliced(x, axis, _positions(x, axis, start, stop, step))
 
 
+def row(x: Tensor, axis: int, index: int) -> Tensor:
+    return _core.squeeze(_core.slice(x, axis, index, index + 1), axis)
+
+
+def _row_of_permuted(x: Tensor, order: Sequence[int], axis: int, index: int) -> Tensor:
+    """A row along an axis of x, in that order, as a slice of the axis joined with the next.
+
+    So packed queries, keys and values need no reshape on their way to attention, which can then
+    read them where they are.
+    """
+    size = x.shape[axis + 1]
+    joined = _core.reshape(x, [*x.shape[:axis], x.shape[axis] * size, *x.shape[axis + 2 :]])
+    order = [each - (each > axis) for each in order if each != axis]
+    return _core.slice(
+        _core.transpose(joined, order), order.index(axis), index * size, (index + 1) * size
+    )
+
+
 @lowers("select.int")
 def _select(call: Call, x: Tensor, axis: int, index: int) -> Tensor:
     index %= x.shape[axis]
-    return _core.reshape(_core.slice(x, axis, index, index + 1), call.shape)
+    if permute := call.source("permute"):
+        order = [each % x.ndim for each in permute[1]]
+        if order[axis] < x.ndim - 2:
+            return _row_of_permuted(permute[0], order, order[axis], index)
+    return row(x, axis, index)
 
 
 @lowers("unbind.int")
