@@ -17,10 +17,13 @@ checks = pytest.mark.parametrize("check", [check_backend, check_steps])
 def test_the_benchmarks_models(name, check):
     torch.manual_seed(0)
     w = WORKLOADS[name]()
-    check(w.model, w.loss, (w.inputs, w.targets), TOLERANCE)
+    if name == "resnet":  # In f32, PyTorch's own gradients are 0.7% off its f64 ones.
+        check(w.model.double(), w.loss, (w.inputs.double(), w.targets), 1e-9)
+    else:
+        check(w.model, w.loss, (w.inputs, w.targets), TOLERANCE)
 
 
-def distilbert(inputs):
+def distilbert(_):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         "distilbert/distilbert-base-uncased", dropout=0, attention_dropout=0, seq_classif_dropout=0
     )

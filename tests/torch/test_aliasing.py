@@ -95,19 +95,25 @@ def test_one_that_it_reads_may_not(create_graph):
         torch.autograd.grad(y, x, create_graph=create_graph)
 
 
-def test_an_input_keeps_its_memory_when_its_data_is_replaced():
+@pytest.mark.parametrize(
+    "move", [torch.Tensor.share_memory_, lambda x: setattr(x, "data", x.clone())]
+)
+def test_an_input_may_get_other_memory(move):
     x, scale = doubles(100_000), doubles(100_000).detach()
     expected = scale.clone()
     y = compiled(lambda x, scale: (x * scale).sum())(x, scale)
-    scale.data = torch.zeros_like(scale)
+    move(scale)
+    torch.zeros_like(scale)  # It would get the memory, if that were free.
     y.backward()
     torch.testing.assert_close(x.grad, expected)
 
 
-def test_the_graph_may_overwrite_what_its_backward_pass_reads():
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+def test_the_graph_may_overwrite_what_its_backward_pass_reads(mode):
     def f(x, state):
         y = x * state.clone()
-        state.add_(1)
+        with mode():
+            state.add_(1)
         return y
 
     def use(f):

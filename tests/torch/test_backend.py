@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
-from twins import backward, check, check_use, compiled, doubles, fallbacks, gradients
+from twins import backward, check, check_use, compiled, doubles, fallbacks, gradients, observe
 
 import cotan
 from cotan.torch import _backend
@@ -259,7 +259,7 @@ doubled.register_autograd(lambda _, gradient: 3 * gradient)
         (lambda x: Reversal.apply(x), ["autograd_function_apply"]),  # noqa: PLW0108
         (hidden_reversal, ["hidden_reversal"]),
         (doubled, ["doubled.default"]),
-        (lambda x: checkpoint(torch.cos, x, use_reentrant=False), ["tag_activation_checkpoint"]),
+        (lambda x: checkpoint(torch.cos, x, use_reentrant=False), []),
         (lambda x: x[1:].as_strided((2,), (1,), 0), ["as_strided"]),
     ],
 )
@@ -267,11 +267,45 @@ def test_what_cotan_lacks_runs_in_pytorch_and_the_rest_does_not(middle, names):
     check(lambda x: middle(x.exp()).sin(), (4,), in_pytorch=names)
 
 
+def test_a_second_derivative_of_a_traced_function_is_an_error_and_the_advice_works():
+    def slope_of(f):
+        x = doubles(3)
+        return backward(torch.autograd.grad(f(x).sum(), x, create_graph=True)), x.grad
+
+    with pytest.raises(RuntimeError, match=r"torch\.compiler\.disable"):
+        observe(slope_of, compiled(lambda x: Reversal.apply(x.sin()) * x))
+    cotan.torch.report(clear=True)
+    untraced = torch.compiler.disable(lambda x: Reversal.apply(x))  # noqa: PLW0108
+    check_use(lambda x: untraced(x.sin()) * x, slope_of)
+
+
 def test_shapes_that_depend_on_the_data():
     def f(x):
         return x.exp().masked_select(x > 0).sin()
 
     check(f, (9,), in_pytorch=["masked_select"], fullgraph=True)
+
+
+@torch.library.custom_op("tests::negate", mutates_args=["x"])
+def negate(x: torch.Tensor) -> None:
+    x.neg_()
+
+
+def test_an_operator_with_no_result():
+    def f(x):
+        y = x.exp()
+        negate(y)
+        return y.sin()
+
+    check_use(f, lambda f: f(doubles(3).detach()), ["negate.default"])
+
+
+def test_a_failure_of_cotans_is_no_failure_of_the_program(monkeypatch):
+    def fail(*_):
+        raise cotan.LimitError("it is too deep")
+
+    monkeypatch.setattr(cotan._core, "call", fail)
+    check(lambda x: x.sin(), (3,), in_pytorch=["sin"])
 
 
 def test_transforms_of_torch_func():
@@ -307,13 +341,17 @@ def test_a_bad_index_is_an_index_error():
     assert not fallbacks()
 
 
-def test_a_checkpoint_around_a_graph_draws_the_same_again():
-    f, x = compiled(nn.Dropout(0.5)), doubles(100)
-    for use_reentrant in (True, False):
-        x.grad = None
-        y = checkpoint(f, x, use_reentrant=use_reentrant)
+@pytest.mark.parametrize("use_reentrant", [True, False])
+def test_a_checkpoint_inside_or_around_a_graph_draws_the_same_again(use_reentrant):
+    def checkpointed(f):
+        return lambda x: checkpoint(f, x, use_reentrant=use_reentrant)
+
+    for f in (checkpointed(compiled(nn.Dropout())), compiled(checkpointed(nn.Dropout()))):
+        x = doubles(100)
+        y = f(x)
         y.sum().backward()
         torch.testing.assert_close(x.grad * x, y)
+    assert not fallbacks()
 
 
 @pytest.mark.parametrize("goes_backward", [True, False])

@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn, optim
 from torch.nn import functional
-from twins import eager_step
+from twins import compiled, eager_step
 
 import cotan
 from cotan.torch import TrainingStep
@@ -103,15 +103,17 @@ class Awkward(nn.Module):
         self.out = nn.Parameter(torch.randn(2, 3).double().T)
         self.shift = torch.randn(3, 2).double()[:, 0]
         self.register_buffer("mean", torch.zeros(3).double())
+        self.register_buffer("earlier_mean", torch.zeros(3).double())
         self.register_buffer("calls", torch.tensor(0))
+        self.last = torch.empty(0)
 
     def forward(self, x):
         self.last = self.second(self.first(x).tanh()) + self.table(x.argmax(1)) + self.shift
-        self.mean = 0.9 * self.mean + 0.1 * self.last.detach().mean(0)
+        self.mean, self.earlier_mean = self.last.detach().mean(0), self.mean
         self.calls += 1
         with torch.no_grad():
             fixed = self.unused(x) * self.first.bias
-        return (self.last - self.mean + fixed) @ self.out
+        return (self.last - self.earlier_mean + fixed) @ self.out
 
 
 def test_tied_unused_and_transposed_parameters_and_buffers_of_each_kind():
@@ -157,6 +159,7 @@ def reload(model, optimizer):
         lambda model, _: model.insert(1, nn.ReLU()),
         lambda model, _: model[1].register_forward_hook(lambda _, __, y: 2 * y),
         lambda _, optimizer: optimizer.state.clear(),
+        lambda model, optimizer: optimizer.state[model[0].bias]["exp_avg"].share_memory_(),
         lambda _, optimizer: optimizer.param_groups[0].update(weight_decay=0),
         lambda model, optimizer: three_steps(eager_step(model, squared_error, optimizer)),
     ],
@@ -203,6 +206,23 @@ def test_numbers_that_the_loss_takes_from_python():
         return results
 
     check(loss=loss, use=use)
+
+
+SCALE = 1
+
+
+def test_a_global_of_the_loss(monkeypatch):
+    def use(step, *_):
+        monkeypatch.setitem(globals(), "SCALE", 1)
+        first = step(*batch())
+        monkeypatch.setitem(globals(), "SCALE", 2)
+        return first, step(*batch())
+
+    check(loss=lambda *args: SCALE * squared_error(*args), use=use)
+
+
+def test_a_model_that_is_compiled_already():
+    check(lambda: compiled(network()))
 
 
 def test_a_loss_module():
@@ -305,6 +325,7 @@ def clip_weights(model, x):
         (lambda model, x: model(x) * random.random(), "from Python or NumPy"),
         (lambda model, x: model(x.unsqueeze_(0)), "the shape or the memory of an input"),
         (count, '"calls"'),
+        (lambda model, x: setattr(model, "hidden", model(x)) or model.hidden, '"hidden"'),
         (hook, "register_hook"),
         (clip_weights, "without autograd's knowledge"),
     ],
@@ -344,5 +365,7 @@ def test_mistakes():
         TrainingStep(model, squared_error, optim.LBFGS(model.parameters()))
     with pytest.raises(TypeError, match="one float"):
         TrainingStep(model, lambda model, x, _: model(x), adamw(model))(*batch())
+    with pytest.raises(cotan.UnsupportedError, match="let the loss capture it"):
+        TrainingStep(model, lambda model, x: model(x).sum(), adamw(model))(model[0].weight)
     with pytest.raises(ValueError, match="reaches a parameter"):
         TrainingStep(model, squared_error, adamw(network()))(*batch())

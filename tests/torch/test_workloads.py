@@ -29,7 +29,7 @@ SMALL = {
         perceptron(nn.ReLU, 7, 9, 3), torch.randn(5, 7), labels(3, 5), cross_entropy
     ),
     "rnn": lambda: Workload(
-        models.Recurrent(3, 4, 5), torch.randn(6, 2, 3), labels(5, 2), cross_entropy
+        models.Recurrent(3, 4, 5), torch.randn(17, 2, 3), labels(5, 2), cross_entropy
     ),
     "pinn": lambda: Workload(
         perceptron(nn.Tanh, 2, 8, 8, 1),

@@ -1,22 +1,21 @@
 """The back end for torch.compile."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_flatten, tree_unflatten, treespec_leaf
 
-from .._errors import Error, OutOfRangeError, UnsupportedError
+from .._errors import ArgumentError, LimitError, UnsupportedError
 from ._capture import Marker, capture
 from ._exchange import signature
-from ._lowering import refusal
-from ._partition import nodes_for_pytorch, partition, visible_values
+from ._higher_order import mend
+from ._partition import Runner, nodes_for_pytorch, partition, visible_values
 from ._plan import Plan
 from ._report import note_fallback
-
-Runner: TypeAlias = Callable[..., Sequence[Any]]
 
 # Each takes a trace, so a size that is always new would cost more than Cotan can win back.
 MOST_SIGNATURES = 64
@@ -58,17 +57,15 @@ class _Segment:
         self._runners: dict[Hashable, Runner] = {}
         self._reasons: set[str] = set()
 
-    def _give_up(self, reason: str) -> Runner:
+    def _in_pytorch(self, reason: str, *args: Any) -> Sequence[Any]:
+        results: Sequence[Any] = self._module.forward(*args)
         if reason not in self._reasons:
             self._reasons.add(reason)
             for node in self._nodes:
                 note_fallback(node, reason)
-        return self._module.forward  # type: ignore[no-any-return]
+        return results
 
-    def _without(self, nodes: set[Node]) -> Runner:
-        return partition(self._module, _compile_segment, nodes).forward  # type: ignore[no-any-return]
-
-    def _runner_of(self, plan: Plan, tracer: _Tracer, args: Sequence[Any]) -> Runner:
+    def _in_cotan(self, plan: Plan, tracer: _Tracer, args: Sequence[Any]) -> Runner:
         positions = [i for i, x in enumerate(args) if torch.is_tensor(x)]
         numbers, structure = tracer.numbers, tracer.structure
         is_flat = all(child == treespec_leaf() for child in structure.children())
@@ -76,65 +73,63 @@ class _Segment:
         def run(*args: Any) -> Sequence[Any]:
             inputs = [args[i] for i in positions]
             if not plan.accepts(inputs):
-                return self._give_up("its graph writes to inputs that share memory")(*args)
-            results = plan(inputs)
+                return self._in_pytorch("its graph writes to inputs that share memory", *args)
+            try:
+                results = plan(inputs)
+            except (ArgumentError, LimitError, UnsupportedError) as error:  # Nothing has changed.
+                return self._in_pytorch(f"Cotan failed: {error}", *args)
             for i, number in numbers.items():
                 results.insert(i, number)
             return results if is_flat else tuple(tree_unflatten(results, structure))
 
         return run
 
+    def _without(self, faults: Iterable[tuple[Node | None, str, str | None]]) -> Runner:
+        """Cuts the run at the nodes of the faults, which also have a reason and an operator."""
+        staying: set[Node] = set()
+        for node, reason, operator in faults:
+            if node not in self._nodes:
+                return partial(self._in_pytorch, f"{operator}: {reason}" if operator else reason)
+            if node not in staying:
+                note_fallback(node, reason, operator)
+                staying.add(node)
+        return partition(self._module, _compile_segment, staying)
+
     def _prepare(self, args: Sequence[Any]) -> Runner:
         tracer, tensors = _Tracer(self._module, args), list(filter(torch.is_tensor, args))
         try:
             _check_inputs(tensors)
             captured = capture(tracer.trace, tensors)
-            refused = {
-                node: reason
-                for node in captured.module.graph.nodes
-                if node.op == "call_function" and (reason := refusal(node))
-            }
-            plan = None if refused else Plan(captured)
+            faults = [
+                (node.meta.get("origin"), reason, str(node.target))
+                for node, reason in captured.refusals().items()
+            ]
+            if not faults:
+                return self._in_cotan(Plan(captured), tracer, args)
         except Exception as error:  # If the fault is the user's, PyTorch will raise it again.
-            if tracer.running not in self._nodes:
-                return self._give_up(_first_line(error))
-            note_fallback(tracer.running, _first_line(error))
-            return self._without({tracer.running})
-        if plan:
-            return self._runner_of(plan, tracer, args)
-
-        origins: set[Node] = set()
-        for node, reason in refused.items():
-            origin = node.meta.get("origin")
-            if origin not in self._nodes:
-                return self._give_up(f"{node.target}: {reason}")
-            if origin not in origins and isinstance(node.target, torch._ops.OpOverload):
-                note_fallback(origin, reason, str(node.target))
-                origins.add(origin)
-        return self._without(origins)
-
-    def _run_first(self, key: Hashable, args: Sequence[Any]) -> Sequence[Any]:
-        if len(self._runners) >= MOST_SIGNATURES:
-            return self._give_up(f"its graph has had over {MOST_SIGNATURES} signatures")(*args)
-        runner = self._runners[key] = self._prepare(args)
-        try:
-            return runner(*args)
-        except OutOfRangeError:
-            raise
-        except Error as error:  # A plan that fails has changed nothing.
-            runner = self._runners[key] = self._give_up(f"Cotan failed: {error}")
-        return runner(*args)
+            return self._without([(tracer.running, _first_line(error), None)])
+        return self._without(faults)
 
     def run(self, *args: Any) -> Sequence[Any]:
         if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-            return self._give_up("it is under torch.func or forward-mode AD")(*args)
+            return self._in_pytorch("it is under torch.func or forward-mode AD", *args)
         key = torch.is_grad_enabled(), signature(args)
         runner = self._runners.get(key)
-        return runner(*args) if runner else self._run_first(key, args)
+        if runner is None:
+            if len(self._runners) >= MOST_SIGNATURES:
+                return self._in_pytorch(f"its graph has had {MOST_SIGNATURES} signatures", *args)
+            runner = self._runners[key] = self._prepare(args)
+        return runner(*args)
 
 
 def _compile_segment(module: GraphModule) -> Runner:
     return _Segment(module).run
+
+
+def _compile_graph(module: GraphModule) -> Runner:
+    staying = nodes_for_pytorch(module)
+    mend(module, _compile_graph)
+    return partition(module, _compile_segment, staying, visible_values(module, staying))
 
 
 def backend(module: GraphModule, _: Sequence[object]) -> Runner:
@@ -142,6 +137,4 @@ def backend(module: GraphModule, _: Sequence[object]) -> Runner:
 
     The work waits for the graph's calls, which bring the actual sizes.
     """
-    staying = nodes_for_pytorch(module)
-    visible = visible_values(module, staying)
-    return partition(module, _compile_segment, staying, visible).forward  # type: ignore[no-any-return]
+    return _compile_graph(module)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
+from torch._dynamo.utils import _disable_saved_tensors_hooks_during_tracing
 from torch._subclasses.fake_tensor import (
     DataDependentOutputException,
     DynamicOutputShapeException,
@@ -23,8 +24,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from .._errors import UnsupportedError
-from ._lowering import decompositions
+from ._lowering import decompositions, refusal
 
+_OPERATOR = torch._ops.OperatorBase
 _OWN_NAMESPACES = {"aten", "prim", "prims", "profiler", "cotan"}
 
 
@@ -40,6 +42,11 @@ class Capture:
     module: GraphModule  # inputs -> (results..., the new values of those that are written...)
     results: list[Result]
     written: dict[int, bool]  # By position, with whether the new value requires a gradient.
+
+    def refusals(self) -> dict[Node, str]:
+        """Why Cotan cannot lower each of the operators that it cannot."""
+        operators = (x for x in self.module.graph.nodes if isinstance(x.target, _OPERATOR))
+        return {node: reason for node in operators if (reason := refusal(node))}
 
 
 class Marker(Interpreter):
@@ -78,6 +85,8 @@ def _written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[to
 class _Autograd(TorchDispatchMode):
     """Sees each operator just after autograd has, and writes down what that made of it."""
 
+    supports_higher_order_operators = True  # To refuse them in plain words.
+
     def __init__(self, inputs: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self._inputs = {id(x) for x in inputs}
@@ -86,8 +95,6 @@ class _Autograd(TorchDispatchMode):
         self._backward_pass = torch._C._current_graph_task_id()
 
     def _check(self, op: Any, written: list[torch.Tensor]) -> None:
-        if op.namespace not in _OWN_NAMESPACES:
-            raise UnsupportedError(f"{op} is a custom operator")
         if torch.Tag.inplace_view in op.tags and any(id(x) in self._inputs for x in written):
             raise UnsupportedError(f"{op} changes the shape or the memory of an input")
         if not self._matters:
@@ -115,6 +122,8 @@ class _Autograd(TorchDispatchMode):
         kwargs = kwargs or {}
         if op in FunctionalTensor.metadata_fns:
             return op(*args, **kwargs)
+        if op.namespace not in _OWN_NAMESPACES:
+            raise UnsupportedError(f"{op} is a custom or higher-order operator")
         self._check(op, _written_by(op, args, kwargs))
         if op is torch.ops.aten.detach.default and isinstance(args[0], FunctionalTensor):
             return self._detach(args[0])
@@ -176,6 +185,7 @@ def capture(
     with (
         torch.inference_mode(False),
         torch.set_grad_enabled(has_gradients),
+        _disable_saved_tensors_hooks_during_tracing(),
         # Under it, batch norm owns up to changing its statistics.
         enable_python_dispatcher(),
         FakeTensorMode(allow_non_fake_inputs=True),

@@ -51,10 +51,11 @@ def to_physical(x: Tensor, order: Order) -> Tensor:
     return x if order is None else _core.transpose(x, order)
 
 
-def borrow(x: torch.Tensor, order: Order) -> Tensor:
+def borrow(tensors: Sequence[torch.Tensor], orders: Sequence[Order]) -> list[Tensor]:
     """What outlasts the call must be detached first, or `x.data = y` would free its memory."""
-    dense = (x if order is None else x.permute(order)).contiguous()
-    return _core.from_dlpack(_to_capsule(dense), BORROWED)
+    if any(orders):
+        tensors = [x.permute(by) if by else x for x, by in zip(tensors, orders, strict=True)]
+    return [_core.from_dlpack(_to_capsule(x.contiguous()), BORROWED) for x in tensors]
 
 
 def lend(x: torch.Tensor) -> Tensor:
@@ -82,10 +83,14 @@ def key_from(seed: Tensor) -> Tensor:
     return _core.key_fold(_core.key(0), seed)
 
 
+def _autocast_type() -> torch.dtype | None:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+
+
 def signature(args: Sequence[object]) -> Hashable:
     """What a trace depends on, of its arguments and of PyTorch's modes."""
     return (
-        torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
+        torch._C._is_any_autocast_enabled() and _autocast_type(),
         *[
             (x.shape, x.stride(), x.dtype, x.requires_grad)
             if isinstance(x, torch.Tensor)

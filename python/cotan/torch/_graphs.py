@@ -1,7 +1,7 @@
 """Reading FX graphs, and taking them apart."""
 
 import operator
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -58,9 +58,9 @@ def inputs_of(nodes: Sequence[Node]) -> list[Node]:
     return list({x: None for node in nodes for x in node.all_input_nodes if x not in inside})
 
 
-def outputs_of(nodes: Sequence[Node], also: Container[Node] = ()) -> list[Node]:
+def outputs_of(nodes: Sequence[Node]) -> list[Node]:
     inside = set(nodes)
-    return [node for node in nodes if node in also or not inside.issuperset(node.users)]
+    return [node for node in nodes if not inside.issuperset(node.users)]
 
 
 def extract(

@@ -47,7 +47,7 @@ def traced_grad(
 
 
 def is_inner_gradient(node: Node) -> bool:
-    return (node.args[0] if node.target is operator.getitem else node).target is _GRAD
+    return node.target is _GRAD
 
 
 def _leader(node: Node) -> Node | None:

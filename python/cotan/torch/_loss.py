@@ -16,7 +16,6 @@ from torch.utils._pytree import tree_map_only
 from .._errors import UnsupportedError
 from ._capture import Capture, capture
 from ._inner_gradients import is_inner_gradient, traced_grad
-from ._lowering import refusal
 
 _ON_THE_TAPE = {
     *(torch.autograd.backward, torch.Tensor.backward),
@@ -69,36 +68,51 @@ class _Substitution(TorchFunctionMode):
         return f(*args, **named)
 
 
-def _keep_change(name: str, old: object, new: object, tensors: _Substitution) -> None:
-    """A tensor that takes the place of a buffer is copied into it."""
-    if tensors.has(old) and isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
-        if (new.shape, new.dtype) != (old.shape, old.dtype):
-            raise UnsupportedError(f'it gives "{name}" another shape or type')
-        if tensors.stand_in(new) is not tensors.stand_in(old):
-            old.copy_(new.detach())
-    elif isinstance(old, int | float | str) and (type(old), old) != (type(new), new):
+def _is_state(name: str, old: Any, new: Any, tensors: _Substitution) -> bool:
+    """Whether an attribute that the loss has set carries a tensor from one step to the next."""
+    if isinstance(old, int | float | str) and (type(old), old) == (type(new), new):
+        return False
+    if not (torch.is_tensor(old) and torch.is_tensor(new)):
         raise UnsupportedError(
-            f'it changes the attribute "{name}", which would happen only once; make that a buffer'
+            f'it sets the attribute "{name}", which would happen only once; make that a buffer, '
+            "or if it is a cache, call the model first"
         )
+    if tensors.has(old) and (new.shape, new.dtype) != (old.shape, old.dtype):
+        raise UnsupportedError(f'it gives "{name}" another shape or type')
+    return tensors.has(old) and tensors.stand_in(new) is not tensors.stand_in(old)
 
 
 @contextmanager
 def _attributes_put_back(
     modules: Sequence[torch.nn.Module], tensors: _Substitution
 ) -> Iterator[None]:
-    """No traced tensor may stay behind in a module."""
+    """No traced tensor may stay in a module. One that replaces state is copied into that."""
     tables = [table for m in modules for table in (vars(m), m._buffers, m._parameters)]
     copies = [dict(table) for table in tables]
     try:
         yield
-        for table, copy in zip(tables, copies, strict=True):
-            for name, old in copy.items():
-                if table.get(name) is not old:
-                    _keep_change(name, old, table.get(name), tensors)
+        writes = [
+            (copy[name], new.detach().clone())
+            for table, copy in zip(tables, copies, strict=True)
+            for name, new in table.items()
+            if new is not copy.get(name) and _is_state(name, copy.get(name), new, tensors)
+        ]
+        for old, new in writes:
+            old.copy_(new)
     finally:
         for table, copy in zip(tables, copies, strict=True):
             table.clear()
             table.update(copy)
+
+
+@contextmanager
+def _known_to_be_compiling() -> Iterator[None]:
+    """Libraries ask torch.compiler.is_compiling before they take a shortcut that reads values."""
+    before, torch.compiler._is_compiling_flag = torch.compiler._is_compiling_flag, True
+    try:
+        yield
+    finally:
+        torch.compiler._is_compiling_flag = before
 
 
 def _generators() -> object:
@@ -109,10 +123,8 @@ def _generators() -> object:
 def _check_nodes(captured: Capture) -> None:
     reasons = {
         f"{node.target} ({reason})": None
-        for node in captured.module.graph.nodes
-        if isinstance(node.target, torch._ops.OpOverload)
-        and not is_inner_gradient(node)
-        and (reason := refusal(node))
+        for node, reason in captured.refusals().items()
+        if not is_inner_gradient(node)
     }
     if reasons:
         raise UnsupportedError(f"it has {', '.join(reasons)}")
@@ -137,14 +149,14 @@ def trace_loss(
     def traced(inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         tensors = _Substitution(list(state.values()), inputs[: len(state)])
         tensors.strangers = strangers
-        with tensors, _attributes_put_back(modules, tensors):
+        with _known_to_be_compiling(), tensors, _attributes_put_back(modules, tensors):
             value = loss(inputs[len(state) :])
             if not torch.is_tensor(value) or value.numel() != 1 or not value.is_floating_point():
                 raise TypeError("the loss must be a tensor of one float")
             return [tensors.stand_in(value)]
 
     before = _generators()
-    with torch.enable_grad():
+    with torch.enable_grad(), torch.compiler.set_stance("force_eager"):
         try:
             captured = capture(traced, [*state.values(), *batch])
         except Exception:

@@ -4,7 +4,7 @@ Cotan's own tape splits the function in two, and holds what the backward half re
 pass that is itself recorded is another such node, of the function's vjp, which gives every order.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -73,17 +73,14 @@ class Compiled:
         self.function = _core.jit(_core.function(traced, len(input_orders), "the graph"), None)
         self.input_orders, self.output_orders, self.sources = input_orders, output_orders, sources
         self.without_gradient = [i for i, inputs in enumerate(sources) if not inputs]
-        self.splits: dict[tuple[bool, ...], _Split] = {}
+        self.splits: dict[Positions, _Split] = {}
         self._constants = constants
         self._vjps: dict[tuple[Positions, Positions], Compiled] = {}
 
     def __call__(self, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         if torch.is_grad_enabled() and any(self.sources):
             return tuple(CotanGraph.apply(self, *inputs))
-        return self.hand_over(_core.call(self.function, self.borrow(inputs)), set())
-
-    def borrow(self, inputs: Sequence[torch.Tensor]) -> list[Tensor]:
-        return list(map(borrow, inputs, self.input_orders))
+        return self.hand_over(_core.call(self.function, borrow(inputs, self.input_orders)), set())
 
     def hand_over(self, outputs: Sequence[Tensor], still_read: set[int]) -> list[torch.Tensor]:
         results = list(map(hand_over, outputs, self.output_orders))
@@ -127,87 +124,92 @@ def _is_awaited(node: object) -> bool:
         return True
 
 
-def _wanted(ctx: Any, given: Positions) -> Positions:
+def _wanted(ctx: Any, given: Iterable[int]) -> Positions:
     reached = frozenset().union(*(ctx.compiled.sources[i] for i in given))
     edges = ctx.next_functions
     return tuple(i for i in ctx.watched if i in reached and _is_awaited(edges[i][0]))
 
 
-def _check_unchanged(ctx: Any) -> None:
-    for x, version in ctx.versions:
-        if x._version != version:
-            raise RuntimeError(
-                "one of the variables needed for gradient computation has been modified by an "
-                f"inplace operation: an input of a graph that Cotan compiled, {x.dtype}"
-                f"{list(x.shape)}, is at version {x._version}; expected version {version}"
-            )
+def _condition(x: torch.Tensor) -> tuple[int, int]:
+    return x._version, x.data_ptr()
+
+
+class _Recording:
+    """One call on Cotan's tape, which reads some of the inputs where they lie."""
+
+    def __init__(
+        self, compiled: Compiled, tensors: Sequence[torch.Tensor], watched: Positions
+    ) -> None:
+        held = [x.detach() for x in tensors]
+        self._compiled, self._inputs = compiled, borrow(held, compiled.input_orders)
+        for i, x in zip(watched, _core.watch([self._inputs[i] for i in watched]), strict=True):
+            self._inputs[i] = x
+        was_recording = _core.record(True)
+        try:
+            self._outputs = _core.call(compiled.function, self._inputs)
+        finally:
+            _core.record(was_recording)
+        if watched not in compiled.splits:
+            compiled.splits[watched] = _Split.of(self._inputs, self._outputs)
+        self._split = compiled.splits[watched]
+        self._read = [held[i] for i in self._split.read_inputs]
+        self._conditions = list(map(_condition, self._read))
+
+    def results(self) -> list[torch.Tensor]:
+        # A recorded tensor would keep the tape alive for as long as PyTorch has its memory.
+        bare = list(map(_core.stop_gradient, self._outputs))
+        return self._compiled.hand_over(bare, self._split.read_outputs)
+
+    def serves(self, given: Iterable[int]) -> bool:
+        is_unchanged = self._conditions == list(map(_condition, self._read))
+        return is_unchanged and not self._split.recorded.isdisjoint(given)
+
+    def gradients(self, given: dict[int, torch.Tensor], wanted: Positions) -> list[torch.Tensor]:
+        compiled = self._compiled
+        seeds = borrow(list(given.values()), [compiled.output_orders[i] for i in given])
+        found = _core.gradients(
+            [self._outputs[i] for i in given],
+            [self._inputs[i] for i in wanted],
+            {"cotangent": seeds, "keep": True},
+        )
+        return list(map(hand_over, found, [compiled.input_orders[i] for i in wanted]))
 
 
 def _gradients(
-    ctx: Any, cotangents: dict[int, torch.Tensor], wanted: Positions
+    ctx: Any, given: dict[int, torch.Tensor], wanted: Positions
 ) -> Sequence[torch.Tensor]:
-    compiled = ctx.compiled
-    # A recorded pass must start from the inputs, since nothing else has a history in PyTorch.
-    if torch.is_grad_enabled() or ctx.split.recorded.isdisjoint(cotangents):
-        vjp = compiled.vjp(tuple(cotangents), wanted)
-        return list(vjp([*ctx.saved_tensors, *cotangents.values()]))
-    _check_unchanged(ctx)
-    inputs, outputs = ctx.tape
-    seeds = [borrow(dy, compiled.output_orders[i]) for i, dy in cotangents.items()]
-    gradients = _core.gradients(
-        [outputs[i] for i in cotangents],
-        [inputs[i] for i in wanted],
-        {"cotangent": seeds, "keep": True},
-    )
-    return [hand_over(dx, compiled.input_orders[i]) for i, dx in zip(wanted, gradients)]  # noqa: B905
+    if not torch.is_grad_enabled() and ctx.recording and ctx.recording.serves(given):
+        return list(ctx.recording.gradients(given, wanted))
+    # Only the inputs have a history in PyTorch, which refuses them if they are changed or freed.
+    return list(ctx.compiled.vjp(tuple(given), wanted)([*ctx.saved_tensors, *given.values()]))
 
 
 class CotanGraph(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, compiled: Compiled, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        needs = ctx.needs_input_grad[1:]
-        held = [x.detach() for x in tensors]
-        inputs = compiled.borrow(held)
-        ctx.watched = [i for i, is_needed in enumerate(needs) if is_needed]
-        for i, x in zip(ctx.watched, _core.watch([inputs[i] for i in ctx.watched]), strict=True):
-            inputs[i] = x
-        was_recording = _core.record(True)
-        try:
-            outputs = _core.call(compiled.function, inputs)
-        finally:
-            _core.record(was_recording)
-        if needs not in compiled.splits:
-            compiled.splits[needs] = _Split.of(inputs, outputs)
-
-        ctx.compiled, ctx.split, ctx.tape = compiled, compiled.splits[needs], (inputs, outputs)
-        ctx.versions = [(held[i], held[i]._version) for i in ctx.split.read_inputs]
+        ctx.compiled, ctx.recording = compiled, None
+        ctx.watched = tuple(i for i, needs in enumerate(ctx.needs_input_grad[1:]) if needs)
+        # Such hooks, as in checkpointing, are there to save memory, and cannot reach Cotan's.
+        if not torch._C._autograd._top_saved_tensors_default_hooks(True):
+            ctx.recording = _Recording(compiled, tensors, ctx.watched)
+        results = ctx.recording.results() if ctx.recording else compiled(tensors)
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        # A recorded tensor would keep Cotan's tape alive for as long as its memory is in use.
-        bare = list(map(_core.stop_gradient, outputs))
-        results = compiled.hand_over(bare, ctx.split.read_outputs)
         ctx.mark_non_differentiable(*[results[i] for i in compiled.without_gradient])
         return tuple(results)
 
     @staticmethod
     @torch.compiler.disable
-    def backward(ctx: Any, *given: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        if ctx.tape is None:
-            raise RuntimeError(
-                "Trying to backward through the graph a second time; pass retain_graph=True to the "
-                "first backward pass"
-            )
-        cotangents = {
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        given = {
             i: torch.zeros_like(dy) if dy._is_zerotensor() else dy.to_dense()
-            for i, dy in enumerate(given)
+            for i, dy in enumerate(cotangents)
             if dy is not None
         }
-        wanted = _wanted(ctx, tuple(cotangents))
         results: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
-        for i, dx in zip(
-            wanted, _gradients(ctx, cotangents, wanted) if wanted else (), strict=True
-        ):
-            results[1 + i] = dx
+        if wanted := _wanted(ctx, given):
+            for i, dx in zip(wanted, _gradients(ctx, given, wanted), strict=True):
+                results[1 + i] = dx
         if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.tape = ctx.versions = None
+            ctx.recording = None
         return tuple(results)

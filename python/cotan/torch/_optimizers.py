@@ -97,6 +97,21 @@ def check_optimizer(optimizer: torch.optim.Optimizer) -> None:
                 raise UnsupportedError(f"Cotan's {type(optimizer).__name__} has no {option}")
 
 
+def watch_optimizer(watch: Watch, optimizer: torch.optim.Optimizer) -> None:
+    """All but its learning rates and the elements of its state."""
+    states, groups = optimizer.state, optimizer.param_groups
+    watch.add_test(lambda now: now.state is states and now.param_groups is groups, optimizer)
+    watch.add(groups, list(groups))
+    for group in groups:
+        watch.add_dict(group, lr=ANYTHING)
+    watch.add(states, dict(states))
+    for state in states.values():
+        watch.add(state, dict(state))
+        watch.add_memory(filter(torch.is_tensor, state.values()))
+    watch.add_hooks(optimizer._optimizer_step_pre_hooks)
+    watch.add_hooks(optimizer._optimizer_step_post_hooks)
+
+
 def _own_state(state: dict[str, Any], parameter: torch.Tensor, settings: _Settings) -> None:
     """Makes what is missing, and lays the rest out as the parameter is."""
     if settings.scalars is not None:
@@ -164,8 +179,6 @@ class Update:
         self._groups = optimizer.param_groups
         self._rates = array("d", [0] * len(self._groups))
         rates = _core.variable_new("rates", _core.from_buffer(self._rates, BORROWED))
-        self.watch = Watch()
-        self.watch.add_keys(vars(optimizer), ["state", "param_groups"])
         updates = []
         for number, group in enumerate(self._groups):
             settings = _KINDS[type(optimizer)](group)
@@ -177,19 +190,12 @@ class Update:
             if own:
                 rate = _rate_of(rates, number)
                 updates.append(_GroupUpdate(settings, group, rate, variables, states))
-            self.watch.add_dict(group, lr=ANYTHING)
-        self._watch_state(optimizer)
 
         def update(pairs: Pairs) -> None:
             for each in updates:
                 each(pairs)
 
         self.function = _core.function(update, 1, "the optimizer")
-
-    def _watch_state(self, optimizer: torch.optim.Optimizer) -> None:
-        self.watch.add(optimizer.state, {x: dict(state) for x, state in optimizer.state.items()})
-        self.watch.add_dict(optimizer._optimizer_step_pre_hooks)
-        self.watch.add_dict(optimizer._optimizer_step_post_hooks)
 
     def read_rates(self) -> None:
         for number, group in enumerate(self._groups):

@@ -6,7 +6,7 @@ part of its decomposition.
 
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
@@ -14,7 +14,10 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from ._graphs import extract, inputs_of, outputs_of
+from ._higher_order import CHECKPOINTS
 from ._report import note_fallback
+
+Runner: TypeAlias = Callable[..., Sequence[Any]]
 
 _SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 _ARITHMETIC = {"add", "sub", "mul", "div", "truediv", "pow", "iadd", "isub", "imul", "itruediv"}
@@ -29,8 +32,8 @@ _BY_NAME = {
         "it depends on the memory around a tensor",
     ),
 }
-# These compute nothing, so the report leaves them out.
-_BOOKKEEPING = {"requires_grad_", "detach_", "item"}
+# These compute nothing themselves, so the report leaves them out.
+_BOOKKEEPING = {"requires_grad_", "detach_", "item", *CHECKPOINTS}
 
 
 def _name(node: Node) -> str:
@@ -48,27 +51,37 @@ def _is_foreign(x: object) -> bool:
     return not is_dense or x.device.type != "cpu" or x.is_neg() or x.is_conj()
 
 
-def _is_bookkeeping(node: Node) -> bool:
-    """Such as an attribute, an assertion, or the start of a block without gradients."""
-    if node.op not in {"call_function", "call_method"} or _name(node) in _BOOKKEEPING:
-        return True
+def _has_no_value(node: Node) -> bool:
     has_value = isinstance(_example(node), (torch.Tensor, tuple, list, int, float, *_SYMBOLS))
     return not has_value and node.target is not operator.setitem
 
 
+def _is_bookkeeping(node: Node) -> bool:
+    """Such as an attribute, an assertion, or the start of a block without gradients."""
+    is_call = node.op in {"call_function", "call_method"}
+    return not is_call or _name(node) in _BOOKKEEPING or _has_no_value(node)
+
+
+def _is_container(node: Node) -> bool:
+    return isinstance(_example(node), tuple | list) and not isinstance(_example(node), torch.Size)
+
+
 def _objection(node: Node) -> str | None:
     """Why an operator need not even be traced."""
-    if node.op not in {"call_function", "call_method", "call_module"}:
+    if not node.op.startswith("call") or _name(node) in _BOOKKEEPING:
         return None
     if isinstance(node.target, torch._ops.HigherOrderOperator) or node.op == "call_module":
         return "it has code of its own, such as a backward function"
     if any(map(_is_foreign, tree_leaves([_example(x) for x in (node, *node.all_input_nodes)]))):
         return "it has a tensor that is not a plain one on the CPU"
-    if node.meta.get("unbacked_bindings") and _name(node) != "item":
+    if node.meta.get("unbacked_bindings"):
         return "its result's shape depends on the data"
     takes_number = any(_name(x) == "item" for x in node.all_input_nodes)
     if takes_number and _name(node) in _ARITHMETIC and isinstance(_example(node), torch.Tensor):
         return "it takes a number that changes from call to call; pass a tensor"
+    takes_tensor = any(torch.is_tensor(_example(x)) for x in node.all_input_nodes)
+    if takes_tensor and _has_no_value(node) and "assert" not in _name(node):
+        return _BY_NAME.get(_name(node), "it has only effects")
     return _BY_NAME.get(_name(node))
 
 
@@ -101,7 +114,7 @@ def _runs(
         stays = (
             node in staying
             or node.op in {"placeholder", "output"}
-            or any(isinstance(_example(x), tuple | list) and x not in run for x in operands)
+            or any(_is_container(x) and x not in run for x in operands)
         )
         if run and (stays or any(id(_example(x)) in made for x in operands)):
             yield run
@@ -116,14 +129,16 @@ def _runs(
 
 def partition(
     module: GraphModule,
-    wrap: Callable[[GraphModule], Callable[..., Sequence[Any]]],
+    wrap: Callable[[GraphModule], Runner],
     staying: Container[Node],
     visible: Container[int] = (),
-) -> GraphModule:
+) -> Runner:
     """The same graph, with each run of the nodes that do not stay as one call of wrap(run)."""
     graph, copies = Graph(), dict[Node, Node]()
     for run in _runs(module, staying, visible):
         if isinstance(run, Node):
+            if run not in staying and run.op.startswith("call") and _name(run) != "getitem":
+                note_fallback(run, "it takes a whole list from PyTorch")
             copies[run] = graph.node_copy(run, copies.__getitem__)
             continue
         inputs, outputs = inputs_of(run), outputs_of(run)
@@ -131,4 +146,5 @@ def partition(
         call = graph.call_function(function, tuple(copies[node] for node in inputs))
         for i, node in enumerate(outputs):
             copies[node] = graph.call_function(operator.getitem, (call, i))
-    return GraphModule(module, graph)
+    forward: Runner = GraphModule(module, graph).forward
+    return forward

@@ -19,6 +19,8 @@ from ._graphs import gradient_sources, is_view, placeholders, results_of
 from ._lowering import evaluate, is_random
 from ._node import Compiled
 
+_CLONE = torch.ops.aten.clone.default
+
 
 @dataclass(frozen=True)
 class _Recipe:
@@ -92,6 +94,13 @@ class Plan:
     def __init__(self, captured: Capture) -> None:
         self._recipes, outputs = _recipes(captured)
         self._written = list(captured.written)
+        # A backward pass may need their present values after a write. Cotan drops a clone, but
+        # the user makes one for just that reason.
+        self._copied = [
+            i
+            for i, node in enumerate(placeholders(captured.module))
+            if i in captured.written or any(x.target is _CLONE for x in node.users)
+        ]
         self._is_random = is_random(captured.module)
         self._compiled = _compile(captured, outputs) if outputs else None
 
@@ -105,8 +114,8 @@ class Plan:
 
     def _run(self, compiled: Compiled, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         operands = list(inputs)
-        if any(compiled.sources):  # A backward pass may need the old values.
-            for i in self._written:
+        if any(compiled.sources):
+            for i in self._copied:
                 operands[i] = inputs[i].clone()
         outputs = compiled([*operands, new_seed()] if self._is_random else operands)
         for i, value in zip(self._written, outputs, strict=False):

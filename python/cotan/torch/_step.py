@@ -30,19 +30,35 @@ from ._graphs import gradient_sources, placeholders, results_of
 from ._inner_gradients import evaluate_with_gradients
 from ._loss import TracedLoss, trace_loss
 from ._lowering import is_random
-from ._optimizers import Update, check_optimizer
-from ._watch import Watch
+from ._optimizers import Update, check_optimizer, watch_optimizer
+from ._watch import Watch, hooks_of
 
+_TENSOR = {torch.Tensor}
 MOST_TRACES = 32
 # A step that needs so many compilations in a row is slower than PyTorch, and says so.
 MOST_COMPILATIONS_IN_A_ROW = 8
 
 
-def _check_tensor(x: torch.Tensor) -> None:
-    if x.device.type != "cpu" or x.layout != torch.strided:
-        raise UnsupportedError(f"it has a tensor on {x.device} with the layout {x.layout}")
-    if x.grad_fn is not None:
-        raise UnsupportedError("it uses a tensor with a history from outside; detach that")
+def _parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [x for group in optimizer.param_groups for x in group["params"]]
+
+
+def _check_trace(
+    traced: TracedLoss, batch: Sequence[torch.Tensor], optimizer: torch.optim.Optimizer
+) -> None:
+    for x in (*traced.state, *batch):
+        if x.device.type != "cpu" or x.layout != torch.strided:
+            raise UnsupportedError(f"it has a tensor on {x.device} with the layout {x.layout}")
+        if x.grad_fn is not None:
+            raise UnsupportedError("it uses a tensor with a history from outside; detach that")
+    for i, has_gradient in traced.captured.written.items():
+        if i >= len(traced.state):
+            raise UnsupportedError("it changes a tensor of the batch in place")
+        if has_gradient:
+            raise UnsupportedError("it leaves a history in a buffer; detach what it writes")
+    changed = [*_parameters_of(optimizer), *(traced.state[i] for i in traced.captured.written)]
+    if {x.data_ptr() for x in changed} & {x.data_ptr() for x in batch if x.numel()}:
+        raise UnsupportedError("the batch has a tensor that is trained; let the loss capture it")
 
 
 def _check_changed(changed: Sequence[torch.Tensor], tensors: Sequence[torch.Tensor]) -> None:
@@ -58,7 +74,7 @@ def _check_changed(changed: Sequence[torch.Tensor], tensors: Sequence[torch.Tens
 def _check_trained(x: torch.Tensor) -> None:
     if x.dtype not in {torch.float32, torch.float64}:
         raise UnsupportedError(f"it trains a parameter of {x.dtype}; use torch.autocast")
-    if x._backward_hooks or x._post_accumulate_grad_hooks:
+    if hooks_of(x):
         raise UnsupportedError("a parameter has a hook")
 
 
@@ -89,7 +105,7 @@ class _Program:
     def __init__(self, trace: "_Trace", optimizer: torch.optim.Optimizer, max_norm: float) -> None:
         state, module = trace.loss.state, trace.loss.captured.module
         inputs = placeholders(module)
-        optimized = {id(x) for group in optimizer.param_groups for x in group["params"]}
+        optimized = set(map(id, _parameters_of(optimizer)))
         # As in PyTorch, a parameter that no gradient reaches gets no decay and no momentum.
         reached = gradient_sources(results_of(module)[0], inputs[: len(state)])
         trained = {i for i in reached if state[i].requires_grad and id(state[i]) in optimized}
@@ -113,14 +129,15 @@ class _Program:
         self._update = Update(optimizer, {id(state[i]): variables[i] for i in trained})
         loss = _loss_function(trace.loss, variables, orders, len(self._orders))
         self._function = _core.trainer(loss, self._update.function, {"max_norm": max_norm})
-        self.watch = Watch(trace.watch, self._update.watch)
+        self.watch = trace.watch.copy()
+        watch_optimizer(self.watch, optimizer)
 
     def __call__(self, batch: Sequence[torch.Tensor]) -> torch.Tensor:
         self._update.read_rates()
         tensors = [*self._with_gaps, *batch]
         if self._is_random:
             tensors.append(new_seed())
-        loss = _core.call(self._function, list(map(borrow, tensors, self._orders)))
+        loss = _core.call(self._function, borrow(tensors, self._orders))
         # A graph of PyTorch's that has saved the old values must now refuse its backward pass.
         torch._C._increment_version(self._changed)
         return hand_over(loss, None)
@@ -166,7 +183,7 @@ class TrainingStep:
 
     def __call__(self, *batch: Any) -> torch.Tensor:
         structure, leaves, tensors = None, batch, batch
-        if not all(map(torch.is_tensor, batch)):
+        if not _TENSOR.issuperset(map(type, batch)):
             leaves, structure = tree_flatten(batch)
             tensors = tuple(filter(torch.is_tensor, leaves))
         key = structure, signature(leaves)
@@ -196,28 +213,15 @@ class TrainingStep:
         roots = [x for x in (self._model, self._loss) if isinstance(x, torch.nn.Module)]
         modules = list(torch.nn.ModuleList(roots).modules())[1:]
         traced = trace_loss(loss, modules, tensors)
-        for x in (*traced.state, *tensors):
-            _check_tensor(x)
-        for i, has_gradient in traced.captured.written.items():
-            if i >= len(traced.state):
-                raise UnsupportedError("it changes a tensor of the batch in place")
-            if has_gradient:
-                raise UnsupportedError("it leaves a history in a buffer; detach what it writes")
-        if not {x.data_ptr() for x in traced.state if x.numel()}.isdisjoint(
-            x.data_ptr() for x in tensors
-        ):
-            raise UnsupportedError("the batch holds a tensor that the loss also reaches by itself")
-        return _Trace(key, traced, self._watch_on(modules, traced.state))
-
-    def _watch_on(self, modules: list[torch.nn.Module], state: list[torch.Tensor]) -> Watch:
+        _check_trace(traced, tensors, self._optimizer)
         watch = Watch()
         watch.add_modules(modules)
         watch.add_function(self._loss)
-        own = {id(x) for m in modules for x in (*m._parameters.values(), *m._buffers.values())}
-        for x in state:
-            if id(x) not in own:
-                watch.add_tensor(x)
-        return watch
+        watch.add_memory(traced.state)
+        for x in traced.state:
+            if x.requires_grad or isinstance(x, torch.nn.Parameter):
+                watch.add_parameter(x)
+        return _Trace(key, traced, watch)
 
     def _prepare(self, key: Hashable, batch: Sequence[Any]) -> _Program:
         trace = next((t for t in self._traces if t.key == key and t.watch.holds()), None)
