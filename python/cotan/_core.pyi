@@ -49,6 +49,7 @@ log_det: Callable[..., tuple[Tensor, Tensor]]
 
 to_dlpack: _Any
 lstm: _Any
+gru: _Any
 compile: _Any
 cond: _Any
 switch: _Any
@@ -98,6 +99,7 @@ explain: _Any
 export: _Any
 set_trainable: _Any
 assign: _Any
+label: _Any
 freeze: _Any
 unfreeze: _Any
 clear_caches: _Any

@@ -1,11 +1,11 @@
 """Runs a function of PyTorch's through the lowering alone, with no Dynamo."""
 
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
 import cotan
-from cotan.torch._lowering import decompositions, evaluate, refusal
+from cotan.torch._capture import capture
+from cotan.torch._lowering import evaluate, refusal
 
 
 def calls(graph):
@@ -13,15 +13,7 @@ def calls(graph):
 
 
 def trace(f, inputs):
-    def once(g):
-        tracer = make_fx(g, decompositions(), "fake", _allow_non_fake_inputs=True)
-        return tracer(*(x.detach() for x in inputs))
-
-    graph = once(lambda *args: tree_leaves(f(*args)))
-    if any(hasattr(n.target, "_schema") and n.target._schema.is_mutable for n in calls(graph)):
-        graph = once(torch.func.functionalize(graph))
-    graph.graph.eliminate_dead_code(lambda node: node.op != "call_function")
-    return graph
+    return capture(lambda args: tree_leaves(f(*args)), inputs).module
 
 
 def refusals(graph):

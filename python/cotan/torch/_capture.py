@@ -24,7 +24,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from .._errors import UnsupportedError
-from ._lowering import decompositions, refusal
+from ._lowering import WholeOperators, decompositions, refusal
 
 _OPERATOR = torch._ops.OperatorBase
 _OWN_NAMESPACES = {"aten", "prim", "prims", "profiler", "cotan"}
@@ -169,7 +169,7 @@ def capture(
             for real, x in zip(inputs, traced, strict=True):
                 torch._mirror_autograd_meta_to(real, x)
             memories = {_memory_of(x): i for i, x in enumerate(traced)}
-            with _Autograd(traced):
+            with _Autograd(traced), WholeOperators():
                 outputs = f(traced)
             values = [_value_of(y) for y in outputs]
             for y in outputs:

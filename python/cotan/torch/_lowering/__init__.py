@@ -22,5 +22,6 @@ from . import (  # noqa: F401
 from .decomposed import decompositions
 from .graph import evaluate, is_random
 from .refusals import refusal
+from .whole import WholeOperators
 
-__all__ = ["decompositions", "evaluate", "is_random", "refusal"]
+__all__ = ["WholeOperators", "decompositions", "evaluate", "is_random", "refusal"]

@@ -4,12 +4,12 @@ import math
 
 from ... import _core
 from ..._tensor import Tensor
-from .elementwise import promoting
+from .elementwise import Formula, promoting
 from .numbers import Number, choose, convert, like, widened
 from .rules import Call, Results, lowers, table
 from .shapes import reshaped, with_an_axis
 
-_FORMULAS = {
+_FORMULAS: dict[str, Formula] = {
     "relu": lambda x: _core.relu(x) if x.dtype.kind == "f" else _core.maximum(x, like(x, 0)),
     "silu": _core.silu,
     "mish": _core.mish,
@@ -19,8 +19,6 @@ _FORMULAS = {
     "threshold": lambda x, limit, value: _core.where(x <= limit, value, x),
     # Unlike a clip, it has no gradient at a bound.
     "hardtanh": lambda x, low, high: _core.where(x <= low, low, _core.where(x >= high, high, x)),
-    "hardshrink": lambda x, limit: choose(abs(x) <= limit, 0, x),
-    "softshrink": lambda x, limit: choose(abs(x) <= limit, 0, x - _core.sign(x) * limit),
     "tanh_backward": lambda cotangent, y: cotangent * (1 - _core.square(y)),
     "sigmoid_backward": lambda cotangent, y: cotangent * (y * (1 - y)),
     "threshold_backward": lambda cotangent, x, limit: choose(x <= limit, 0, cotangent),
@@ -30,7 +28,7 @@ table({names: promoting(f) for names, f in _FORMULAS.items()})
 table({
     "gelu": lambda _, x, form: _core.gelu_tanh(x) if form == "tanh" else _core.gelu(x),
     "leaky_relu": lambda _, x, slope: _core.leaky_relu(x, slope),
-    "celu": lambda call, x, alpha: _elu(call, x, alpha, 1, 1 / alpha),
+    "celu": lambda _, x, alpha: _core.celu(x, alpha),
 })  # fmt: skip
 
 
@@ -52,9 +50,9 @@ def _softplus(_: Call, x: Tensor, beta: Number, threshold: Number) -> Tensor:
     return _core.where(x * beta > threshold, x, _core.softplus(x * beta) / beta)
 
 
-@lowers("log_sigmoid_forward")
+@lowers("log_sigmoid_forward", results=1)
 def _log_sigmoid(_: Call, x: Tensor) -> Results:
-    return _core.log_sigmoid(x), lambda: _core.exp(-abs(x))
+    return [_core.log_sigmoid(x)]
 
 
 @lowers("glu")

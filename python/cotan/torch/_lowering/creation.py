@@ -1,7 +1,7 @@
 """Tensors made from shapes and numbers. What PyTorch leaves empty is zeros."""
 
 from ... import _core, _dtypes
-from ..._tensor import Tensor
+from ..._tensor import Tensor, tensor
 from .numbers import Number, Operand, filled
 from .rules import Call, lowers, table
 
@@ -11,7 +11,7 @@ def _full(call: Call, value: Operand) -> Tensor:
 
 
 table({
-    "zeros zeros_like new_zeros zero _efficientzerotensor": lambda call, *_: _full(call, 0),
+    "zeros zeros_like new_zeros zero": lambda call, *_: _full(call, 0),
     "empty.memory_format empty_like empty_strided new_empty new_empty_strided":
         lambda call, *_: _full(call, 0),
     "ones ones_like new_ones": lambda call, *_: _full(call, 1),
@@ -35,12 +35,7 @@ def _steps(call: Call, start: Number, step: Number) -> Tensor:
     return scaled if start == 0 else scaled + start
 
 
-@lowers(
-    "linspace",
-    lambda _, __, ___, dtype, *____: dtype and not dtype.is_floating_point and f"it is of {dtype}",
-)
-def _linspace(call: Call, start: Number, stop: Number, count: int, *_: object) -> Tensor:
-    """Each half counts from its own end, so both ends are exact."""
-    at = _core.iota([count]).astype(_dtypes.float64)
-    step = (stop - start) / max(count - 1, 1)
-    return _core.where(at < max(count // 2, 1), start + at * step, stop - (count - 1 - at) * step)
+@lowers("linspace logspace tril_indices triu_indices hann_window hann_window.periodic")
+def _constant(call: Call, *_: object) -> Tensor:
+    """These take only numbers, so PyTorch can compute them now."""
+    return tensor(call.node.target(*call.node.args, **call.node.kwargs))

@@ -7,6 +7,7 @@ import torch
 
 from ... import _core, _dtypes
 from ..._tensor import Tensor
+from .checks import checked
 from .numbers import Number, Operand, choose, common_type, convert, filled, like, widened
 from .rules import Call, Lower, lowers, table
 
@@ -121,16 +122,19 @@ def _power(call: Call, x: Tensor, exponent: Number) -> Tensor:
 # ---- Division ----
 
 
+def _by_zero(a: "torch.Tensor | Number", b: "torch.Tensor | Number", *_: object) -> str | None:
+    is_zero = not isinstance(b, torch.Tensor) and b == 0
+    return "it divides by 0" if is_zero and not torch.result_type(a, b).is_floating_point else None
+
+
 def _divisor(call: Call, b: Operand) -> Tensor:
-    """An integer 0 is an error in PyTorch. Here it becomes an index out of range."""
     divisor = call.operand(b)
-    if divisor.dtype.kind == "f" or (not isinstance(b, Tensor) and b != 0):
+    if divisor.dtype.kind == "f" or not isinstance(b, Tensor):
         return divisor
-    has_zero = (divisor == 0).any().astype(_dtypes.int64)
-    return divisor * _core.take(filled(1, divisor.dtype, [1]), has_zero, 0)
+    return checked(divisor, (divisor != 0).all(), "an integer division by zero")
 
 
-@lowers("div.Tensor_mode div.Scalar_mode floor_divide")
+@lowers("div.Tensor_mode div.Scalar_mode floor_divide", _by_zero)
 def _divide(call: Call, a: Operand, b: Operand, rounding: str | None = "floor") -> Tensor:
     a, b = call.operand(a), _divisor(call, b)
     if rounding == "floor":
@@ -154,7 +158,7 @@ def _rounded(call: Call, x: Operand) -> Operand:
 table({
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": _remainder(_core.mod),
     "fmod.Tensor fmod.Scalar": _remainder(_core.fmod),
-})  # fmt: skip
+}, _by_zero)  # fmt: skip
 
 
 # ---- Bounds and choices ----
@@ -162,6 +166,9 @@ table({
 
 @lowers("clamp clamp.Tensor clamp_min clamp_min.Tensor")
 def _clamp(call: Call, x: Tensor, low: Operand | None, high: Operand | None = None) -> Tensor:
+    if isinstance(low, Tensor) and high is not None:
+        # Where the bounds are equal, PyTorch gives the lower one no gradient.
+        low = _core.where(call.operand(low) < call.operand(high), low, _core.stop_gradient(low))
     bounds = (None if bound is None else call.operand(bound) for bound in (low, high))
     return _core.clip(call.operand(x), *bounds)
 

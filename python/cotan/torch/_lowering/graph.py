@@ -1,5 +1,6 @@
 """Applying a graph to Cotan's tensors."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from ... import _core
 from ..._control import scan
 from ..._errors import UnsupportedError
 from ..._tensor import Tensor, tensor
+from .checks import checked
 from .loops import Loop, Rows, find_loops
 from .numbers import DTYPES, convert
 from .rules import RULES, Call, arguments, example
@@ -23,7 +25,9 @@ from .shapes import moved, row, sliced
 
 def _draws(node: Node) -> bool:
     rule = RULES.get(str(node.target)) if node.op == "call_function" else None
-    return rule is not None and rule.random
+    if rule is None:
+        return False
+    return rule.random(*arguments(node, example)) if callable(rule.random) else rule.random
 
 
 def is_random(module: GraphModule) -> bool:
@@ -31,8 +35,6 @@ def is_random(module: GraphModule) -> bool:
 
 
 def _finished(node: Node, result: Any, expected: Any) -> Any:
-    if expected is None:
-        return None
     if not isinstance(expected, torch.Tensor):
         return [_finished(node, *pair) for pair in zip(result, expected, strict=True)]
     result = result() if callable(result) else result
@@ -41,8 +43,7 @@ def _finished(node: Node, result: Any, expected: Any) -> Any:
             f"{node.target} was lowered to the shape {list(result.shape)}, but PyTorch gives "
             f"{list(expected.shape)}"
         )
-    result = convert(result, DTYPES[expected.dtype])
-    return _core.stop_gradient(result) if node.meta.get("no_grad") else result
+    return convert(result, DTYPES[expected.dtype])
 
 
 @dataclass
@@ -107,8 +108,7 @@ class _Scope:
 def evaluate(module: GraphModule, inputs: Sequence[Tensor], key: Tensor | None) -> list[Any]:
     """Applies a graph with no refused node, eagerly or in a trace, and gives its flat results.
 
-    No gradient flows through a node that has meta["no_grad"]. `key` may be None unless the graph
-    is random.
+    Only a `detach` stops a gradient. `key` may be None unless the graph is random.
     """
     graph = module.graph
     scope = _Scope(dict(zip(graph.find_nodes(op="placeholder"), inputs, strict=True)), key)
@@ -122,4 +122,12 @@ def evaluate(module: GraphModule, inputs: Sequence[Tensor], key: Tensor | None) 
                     scope.lower_loop(loops[node])
             elif node.op == "call_function" and node.users:
                 scope.lower(node)
-    return list(map_arg(tree_leaves(graph.output_node().args), scope.values.__getitem__))
+    results = list(map_arg(tree_leaves(graph.output_node().args), scope.values.__getitem__))
+    # Only what a result needs is computed, so the smallest one waits for each assertion.
+    sizes = {i: y.size for i, y in enumerate(results) if isinstance(y, Tensor)}
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_async.msg):
+        scope.lower(node)
+        if sizes:
+            at = min(sizes, key=lambda i: sizes[i] or math.inf)
+            results[at] = checked(results[at], scope.values[node], node.args[1])
+    return results

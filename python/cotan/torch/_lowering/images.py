@@ -15,16 +15,7 @@ import torch
 from ... import _core
 from ..._tensor import Tensor, tensor
 from .numbers import filled, widened
-from .rules import (
-    Call,
-    Guard,
-    Lower,
-    Results,
-    example,
-    lowers,
-    not_filled_floats,
-    pulled_back,
-)
+from .rules import Call, Guard, Lower, Results, example, lowers, not_filled_floats
 from .shapes import moved, reshaped
 
 _NEAREST, _LINEAR, _CUBIC, _AREA = range(4)  # As in ct_resize_filter.
@@ -87,22 +78,6 @@ def _convolve(
     return _channels_last(convolve, x, rank)
 
 
-@lowers(
-    "convolution_backward",
-    lambda cotangent, x, *_: not_filled_floats(cotangent) or not_filled_floats(x),
-)
-def _convolution_backward(
-    call: Call, cotangent: Tensor, x: Tensor, weights: Tensor, _: object, *rest: Any
-) -> Results:
-    *window, _wanted = rest
-    cotangent = widened(cotangent)
-    return (
-        lambda: pulled_back(lambda v: _convolve(call, v, weights, None, *window), x, cotangent),
-        lambda: pulled_back(lambda v: _convolve(call, x, v, None, *window), weights, cotangent),
-        lambda: cotangent.sum([0, *range(2, x.ndim)]),
-    )
-
-
 # ---- Pooling ----
 
 
@@ -157,12 +132,6 @@ def _max_pool_with_indices(rank: int, call: Call, x: Tensor, *window: Any) -> Re
     )
 
 
-@_lowers_by_rank("max_pool2d_with_indices_backward max_pool3d_with_indices_backward")
-def _max_pool_backward(rank: int, _: Call, cotangent: Tensor, x: Tensor, *rest: Any) -> Tensor:
-    *window, _indices = rest
-    return pulled_back(lambda v: _max_pool(rank, v, *window), x, widened(cotangent))
-
-
 @_lowers_by_rank("adaptive_max_pool2d adaptive_max_pool3d")
 def _adaptive_max_pool(rank: int, call: Call, x: Tensor, _: object) -> Results:
     sizes = zip(x.shape[-rank:], call.shape[-rank:], strict=True)
@@ -179,8 +148,10 @@ def _odd_divisor(x: torch.Tensor, *rest: object) -> str | None:
     )
 
 
+@_lowers_by_rank("avg_pool2d avg_pool3d", _odd_divisor)
 def _average_pool(
     rank: int,
+    _: Call,
     x: Tensor,
     size: Sequence[int],
     stride: Sequence[int],
@@ -194,18 +165,6 @@ def _average_pool(
     options |= {"ceil_mode": ceil_mode, "count_padding": count_padding or bool(divisor)}
     y = _channels_last(lambda v: _core.avg_pool(v, size, options), x, rank)
     return y * (math.prod(size) / divisor) if divisor else y
-
-
-@_lowers_by_rank("avg_pool2d avg_pool3d", _odd_divisor)
-def _average_pool_forward(rank: int, _: Call, x: Tensor, *window: Any) -> Tensor:
-    return _average_pool(rank, x, *window)
-
-
-@_lowers_by_rank("avg_pool2d_backward avg_pool3d_backward", _odd_divisor)
-def _average_pool_backward(
-    rank: int, _: Call, cotangent: Tensor, x: Tensor, *window: Any
-) -> Tensor:
-    return pulled_back(lambda v: _average_pool(rank, v, *window), x, widened(cotangent))
 
 
 @_lowers_by_rank("_adaptive_avg_pool2d _adaptive_avg_pool3d")

@@ -53,8 +53,7 @@ def _row(node: Node) -> Rows | None:
         return None
     shape = example(source).shape
     index %= shape[axis]
-    is_plain = not taker.kwargs and not taker.meta.get("no_grad")
-    return Rows(source, axis % len(shape), range(index, index + 1)) if is_plain else None
+    return None if taker.kwargs else Rows(source, axis % len(shape), range(index, index + 1))
 
 
 def _rows_of_sequences(nodes: Sequence[Node]) -> dict[Node, Rows]:
@@ -71,12 +70,14 @@ def _likeness(node: Node) -> Hashable:
     """What must be the same in each step. It tells layers apart by their weights."""
 
     def described(arg: Node) -> object:
+        if arg.op != "call_function":
+            return arg.name
         value = example(arg)
-        if arg.op != "call_function" or node.target in _STRIDED:
-            return arg.name, node.target in _STRIDED and node.name
         return (value.dtype, value.shape) if isinstance(value, torch.Tensor) else None
 
-    return node.target, node.meta.get("no_grad"), repr(map_arg((node.args, node.kwargs), described))
+    if node.target in _STRIDED:
+        return str(node.name)
+    return node.target, repr(map_arg((node.args, node.kwargs), described))
 
 
 def _operands(node: Node) -> list[Node]:

@@ -124,12 +124,12 @@ table({
     "argmin": _position(_core.argmin),
     "max.dim": _extreme(_core.argmax),
     "min.dim": _extreme(_core.argmin),
-    "sort.stable": lambda call, x, _, axis, descending: _sort(call, x, axis, descending),
 })  # fmt: skip
 
 
-@lowers("sort")
-def _sort(call: Call, x: Tensor, axis: int, descending: bool) -> Results:
+@lowers("sort sort.stable")
+def _sort(call: Call, x: Tensor, *rest: int) -> Results:
+    axis, descending = rest[-2:]
     x = with_an_axis(x)
     order = _core.argsort(widened(x), axis, descending)
     return lambda: reshaped(_core.gather(x, order, axis), call.shape), reshaped(order, call.shape)

@@ -43,15 +43,16 @@ def refusal(node: Node) -> str | None:
     rule = RULES.get(str(node.target))
     if rule is None:
         return "Cotan has no such operator"
-    if any("val" not in each.meta for each in (node, *node.all_input_nodes)):
+    typed = [*node.all_input_nodes, *[node] * bool(node.target._schema.returns)]
+    if any("val" not in each.meta for each in typed):
         return "it has a value of unknown type"
-    args = arguments(node, example)
-    for value in tree_leaves((args, example(node))):
+    args, results = arguments(node, example), tree_leaves(node.meta.get("val"))
+    for value in tree_leaves(args) + results[: rule.results]:
         if reason := _unfit(value):
             return reason
         if isinstance(value, torch.Tensor) and value.ndim > _MOST_AXES:
             return f"it has a tensor with {value.ndim} axes"
     if rule.results and any(_reads_from(user, rule.results) for user in node.users):
         return "the graph reads what it saves for PyTorch's backward pass"
-    reason = rule.guard and rule.guard(*args)
-    return str(reason) if reason else None
+    objection = rule.guard(*args) if rule.guard else None
+    return str(objection) if objection else None

@@ -18,7 +18,6 @@ from torch.fx.node import map_arg
 
 from ..._dtypes import DType
 from ..._tensor import Tensor
-from ..._transforms import vjp
 from .numbers import DTYPES, Operand, convert, working_type
 
 Results: TypeAlias = Sequence[Tensor | Callable[[], Tensor]]
@@ -31,7 +30,7 @@ _Lower = TypeVar("_Lower", bound=Lower)
 class Rule:
     lower: Lower
     guard: Guard | None
-    random: bool
+    random: bool | Callable[..., bool]  # It may depend on the arguments.
     # How many of the results it gives, if the rest only serve PyTorch's backward pass.
     results: int | None
 
@@ -45,7 +44,11 @@ def full_name(name: str) -> str:
 
 
 def lowers(
-    names: str, unless: Guard | None = None, *, random: bool = False, results: int | None = None
+    names: str,
+    unless: Guard | None = None,
+    *,
+    random: bool | Callable[..., bool] = False,
+    results: int | None = None,
 ) -> Callable[[_Lower], _Lower]:
     """Makes a function the rule of some overloads, as in "neg add.Tensor"."""
 
@@ -106,7 +109,7 @@ class Call:
     def source(self, name: str) -> list[Any] | None:
         """The arguments of the operator that made the first argument, if it is this one."""
         node = self.node.args[0]
-        if str(node.target) != full_name(name) or node.meta.get("no_grad"):
+        if str(node.target) != full_name(name):
             return None
         return self.lowered.get(node)
 
@@ -117,9 +120,3 @@ def not_floats(x: torch.Tensor, *_: object) -> str | None:
 
 def not_filled_floats(x: torch.Tensor, *_: object) -> str | None:
     return not_floats(x) or ("its input is empty" if x.numel() == 0 else None)
-
-
-def pulled_back(f: Callable[[Tensor], Tensor], x: Tensor, cotangent: Tensor) -> Tensor:
-    """For a backward operator of ATen's: the gradient that Cotan derives from the forward one."""
-    gradient: Tensor = vjp(f, [x], cotangent)[1][0]
-    return gradient

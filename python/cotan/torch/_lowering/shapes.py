@@ -31,9 +31,9 @@ def with_an_axis(x: Tensor) -> Tensor:
 
 
 table({
-    "alias clone lift_fresh lift_fresh_copy _to_copy": lambda _, x, *__: x,
+    "alias clone lift_fresh_copy _to_copy": lambda _, x, *__: x,
     "detach": lambda _, x: _core.stop_gradient(x),
-    "view _unsafe_view _reshape_alias squeeze squeeze.dim squeeze.dims unsqueeze":
+    "view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze":
         lambda call, x, *_: reshaped(x, call.shape),
     "expand": lambda call, x, *_: x if x.shape == call.shape else _core.broadcast(x, call.shape),
     "copy": lambda call, _, source, __: filled(source, call.dtype, call.shape),
@@ -118,13 +118,17 @@ def _split(call: Call, x: Tensor, _: object, axis: int) -> Results:
     return [partial(_core.slice, x, axis, end - size, end) for size, end in ends]
 
 
-@lowers("diagonal")
-def _diagonal(call: Call, x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
-    if 0 in call.shape:
-        return filled(0, call.dtype, call.shape)
+@lowers("diagonal diagonal_copy")
+def _diagonal(_: Call, x: Tensor, offset: int, rows: int, columns: int) -> Tensor:
     last = [rows % x.ndim, columns % x.ndim]
     others = [axis for axis in range(x.ndim) if axis not in last]
     return _core.diagonal(_core.transpose(x, others + last), offset)
+
+
+@lowers("diagonal_scatter")
+def _diagonal_scatter(call: Call, x: Tensor, part: Tensor, *diagonal: int) -> Tensor:
+    at = _diagonal(call, _core.iota(x.shape), *diagonal)
+    return _core.reshape(_core.put(x.flatten(), at, convert(part, x.dtype), 0), x.shape)
 
 
 def _replaced(x: Tensor, part: Tensor, axis: int, at: range) -> Tensor:
