@@ -5,7 +5,7 @@
 
 static void count_release(void *user) { ++*(int *)user; }
 
-static ct_tensor borrow(float *data, int *releases, bool writable) {
+static ct_tensor borrow(float *data, void *releases, bool writable) {
     ct_borrow_options options = {sizeof options, count_release, releases, writable};
     return ct_tensor_borrow(cx, CT_F32, CT_DIMS(2), data, &options);
 }

@@ -55,7 +55,7 @@ tensor *tensor_from(ct_context *ct, const ir_type *type, const void *data) {
     device *d = ct->device;
     size_t bytes = type_bytes(type);
     tensor *t = tensor_new(ct, type);
-    if (!t || !bytes) return t;
+    if (!t || !bytes || !data) return t;
     d->copy(d, t->data, data, bytes);
     /* The tracer is likely to read a small one, and would have to wait for the device. */
     t->is_mirrored = d->queue && bytes <= LARGEST_MIRRORED && !d->queue->owns(d, data);

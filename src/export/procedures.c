@@ -185,7 +185,7 @@ static void add_procedure(exporter *e, text *out, const procedure *p) {
     procedure_writer w = {p, new_text(e), .is_used = ARENA_NEW(&e->arena, bool, p->external_count)};
     for (int i = 0; w.is_used && i < p->step_count; i++)
         write_step(&(step_writer){e, p->steps[i].node, &p->steps[i], &w, .depth = 1});
-    if (!context_ok(e->ct)) return;
+    if (!w.is_used || !context_ok(e->ct)) return;
     bool gives_back = !is_main(e, p) && uses_store(e, p) && !returns_new_box(e, p);
     add_line(out, 0, SPELT(e, "%s {", declaration_of(e, p)));
     add_unused(e, out, &w);

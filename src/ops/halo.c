@@ -119,7 +119,7 @@ ct_tensor ct_halo_exchange(ct_tensor x, const ct_mesh *mesh, const char *over, i
     if (!type || !ct_read_options(ct, who, options, &o) ||
         !read_mesh_axis(ct, who, mesh, over, &group) || !read_axis(ct, who, type, &axis))
         return poison(ct);
-    halo h = {axis, .swap = {mesh, group}};
+    halo h = {axis, .swap = {mesh, group, .lower = 0}};
     if (!read_neighbours(&h.swap, &o) || !read_widths(&h, type, o.widths)) return poison(ct);
     composite c = composite_begin(ct, who);
     return composite_end(c, filled(x, &h));

@@ -192,8 +192,8 @@ TEST(convolutions_run_in_all_three_directions) {
     if (!usual.convolution) skip();
     uint64_t seed = 4;
     for (conv_case *c = cases; c < cases + COUNT_OF(cases); c++) {
-        ct_tensor args[] = {drawn(&seed, CT_F32, (ct_dims){c->x, c->rank}),
-                            drawn(&seed, CT_F32, (ct_dims){c->w, c->rank})};
+        ct_tensor args[] = {drawn(&seed, CT_F32, (ct_dims){c->x, (int64_t)c->rank}),
+                            drawn(&seed, CT_F32, (ct_dims){c->w, (int64_t)c->rank})};
         compare(in_all_directions, &c->options, args, 2, CT_PRECISION_FULL, 1e-5);
         assert_int_equal(taken.offers, 3);
         assert_int_equal(taken.convolutions, c->is_declined ? 0 : 3);

@@ -30,7 +30,7 @@ static ct_tensor image_for(uint64_t *seed, const layer *l, ct_dtype dtype) {
     int64_t dims[AXES + 2] = {l->batch};
     for (int i = 0; i < l->axes; i++) dims[1 + i] = l->sides[i].in;
     dims[1 + l->axes] = l->groups * l->ins;
-    return whole_numbers(seed, dtype, (ct_dims){dims, (size_t)l->axes + 2});
+    return whole_numbers(seed, dtype, (ct_dims){dims, l->axes + 2});
 }
 
 static ct_tensor weights_for(uint64_t *seed, const layer *l, ct_dtype dtype) {
@@ -38,7 +38,7 @@ static ct_tensor weights_for(uint64_t *seed, const layer *l, ct_dtype dtype) {
     for (int i = 0; i < l->axes; i++) dims[i] = l->sides[i].size;
     dims[l->axes] = l->ins;
     dims[l->axes + 1] = l->groups * l->outs;
-    return whole_numbers(seed, dtype, (ct_dims){dims, (size_t)l->axes + 2});
+    return whole_numbers(seed, dtype, (ct_dims){dims, l->axes + 2});
 }
 
 static int64_t between(uint64_t *seed, int64_t low, int64_t high) {
@@ -149,7 +149,7 @@ static ct_value pool(const ct_value *in, void *user) {
     ct_window_options options = options_of(l);
     int64_t size[AXES];
     for (int i = 0; i < l->axes; i++) size[i] = l->sides[i].size;
-    return l->pool(in[0], (ct_dims){size, (size_t)l->axes}, &options);
+    return l->pool(in[0], (ct_dims){size, l->axes}, &options);
 }
 
 /* From x, a cotangent and a tangent. */

@@ -27,7 +27,7 @@ typedef struct piece {
 
 /* It is a buffer of the device's, whose mirror also holds the host's books. */
 typedef struct stage {
-    char shared[2 * LARGEST_BATCH * sizeof(staged_move) + ROOM_FOR_ROWS];
+    char shared[2 * sizeof(staged_move) * LARGEST_BATCH + ROOM_FOR_ROWS];
     piece pieces[LARGEST_BATCH];
     void *memories[2 * LARGEST_BATCH]; /* The region of each move. */
 } stage;
@@ -138,7 +138,7 @@ static void flush(batch *b) {
     b->bytes = 0;
 }
 
-static void add_piece(batch *b, char *to, const char *from, size_t bytes) {
+static void add_piece(batch *b, void *to, const void *from, size_t bytes) {
     b->pieces[b->count++] = (piece){to, from, bytes, b->bytes};
     b->bytes += align_up(bytes, sizeof(int64_t));
 }

@@ -1,7 +1,7 @@
 /* The device's memory. Drivers are slow to allocate, so what is freed is kept: small blocks by size
  * class, and large ones as whole regions, up to a share of the device. All work is on one queue, so
  * a block can be used again at once. */
-#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for MAP_ANONYMOUS. */
+#define _DEFAULT_SOURCE /* NOLINT(cert-dcl37-c): for MAP_ANONYMOUS. */
 #include "backends/gpu/gpu.h"
 #include "base/util.h"
 

@@ -30,7 +30,7 @@ struct cudnnConvolutionStruct {
 /* ---- Descriptors ---- */
 
 #define CREATE_AND_DESTROY(Kind, name)                                                             \
-    cudnnStatus_t cudnnCreate##Kind##Descriptor(cudnn##Kind##Descriptor_t *name) {                 \
+    cudnnStatus_t cudnnCreate##Kind##Descriptor(cudnn##Kind##Descriptor_t *(name)) {               \
         MAY_FAIL();                                                                                \
         *(name) = new_handle(sizeof **(name));                                                     \
         return CUDNN_STATUS_SUCCESS;                                                               \

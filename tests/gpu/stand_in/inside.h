@@ -34,13 +34,13 @@ void put_on_stream(CUstream stream, void (*run)(const void *), const void *arg, 
 float rounded_to_tf32(float x);
 
 /* What the stand-in's NVRTC makes: a header, and then a shared library for the host. */
-typedef struct image {
+typedef struct kernel_image {
     char magic[8];
     int sm;
     bool is_ptx;
     size_t bytes;
     char library[];
-} image;
+} kernel_image;
 
 #define IMAGE_MAGIC "standin"
 

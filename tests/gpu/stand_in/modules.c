@@ -19,10 +19,10 @@ struct CUmod_st {
 };
 
 /* PTX runs on any later device, and a cubin only within its major version. */
-CUresult cuModuleLoadData(CUmodule *module, const void *data) {
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     REQUIRE(may_block());
     MAY_FAIL();
-    const image *given = data;
+    const kernel_image *given = image;
     if (strcmp(given->magic, IMAGE_MAGIC) != 0) return CUDA_ERROR_INVALID_IMAGE;
     if (given->sm > stand_in.sm || (!given->is_ptx && given->sm / 10 != stand_in.sm / 10))
         return CUDA_ERROR_NO_BINARY_FOR_GPU;

@@ -13,7 +13,7 @@ extern char **environ;
 
 struct _nvrtcProgram {
     char *source;
-    image *image;
+    kernel_image *image;
 };
 
 static const int architectures[] = {75, 80, 86, 89, 90};
@@ -82,19 +82,19 @@ static bool run_compiler(char *from, char *to) {
            waitpid(child, &status, 0) == child && !status;
 }
 
-static image *read_image(const char *path) {
+static kernel_image *read_image(const char *path) {
     FILE *file = fopen(path, "rb");
     REQUIRE(file && !fseek(file, 0, SEEK_END));
     size_t bytes = (size_t)ftell(file);
-    image *made = malloc(sizeof *made + bytes);
+    kernel_image *made = malloc(sizeof *made + bytes);
     REQUIRE(made && !fseek(file, 0, SEEK_SET));
-    *made = (image){IMAGE_MAGIC, .bytes = bytes};
+    *made = (kernel_image){IMAGE_MAGIC, .bytes = bytes};
     REQUIRE(fread(made->library, 1, bytes, file) == bytes);
     fclose(file);
     return made;
 }
 
-static void take_options(image *made, int count, const char *const *options) {
+static void take_options(kernel_image *made, int count, const char *const *options) {
     static const char target[] = "--gpu-architecture=";
     bool contracts = true, is_known = false;
     for (int i = 0; i < count; i++) {
@@ -134,24 +134,24 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char *log) {
 }
 
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram prog, size_t *ptxSizeRet) {
-    *ptxSizeRet = sizeof(image) + prog->image->bytes;
+    *ptxSizeRet = sizeof(kernel_image) + prog->image->bytes;
     return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetPTX(nvrtcProgram prog, char *ptx) {
-    memcpy(ptx, prog->image, sizeof(image) + prog->image->bytes);
-    ((image *)ptx)->is_ptx = true;
+    memcpy(ptx, prog->image, sizeof(kernel_image) + prog->image->bytes);
+    ((kernel_image *)ptx)->is_ptx = true;
     return NVRTC_SUCCESS;
 }
 
 /* A virtual architecture gives none. */
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t *cubinSizeRet) {
-    *cubinSizeRet = prog->image->is_ptx ? 0 : sizeof(image) + prog->image->bytes;
+    *cubinSizeRet = prog->image->is_ptx ? 0 : sizeof(kernel_image) + prog->image->bytes;
     return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin) {
     REQUIRE(!prog->image->is_ptx);
-    memcpy(cubin, prog->image, sizeof(image) + prog->image->bytes);
+    memcpy(cubin, prog->image, sizeof(kernel_image) + prog->image->bytes);
     return NVRTC_SUCCESS;
 }

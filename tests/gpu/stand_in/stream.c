@@ -1,6 +1,6 @@
 /* The driver's memory, streams and graphs. All streams share one queue, which runs when the host
  * waits. Only then is device memory accessible. */
-#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for MAP_ANONYMOUS. */
+#define _DEFAULT_SOURCE /* NOLINT(cert-dcl37-c): for MAP_ANONYMOUS. */
 #include "inside.h"
 
 #include <pthread.h>
