@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import cotan
+from cotan.torch import backend
 from cotan.torch._lowering import decompositions, evaluate, is_random
 from cotan.torch._lowering.loops import find_loops
 from cotan.torch._lowering.rules import RULES
@@ -261,9 +262,9 @@ CASES = {
             torch.cat([a[:0], a[:0]]), a.repeat(2, 1, 3), a.repeat_interleave(2, 1),
             a.roll((1, -4), (0, 1)), a.roll(2), torch.block_diag(a, a), a.diag_embed()), real(2, 3),
         ints(0, 5, 2, 3)),
-    "strides": (lambda x: (x.as_strided([2, 2], [1, 2], 1), x.as_strided([3, 2], [1, 1]),
+    "strides": (lambda x: (x[1].as_strided([1, 2], [1, 1]), x.as_strided([3, 2], [1, 1]),
                            x.t().as_strided([3], [2]),
-                           written(x, lambda y: y.as_strided([2], [3], 1).mul_(3))), real(2, 3)),
+                           written(x, lambda y: y.as_strided([2], [3]).mul_(3))), real(2, 3)),
     "constant padding": (lambda x: (F.pad(x, (1, 2)), F.pad(x, (-1, 2, 1, -1), value=3)),
         real(3, 4)),
     "padding with borders": (lambda x: [F.pad(y, (2, 1, 1, -1, 0, 1)[: 2 * y.ndim - 4], mode)
@@ -438,7 +439,8 @@ REFUSED = [
         real(2, 2)),
     ("maxima", lambda i, w: F.embedding_bag(i, w, mode="max"), ints(0, 2, 2, 2), real(2, 2)),
     ("how much of a mask", lambda x, m: put(x, m, x), real(2), torch.ones(2).bool()),
-    ("not its input's", lambda x: x[1:].as_strided([2], [1], 0), real(4)),
+    ("may reach", lambda x: x[:2].as_strided([3], [1]), real(4)),
+    ("start of memory", lambda x: x.as_strided([2], [1], 0), real(4)[1:]),
     ("epsilon is -0.5", lambda x: F.layer_norm(x, [2], eps=-0.5), real(2)),
     ("saves for", lambda x: torch.native_layer_norm(x, [2], None, None, 0.1), real(2)),
     ("torch.int64", lambda x: F.avg_pool2d(x, 2), ints(0, 9, 1, 2, 2)),
@@ -498,6 +500,16 @@ def test_distributions(name):
     assert first.double().var() == pytest.approx(variance, rel=0.08)
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize(
+    "name", ["attention to nothing", "scatter", "binary losses", "weight norm"]
+)
+def test_second_derivatives(name):
+    """Rules with a gradient of their own, or where PyTorch's is no reference."""
+    distinct = lambda x, v: x.scatter(0, torch.tensor([2, 0]), v).sin(), real(3), real(2)
+    f, inputs = split(*(distinct if name == "scatter" else CASES[name]))
+    assert torch.autograd.gradgradcheck(torch.compile(f, backend=backend), inputs, fast_mode=True)
 
 
 def test_each_step_of_a_loop_draws_anew():

@@ -76,4 +76,5 @@ def _safe_softmax(call: Call, x: Tensor, axis: int, _: object) -> Tensor:
     """A row of nothing but minus infinity gives zeros."""
     x = with_an_axis(widened(convert(x, call.dtype)))
     hidden = (x == -math.inf).all(axis, keepdims=True)
-    return reshaped(choose(hidden, 0, _core.softmax(x, axis)), call.shape)
+    # Its softmax must be finite too, or second derivatives would not be.
+    return reshaped(choose(hidden, 0, _core.softmax(choose(hidden, 0, x), axis)), call.shape)

@@ -21,16 +21,13 @@ def _is_dense(sizes: Sequence[int], strides: Sequence[int]) -> bool:
     return all(strides[a] == prod(sizes[b] for b in order[i + 1 :]) for i, a in enumerate(order))
 
 
-def _start(x: torch.Tensor, offset: int | None) -> int:
-    return 0 if offset is None else offset - int(x.storage_offset())
-
-
 def _reads_beyond(
     x: torch.Tensor, sizes: Sequence[int], strides: Sequence[int], offset: int | None
 ) -> str | None:
-    first = _start(x, offset)
-    last = first + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
-    if _is_dense(x.shape, x.stride()) and first >= 0 and last < x.numel() and 0 not in sizes:
+    if offset is not None:
+        return "it counts from the start of memory that may not be its input's"
+    last = sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+    if _is_dense(x.shape, x.stride()) and last < x.numel() and 0 not in sizes:
         return None
     return "it may reach memory that is not its input's"
 
@@ -46,8 +43,8 @@ def _loaded(memory: Tensor, sizes: Sequence[int], strides: Sequence[int]) -> Ten
     return _core.transpose(stored, [order.index(axis) for axis in range(len(order))])
 
 
-def _addresses(first: int, sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
-    at = convert(first, _dtypes.int64)
+def _addresses(sizes: Sequence[int], strides: Sequence[int]) -> Tensor:
+    at = convert(0, _dtypes.int64)
     for size, stride in zip(sizes, strides, strict=True):
         at = _core.unsqueeze(at, -1) + _core.iota([size]) * stride
     return at
@@ -55,13 +52,13 @@ def _addresses(first: int, sizes: Sequence[int], strides: Sequence[int]) -> Tens
 
 @lowers("as_strided", _reads_beyond)
 def _as_strided(
-    call: Call, x: Tensor, sizes: Sequence[int], strides: Sequence[int], offset: int | None
+    call: Call, x: Tensor, sizes: Sequence[int], strides: Sequence[int], _: None
 ) -> Tensor:
     layout = example(call.node.args[0])
-    memory, first = _stored(x, layout.stride()), _start(layout, offset)
+    memory = _stored(x, layout.stride())
     if _is_dense(sizes, strides):
-        return _loaded(_core.slice(memory, 0, first, first + prod(sizes)), sizes, strides)
-    return _core.take(memory, _addresses(first, sizes, strides), 0)
+        return _loaded(_core.slice(memory, 0, 0, prod(sizes)), sizes, strides)
+    return _core.take(memory, _addresses(sizes, strides), 0)
 
 
 @lowers("as_strided_scatter", lambda x, _, *view: _reads_beyond(x, *view))
@@ -71,10 +68,10 @@ def _as_strided_scatter(
     part: Tensor,
     sizes: Sequence[int],
     strides: Sequence[int],
-    offset: int | None,
+    _: None,
 ) -> Tensor:
     layout = example(call.node.args[0])
-    at = _addresses(_start(layout, offset), sizes, strides)
+    at = _addresses(sizes, strides)
     memory = _core.put(_stored(x, layout.stride()), at, convert(part, x.dtype), 0)
     return _loaded(memory, x.shape, layout.stride())
 
@@ -86,5 +83,5 @@ def _unfold(call: Call, x: Tensor, axis: int, size: int, step: int) -> Tensor:
     if not x.shape:
         return reshaped(x, call.shape)
     axis %= x.ndim
-    windows = _core.take(x, _addresses(0, [call.shape[axis], size], [step, 1]), axis)
+    windows = _core.take(x, _addresses([call.shape[axis], size], [step, 1]), axis)
     return moved(windows, axis + 1, -1)
