@@ -12,7 +12,6 @@ import torch
 
 from .. import _core
 from .._errors import Error
-from .._function import Function
 from .._tensor import Tensor
 from ._exchange import Order, borrow, hand_over
 
@@ -52,7 +51,8 @@ class Compiled:
     """A function from PyTorch's tensors to new ones, which share memory with nothing.
 
     The body works on tensors as they lie in memory, in the given orders. `sources` has the inputs
-    that each output's gradient reaches, and is empty for one that requires no gradient.
+    that each output's gradient reaches, and is empty for one that requires no gradient. Without it,
+    an output requires one unless Cotan finds that it would be zero.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Compiled:
         body: Body,
         input_orders: Sequence[Order],
         output_orders: Sequence[Order],
-        sources: Sequence[frozenset[int]],
+        sources: Sequence[frozenset[int]] | None = None,
     ) -> None:
         constants: set[int] = set()
 
@@ -71,8 +71,9 @@ class Compiled:
             return outputs
 
         self.function = _core.jit(_core.function(traced, len(input_orders), "the graph"), None)
-        self.input_orders, self.output_orders, self.sources = input_orders, output_orders, sources
-        self.without_gradient = [i for i, inputs in enumerate(sources) if not inputs]
+        self.input_orders, self.output_orders = input_orders, output_orders
+        self.sources = sources or [frozenset(range(len(input_orders)))] * len(output_orders)
+        self._body, self._has_sources = body, sources is not None
         self.splits: dict[Positions, _Split] = {}
         self._constants = constants
         self._vjps: dict[tuple[Positions, Positions], Compiled] = {}
@@ -88,20 +89,23 @@ class Compiled:
             results[i] = results[i].clone()
         return results
 
+    def without_gradient(self, watched: Positions) -> list[int]:
+        if self._has_sources or watched not in self.splits:
+            return [i for i, inputs in enumerate(self.sources) if not inputs]
+        return [i for i in range(len(self.sources)) if i not in self.splits[watched].recorded]
+
     def vjp(self, given: Positions, wanted: Positions) -> "Compiled":
         """(inputs..., the cotangents of the given outputs...) -> the wanted inputs' gradients"""
         if (given, wanted) not in self._vjps:
-            orders = [*self.input_orders, *(self.output_orders[i] for i in given)]
             self._vjps[given, wanted] = Compiled(
-                _vjp_body(self.function, given, wanted),
-                orders,
+                _vjp_body(self._body, given, wanted),
+                [*self.input_orders, *(self.output_orders[i] for i in given)],
                 [self.input_orders[i] for i in wanted],
-                [frozenset(range(len(orders)))] * len(wanted),
             )
         return self._vjps[given, wanted]
 
 
-def _vjp_body(function: Function, given: Positions, wanted: Positions) -> Body:
+def _vjp_body(function: Body, given: Positions, wanted: Positions) -> Body:
     def body(*args: Tensor) -> Sequence[Tensor]:
         inputs, cotangents = args[: -len(given)], args[-len(given) :]
 
@@ -195,7 +199,7 @@ class CotanGraph(torch.autograd.Function):
         results = ctx.recording.results() if ctx.recording else compiled(tensors)
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*[results[i] for i in compiled.without_gradient])
+        ctx.mark_non_differentiable(*[results[i] for i in compiled.without_gradient(ctx.watched)])
         return tuple(results)
 
     @staticmethod
