@@ -308,6 +308,20 @@ def test_a_failure_of_cotans_is_no_failure_of_the_program(monkeypatch):
     check(lambda x: x.sin(), (3,), in_pytorch=["sin"])
 
 
+def test_a_subclass_keeps_its_own_meaning():
+    class Contrary(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, f, types, args=(), kwargs=None):
+            return super().__torch_function__(
+                torch.cos if f is torch.sin else f, types, args, kwargs
+            )
+
+    x = torch.randn(3)
+    y = observe(lambda f: f(x.as_subclass(Contrary)), compiled(lambda x: torch.sin(x) + 1))
+    assert type(y) is Contrary
+    torch.testing.assert_close(y.as_subclass(torch.Tensor), x.cos() + 1)
+
+
 def test_transforms_of_torch_func():
     f = compiled(lambda x: torch.func.grad(lambda y: y.tanh().sum())(x) * x)
     with pytest.warns(cotan.torch.FallbackWarning):

@@ -244,6 +244,16 @@ def test_gradients_inside_the_loss():
     check(loss=loss)
 
 
+def test_a_gradient_for_the_parameters_inside_the_loss():
+    def loss(model, x, y):
+        own = dict(model.named_parameters())
+        slopes = torch.autograd.grad(squared_error(model, x, y), [*own.values()], create_graph=True)
+        adapted = {name: own[name] - slope for name, slope in zip(own, slopes, strict=True)}
+        return torch.func.functional_call(model, adapted, x).square().mean()
+
+    check(loss=loss)
+
+
 def test_dropout_follows_the_seed_and_is_the_same_for_an_inner_gradient():
     def loss(model, x):
         y = functional.dropout(x)
