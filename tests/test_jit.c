@@ -237,6 +237,32 @@ TEST(an_update_is_one_kernel_that_runs_before_the_next_gradient) {
     assert_in_range(step.workspace, WEIGHT_BYTES, 2 * WEIGHT_BYTES);
 }
 
+enum { CHAINED = 12, SIDE = 64 };
+
+/* Each update is ready before the next gradient, but its rate is traced only after them all. */
+static ct_value update_with_late_rates(const ct_value *args, void *user) {
+    const ct_variable *weights = user;
+    ct_tensor x = args[0], gradients[CHAINED], rates[CHAINED];
+    for (int i = 0; i < CHAINED; i++) {
+        x = ct_matmul(x, weights[i]);
+        gradients[i] = ct_matmul(ct_transpose(x, CT_DIMS(1, 0)), x);
+    }
+    for (int i = 0; i < CHAINED; i++) rates[i] = ct_sin(i ? rates[i - 1] : args[1]);
+    for (int i = 0; i < CHAINED; i++)
+        ct_assign(weights[i], ct_sub(weights[i], ct_mul(gradients[i], rates[i])));
+    return CT_NONE;
+}
+
+TEST(updates_do_not_wait_for_a_loop_of_many_scalars) {
+    ct_variable weights[CHAINED];
+    for (int i = 0; i < CHAINED; i++)
+        weights[i] = ct_variable_new("w", ct_full(cx, CT_F64, CT_DIMS(SIDE, SIDE), 0));
+    ct_tensor args[] = {ct_full(cx, CT_F64, CT_DIMS(2, SIDE), 1), ct_scalar(cx, CT_F64, 1)};
+    ct_report report = ct_explain(function_of(2, update_with_late_rates, weights), args, 2, NULL);
+    double gradient_bytes = SIDE * SIDE * sizeof(double);
+    assert_true(ct_report_figure(report, "arena_bytes") < CHAINED * gradient_bytes / 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CASE(each_signature_is_traced_once_within_a_bound),
@@ -251,6 +277,7 @@ int main(void) {
         CASE(buffers_are_reused),
         CASE(the_gradients_of_slices_are_added_in_place),
         CASE(an_update_is_one_kernel_that_runs_before_the_next_gradient),
+        CASE(updates_do_not_wait_for_a_loop_of_many_scalars),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

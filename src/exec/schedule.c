@@ -24,11 +24,13 @@ static bool can_overwrite(const scheduler *s, const task *t, const buffer *varia
 
 static bool is_free_to_run(const scheduler *s, const task *t) {
     if (t->scheduled || t->inputs_pending || t->keeps_place) return false;
-    size_t taken = 0, freed = CACHE_LINE; /* A few scalars are not worth waiting for. */
+    size_t taken = 0, freed = CACHE_LINE; /* So little is not worth waiting for. */
     for (int i = 0; i < t->output_count; i++) {
         const buffer *b = task_output(t, i);
         if (b->destination && !can_overwrite(s, t, b->destination)) return false;
-        if (!b->destination && b->kind == BUFFER_TEMPORARY) taken += b->bytes;
+        /* One loop may give the coefficients of many updates, which all wait for it. */
+        bool is_scalar = b->bytes <= sizeof(double);
+        if (!b->destination && b->kind == BUFFER_TEMPORARY && !is_scalar) taken += b->bytes;
     }
     for (int i = 0; i < t->input_count; i++) {
         const buffer *b = t->operands[i];
