@@ -23,11 +23,12 @@ bool has_stack(const ir_node *scan, const ir_value *value) {
 bool can_afford_stack(const ir_node *scan, const ir_type *type) {
     const ir_region *body = ir_region_of(scan, 0);
     int first = carries_of(scan);
-    size_t bytes = 0;
-    for (int i = first; i < first + loop_of(scan)->sliced; i++)
-        bytes += type_bytes(&ir_param(body, i)->type);
-    for (int i = first; i < scan->output_count; i++) bytes += type_bytes(&ir_result(body, i)->type);
-    return type_bytes(type) <= MOST_GROWTH * bytes;
+    size_t wanted = type_bytes(type), allowed = 0;
+    for (int i = first; i < first + loop_of(scan)->sliced && allowed < wanted; i++)
+        allowed += MOST_GROWTH * type_bytes(&ir_param(body, i)->type);
+    for (int i = first; i < scan->output_count && allowed < wanted; i++)
+        allowed += MOST_GROWTH * type_bytes(&ir_result(body, i)->type);
+    return wanted <= allowed;
 }
 
 ir_value *rows_of_steps(ir_builder at, ir_node *scan, ir_value *matrix) {

@@ -12,6 +12,7 @@ enum {
 typedef struct comparison {
     map equal; /* Values of the smaller node, to those of the larger that are known or assumed
                   equal. */
+    const ir_region *region; /* That holds both nodes. */
     int depth;
 } comparison;
 
@@ -22,11 +23,18 @@ static int position_in(const ir_node *large, const ir_node *small, int at) {
 
 static bool covers(comparison *c, const ir_node *large, const ir_node *small);
 
+/* Earlier branches and loops have had their chance to merge. Comparing them again would walk back
+ * through a whole chain of them for each pair. */
+static bool is_settled(const comparison *c, const ir_node *node) {
+    return is_control(node) && node->parent == c->region;
+}
+
 static bool is_equal(comparison *c, ir_value *large, ir_value *small) {
     large = ir_resolve(large);
     small = ir_resolve(small);
     if (large == small || map_get(&c->equal, small) == large) return true;
     if (!large->node || !small->node || c->depth == DEEPEST_COMPARISON) return false;
+    if (is_settled(c, large->node) && is_settled(c, small->node)) return false;
     c->depth++;
     bool same = covers(c, large->node, small->node);
     c->depth--;
@@ -96,7 +104,7 @@ static bool move_up(ir_node *node, ir_node *earlier, arena *a) {
 static ir_node *merge(ir_node *earlier, ir_node *node, arena *a) {
     bool later_is_larger = node->output_count > earlier->output_count;
     ir_node *large = later_is_larger ? node : earlier, *small = later_is_larger ? earlier : node;
-    if (!covers(&(comparison){.equal = {.arena = a}}, large, small) ||
+    if (!covers(&(comparison){.equal = {.arena = a}, node->parent}, large, small) ||
         (later_is_larger && !move_up(node, earlier, a)))
         return NULL;
     for (int i = 0; i < small->output_count; i++)
