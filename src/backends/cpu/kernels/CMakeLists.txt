@@ -15,6 +15,9 @@ endif()
 
 add_library(cotan_kernel_settings INTERFACE)
 target_link_libraries(cotan_kernel_settings INTERFACE cotan_base)
+if(COTAN_SANITIZE)
+  target_compile_definitions(cotan_kernel_settings INTERFACE QUICK_BUILD)
+endif()
 
 if(COTAN_SLEEF)
   find_path(SLEEF_INCLUDE_DIR sleef.h)
@@ -57,7 +60,7 @@ cotan_add_level(cotan_kernels generic)
 
 # Few machines and no common emulator run AVX-512, so the tests get its geometry in portable code.
 if(COTAN_TESTS)
-  cotan_add_level(cotan_kernels wide -O1 -Wno-psabi)
+  cotan_add_level(cotan_kernels wide -O1 -Wno-psabi -DQUICK_BUILD)
 endif()
 
 add_subdirectory(bf16)
