@@ -54,12 +54,11 @@ static model language_model(ct_tensor key, int64_t vocabulary, int64_t width, in
                             int depth, int64_t batch, bool marks_blocks) {
     ct_context *ct = key.context;
     ct_layer_options small = CT_LAYER_DEFAULTS;
-    small.weight_initialiser = ct_init_normal(ct, 0.02);
+    small.weight_init = ct_init_normal(ct, 0.02);
     layer_list all = no_layers(key);
     transformer net = {.depth = depth, .marks_blocks = marks_blocks};
-    net.positions =
-        listed(&all, ct_parameter_init(all.name, all.key, CT_F32, CT_DIMS(TOKENS, width),
-                                       small.weight_initialiser));
+    net.positions = listed(&all, ct_parameter_init(all.name, all.key, CT_F32,
+                                                   CT_DIMS(TOKENS, width), small.weight_init));
     net.embedding = listed(&all, ct_embedding_layer(all.name, all.key, vocabulary, width, &small));
     for (int i = 0; i < depth; i++) net.blocks[i] = new_block(&all, width, heads);
     net.norm = norm_layer(&all, width);

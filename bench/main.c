@@ -79,7 +79,7 @@ static void export_step(ct_function trainer, const model *m, const char *folder)
     ct_value files = ct_export(trainer, m->batch, BATCH_TENSORS, NULL);
     for (size_t i = 0; i < ct_length(files); i++) {
         char path[4096];
-        snprintf(path, sizeof path, "%s/%s", folder, ct_key_at(files, i));
+        snprintf(path, sizeof path, "%s/%s", folder, ct_dict_key(files, i));
         size_t size = (size_t)ct_count(ct_at(files, i));
         void *bytes = ct_alloc(ct, size, 1);
         FILE *file = ct_copy_to(ct_at(files, i), bytes, size) ? fopen(path, "wb") : NULL;

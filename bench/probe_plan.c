@@ -72,7 +72,7 @@ void probe_plan(ct_context *ct, double seconds) {
     o.search = true;
     o.memory_limit = INT64_C(16) << 30;
     for (int i = 0; i < MESHES; i++) {
-        ct_value in[] = {ct_parallel(step, ct_mesh_new(ct, meshes[i], NULL), &o), tokens, tokens};
+        ct_value in[] = {ct_parallel(step, ct_mesh_new(ct, meshes[i]), &o), tokens, tokens};
         printf("%s\"48 layers on %s, s\": %g", i ? ", " : "", meshes[i],
                best_seconds(ct, plan, in, seconds / MESHES));
     }

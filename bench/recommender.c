@@ -63,7 +63,7 @@ static void build_model(recommender *r, ct_tensor key, const settings *s) {
     ct_context *ct = key.context;
     layer_list all = no_layers(key);
     ct_layer_options small = CT_LAYER_DEFAULTS;
-    small.weight_initialiser = ct_init_normal(ct, 0.01);
+    small.weight_init = ct_init_normal(ct, 0.01);
     network net;
     net.bags =
         listed(&all, ct_embedding_bag_layer(all.name, all.key, s->rows, WIDTH, CT_BAG_SUM, &small));

@@ -36,13 +36,13 @@ contains
     end function
 
     ! Both pairs are for the lower end, then the upper. The neighbours may come from MPI_Cart_shift.
-    type(ct_value) function ct_halo_exchange(x, mesh, dim, over, widths, periodic, neighbours) &
+    type(ct_value) function ct_halo_exchange(x, mesh, dim, over, widths, periodic, neighbors) &
         result(y)
         type(ct_value), intent(in) :: x
         type(ct_mesh), intent(in) :: mesh
         integer, intent(in) :: dim
         character(*), intent(in), optional :: over
-        integer, intent(in), optional :: widths(2), neighbours(2)
+        integer, intent(in), optional :: widths(2), neighbors(2)
         logical, intent(in), optional :: periodic
         character(kind=c_char), allocatable :: over_text(:)
         integer(c_int64_t), target :: places(2)
@@ -50,9 +50,9 @@ contains
         options = c_halo_defaults
         if (present(widths)) options%widths = widths
         if (present(periodic)) options%periodic = periodic
-        if (present(neighbours)) then
-            places = neighbours
-            options%neighbours = c_loc(places)
+        if (present(neighbors)) then
+            places = neighbors
+            options%neighbors = c_loc(places)
         end if
         call to_c_if_present(over, over_text)
         y = c_halo_exchange(x, mesh%address, over_text, from_zero(dim, x, "halo_exchange"), options)

@@ -153,7 +153,7 @@ TEST(a_bound_function_may_call_the_host) {
 
 TEST(a_parallel_function_is_refused) {
     double u[2];
-    ct_function f = ct_parallel(times(VECTOR(CT_F64, 1)), ct_mesh_new(cx, NULL, NULL), NULL);
+    ct_function f = ct_parallel(times(VECTOR(CT_F64, 1)), ct_mesh_new(cx, NULL), NULL);
     assert_null(bind_unary(f, doubles(u, NULL, 2), doubles(u, NULL, 2), CT_NONE));
     expect_error(CT_ERROR_UNSUPPORTED, "comes from ct_parallel");
 }

@@ -54,7 +54,7 @@ static void expect_same_state(run cached, run plain) {
     assert_int_equal(ct_length(ours), ct_length(theirs));
     for (size_t i = 0; i < ct_length(ours); i++) {
         ct_variable v = ct_at(ours, i), other = ct_at(theirs, i);
-        if (ct_cached_table(v).context)
+        if (cti_cached_table(v).context)
             expect_same_rows(v, other, ids_in_play(other, ROWS));
         else
             expect_close(ct_read(v), ct_read(other), 0, ct_variable_name(v));
@@ -436,9 +436,9 @@ TEST(bad_arguments_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "cache_rows: a cache has 1 to");
     ct_cache_rows(ct_variable_new("scalar", ct_scalar(cx, CT_F32, 1)), 1, NULL);
     expect_error(CT_ERROR_ARGUMENT, "\"scalar\" is f32[], and has no rows");
-    assert_true(!ct_cached_table(v).context && ct_cache_rows(v, 2, NULL));
+    assert_true(!cti_cached_table(v).context && ct_cache_rows(v, 2, NULL));
     ct_variable follower = ct_variable_like("state", CT_F32, v);
-    assert_true(ct_same(ct_cached_table(follower), v));
+    assert_true(ct_same(cti_cached_table(follower), v));
     ct_cache_rows(follower, 2, NULL);
     expect_error(CT_ERROR_ARGUMENT, "\"state\" travels with \"v\"");
     ct_prefetch_rows(v, VECTOR(CT_F32, 1));

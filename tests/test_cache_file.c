@@ -2,6 +2,7 @@
 #include "support/recommender.h"
 #include "support/support.h"
 
+#include <cotan-private/rows.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,7 +87,7 @@ static bool compare_rows(ct_tensor ids, ct_tensor rows, void *user) {
 static ct_cache_info expect_same_export(ct_variable cached, ct_variable plain) {
     comparison c = {plain, 0};
     ct_cache_info info = CT_CACHE_INFO_DEFAULTS;
-    assert_true(ct_export_rows(cached, compare_rows, &c) && ct_cache_info_of(cached, &info));
+    assert_true(cti_export_rows(cached, compare_rows, &c) && ct_cache_info_of(cached, &info));
     assert_int_equal(c.rows, info.changed_rows);
     return info;
 }
@@ -146,7 +147,7 @@ TEST(a_file_is_refused_while_another_process_has_it_and_if_it_is_of_another_shap
     waitpid(writer, NULL, 0);
     assert_false(cached);
     expect_error(CT_ERROR_FILE, "another process or table is writing this file");
-    assert_false(ct_cached_table(v).context);
+    assert_false(cti_cached_table(v).context);
 
     cache_in(table_from(1, 1, 5), 8, path);
     expect_error(CT_ERROR_FILE, "it is the file of a table f32[1048576,4], not f32[1048576,5]");
@@ -256,7 +257,7 @@ static ct_value filled(ct_tensor ids, double value) {
 }
 
 static bool import(ct_variable v, ct_tensor origin, ct_value pair) {
-    return ct_import_rows(&(ct_row_source){v, origin, give_once, &pair}, 1);
+    return cti_import_rows(&(cti_row_source){v, origin, give_once, &pair}, 1);
 }
 
 static double first_of(ct_variable v, double id) {
@@ -271,7 +272,7 @@ TEST(an_import_takes_the_saved_key_and_keeps_what_it_is_not_given) {
     assert_true(import(moments, CT_NONE, filled(VECTOR(CT_I32, 9, 8, 7), 4)));
     assert_true(first_of(v, 3) == 6 && first_of(v, 9) != first_of(saved, 9));
 
-    assert_true(import(v, ct_table_origin(saved), filled(VECTOR(CT_I64, 5, 6, 7), 2)));
+    assert_true(import(v, cti_table_origin(saved), filled(VECTOR(CT_I64, 5, 6, 7), 2)));
     assert_true(first_of(v, 3) == first_of(saved, 3) && first_of(v, 9) == first_of(saved, 9));
     assert_true(first_of(v, 7) == 2 && first_of(moments, 7) == 4 && first_of(moments, 5) == 0);
 }
@@ -290,14 +291,14 @@ TEST(an_import_that_fails_changes_no_table) {
         {CT_NONE, filled(VECTOR(CT_I64, ROWS), 1), CT_ERROR_INDEX, "out of range"},
         {CT_NONE, filled(VECTOR(CT_I64, 1, 2, 3, 1), 1), CT_ERROR_ARGUMENT, "an id is repeated"},
         {CT_NONE, ct_pair(VECTOR(CT_I64, 1), VECTOR(CT_F32, 1)), CT_ERROR_ARGUMENT, "do not fit"},
-        {VECTOR(CT_U8, 1), CT_NONE, CT_ERROR_ARGUMENT, "not one from ct_table_origin"},
-        {ct_table_origin(wider), CT_NONE, CT_ERROR_ARGUMENT,
+        {VECTOR(CT_U8, 1), CT_NONE, CT_ERROR_ARGUMENT, "not one from cti_table_origin"},
+        {cti_table_origin(wider), CT_NONE, CT_ERROR_ARGUMENT,
          "its initialiser does not give those"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ct_value good = filled(VECTOR(CT_I64, 1, 2, 3), 5), bad = cases[i].pair;
-        const ct_row_source sources[] = {{first, CT_NONE, give_once, &good},
-                                         {second, cases[i].origin, give_once, &bad}};
-        assert_false(ct_import_rows(sources, 2));
+        const cti_row_source sources[] = {{first, CT_NONE, give_once, &good},
+                                          {second, cases[i].origin, give_once, &bad}};
+        assert_false(cti_import_rows(sources, 2));
         expect_error(cases[i].code, cases[i].message);
         assert_true(first_of(first, 1) == before && file_size() > 0);
     }

@@ -194,7 +194,7 @@ static bool check_exported(ct_tensor ids, ct_tensor rows, void *user) {
 static void export_rows(trial *t) {
     tally seen = {t, 0, 0};
     ct_cache_info info = CT_CACHE_INFO_DEFAULTS;
-    assert_true(ct_export_rows(t->table, check_exported, &seen) &&
+    assert_true(cti_export_rows(t->table, check_exported, &seen) &&
                 ct_cache_info_of(t->table, &info));
     for (int i = 0; i < t->setup.in_play; i++) seen.updates -= t->updates[i];
     assert_true(seen.rows == info.changed_rows && !seen.updates);

@@ -43,7 +43,7 @@ static void train(recommender model, const ct_mesh *mesh, job *j) {
     }
     if (mesh && !rank)
         j->summed_bytes =
-            traffic_of(mesh)->bytes[CT_ALL_REDUCE] + traffic_of(mesh)->bytes[CT_REDUCE_SCATTER];
+            traffic_of(mesh)->bytes[CTI_ALL_REDUCE] + traffic_of(mesh)->bytes[CTI_REDUCE_SCATTER];
     ct_function reader =
         spread(ct_bind(ct_function_new(ct, 2, look_up, NULL, NULL), &model.table, 1), mesh, j);
     for (int64_t i = 0; i < IN_PLAY; i += 20)

@@ -189,10 +189,10 @@ static void gather_equal_parts_and_take_shares(ct_mesh *mesh, void *user) {
     ct_tensor whole = pattern_in(ct, CT_I16, (region){{{0, 2}, {0, 6}, {0, 1}}}, 1, 0);
     RANK_CHECK(ct, same_elements(ct_take_share(whole, mesh, "data", -2), mine));
     RANK_CHECK(ct, ct_dim(ct_take_share(whole, mesh, "data", 0), 0) == (rank < 2));
-    RANK_CHECK(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 0);
+    RANK_CHECK(ct, traffic_of(mesh)->started[CTI_ALL_GATHER] == 0);
     RANK_CHECK(ct, same_elements(ct_all_gather(mine, mesh, "data", 1, 0), whole));
-    RANK_CHECK(ct, traffic_of(mesh)->started[CT_ALL_GATHER] == 1);
-    RANK_CHECK(ct, traffic_of(mesh)->bytes[CT_ALL_GATHER] == 24);
+    RANK_CHECK(ct, traffic_of(mesh)->started[CTI_ALL_GATHER] == 1);
+    RANK_CHECK(ct, traffic_of(mesh)->bytes[CTI_ALL_GATHER] == 24);
     /* 256 + 1 + 1 is 256 if each step is rounded to bf16. */
     RANK_CHECK(ct,
                ct_item(ct_all_reduce(ct_scalar(ct, CT_BF16, rank ? 1 : 256), mesh, NULL)) == 258);
@@ -365,7 +365,7 @@ TEST(a_budget_repeats_no_collective) {
     o.memory_budget = 100000;
     ct_compile(ct_jit_with(ct_grad(function_on(cx, deep_program, NULL), NULL), &o), &x, 1);
     expect_ok(cx);
-    ct_mesh *mesh = ct_mesh_new(cx, "data=2", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "data=2");
     ct_compile(ct_jit_with(ct_grad(function_on(cx, deep_program, mesh), NULL), &o), &x, 1);
     expect_error(CT_ERROR_LIMIT, "cannot be met");
 }
@@ -422,7 +422,7 @@ static void run_ring(ct_mesh *mesh, void *user) {
     ct_context *ct = ct_mesh_context(mesh);
     ct_tensor y = ct_call1(ct_jit(function_on(ct, pass_on_twice, mesh)), rank_of(mesh));
     RANK_CHECK(ct, ct_item(y) == (double)((ct_mesh_rank(mesh, NULL) + 2) % 6));
-    RANK_CHECK(ct, traffic_of(mesh)->started[CT_SEND] == 4);
+    RANK_CHECK(ct, traffic_of(mesh)->started[CTI_SEND] == 4);
 }
 
 TEST(messages_are_paired_by_tag_in_a_loop) {
@@ -439,7 +439,7 @@ static ct_value sum_and_scatter(const ct_value *in, void *user) {
 
 TEST(exchanges_work_in_place_and_can_be_explained) {
     enum { BYTES = 1 << 16 };
-    ct_function f = function_on(cx, sum_and_scatter, ct_mesh_new(cx, "data=4", NULL));
+    ct_function f = function_on(cx, sum_and_scatter, ct_mesh_new(cx, "data=4"));
     ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(BYTES / 4), 0);
     ct_report report = ct_explain(f, &x, 1, NULL);
     assert_in_range(ct_report_figure(report, "arena_bytes"), BYTES, BYTES + 1024);
@@ -466,7 +466,7 @@ TEST(a_plan_that_fails_on_one_rank_ends_the_job) {
 }
 
 TEST(bad_arguments_are_named) {
-    ct_mesh *mesh = ct_mesh_new(cx, "data=2 model=3", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "data=2 model=3");
     ct_tensor x = VECTOR(CT_F32, 1, 2);
     ct_all_reduce(x, mesh, "stage");
     expect_error(CT_ERROR_ARGUMENT,
@@ -485,20 +485,20 @@ TEST(bad_arguments_are_named) {
     expect_error(CT_ERROR_ARGUMENT, "all_to_all: the size -1 is negative");
 
     ct_context *other = ct_context_new(NULL);
-    ct_all_reduce(x, ct_mesh_new(other, NULL, NULL), NULL);
+    ct_all_reduce(x, ct_mesh_new(other, NULL), NULL);
     expect_error(CT_ERROR_ARGUMENT, "the mesh belongs to another context");
     ct_context_free(other);
 }
 
 TEST(a_mesh_with_no_transport_compiles_but_does_not_run) {
-    ct_mesh *mesh = ct_mesh_new(cx, "data=1024", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "data=1024");
     ct_function f = ct_jit(function_on(cx, overlapped_sums, mesh));
     ct_tensor x = VECTOR(CT_F32, 1, 2);
     ct_compile(f, &x, 1);
     expect_ok(cx);
     ct_call1(f, x);
     expect_error(CT_ERROR_ARGUMENT, "1024 ranks has no transport, so it can only be planned for");
-    EXPECT(ct_all_reduce(x, ct_mesh_new(cx, NULL, NULL), NULL), 1, 2);
+    EXPECT(ct_all_reduce(x, ct_mesh_new(cx, NULL), NULL), 1, 2);
 }
 
 int main(void) {

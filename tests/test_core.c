@@ -1,6 +1,8 @@
 /* Contexts, handles, scopes, variables, tuples and functions, through the public API. */
 #include "support/support.h"
 
+#include <cotan-private/support.h>
+#include <stdio.h>
 #include <string.h>
 
 static ct_tensor one(void) { return ct_scalar(cx, CT_F32, 1); }
@@ -256,7 +258,7 @@ TEST(options_may_be_older_or_newer) {
 
     ct_sgd_options older = {offsetof(ct_sgd_options, momentum), 0.5, .momentum = 7},
                    read = CT_SGD_DEFAULTS;
-    assert_true(ct_read_options(cx, "test", &older, &read));
+    assert_true(cti_read_options(cx, "test", &older, &read));
     assert_true(read.learning_rate == 0.5 && read.momentum == 0);
     ct_sgd(cx, &(ct_sgd_options){.learning_rate = 1});
     expect_error(CT_ERROR_ARGUMENT, "CT_*_DEFAULTS");
@@ -279,8 +281,16 @@ TEST(a_context_that_cannot_start_says_why_and_stays_failed) {
     ct_context_free(generic);
 }
 
+TEST(the_headers_and_the_library_are_of_one_version) {
+    char version[32];
+    snprintf(version, sizeof version, "%d.%d.%d", CT_VERSION_MAJOR, CT_VERSION_MINOR,
+             CT_VERSION_PATCH);
+    assert_string_equal(ct_version(), version);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        CASE(the_headers_and_the_library_are_of_one_version),
         CASE(tensors_of_every_type_give_their_bytes_back),
         CASE(scalars_and_empty_tensors_are_ordinary),
         CASE(bad_tensors_are_refused),

@@ -1,6 +1,8 @@
 /* Reading elements while tracing. */
 #include "support/support.h"
 
+#include <cotan-private/support.h>
+
 typedef struct probe {
     int traces;
     int64_t limit;
@@ -118,10 +120,10 @@ TEST(outside_a_trace_it_is_the_value) {
 TEST(user_data_is_found_by_its_body) {
     probe p = {0};
     ct_function f = function_of(2, head, &p);
-    assert_ptr_equal(ct_user_data(f, head), &p);
-    assert_ptr_equal(ct_user_data(ct_bind(f, (ct_value[]){ramp()}, 1), head), &p);
-    assert_null(ct_user_data(f, step));
-    assert_null(ct_user_data(ct_jit(f), head));
+    assert_ptr_equal(cti_user_data(f, head), &p);
+    assert_ptr_equal(cti_user_data(ct_bind(f, (ct_value[]){ramp()}, 1), head), &p);
+    assert_null(cti_user_data(f, step));
+    assert_null(cti_user_data(ct_jit(f), head));
 }
 
 int main(void) {

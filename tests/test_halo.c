@@ -108,12 +108,12 @@ static void follow_own_neighbours(ct_mesh *mesh, void *user) {
     ct_context *ct = ct_mesh_context(mesh);
     int64_t rank = ct_mesh_rank(mesh, NULL);
     ct_halo_options o = CT_HALO_DEFAULTS;
-    o.neighbours = neighbours[rank];
+    o.neighbors = neighbours[rank];
     ct_tensor x = ct_tensor_new(ct, CT_F64, CT_DIMS(lengths[rank]), given[rank]);
     RANK_CHECK(ct, are_equal(ct_halo_exchange(x, mesh, NULL, 0, &o),
                              ct_tensor_new(ct, CT_F64, CT_DIMS(lengths[rank]), expected[rank])));
-    RANK_CHECK(ct, traffic_of(mesh)->started[CT_SEND] == sends[rank]);
-    RANK_CHECK(ct, traffic_of(mesh)->bytes[CT_SEND] == 8 * sends[rank]);
+    RANK_CHECK(ct, traffic_of(mesh)->started[CTI_SEND] == sends[rank]);
+    RANK_CHECK(ct, traffic_of(mesh)->bytes[CTI_SEND] == 8 * sends[rank]);
 }
 
 TEST(a_solver_may_name_its_own_neighbours) {
@@ -157,12 +157,12 @@ TEST(neighbours_whose_faces_differ_end_the_job) {
 
 static void exchange_with(const ct_mesh *mesh, int64_t lower, int64_t upper,
                           const int64_t *neighbours) {
-    ct_halo_options o = {sizeof o, {lower, upper}, .neighbours = neighbours};
+    ct_halo_options o = {sizeof o, {lower, upper}, .neighbors = neighbours};
     ct_halo_exchange(ct_full(cx, CT_F32, CT_DIMS(5), 0), mesh, NULL, 0, &o);
 }
 
 TEST(bad_arguments_are_named) {
-    ct_mesh *mesh = ct_mesh_new(cx, "x=3", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "x=3");
     ct_tensor x = VECTOR(CT_F32, 1, 2, 3);
     ct_halo_exchange(x, mesh, "y", 0, NULL);
     expect_error(CT_ERROR_ARGUMENT, "halo_exchange: the mesh has no axis \"y\"; it has x");

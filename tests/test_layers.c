@@ -50,10 +50,10 @@ TEST(every_variable_has_a_name_of_its_own) {
 
 TEST(a_layer_takes_its_initialisers) {
     ct_layer_options o = CT_LAYER_DEFAULTS;
-    o.weight_initialiser = ct_init_constant(cx, 2);
-    o.bias_initialiser = ct_init_constant(cx, 100);
+    o.weight_init = ct_init_constant(cx, 2);
+    o.bias_init = ct_init_constant(cx, 100);
     EXPECT(ct_call1(ct_linear_layer("fc", key(), 2, 1, &o), VECTOR(CT_F32, 1, 3)), 108);
-    o.bias_initialiser = number(1);
+    o.bias_init = number(1);
     ct_linear_layer("fc", key(), 2, 1, &o);
     expect_error(CT_ERROR_ARGUMENT, "an initialiser such as");
 }

@@ -25,22 +25,23 @@ static void note_close(void *user, const char *pending) {
     snprintf(c->error, sizeof c->error, "%s", pending ? pending : "none");
 }
 
-static void never_start(void *user, const ct_transfer *t) { fail_test("%p %p", user, (void *)t); }
+static void never_start(void *user, const cti_transfer *t) { fail_test("%p %p", user, (void *)t); }
 static void never_finish(void *user, int64_t tag) { fail_test("%p %d", user, (int)tag); }
 static void never_end(void *user, const char *message) { fail_test("%p %s", user, message); }
 
-static ct_transport noting(calls *c, int64_t rank, int64_t ranks) {
+static cti_transport noting(calls *c, int64_t rank, int64_t ranks) {
     *c = (calls){0};
-    return (ct_transport){sizeof(ct_transport), c,    rank,      ranks,     note_open, never_start,
-                          never_finish,         NULL, never_end, note_close};
+    return (cti_transport){
+        sizeof(cti_transport), c,    rank,      ranks,     note_open, never_start,
+        never_finish,          NULL, never_end, note_close};
 }
 
 TEST(the_last_axis_varies_fastest_and_one_size_may_be_left_out) {
     calls c;
     ct_context *ct = ct_context_new(NULL);
-    ct_transport t = noting(&c, 17, 24);
-    ct_mesh *mesh = ct_mesh_new(ct, " stage=2, data,model=3 ", &t);
-    t = (ct_transport){0};
+    cti_transport t = noting(&c, 17, 24);
+    ct_mesh *mesh = cti_mesh_over(ct, " stage=2, data,model=3 ", &t);
+    t = (cti_transport){0};
     assert_ptr_equal(ct_mesh_context(mesh), ct);
     assert_memory_equal(c.sizes, ((int64_t[]){2, 4, 3, 0}), sizeof c.sizes);
     const char *names[] = {"stage", "data", "model", NULL};
@@ -84,8 +85,8 @@ TEST(bad_axes_are_named_and_the_transport_is_closed) {
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         calls c;
-        ct_transport t = noting(&c, 0, 6);
-        assert_null(ct_mesh_new(cx, bad[i].axes, &t));
+        cti_transport t = noting(&c, 0, 6);
+        assert_null(cti_mesh_over(cx, bad[i].axes, &t));
         assert_true(!c.opened && c.closed == 1 && strstr(c.error, bad[i].message));
         expect_error(bad[i].code, bad[i].message);
     }
@@ -93,33 +94,33 @@ TEST(bad_axes_are_named_and_the_transport_is_closed) {
 
 TEST(so_it_is_after_any_other_failure) {
     calls c;
-    ct_transport t = noting(&c, 2, 2);
-    assert_null(ct_mesh_new(cx, NULL, &t));
+    cti_transport t = noting(&c, 2, 2);
+    assert_null(cti_mesh_over(cx, NULL, &t));
     expect_error(CT_ERROR_ARGUMENT, "cannot be rank 2 of 2");
     t.rank = 0;
     memory.fail_at = memory.calls + 1;
-    assert_null(ct_mesh_new(cx, NULL, &t));
-    assert_null(ct_mesh_new(cx, NULL, &t));
+    assert_null(cti_mesh_over(cx, NULL, &t));
+    assert_null(cti_mesh_over(cx, NULL, &t));
     expect_error(CT_ERROR_MEMORY, "");
-    assert_null(ct_mesh_new(NULL, NULL, &t));
+    assert_null(cti_mesh_over(NULL, NULL, &t));
     t.finish = NULL;
-    assert_null(ct_mesh_new(cx, NULL, &t));
+    assert_null(cti_mesh_over(cx, NULL, &t));
     expect_error(CT_ERROR_ARGUMENT, "needs start, finish and end_job");
     assert_true(!c.opened && c.closed == 5);
 }
 
 TEST(a_mesh_needs_no_transport_for_one_rank_or_for_questions) {
-    assert_true(ct_mesh_agree(ct_mesh_new(cx, NULL, NULL), "this"));
-    ct_mesh *large = ct_mesh_new(cx, "data=128 model=8", NULL);
+    assert_true(cti_mesh_agree(ct_mesh_new(cx, NULL), "this"));
+    ct_mesh *large = ct_mesh_new(cx, "data=128 model=8");
     assert_int_equal(ct_mesh_size(large, NULL), 1024);
-    assert_false(ct_mesh_agree(large, "this"));
+    assert_false(cti_mesh_agree(large, "this"));
     expect_error(CT_ERROR_ARGUMENT, "can only be planned for");
     assert_int_equal(ct_mesh_size(large, "stage"), 1);
     expect_error(CT_ERROR_ARGUMENT, "mesh_size: the mesh has no axis \"stage\"");
     assert_int_equal(ct_share(large, NULL, -1).stop, 0);
     expect_error(CT_ERROR_ARGUMENT, "cannot share out -1 rows");
     assert_true(!ct_mesh_context(NULL) && ct_mesh_size(NULL, NULL) == 1 &&
-                !ct_mesh_agree(NULL, ""));
+                !cti_mesh_agree(NULL, ""));
 }
 
 /* ---- Agreeing ---- */
@@ -140,7 +141,7 @@ static void meet(ct_mesh *mesh, void *user) {
     if (m->fails[rank]) ct_fail(ct, CT_ERROR_FILE, "no file %d", (int)rank);
     m->agreed[rank] = mesh_agree(mesh, m->accords[rank]);
     m->has_error[rank] = ct_failed(ct);
-    m->transfers[rank] = traffic_of(mesh)->started[CT_ALL_REDUCE];
+    m->transfers[rank] = traffic_of(mesh)->started[CTI_ALL_REDUCE];
     m->allocations[rank] = memory_of(mesh)->calls - before;
 }
 
@@ -214,7 +215,7 @@ TEST(all_ranks_measure_the_same_figures) {
     assert_true(c->latency[0] == -1 && c->latency[2] == -1);
     for (int i = 1; i < 3; i++) assert_memory_equal(&figures[i], c, sizeof *c);
 
-    ct_mesh *planned = ct_mesh_new(cx, "data=2", NULL);
+    ct_mesh *planned = ct_mesh_new(cx, "data=2");
     assert_false(ct_measure_cluster(planned, figures));
     expect_error(CT_ERROR_ARGUMENT, "can only be planned for");
     assert_false(ct_measure_cluster(planned, NULL));
@@ -235,14 +236,14 @@ TEST(a_rank_that_fails_while_measuring_ends_the_job) {
 /* ---- The transport of the tests ---- */
 
 typedef struct script {
-    ct_transfer transfers[2]; /* For each rank. A rank with no type of element leaves at once. */
+    cti_transfer transfers[2]; /* For each rank. A rank with no type of element leaves at once. */
     bool scribbles, finishes;
 } script;
 
 static void follow(ct_mesh *mesh, void *user) {
     const script *s = user;
     float data[4] = {0};
-    ct_transfer t = s->transfers[ct_mesh_rank(mesh, NULL)];
+    cti_transfer t = s->transfers[ct_mesh_rank(mesh, NULL)];
     if (!t.dtype) {
         ct_fail(ct_mesh_context(mesh), CT_ERROR_STOPPED, "it gave up");
         return;
@@ -254,10 +255,11 @@ static void follow(ct_mesh *mesh, void *user) {
 }
 
 TEST(the_transport_of_the_tests_catches_misuse) {
-    const ct_transfer sum = {CT_ALL_REDUCE, CT_F32, .count = 2};
-    const ct_transfer longer = {CT_ALL_REDUCE, CT_F32, .count = 3};
-    const ct_transfer tagged = {CT_ALL_REDUCE, CT_F32, .count = 2, .tag = 5};
-    const ct_transfer sent = {CT_SEND, CT_F32, .count = 1}, got = {CT_RECEIVE, CT_F32, .peer = 1};
+    const cti_transfer sum = {CTI_ALL_REDUCE, CT_F32, .count = 2};
+    const cti_transfer longer = {CTI_ALL_REDUCE, CT_F32, .count = 3};
+    const cti_transfer tagged = {CTI_ALL_REDUCE, CT_F32, .count = 2, .tag = 5};
+    const cti_transfer sent = {CTI_SEND, CT_F32, .count = 1},
+                       got = {CTI_RECEIVE, CT_F32, .peer = 1};
     const struct {
         script script;
         bool ended;

@@ -33,7 +33,7 @@ static void watch_step(ct_mesh *mesh, void *user) {
     if (ct_mesh_rank(mesh, NULL)) return;
 
     w->step = *traffic_of(mesh);
-    for (int i = 0; i <= CT_RECEIVE; i++) {
+    for (int i = 0; i <= CTI_RECEIVE; i++) {
         w->step.started[i] -= before.started[i];
         w->step.bytes[i] -= before.bytes[i];
     }
@@ -62,13 +62,14 @@ enum { MOST_OTHER_BYTES = 256 };
 
 TEST(data_parallelism_sends_the_gradients_and_little_else) {
     watch w = watched(3, "data", training_of(&small_mlp, 7));
-    assert_in_range(w.step.bytes[CT_ALL_REDUCE], 8 * PARAMETERS, 8 * PARAMETERS + MOST_OTHER_BYTES);
-    assert_int_equal(w.step.started[CT_ALL_REDUCE], 3);
+    assert_in_range(w.step.bytes[CTI_ALL_REDUCE], 8 * PARAMETERS,
+                    8 * PARAMETERS + MOST_OTHER_BYTES);
+    assert_int_equal(w.step.started[CTI_ALL_REDUCE], 3);
     assert_int_equal(w.elements, w.whole_elements);
     const small_model *others[] = {&small_mlp, &small_gpt, &small_cnn};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         w = watched(3, "data", training_of(others[i], 7));
-        for (int kind = CT_ALL_GATHER; kind <= CT_RECEIVE; kind++)
+        for (int kind = CTI_ALL_GATHER; kind <= CTI_RECEIVE; kind++)
             assert_int_equal(w.step.started[kind], 0);
     }
 }
@@ -79,10 +80,11 @@ TEST(buckets_travel_while_the_backward_pass_goes_on) {
     watch alone = watched(2, "data", t);
     t.options.bucket_bytes = 8192;
     watch bucketed = watched(2, "data", t);
-    assert_int_equal(bucketed.step.bytes[CT_ALL_REDUCE], alone.step.bytes[CT_ALL_REDUCE]);
-    assert_in_range(bucketed.step.started[CT_ALL_REDUCE], 8, alone.step.started[CT_ALL_REDUCE] / 2);
+    assert_int_equal(bucketed.step.bytes[CTI_ALL_REDUCE], alone.step.bytes[CTI_ALL_REDUCE]);
+    assert_in_range(bucketed.step.started[CTI_ALL_REDUCE], 8,
+                    alone.step.started[CTI_ALL_REDUCE] / 2);
     assert_in_range(bucketed.step.most_in_flight, 2, 5);
-    assert_true(bucketed.step.polls > bucketed.step.started[CT_ALL_REDUCE]);
+    assert_true(bucketed.step.polls > bucketed.step.started[CTI_ALL_REDUCE]);
 }
 
 TEST(sharding_divides_what_a_rank_holds) {
@@ -90,14 +92,14 @@ TEST(sharding_divides_what_a_rank_holds) {
     t.options.sharded = CT_SHARD_STATE;
     watch w = watched(4, "data", t);
     assert_int_equal(w.whole_elements - w.elements, 2 * LARGE * 3 / 4);
-    assert_int_equal(w.step.bytes[CT_REDUCE_SCATTER], 8 * LARGE);
-    assert_int_equal(w.step.bytes[CT_ALL_GATHER], 8 * LARGE);
+    assert_int_equal(w.step.bytes[CTI_REDUCE_SCATTER], 8 * LARGE);
+    assert_int_equal(w.step.bytes[CTI_ALL_GATHER], 8 * LARGE);
 
     /* The first layer's weights are not needed for the backward pass. */
     t.options.sharded = CT_SHARD_PARAMETERS;
     w = watched(4, "data", t);
     assert_int_equal(w.whole_elements - w.elements, 3 * LARGE * 3 / 4);
-    assert_int_equal(w.step.bytes[CT_ALL_GATHER], 8 * (2 * LARGE - 24 * 64));
+    assert_int_equal(w.step.bytes[CTI_ALL_GATHER], 8 * (2 * LARGE - 24 * 64));
 }
 
 /* The next layer's rows follow, as do the bias and the moments. One sum joins the two layers. */
@@ -106,14 +108,14 @@ TEST(one_placement_gives_a_column_and_then_a_row_split) {
     t.places = true;
     watch w = watched(2, "model", t);
     assert_int_equal(w.whole_elements - w.elements, 3 * (24 * 64 + 64 + 64 * 64) / 2);
-    assert_in_range(w.step.bytes[CT_ALL_REDUCE], 8 * 7 * 64, 8 * 7 * 64 + MOST_OTHER_BYTES);
-    assert_int_equal(w.step.started[CT_ALL_GATHER] + w.step.started[CT_ALL_TO_ALL], 0);
+    assert_in_range(w.step.bytes[CTI_ALL_REDUCE], 8 * 7 * 64, 8 * 7 * 64 + MOST_OTHER_BYTES);
+    assert_int_equal(w.step.started[CTI_ALL_GATHER] + w.step.started[CTI_ALL_TO_ALL], 0);
 }
 
 static double arena_bytes(const char *axes) {
     training t = training_of(&small_gpt, 64);
     ct_value batch = training_batch(cx, &t, 0), args[] = {ct_at(batch, 0), ct_at(batch, 1)};
-    ct_function step = training_step(cx, ct_mesh_new(cx, axes, NULL), &t);
+    ct_function step = training_step(cx, ct_mesh_new(cx, axes), &t);
     ct_explain_options timed = CT_EXPLAIN_DEFAULTS;
     timed.profile_runs = 1;
     ct_explain(step, args, 2, &timed);
@@ -314,7 +316,7 @@ static void expect_refusal(ct_parallel_options o, const char *axes, const char *
     training t = training_of(&small_mlp, 4);
     t.options = o;
     ct_value batch = training_batch(cx, &t, 0);
-    ct_function step = training_step(cx, ct_mesh_new(cx, axes, NULL), &t);
+    ct_function step = training_step(cx, ct_mesh_new(cx, axes), &t);
     assert_string_equal(ct_strategy(step, (ct_value[]){ct_at(batch, 0), ct_at(batch, 1)}, 2, NULL),
                         "");
     expect_error(CT_ERROR_ARGUMENT, part);
@@ -352,7 +354,7 @@ static ct_value sum_over_ranks(const ct_value *args, void *mesh) {
 }
 
 TEST(so_are_uses_that_would_give_wrong_results) {
-    ct_mesh *one = ct_mesh_new(cx, "data=1", NULL), *plan = ct_mesh_new(cx, "data=2", NULL);
+    ct_mesh *one = ct_mesh_new(cx, "data=1"), *plan = ct_mesh_new(cx, "data=2");
     ct_tensor x = VECTOR(CT_F64, 1, 2);
     ct_function f = function_of(1, largest, NULL);
     EXPECT(ct_call1(ct_parallel(f, one, NULL), x), 2);

@@ -160,7 +160,7 @@ TEST(gathers_scatters_and_factorisations_work_on_their_own_rows) {
         corner c = corner_of(losses[i]);
         c.options.micro_batches = 2;
         traffic t = expect_same(c, 5, "data").traffic;
-        if (t.started[CT_ALL_GATHER] || t.started[CT_REDUCE_SCATTER] || t.started[CT_ALL_TO_ALL])
+        if (t.started[CTI_ALL_GATHER] || t.started[CTI_REDUCE_SCATTER] || t.started[CTI_ALL_TO_ALL])
             fail_test("loss %zu moves rows", i);
     }
 }
@@ -197,9 +197,9 @@ static ct_value marked_loop(const ct_value *args, void *user) {
 TEST(a_sharded_weight_is_gathered_before_a_loop_and_not_at_each_step) {
     corner few = corner_of(short_loop), many = corner_of(long_loop);
     few.options.sharded = many.options.sharded = CT_SHARD_PARAMETERS;
-    int64_t gathered = expect_same(few, 2, "data").traffic.started[CT_ALL_GATHER];
+    int64_t gathered = expect_same(few, 2, "data").traffic.started[CTI_ALL_GATHER];
     assert_true(gathered > 0);
-    assert_int_equal(expect_same(many, 2, "data").traffic.started[CT_ALL_GATHER], gathered);
+    assert_int_equal(expect_same(many, 2, "data").traffic.started[CTI_ALL_GATHER], gathered);
 }
 
 static ct_value apply_layer(const ct_value *args, void *user) {
@@ -226,8 +226,8 @@ static void train_stack(ct_mesh *mesh, void *user) {
     ct_call1(ct_parallel(ct_trainer(loss, ct_adam(cx, NULL), NULL), mesh, &o),
              normal(2, CT_F64, ROWS));
     const traffic *t = traffic_of(mesh);
-    RANK_CHECK(cx, t->started[CT_ALL_GATHER] >= DEPTH && t->started[CT_REDUCE_SCATTER] == DEPTH);
-    RANK_CHECK(cx, !t->started[CT_ALL_TO_ALL]);
+    RANK_CHECK(cx, t->started[CTI_ALL_GATHER] >= DEPTH && t->started[CTI_REDUCE_SCATTER] == DEPTH);
+    RANK_CHECK(cx, !t->started[CTI_ALL_TO_ALL]);
 }
 
 TEST(a_sharded_stack_is_gathered_one_layer_at_a_time) {
@@ -269,11 +269,12 @@ static ct_value penalises_weights_last(const ct_value *args, void *user) {
 
 TEST(work_on_weights_alone_goes_with_their_layers) {
     static const ct_callback losses[] = {prepares_weights_first, penalises_weights_last};
-    int64_t activations = expect_same(corner_of(plain), 2, "stage").traffic.bytes[CT_SEND];
+    int64_t activations = expect_same(corner_of(plain), 2, "stage").traffic.bytes[CTI_SEND];
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         corner c = expect_same(corner_of(losses[i]), 2, "stage");
         assert_int_equal(c.held[0], c.held[1]);
-        assert_true(c.traffic.bytes[CT_SEND] < activations + (int64_t)sizeof(double[WIDTH][WIDTH]));
+        assert_true(c.traffic.bytes[CTI_SEND] <
+                    activations + (int64_t)sizeof(double[WIDTH][WIDTH]));
     }
 }
 

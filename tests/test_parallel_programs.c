@@ -18,11 +18,11 @@ typedef struct arrangement {
 } arrangement;
 
 static const arrangement arrangements[] = {
-    {3, "data", 1, CT_1F1B, 1},
-    {4, "data=2 model=2", 1, CT_1F1B, 1},
-    {6, "model=3 data=2", 2, CT_1F1B, 1},
-    {4, "data=2 stage=2", 3, CT_1F1B, 1},
-    {6, "stage=3 model=2", 2, CT_GPIPE, 2},
+    {3, "data", 1, CT_PIPELINE_1F1B, 1},
+    {4, "data=2 model=2", 1, CT_PIPELINE_1F1B, 1},
+    {6, "model=3 data=2", 2, CT_PIPELINE_1F1B, 1},
+    {4, "data=2 stage=2", 3, CT_PIPELINE_1F1B, 1},
+    {6, "stage=3 model=2", 2, CT_PIPELINE_GPIPE, 2},
 };
 
 /* A call, and all that its function points to. */

@@ -72,9 +72,9 @@ TEST(pipelines_run_under_each_schedule) {
     training t = training_of(NULL, 7);
     t.options.micro_batches = 3;
     check_ranks("stage", t);
-    t.options.schedule = CT_GPIPE;
+    t.options.schedule = CT_PIPELINE_GPIPE;
     check_ranks("stage", t);
-    t.options.schedule = CT_1F1B;
+    t.options.schedule = CT_PIPELINE_1F1B;
     t.options.chunks = 2;
     t.options.micro_batches = 4;
     check_ranks("stage", t);

@@ -64,7 +64,7 @@ static void run_stage(ct_mesh *mesh, void *user) {
     memory_of(mesh)->largest = 0;
     ct_call1(step, x);
     r->ranks[rank].workspace = memory_of(mesh)->largest;
-    r->ranks[rank].sends = traffic_of(mesh)->started[CT_SEND];
+    r->ranks[rank].sends = traffic_of(mesh)->started[CTI_SEND];
     for (int i = 0; i < LAYERS; i++)
         if (ct_read_part(split.weights[i], NULL).context) r->ranks[rank].layers |= 1U << i;
 
@@ -85,32 +85,32 @@ static run pipeline(int stages, chain c, int64_t rows, int64_t schedule, int64_t
 }
 
 TEST(equal_layers_are_shared_out_equally) {
-    run r = pipeline(4, (chain){0}, 64, CT_1F1B, 1);
+    run r = pipeline(4, (chain){0}, 64, CT_PIPELINE_1F1B, 1);
     for (int i = 0; i < 4; i++) assert_int_equal(r.ranks[i].layers, 3U << 2 * i);
     /* One activation and one gradient for each micro-batch. The last stage also sends the loss. */
     assert_int_equal(r.ranks[0].sends, 8);
     assert_int_equal(r.ranks[1].sends, 16);
     assert_int_equal(r.ranks[3].sends, 8 + 3);
 
-    r = pipeline(2, (chain){0}, 64, CT_1F1B, 2);
+    r = pipeline(2, (chain){0}, 64, CT_PIPELINE_1F1B, 2);
     assert_int_equal(r.ranks[0].layers, 0x33);
     assert_int_equal(r.ranks[1].layers, 0xcc);
 }
 
 TEST(marks_set_the_stages) {
-    run r = pipeline(2, (chain){.marks_every = 6}, 64, CT_1F1B, 1);
+    run r = pipeline(2, (chain){.marks_every = 6}, 64, CT_PIPELINE_1F1B, 1);
     assert_int_equal(r.ranks[0].layers, 0x3f);
     assert_int_equal(r.ranks[1].layers, 0xc0);
 
     chain c = {.marks_every = 3};
     ct_tensor x = inputs(8);
-    ct_strategy(ct_parallel(chain_step(&c), ct_mesh_new(cx, "stage=2", NULL), NULL), &x, 1, NULL);
+    ct_strategy(ct_parallel(chain_step(&c), ct_mesh_new(cx, "stage=2"), NULL), &x, 1, NULL);
     expect_error(CT_ERROR_ARGUMENT, "ct_next_stage");
 }
 
 /* They go straight to the stage that needs them, past the one in between. */
 TEST(skip_connections_and_tied_weights_cross_stages) {
-    run r = pipeline(3, (chain){.marks_every = 3, .skips = true}, 64, CT_1F1B, 1);
+    run r = pipeline(3, (chain){.marks_every = 3, .skips = true}, 64, CT_PIPELINE_1F1B, 1);
     assert_int_equal(r.ranks[0].layers, 0x07);
     assert_int_equal(r.ranks[0].sends, 8 + 8 + 1);
     assert_int_equal(r.ranks[1].sends, 16);
@@ -120,8 +120,8 @@ TEST(skip_connections_and_tied_weights_cross_stages) {
  * layers' inputs. A few more values come and go. */
 TEST(one_forward_one_backward_holds_fewer_activations) {
     enum { ROWS = 8192, ACTIVATION = ROWS / 8 * WIDTH * 8 };
-    run gpipe = pipeline(4, (chain){0}, ROWS, CT_GPIPE, 1);
-    run turns = pipeline(4, (chain){0}, ROWS, CT_1F1B, 1);
+    run gpipe = pipeline(4, (chain){0}, ROWS, CT_PIPELINE_GPIPE, 1);
+    run turns = pipeline(4, (chain){0}, ROWS, CT_PIPELINE_1F1B, 1);
     for (size_t s = 1; s < 3; s++) {
         assert_in_range(gpipe.ranks[s].workspace, 8 * 2 * ACTIVATION, (8 * 2 + 4) * ACTIVATION);
         assert_in_range(turns.ranks[s].workspace, (4 - s) * 2 * ACTIVATION,
@@ -142,7 +142,7 @@ TEST(the_predicted_bubble_is_near_that_of_theory) {
     for (o.chunks = 1; o.chunks <= 2; o.chunks++)
         for (o.micro_batches = 4; o.micro_batches <= 16; o.micro_batches *= 2) {
             ct_prediction p = CT_PREDICTION_DEFAULTS;
-            ct_strategy(ct_parallel(step, ct_mesh_new(cx, "stage=4", NULL), &o), &x, 1, &p);
+            ct_strategy(ct_parallel(step, ct_mesh_new(cx, "stage=4"), &o), &x, 1, &p);
             double theory = 3.0 / (double)(o.chunks * o.micro_batches + 3);
             if (!(fabs(p.bubble - theory) < 1.0 / (3 * LAYERS)))
                 fail_test("with %d chunks and %d parts the bubble is %g, not %g", (int)o.chunks,

@@ -104,7 +104,10 @@ TEST(a_trainer_rounds_products_and_not_weights) {
         options.precision = CT_PRECISION_BF16;
         ct_function step =
             ct_trainer(function_of(1, summed_product, &w), ct_sgd(cx, &sgd), &options);
-        for (int i = 0; i < accumulate; i++) EXPECT(CALL(step, filled(1 + 0x1p-9)), 32 * 32 * 32);
+        ct_tensor x = filled(1 + 0x1p-9);
+        const char *report = ct_report_text(ct_explain(step, &x, 1, NULL), CT_REPORT_JSON);
+        assert_non_null(strstr(report, "bf16=true"));
+        for (int i = 0; i < accumulate; i++) EXPECT(CALL(step, x), 32 * 32 * 32);
         EXPECT(ct_max(w, CT_ALL_AXES, false), 1 + 0x1p-10 - 32 * 0x1p-20);
     }
 }

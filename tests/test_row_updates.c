@@ -4,6 +4,7 @@
 #include "support/formulas.h"
 #include "support/parallel_runs.h"
 
+#include <cotan-private/support.h>
 #include <stdlib.h>
 
 static ct_value sparse(ct_tensor ids, ct_tensor rows) {
@@ -169,7 +170,7 @@ static ct_tensor exact_value(ct_variable table, ct_function optimizer) {
     ct_tensor value = ct_cast(table, CT_F64);
     ct_value state = ct_snapshot(optimizer);
     for (size_t i = 0; i < ct_length(state); i++)
-        if (ct_name_matches("*.remainder", ct_key_at(state, i)))
+        if (cti_name_matches("*.remainder", ct_dict_key(state, i)))
             value = ct_add(value, ct_cast(ct_at(state, i), CT_F64));
     return value;
 }

@@ -1,6 +1,7 @@
 /* A model's variables under training: compiling ahead, freezing, accumulating and restoring. */
 #include "support/formulas.h"
 
+#include <cotan-private/support.h>
 #include <string.h>
 
 typedef struct model {
@@ -60,7 +61,7 @@ TEST(compiling_ahead_runs_nothing_and_is_not_repeated) {
     expect_close(ct_snapshot(m.step), ct_snapshot(used), 0, "the variables");
     ct_compile(m.step, NULL, 0);
     expect_error(CT_ERROR_ARGUMENT, "takes 1 argument, but got 0");
-    ct_variables_read(cx);
+    cti_variables_read(cx);
     expect_error(CT_ERROR_ARGUMENT, "no function is being traced");
 }
 

@@ -87,7 +87,7 @@ static void compare_with_brute_force(ct_function f, ct_tensor x, const ct_cluste
     snapshot_end(cx, &t, traced_call, NULL, NULL);
     arena a = {.env = &cx->env};
     strategy s;
-    assert_true(strategy_find(&s, &a, ct_mesh_new(cx, "model=4", NULL), &o, traced_call->module,
+    assert_true(strategy_find(&s, &a, ct_mesh_new(cx, "model=4"), &o, traced_call->module,
                               &traced_call->captures));
 
     s.costs.settled = false;
@@ -128,7 +128,7 @@ static const char *searched(int64_t rows, int64_t width, int64_t hidden, int64_t
     o.memory_limit = limit;
     ct_function step = ct_trainer(two_layer_loss(width, hidden), ct_adamw(cx, NULL), NULL);
     ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(rows, width), 0);
-    return ct_strategy(ct_parallel(step, ct_mesh_new(cx, "ranks=4", NULL), &o), &x, 1, p);
+    return ct_strategy(ct_parallel(step, ct_mesh_new(cx, "ranks=4"), &o), &x, 1, p);
 }
 
 TEST(small_weights_and_a_big_batch_get_data_parallelism) {
@@ -185,7 +185,7 @@ static training searching_gpt(void) {
 }
 
 TEST(a_saved_strategy_gives_the_same_choices_at_other_sizes) {
-    ct_mesh *mesh = ct_mesh_new(cx, "data=2 model=2", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "data=2 model=2");
     training t = searching_gpt();
     ct_prediction found = CT_PREDICTION_DEFAULTS, loaded = CT_PREDICTION_DEFAULTS;
     t.options.strategy = strategy_for(training_step(cx, mesh, &t), 16, 24, &found);
@@ -222,7 +222,7 @@ TEST(only_a_change_outside_the_dynamic_axes_searches_again) {
 static void expect_refusal(const char *text, const char *part) {
     training t = training_of(&small_gpt, 4);
     t.options.strategy = text;
-    strategy_for(training_step(cx, ct_mesh_new(cx, "data=2", NULL), &t), 4, 8, NULL);
+    strategy_for(training_step(cx, ct_mesh_new(cx, "data=2"), &t), 4, 8, NULL);
     expect_error(CT_ERROR_ARGUMENT, part);
 }
 
@@ -245,7 +245,7 @@ TEST(bad_strategies_are_refused_with_their_line) {
 TEST(any_name_stays_one_word) {
     ct_value weights[] = {unfilled("a #b\nend%", 8, 8), unfilled("a #b\nend%", 8, 8)};
     ct_function f = ct_bind(function_of(3, two_layers, NULL), weights, 2);
-    ct_mesh *mesh = ct_mesh_new(cx, "model=2", NULL);
+    ct_mesh *mesh = ct_mesh_new(cx, "model=2");
     ct_parallel_options o = CT_PARALLEL_DEFAULTS;
     o.strategy = "cotan-strategy 1\nmesh model=2\nvariable a%20%23b%0Aend%25:1 model=0\nend\n";
     ct_tensor x = ct_full(cx, CT_F32, CT_DIMS(4, 8), 0);

@@ -278,7 +278,9 @@ TEST(tangents_and_gradients_match_central_differences_on_the_ranks) {
 
 /* ---- What the tape holds for other ranks ---- */
 
-static int64_t sums_so_far(const ct_mesh *mesh) { return traffic_of(mesh)->started[CT_ALL_REDUCE]; }
+static int64_t sums_so_far(const ct_mesh *mesh) {
+    return traffic_of(mesh)->started[CTI_ALL_REDUCE];
+}
 
 /* Its own pass must not take the sum that the outer pass has yet to reach. */
 static ct_value differentiating_hook(const ct_value *in, void *user) {
@@ -351,7 +353,7 @@ TEST(an_exchange_behind_a_freed_pass_fails_once_and_says_why) {
     ct_record(cx, true);
     ct_tensor x = ct_watch(ct_scalar(cx, CT_F64, 3)), y = ct_square(x);
     ct_backward(y, NULL);
-    ct_all_reduce(y, ct_mesh_new(cx, NULL, NULL), NULL);
+    ct_all_reduce(y, ct_mesh_new(cx, NULL), NULL);
     ct_backward(ct_neg(x), NULL);
     expect_error(CT_ERROR_ARGUMENT, "turn recording off for those that need no gradient");
     ct_backward(ct_neg(x), NULL);

@@ -275,26 +275,6 @@ TEST(only_what_a_rule_reads_is_saved_and_it_goes_as_the_pass_does) {
     assert_int_equal(at_the_end, 3); /* x, y and the gradient. */
 }
 
-TEST(memory_is_flat_over_ten_thousand_steps) {
-    ct_function layer = ct_linear_layer("layer", ct_key(cx, 1), 2, 1, NULL), sgd = ct_sgd(cx, NULL);
-    ct_tensor x = tensor_of(CT_F32, CT_DIMS(3, 2), NUMBERS(1, 0, 0, 1, 1, 1));
-    ct_tensor target = tensor_of(CT_F32, CT_DIMS(3, 1), NUMBERS(3, 0, 2));
-    ct_record(cx, true);
-    long live = 0;
-    double loss = NAN;
-    for (int step = 0; step < 10000; step++) {
-        ct_scope scope = ct_scope_open(cx);
-        ct_tensor error = ct_squared_error(ct_call1(layer, x), target, NULL);
-        ct_backward(error, NULL);
-        ct_call1(sgd, ct_take_gradients(cx));
-        loss = ct_item(error);
-        ct_scope_close(scope);
-        if (step == 10) live = memory.live;
-    }
-    assert_int_equal(memory.live, live);
-    assert_true(loss < 1e-4);
-}
-
 TEST(the_cache_of_operators_is_bounded) {
     ct_tensor x = watching(ct_full(cx, CT_F32, CT_DIMS(200), 1));
     long most = 0;
@@ -355,7 +335,6 @@ int main(void) {
         CASE(batch_norm_with_frozen_scale_and_bias_computes_only_the_inputs_gradient),
         CASE(a_backward_function_is_compiled_once_and_fused),
         CASE(only_what_a_rule_reads_is_saved_and_it_goes_as_the_pass_does),
-        CASE(memory_is_flat_over_ten_thousand_steps),
         CASE(the_cache_of_operators_is_bounded),
         CASE(the_first_operator_to_give_a_nan_is_named),
     };

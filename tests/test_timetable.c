@@ -30,7 +30,8 @@ static void for_each_timetable(void (*check)(arena *, const timetable *, ct_pipe
     for (int stages = 1; stages <= MOST_STAGES; stages++)
         for (int chunks = 1; chunks <= MOST_CHUNKS; chunks++)
             for (int micros = 1; micros <= MOST_MICROS; micros++)
-                for (ct_pipeline_schedule kind = CT_1F1B; kind <= CT_GPIPE; kind++) {
+                for (ct_pipeline_schedule kind = CT_PIPELINE_1F1B; kind <= CT_PIPELINE_GPIPE;
+                     kind++) {
                     arena a = {.env = &cx->env};
                     timetable t = {stages, chunks, micros, NULL};
                     assert_true(timetable_fill(&a, &t, kind));
@@ -98,7 +99,7 @@ static void check_held(arena *a, const timetable *t, ct_pipeline_schedule kind) 
     rehearsal r = rehearse(a, t, &times);
     assert_true(r.seconds == 0 && r.bubble == 0);
     for (int s = 0; s < t->stages; s++) {
-        if (kind == CT_GPIPE)
+        if (kind == CT_PIPELINE_GPIPE)
             assert_int_equal(r.most_held[s], t->chunks * t->micro_batches);
         else if (t->chunks == 1)
             assert_int_equal(r.most_held[s], min_i64(t->micro_batches, t->stages - s));
@@ -150,9 +151,9 @@ TEST(wrong_lists_of_jobs_are_refused) {
 
 TEST(counts_are_checked) {
     arena a = {.env = &cx->env};
-    assert_false(timetable_fill(&a, &(timetable){2, 1, 0, NULL}, CT_1F1B));
+    assert_false(timetable_fill(&a, &(timetable){2, 1, 0, NULL}, CT_PIPELINE_1F1B));
     expect_error(CT_ERROR_ARGUMENT, "not 2, 1 and 0");
-    assert_false(timetable_fill(&a, &(timetable){1024, 1024, 1024, NULL}, CT_1F1B));
+    assert_false(timetable_fill(&a, &(timetable){1024, 1024, 1024, NULL}, CT_PIPELINE_1F1B));
     expect_error(CT_ERROR_LIMIT, "too many jobs");
 }
 
@@ -162,7 +163,7 @@ static double fill_and_rehearse(void) {
     timetable t = {MOST_STAGES, MOST_CHUNKS, MOST_MICROS, NULL};
     job_times times = equal_times(1, 2);
     rehearsal r;
-    bool ok = timetable_fill(&a, &t, CT_1F1B) &&
+    bool ok = timetable_fill(&a, &t, CT_PIPELINE_1F1B) &&
               timetable_rehearse(&a, &t, times.forward, times.backward, &r);
     arena_free(&a);
     return ok ? r.seconds : NAN;

@@ -77,7 +77,7 @@ TEST(dictionaries_and_lists_keep_their_structure_and_aux_comes_along) {
              gradient = ct_at(result, 1);
     EXPECT(ct_at(ct_at(result, 0), 0), 6);
     EXPECT(ct_get(ct_at(ct_at(result, 0), 1), "weight"), 36);
-    assert_string_equal(ct_key_at(gradient, 0), "rest");
+    assert_string_equal(ct_dict_key(gradient, 0), "rest");
     assert_int_equal(ct_kind_of(ct_get(gradient, "rest")), CT_KIND_LIST);
     EXPECT(ct_get(gradient, "weight"), 3);
     EXPECT(ct_at(ct_get(gradient, "rest"), 0), 2);

@@ -1,6 +1,7 @@
 """Check that each layer includes only itself and the layers before it.
 
-Clients include only the public headers and their own.
+Clients include only the headers in include/, and their own. Programs outside src/, and the public
+headers, do without the private ones there.
 """
 
 import argparse
@@ -31,7 +32,9 @@ LAYERS = (
 )
 # These share a library, so each may include those before it.
 IO_LAYERS = ("src/data", "src/onnx", "src/tune")
-CLIENTS = (*IO_LAYERS, "src/nn", "src/mpi", "src/cli", "examples", "bench", "include")
+PUBLIC, PRIVATE = "include/cotan", "include/cotan-private"
+CLIENTS = (*IO_LAYERS, "src/nn", "src/mpi", "src/cli", PRIVATE)
+OUTSIDERS = ("examples", "bench", PUBLIC)
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
@@ -39,17 +42,19 @@ INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 def owner(path: str) -> str:
     """The layer's or client's folder that holds a path, such as "src/core" or "bench"."""
     parts = path.split("/")
-    return "/".join(parts[:2]) if parts[0] == "src" else parts[0]
+    return "/".join(parts[:2]) if parts[0] in ("src", "include") else parts[0]
 
 
 def visible_from(folder: str) -> list[str] | None:
     """The folders whose headers `folder` may include, or None if it is not a known one."""
     layers = [f"src/{layer}" for layer in LAYERS]
     if folder in layers:
-        return ["include", *layers[: layers.index(folder) + 1]]
+        return [PUBLIC, PRIVATE, *layers[: layers.index(folder) + 1]]
     if folder in IO_LAYERS:
-        return ["include", *IO_LAYERS[: IO_LAYERS.index(folder) + 1]]
-    return ["include", folder] if folder in CLIENTS else None
+        return [PUBLIC, PRIVATE, *IO_LAYERS[: IO_LAYERS.index(folder) + 1]]
+    if folder in CLIENTS:
+        return [PUBLIC, PRIVATE, folder]
+    return [PUBLIC, folder] if folder in OUTSIDERS else None
 
 
 def resolve(root: Path, source: str, quoted: bool, header: str) -> str | None:
@@ -73,7 +78,7 @@ def file_faults(root: Path, source: str) -> Iterator[str]:
         match = INCLUDE.match(line)
         target = match and resolve(root, source, match[1] == '"', match[2])
         if target and owner(target) not in visible:
-            rule = "the public headers" if folder in CLIENTS else "the layers before it"
+            rule = "the public headers" if folder in CLIENTS + OUTSIDERS else "the layers before it"
             yield f"{source}:{number}: {folder} includes {target}, but may use only {rule}"
 
 

@@ -1,7 +1,6 @@
 """Check what the shared libraries export, import and depend on.
 
-An exported symbol is a promise for good. So the exports must equal both the CT_API declarations in
-the headers and the lists in tools/symbols/, where a change shows up in review.
+The exports must equal the CT_API declarations in the headers, which check_abi.py holds to a record.
 """
 
 import argparse
@@ -16,7 +15,7 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Library:
     name: str
-    # Its public headers. A library with none listed has those that no other library claims.
+    # Its headers. A library with none listed has those that no other library claims.
     headers: tuple[str, ...]
     may_need: frozenset[str]
     may_end_jobs: bool = False
@@ -31,7 +30,9 @@ FORMATS = frozenset(
 MPI = frozenset({"libmpi", "libmpich"})
 LIBRARIES = (
     Library("libcotan", (), SYSTEM | OPENMP | {"libsleef"}),
-    Library("libcotan-io", ("io.h", "onnx.h", "tune.h"), SYSTEM | FORMATS | {"libcotan"}),
+    Library(
+        "libcotan-io", ("io.h", "onnx.h", "tune.h", "models.h"), SYSTEM | FORMATS | {"libcotan"}
+    ),
     Library("libcotan-mpi", ("mpi.h",), SYSTEM | MPI | {"libcotan"}, may_end_jobs=True),
 )
 
@@ -60,31 +61,25 @@ def dependencies(binary: Path) -> set[str]:
 def declarations(library: Library, root: Path) -> set[str]:
     claimed = {header for other in LIBRARIES for header in other.headers}
     names: set[str] = set()
-    for path in (root / "include/cotan").rglob("*.h"):
+    for path in (root / "include").rglob("*.h"):
         if path.name in library.headers or not (library.headers or path.name in claimed):
             text = path.read_text(encoding="utf-8")
             names.update(re.findall(r"^CT_API\b[^;(]*?(\w+)\s*\(", text, re.MULTILINE))
     return names
 
 
-def faults(library: Library, binary: Path, root: Path, update: bool) -> Iterator[str]:
+def faults(library: Library, binary: Path, root: Path) -> Iterator[str]:
     if not binary.is_file():
         yield f"{binary} is missing; build it first"
         return
     exported = dynamic_symbols(binary, "--defined-only")
     declared = declarations(library, root)
-    listing = root / "tools/symbols" / f"{library.name}.txt"
-    if update:
-        listing.write_text("".join(f"{name}\n" for name in sorted(exported)))
-    listed = set(listing.read_text().split())
     imported = dynamic_symbols(binary, "--undefined-only")
     forbidden = set() if library.may_end_jobs else set(filter(FORBIDDEN.fullmatch, imported))
 
     for names, problem in (
         (exported - declared, "exported, but not declared CT_API in its headers"),
         (declared - exported, "declared CT_API, but not exported"),
-        (exported - listed, f"exported, but not in {listing.name}; --update adds it for good"),
-        (listed - exported, f"in {listing.name}, but no longer exported"),
         (dependencies(binary) - library.may_need, "a dependency that it must not have"),
         (forbidden, "imported, but the library must not print or end the process"),
     ):
@@ -94,12 +89,11 @@ def faults(library: Library, binary: Path, root: Path, update: bool) -> Iterator
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder that holds the libraries")
-    parser.add_argument("--update", action="store_true", help="rewrite the lists first")
     parser.add_argument("--root", type=Path, default=Path(__file__).resolve().parents[1])
     args = parser.parse_args(argv)
     status = 0
     for library in LIBRARIES:
-        for fault in faults(library, args.build / f"{library.name}.so", args.root, args.update):
+        for fault in faults(library, args.build / f"{library.name}.so", args.root):
             print(f"{library.name}: {fault}")
             status = 1
     return status

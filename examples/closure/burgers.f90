@@ -15,7 +15,7 @@ module burgers
 
     type solver
         type(MPI_Comm) :: ring
-        integer :: neighbours(2), first, cells
+        integer :: neighbors(2), first, cells
         real(dp), allocatable :: u(:), adjoint(:) ! With a ghost cell at each end.
         real(dp), allocatable :: observed(:, :)
         type(ct_context) :: ct
@@ -26,7 +26,7 @@ module burgers
     type, extends(ct_body) :: time_step
         type(ct_function) :: network
         type(ct_mesh) :: mesh
-        integer :: neighbours(2)
+        integer :: neighbors(2)
     contains
         procedure :: apply => advance
     end type
@@ -38,7 +38,7 @@ contains
         type(ct_tensor) :: u, left, right, eddy, flux
         integer :: n
         n = size(args(1))
-        u = ct_halo_exchange(ct_pad(args(1), 1, 1, 1), self%mesh, 1, neighbours=self%neighbours)
+        u = ct_halo_exchange(ct_pad(args(1), 1, 1, 1), self%mesh, 1, neighbors=self%neighbors)
         left = ct_slice(u, 1, 1, n + 1)
         right = ct_slice(u, 1, 2, n + 2)
         eddy = ct_call(self%network, ct_stack([(left + right)/2, (right - left)/dx], 2))
@@ -51,7 +51,7 @@ contains
     subroutine advance_truly(s)
         type(solver), intent(inout) :: s
         real(dp) :: slope(s%cells + 1), flux(s%cells + 1)
-        associate (n => s%cells, lower => s%neighbours(1), upper => s%neighbours(2))
+        associate (n => s%cells, lower => s%neighbors(1), upper => s%neighbors(2))
             call MPI_Sendrecv(s%u(n), 1, MPI_REAL8, upper, 0, s%u(0), 1, MPI_REAL8, lower, 0, &
                 s%ring, MPI_STATUS_IGNORE)
             call MPI_Sendrecv(s%u(1), 1, MPI_REAL8, lower, 0, s%u(n + 1), 1, MPI_REAL8, upper, 0, &
@@ -76,7 +76,7 @@ contains
         call MPI_Comm_size(comm, ranks)
         call MPI_Cart_create(comm, 1, [ranks], [.true.], .false., s%ring)
         call MPI_Comm_rank(s%ring, rank)
-        call MPI_Cart_shift(s%ring, 0, 1, s%neighbours(1), s%neighbours(2))
+        call MPI_Cart_shift(s%ring, 0, 1, s%neighbors(1), s%neighbors(2))
         s%first = all_cells*rank*(rank + 1)/(ranks*(ranks + 1)) + 1
         s%cells = all_cells*(rank + 1)*(rank + 2)/(ranks*(ranks + 1)) + 1 - s%first
         call require(s%cells > 0, "there are too many ranks for the grid")
@@ -109,7 +109,7 @@ contains
 
         s%ct = ct_context_new(threads=1)
         s%network = new_network(s%ct)
-        body = time_step(s%network, ct_mpi_mesh(s%ct, s%ring%MPI_VAL), s%neighbours)
+        body = time_step(s%network, ct_mpi_mesh(s%ct, s%ring%MPI_VAL), s%neighbors)
         ! The step works in place, on the cells between the ghosts.
         state = ct_array(s%u(1:s%cells), s%adjoint(1:s%cells))
         s%step = ct_binding_new(ct_function_new(s%ct, 1, body), [state], [state], s%network)

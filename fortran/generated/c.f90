@@ -52,7 +52,7 @@ module cotan_c
         integer(c_size_t) :: size = 0
         integer(c_int64_t) :: widths(2) = 0
         logical(c_bool) :: periodic = .false.
-        type(c_ptr) :: neighbours = c_null_ptr
+        type(c_ptr) :: neighbors = c_null_ptr
     end type
     type, bind(C) :: c_mpi_options
         integer(c_size_t) :: size = 0
@@ -60,10 +60,10 @@ module cotan_c
     end type
     type, bind(C) :: c_layer_options
         integer(c_size_t) :: size = 0
-        integer(c_int) :: dtype = 0
+        integer(c_int64_t) :: dtype = 0
         logical(c_bool) :: bias = .false.
-        type(ct_value) :: weight_initialiser = ct_value()
-        type(ct_value) :: bias_initialiser = ct_value()
+        type(ct_value) :: weight_init = ct_value()
+        type(ct_value) :: bias_init = ct_value()
         type(c_ptr) :: window = c_null_ptr
         type(c_ptr) :: norm = c_null_ptr
         logical(c_bool) :: sparse = .false.

@@ -6,29 +6,26 @@ module cotan_direct
     implicit none
     private
     public :: ct_value, ct_scope, ct_scope_close, ct_scope_return, ct_keep, ct_drop, ct_if, &
-        ct_pick, ct_recursive, ct_depend, ct_bound, ct_wrapped, ct_call1, ct_jit, &
-        ct_custom_gradient, ct_recompute, ct_implicit_root, ct_implicit_fixed_point, ct_add, &
-        ct_sub, ct_mul, ct_div, ct_mod, ct_fmod, ct_pow, ct_scale, ct_shift, ct_reciprocal, &
-        ct_neg, ct_abs, ct_sign, ct_square, ct_maximum, ct_minimum, ct_clip, ct_floor, ct_ceil, &
-        ct_round, ct_trunc, ct_sqrt, ct_rsqrt, ct_exp, ct_log, ct_expm1, ct_log1p, ct_erf, ct_sin, &
-        ct_cos, ct_tan, ct_asin, ct_acos, ct_atan, ct_atan2, ct_sinh, ct_cosh, ct_tanh, ct_asinh, &
+        ct_pick, ct_recursive, ct_depend, ct_bound, ct_call1, ct_jit, ct_custom_gradient, &
+        ct_recompute, ct_implicit_root, ct_implicit_fixed_point, ct_add, ct_sub, ct_mul, ct_div, &
+        ct_mod, ct_fmod, ct_pow, ct_scale, ct_shift, ct_reciprocal, ct_neg, ct_abs, ct_sign, &
+        ct_square, ct_maximum, ct_minimum, ct_clip, ct_floor, ct_ceil, ct_round, ct_trunc, &
+        ct_sqrt, ct_rsqrt, ct_exp, ct_log, ct_expm1, ct_log1p, ct_erf, ct_erfc, ct_sin, ct_cos, &
+        ct_tan, ct_asin, ct_acos, ct_atan, ct_atan2, ct_sinh, ct_cosh, ct_tanh, ct_asinh, &
         ct_acosh, ct_atanh, ct_relu, ct_leaky_relu, ct_elu, ct_celu, ct_selu, ct_sigmoid, &
         ct_log_sigmoid, ct_softplus, ct_silu, ct_gelu, ct_gelu_tanh, ct_mish, ct_hard_sigmoid, &
         ct_hard_swish, ct_and, ct_or, ct_xor, ct_not, ct_bit_shift_left, ct_bit_shift_right, &
         ct_equal, ct_not_equal, ct_less, ct_less_equal, ct_greater, ct_greater_equal, ct_is_nan, &
         ct_is_inf, ct_is_finite, ct_where, ct_cast, ct_bit_cast, ct_stop_gradient, ct_matmul, &
         ct_det, ct_key_fold, ct_zeros_like, ct_scalar_like, ct_dtype_of, ct_item, ct_read, &
-        ct_assign, ct_pair, CT_MAX_RANK, CT_WRT_ARGUMENTS, CT_WRT_PARAMETERS, CT_WRT_BOUND, &
-        CT_EFFECTS_WHOLE, CT_EFFECTS_INPUTS, CT_EFFECTS_NONE, CT_BORDER_EDGE, CT_BORDER_REFLECT, &
-        CT_BORDER_WRAP, CT_OK, CT_ERROR_ARGUMENT, CT_ERROR_HANDLE, CT_ERROR_INDEX, &
-        CT_ERROR_MEMORY, CT_ERROR_LIMIT, CT_ERROR_FILE, CT_ERROR_UNSUPPORTED, CT_ERROR_NAN, &
-        CT_ERROR_INTERNAL, CT_ERROR_STOPPED, CT_ERROR_DEVICE, CT_NO_DTYPE, CT_BOOL, CT_U8, CT_U16, &
-        CT_U32, CT_U64, CT_I8, CT_I16, CT_I32, CT_I64, CT_F16, CT_BF16, CT_F32, CT_F64, &
-        CT_PRECISION_FULL, CT_PRECISION_BF16, CT_PRECISION_TF32
+        ct_assign, ct_pair, CT_WRT_ARGUMENTS, CT_WRT_PARAMETERS, CT_WRT_BOUND, CT_EFFECTS_WHOLE, &
+        CT_EFFECTS_INPUTS, CT_EFFECTS_NONE, CT_BORDER_EDGE, CT_BORDER_REFLECT, CT_BORDER_WRAP, &
+        CT_OK, CT_ERROR_ARGUMENT, CT_ERROR_HANDLE, CT_ERROR_INDEX, CT_ERROR_MEMORY, &
+        CT_ERROR_LIMIT, CT_ERROR_FILE, CT_ERROR_UNSUPPORTED, CT_ERROR_NAN, CT_ERROR_INTERNAL, &
+        CT_ERROR_STOPPED, CT_ERROR_DEVICE, CT_NO_DTYPE, CT_BOOL, CT_U8, CT_U16, CT_U32, CT_U64, &
+        CT_I8, CT_I16, CT_I32, CT_I64, CT_F16, CT_BF16, CT_F32, CT_F64, CT_PRECISION_FULL, &
+        CT_PRECISION_BF16, CT_PRECISION_TF32, CT_MAX_RANK
 
-    enum, bind(C)
-        enumerator :: CT_MAX_RANK = 8
-    end enum
     enum, bind(C)
         enumerator :: CT_WRT_ARGUMENTS = -1, CT_WRT_PARAMETERS = -2, CT_WRT_BOUND = -3
     end enum
@@ -49,6 +46,9 @@ module cotan_direct
     end enum
     enum, bind(C)
         enumerator :: CT_PRECISION_FULL, CT_PRECISION_BF16, CT_PRECISION_TF32
+    end enum
+    enum, bind(C)
+        enumerator :: CT_MAX_RANK = 8
     end enum
     type, bind(C) :: ct_value
         type(c_ptr) :: context = c_null_ptr
@@ -109,11 +109,6 @@ module cotan_direct
             import
             type(ct_value), value, intent(in) :: f
             type(ct_value) :: ct_bound
-        end function
-        function ct_wrapped(f) bind(C, name="ct_wrapped")
-            import
-            type(ct_value), value, intent(in) :: f
-            type(ct_value) :: ct_wrapped
         end function
         function ct_call1(f, arg) bind(C, name="ct_call1")
             import
@@ -301,6 +296,11 @@ module cotan_direct
             import
             type(ct_value), value, intent(in) :: x
             type(ct_value) :: ct_erf
+        end function
+        function ct_erfc(x) bind(C, name="ct_erfc")
+            import
+            type(ct_value), value, intent(in) :: x
+            type(ct_value) :: ct_erfc
         end function
         function ct_sin(x) bind(C, name="ct_sin")
             import

@@ -8,9 +8,7 @@
 #ifndef COTAN_BINDING_H
 #define COTAN_BINDING_H
 
-#include <cotan/types.h>
-
-enum { CT_MAX_RANK = 8 };
+#include <cotan/value.h>
 
 /* Borrowed memory. Element (i, j) is i * strides[0] + j * strides[1] bytes from `data`. Strides may
  * be negative, and an argument's may be zero. Dense arrays, with their axes in any order, are used

@@ -38,7 +38,10 @@ CT_API ct_context *ct_context_new(const ct_context_options *options);
 /* Frees the context and all its values. Its handles must not be used afterwards. */
 CT_API void ct_context_free(ct_context *ct);
 
-/* The library's version, such as "0.1.0". */
+/* The version of these headers, and that of the library, such as "0.1.0". */
+#define CT_VERSION_MAJOR 0
+#define CT_VERSION_MINOR 1
+#define CT_VERSION_PATCH 0
 CT_API const char *ct_version(void);
 /* What the context runs on, such as "cpu avx2, 2 threads". It lives as long as the context. */
 CT_API const char *ct_device_name(const ct_context *ct);
@@ -58,14 +61,10 @@ CT_API ct_value ct_fail(ct_context *ct, ct_status code, const char *format, ...)
  * and a change frees all compiled programs. */
 CT_API bool ct_check_nans(ct_context *ct, bool on);
 
-/* For libraries built on Cotan: `count * size` zeroed bytes from the context's allocator, or NULL
+/* `count * size` zeroed bytes from the context's allocator, or NULL
  * and an error. The caller passes them to ct_free, at the latest from a function's destructor. */
 CT_API void *ct_alloc(ct_context *ct, size_t count, size_t size);
 CT_API void ct_free(ct_context *ct, void *block);
-
-/* For libraries built on Cotan: copies the caller's options struct, which may be NULL, older or
- * newer, over the `defaults`. Both start with their size. `who` names the call in errors. */
-CT_API bool ct_read_options(ct_context *ct, const char *who, const void *given, void *defaults);
 
 typedef struct ct_scope {
     ct_value mark;

@@ -26,9 +26,6 @@ typedef struct ct_function_options {
 /* A function of `arity` arguments. */
 CT_API ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void *user,
                                    const ct_function_options *options);
-/* For libraries built on Cotan: the user pointer of `f`, if it was made with this body, and perhaps
- * bound since. Otherwise NULL, which is no error. */
-CT_API void *ct_user_data(ct_function f, ct_callback body);
 /* The number of arguments that a call must pass. */
 CT_API size_t ct_arity(ct_function f);
 
@@ -38,8 +35,6 @@ CT_API ct_function ct_bind(ct_function f, const ct_value *args, size_t count);
 /* The tuple of arguments that ct_bind has fixed, in one call or several, to make `f`; empty for any
  * other function. */
 CT_API ct_value ct_bound(ct_function f);
-/* The function that ct_bind, ct_jit or another transform made `f` from, or else CT_NONE. */
-CT_API ct_function ct_wrapped(ct_function f);
 
 CT_API ct_value ct_call(ct_function f, const ct_value *args, size_t count);
 CT_API ct_value ct_call1(ct_function f, ct_value arg);
@@ -94,8 +89,6 @@ CT_API ct_tensor ct_evaluate(ct_tensor x, int64_t limit);
 /* While tracing: a name for the operators that this function applies from now on, or NULL for none.
  * It is copied, and comes before the message if one of them fails when the program runs. */
 CT_API void ct_label(ct_context *ct, const char *label);
-/* While tracing: the tuple of the variables that the function has read so far. */
-CT_API ct_value ct_variables_read(ct_context *ct);
 
 /* Frees all that has been compiled or differentiated and cached, and the spare memory. */
 CT_API void ct_clear_caches(ct_context *ct);

@@ -7,7 +7,7 @@
 
 #include <cotan/types.h>
 
-enum {
+typedef enum ct_wrt {
     /* A tuple with an item for each argument. */
     CT_WRT_ARGUMENTS = -1,
     /* A tuple of (parameter, gradient) pairs, one for each parameter that the function reads, in
@@ -15,7 +15,7 @@ enum {
     CT_WRT_PARAMETERS = -2,
     /* A tuple with an item for each argument that ct_bind fixed to make the function. */
     CT_WRT_BOUND = -3
-};
+} ct_wrt;
 
 /* What an effect in a gradient rule of your own waits for. It runs as soon as that allows. */
 typedef enum ct_effects {

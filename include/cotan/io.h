@@ -3,6 +3,7 @@
 #define COTAN_IO_H
 
 #include <cotan/explain.h>
+#include <cotan/mesh.h>
 #include <cotan/nn/state.h>
 
 /* Reads an IDX file, the format of MNIST, gzipped or not. A file that is missing, truncated,

@@ -11,12 +11,11 @@ enum { CT_MAX_MESH_AXES = 4 };
 
 /* It belongs to its context, and lasts until ct_context_free. Functions take NULL as poison. */
 typedef struct ct_mesh ct_mesh;
-struct ct_transport;
 
 /* `axes` lists names and sizes, as in "data=4 model=2". One size may be left out, and takes the
- * remaining ranks. NULL means "data". ct_mpi_mesh is the usual way to make one. With no transport,
- * this is rank 0 of a mesh that can only be planned for, unless it has just one rank. */
-CT_API ct_mesh *ct_mesh_new(ct_context *ct, const char *axes, const struct ct_transport *transport);
+ * remaining ranks. NULL means "data". This makes rank 0 of a mesh that can only be planned for,
+ * unless it has just one rank. cotan/mpi.h makes those that run on more. */
+CT_API ct_mesh *ct_mesh_new(ct_context *ct, const char *axes);
 CT_API ct_context *ct_mesh_context(const ct_mesh *mesh);
 /* The size of an axis, and this rank's place along it. NULL stands for the whole mesh. They answer
  * even while an error is pending. With no such axis or no mesh, this is rank 0 of 1. */
@@ -61,7 +60,7 @@ typedef struct ct_halo_options {
     bool periodic;
     /* Unless NULL, the places in the group of the lower and the upper neighbour, whatever
      * `periodic` says. A negative one is none. Your lower neighbour must name you as its upper. */
-    const int64_t *neighbours;
+    const int64_t *neighbors;
 } ct_halo_options;
 
 #define CT_HALO_DEFAULTS                                                                           \
@@ -72,59 +71,5 @@ typedef struct ct_halo_options {
  * but not along the others. Exchanging several axes in turn fills the corners too. */
 CT_API ct_tensor ct_halo_exchange(ct_tensor x, const ct_mesh *mesh, const char *over, int64_t axis,
                                   const ct_halo_options *options);
-
-/* Returns true on every rank, once all have called it with the same `what` and no pending error. If
- * all have an error, it returns false. Otherwise it ends the job with a message. */
-CT_API bool ct_mesh_agree(const ct_mesh *mesh, const char *what);
-
-/* ---- For libraries built on Cotan: how ranks reach one another ---- */
-
-typedef enum ct_transfer_kind {
-    /* `data` has `count` elements, which give way to their sums over the group. */
-    CT_ALL_REDUCE,
-    /* `data` has room for each rank's `counts`, in order. This rank's own are in their place. */
-    CT_ALL_GATHER,
-    /* `data` has a run of `counts` for each rank. The sums of this rank's run end up first. */
-    CT_REDUCE_SCATTER,
-    /* The same runs go to their ranks, and `received` gets `received_counts` from each. */
-    CT_ALL_TO_ALL,
-    /* `count` elements to or from `peer`, paired by `tag`, which may be negative. Those with one
-     * tag arrive in order. Sending copies them, and never waits. */
-    CT_SEND,
-    CT_RECEIVE
-} ct_transfer_kind;
-
-/* Only sums look at the elements, and never at halves or bools. The arrays of counts last until the
- * transfer has finished. */
-typedef struct ct_transfer {
-    int64_t kind, dtype;
-    int64_t axis; /* Of the mesh, or -1 for all of it. */
-    void *data, *received;
-    int64_t count;
-    const int64_t *counts, *received_counts;
-    int64_t peer; /* A place in the group. */
-    /* A collective with a tag other than 0 may go on after `start`, until `finish` gets that tag.
-     * All else is complete when `start` returns. */
-    int64_t tag;
-} ct_transfer;
-
-/* Only the thread that uses the context calls these. One that cannot do its work ends the job.
- * `open`, `poll` and `close` may be NULL. */
-typedef struct ct_transport {
-    size_t size;
-    void *user;
-    int64_t rank, ranks;
-    /* Called once, on every rank, before any transfer. */
-    void (*open)(void *user, const int64_t *sizes, int64_t axes);
-    void (*start)(void *user, const ct_transfer *transfer);
-    void (*finish)(void *user, int64_t tag);
-    /* Called between kernels, so that transfers make progress. */
-    void (*poll)(void *user);
-    /* Shows the message with this rank's number, and ends every rank. It returns only in tests. */
-    void (*end_job)(void *user, const char *message);
-    /* The last call, even if `open` never came. `error` is the context's pending message, or NULL.
-     * If another rank still waits for this one, the job must end. */
-    void (*close)(void *user, const char *error);
-} ct_transport;
 
 #endif

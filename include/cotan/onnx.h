@@ -80,30 +80,24 @@ typedef struct ct_onnx_note {
     int64_t count;
 } ct_onnx_note;
 
-CT_API const ct_onnx_info *ct_onnx_about(ct_function model);
+CT_API const ct_onnx_info *ct_onnx_info_of(ct_function model);
 /* An entry of the file's metadata, or NULL. */
 CT_API const char *ct_onnx_metadata(ct_function model, const char *key);
-CT_API const ct_onnx_port *ct_onnx_input(ct_function model, size_t index);
-CT_API const ct_onnx_port *ct_onnx_output(ct_function model, size_t index);
+CT_API const ct_onnx_port *ct_onnx_input_at(ct_function model, size_t index);
+CT_API const ct_onnx_port *ct_onnx_output_at(ct_function model, size_t index);
 CT_API const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index);
 /* The names that ct_onnx_select takes, in their alphabetical order. */
-CT_API const char *ct_onnx_value_name(ct_function model, size_t index);
+CT_API const char *ct_onnx_value_name_at(ct_function model, size_t index);
 /* What Cotan cannot run, of the nodes that the outputs need. */
-CT_API const ct_onnx_note *ct_onnx_unsupported(ct_function model, size_t index);
+CT_API const ct_onnx_note *ct_onnx_unsupported_at(ct_function model, size_t index);
 
 /* A dictionary of inputs that the model accepts. `sizes` is CT_NONE, or a dictionary of integers
  * for its named axes. Other dynamic axes have size 1. */
 CT_API ct_value ct_onnx_example(ct_function model, ct_value sizes);
-/* The inputs as a call would take them: a dictionary, checked, converted and completed. */
-CT_API ct_value ct_onnx_prepare(ct_function model, ct_value inputs);
 
 /* A plan needs all its shapes ahead. So where an operator's output shape depends on data, a call
  * runs it, and all that follows from it, eagerly. Such a model cannot be traced, and its gradients
- * come from the tape.
- *
- * This compiles the rest, and returns it as a function of prepared inputs, for ct_explain. */
-CT_API ct_function ct_onnx_compile(ct_function model, ct_value inputs);
-/* The nodes of that kind that compiling has found so far. */
-CT_API const ct_onnx_note *ct_onnx_eager(ct_function model, size_t index);
+ * come from the tape. These are the nodes of that kind that calls have met so far. */
+CT_API const ct_onnx_note *ct_onnx_eager_at(ct_function model, size_t index);
 
 #endif

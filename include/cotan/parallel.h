@@ -6,6 +6,7 @@
 #define COTAN_PARALLEL_H
 
 #include <cotan/mesh.h>
+#include <cotan/value.h>
 
 /* In place of a tensor's axis: every rank along the mesh's axis has all of it. */
 #define CT_REPLICATED INT64_MIN
@@ -24,7 +25,7 @@ typedef enum ct_sharded {
     CT_SHARD_PARAMETERS /* The others too. They are gathered when they are needed. */
 } ct_sharded;
 
-typedef enum ct_pipeline_schedule { CT_1F1B, CT_GPIPE } ct_pipeline_schedule;
+typedef enum ct_pipeline_schedule { CT_PIPELINE_1F1B, CT_PIPELINE_GPIPE } ct_pipeline_schedule;
 
 /* The constants of the cost model, for one rank. */
 typedef struct ct_cluster {
@@ -80,7 +81,7 @@ typedef struct ct_parallel_options {
 #define CT_PARALLEL_DEFAULTS                                                                       \
     {                                                                                              \
         sizeof(ct_parallel_options), false, CT_SHARD_NOTHING, 1 << 20, NULL, 0, false, 0, NULL,    \
-            NULL, NULL, 0, CT_1F1B, 1                                                              \
+            NULL, NULL, 0, CT_PIPELINE_1F1B, 1                                                     \
     }
 
 /* `f`, compiled as by ct_jit and split over the mesh. It is written for one process and the global
@@ -127,7 +128,7 @@ typedef struct ct_part {
     bool sharded;
     /* Of the ranks that hold the same part of a sharded variable, exactly one has this set. */
     bool first_copy;
-    ct_range ranges[8];
+    ct_range ranges[CT_MAX_RANK];
 } ct_part;
 
 #define CT_PART_DEFAULTS                                                                           \

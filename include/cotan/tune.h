@@ -7,8 +7,6 @@
 #ifndef COTAN_TUNE_H
 #define COTAN_TUNE_H
 
-#include <cotan/explain.h>
-#include <cotan/export.h>
 #include <cotan/mesh.h>
 
 typedef enum ct_loss_kind {
@@ -131,20 +129,10 @@ typedef struct ct_tune_options {
  * you need it as it was. A loss that is not finite is CT_ERROR_NAN. */
 CT_API ct_function ct_tune(ct_function model, const ct_task_options *task_options,
                            const ct_tune_options *options);
-/* ct_explain of the step that ct_tune would run in one process. If the task has no data, it is for
- * `inputs`, with a target that fits the model as it is. Otherwise `inputs` is not read. */
-CT_API ct_report ct_tune_explain(ct_function model, const ct_task_options *task_options,
-                                 const ct_tune_options *options, ct_value inputs,
-                                 const ct_explain_options *how);
-/* ct_export of that step, as a function from the inputs and the target to the loss. The task must
- * have no data. The rate is constant unless `steps` is given. */
-CT_API ct_value ct_tune_export(ct_function model, const ct_task_options *task_options,
-                               const ct_tune_options *options, ct_value inputs,
-                               const ct_export_options *how);
 
 /* A dictionary of figures on labelled data, which docs/fine-tuning.md lists. */
-CT_API ct_value ct_score(ct_function model, const ct_task_options *options);
+CT_API ct_value ct_score(ct_function model, const ct_task_options *task_options);
 /* Writes a CSV file with a prediction for each row, in their order, whole or not at all. */
-CT_API bool ct_predict(ct_function model, const ct_task_options *options, const char *path);
+CT_API bool ct_predict(ct_function model, const ct_task_options *task_options, const char *path);
 
 #endif

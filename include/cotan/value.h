@@ -7,6 +7,9 @@
 
 #include <cotan/types.h>
 
+/* The most axes of a tensor. */
+enum { CT_MAX_RANK = 8 };
+
 typedef enum ct_kind {
     CT_KIND_NONE, /* CT_NONE, or a handle that cannot be used. */
     CT_KIND_TENSOR,
@@ -90,8 +93,7 @@ CT_API void ct_set_trainable(ct_variable variable, bool trainable);
 CT_API bool ct_is_trainable(ct_variable variable);
 /* Whether it is trainable or frozen, unlike other state such as a running mean. */
 CT_API bool ct_is_parameter(ct_variable variable);
-/* The name lives as long as the variable, and its address tells that from every other variable. It
- * is "" on failure. */
+/* The name lives as long as the variable. It is "" on failure. */
 CT_API const char *ct_variable_name(ct_variable variable);
 /* The present value, which later assignments leave as it is. */
 CT_API ct_tensor ct_read(ct_variable variable);
@@ -111,6 +113,6 @@ CT_API size_t ct_length(ct_value container);
 CT_API ct_value ct_at(ct_value container, size_t index);
 CT_API ct_value ct_get(ct_value dict, const char *key);
 /* The key lives as long as the handle. It is "" on failure. */
-CT_API const char *ct_key_at(ct_value dict, size_t index);
+CT_API const char *ct_dict_key(ct_value dict, size_t index);
 
 #endif

@@ -23,7 +23,7 @@ def _holders(tree: Tree) -> Tree:
     if isinstance(tree, dict | list | tuple):
         return [_holders(each) for each in (tree.values() if isinstance(tree, dict) else tree)]
     if isinstance(tree, Transformed):
-        return tree.functions()
+        return tree._functions()
     return tree.function if isinstance(tree, Model) else tree
 
 

@@ -81,7 +81,7 @@ class Transformed:
         g = _core.function(body, by_position + len(keywords), name_of(self._f))
         return self._transform(g, by_position, len(keywords))
 
-    def prepare(self, *args: Tree, **kwargs: Tree) -> tuple[Function, tuple[Tree, ...]]:
+    def _prepare(self, *args: Tree, **kwargs: Tree) -> tuple[Function, tuple[Tree, ...]]:
         """The library's function for such a call, and its arguments."""
         fixed = {i % len(args): args[i] for i in self._static if -len(args) <= i < len(args)}
         key = len(args), *kwargs, *map(_identity_of, fixed.values())
@@ -90,11 +90,11 @@ class Transformed:
         passed = (x for i, x in enumerate(args) if i not in fixed) if fixed else args
         return self._made[key], (*passed, *kwargs.values())
 
-    def functions(self) -> list[Function]:
+    def _functions(self) -> list[Function]:
         return list(self._made.values())
 
     def __call__(self, *args: Tree, **kwargs: Tree) -> Tree:
-        return _core.call(*self.prepare(*args, **kwargs))
+        return _core.call(*self._prepare(*args, **kwargs))
 
     def __get__(self, instance: object, owner: type | None = None) -> AnyFunction:
         """As a method, it is compiled for each instance, which keeps the result."""

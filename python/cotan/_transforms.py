@@ -166,7 +166,7 @@ def stop_gradient(x: Tensor) -> Tensor:
 
 
 def _prepared(f: AnyFunction, args: Sequence[Tree]) -> tuple[Function, Sequence[Tree]]:
-    return f.prepare(*args) if isinstance(f, Transformed) else (as_function(f, len(args)), args)
+    return f._prepare(*args) if isinstance(f, Transformed) else (as_function(f, len(args)), args)
 
 
 def explain(f: AnyFunction, *args: Tree, profile_runs: int = 0) -> str:

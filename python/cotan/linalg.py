@@ -3,6 +3,8 @@
 from . import _core
 from ._tensor import Axes, Tensor, TensorLike, alike, as_floats, axes_of
 
+__all__ = ["cholesky", "det", "inv", "slogdet", "solve", "solve_triangular", "vector_norm"]
+
 
 def solve(a: TensorLike, b: TensorLike) -> Tensor:
     return _core.solve(*alike(a, b, floats=True))

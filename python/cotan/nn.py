@@ -10,6 +10,33 @@ from ._ops import of_floats
 from ._tensor import Tensor, TensorLike, Variable, alike, as_floats, as_tensor, shape_of
 from ._transforms import choice
 
+__all__ = [
+    "attention",
+    "avg_pool",
+    "batch_norm",
+    "binary_cross_entropy",
+    "conv",
+    "cross_entropy",
+    "dropout",
+    "elu",
+    "embedding",
+    "gelu",
+    "gelu_tanh",
+    "layer_norm",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "max_pool",
+    "one_hot",
+    "relu",
+    "rms_norm",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "squared_error",
+]
+
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 PerAxis: TypeAlias = int | Sequence[int]
 MaybeTensor: TypeAlias = "TensorLike | None"
@@ -54,13 +81,13 @@ def dropout(x: TensorLike, key: Tensor, rate: float) -> Tensor:
 
 
 def layer_norm(
-    x: TensorLike, scale: MaybeTensor = None, bias: MaybeTensor = None, *, epsilon: float = 1e-5
+    x: TensorLike, scale: MaybeTensor = None, bias: MaybeTensor = None, *, eps: float = 1e-5
 ) -> Tensor:
-    return _core.layer_norm(as_floats(x), scale, bias, {"epsilon": epsilon})
+    return _core.layer_norm(as_floats(x), scale, bias, {"epsilon": eps})
 
 
-def rms_norm(x: TensorLike, scale: MaybeTensor = None, *, epsilon: float = 1e-5) -> Tensor:
-    return _core.rms_norm(as_floats(x), scale, {"epsilon": epsilon})
+def rms_norm(x: TensorLike, scale: MaybeTensor = None, *, eps: float = 1e-5) -> Tensor:
+    return _core.rms_norm(as_floats(x), scale, {"epsilon": eps})
 
 
 def batch_norm(
@@ -72,10 +99,10 @@ def batch_norm(
     *,
     training: bool,
     momentum: float = 0.1,
-    epsilon: float = 1e-5,
+    eps: float = 1e-5,
 ) -> Tensor:
     """In training, the running mean and variance move towards the batch's."""
-    options = {"momentum": momentum, "epsilon": epsilon}
+    options = {"momentum": momentum, "epsilon": eps}
     return _core.batch_norm(as_floats(x), scale, bias, mean, variance, training, options)
 
 

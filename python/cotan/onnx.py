@@ -9,6 +9,8 @@ from ._function import Function, Tree
 from ._tensor import Tensor, Variable
 from ._transforms import choice, precision_number
 
+__all__ = ["Model", "load"]
+
 Path: TypeAlias = str | os.PathLike[str]
 
 _LOSSES = "stored", "cross-entropy", "mse", "bce", "causal-lm"

@@ -13,6 +13,20 @@ from ._function import AnyFunction, Function, Transformed, Tree, as_function
 from ._tensor import Tensor, Variable
 from ._transforms import Precision, precision_number
 
+__all__ = [
+    "adagrad",
+    "adam",
+    "adamw",
+    "cosine_schedule",
+    "lbfgs",
+    "linear_schedule",
+    "pairs",
+    "rmsprop",
+    "sgd",
+    "trainer",
+    "warmup",
+]
+
 Schedule: TypeAlias = Callable[[Tensor], Tensor] | None
 
 

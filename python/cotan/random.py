@@ -4,6 +4,8 @@ from . import _core, _dtypes
 from ._dtypes import DTypeLike, as_dtype
 from ._tensor import Shape, Tensor, TensorLike, as_tensor, shape_of
 
+__all__ = ["fold_in", "key", "normal", "permutation", "split", "uniform"]
+
 
 def key(seed: int) -> Tensor:
     return _core.key(seed)

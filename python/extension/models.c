@@ -34,6 +34,6 @@ PyObject *describe_model(PyObject *module, PyObject *model) {
     ct_function f;
     if (!enter(&scope)) return NULL;
     if (!to_handle(model, &f)) return leave(scope, NULL);
-    return leave(scope, Py_BuildValue("NNN", ports_of(f, ct_onnx_input),
-                                      ports_of(f, ct_onnx_output), weights_of(f)));
+    return leave(scope, Py_BuildValue("NNN", ports_of(f, ct_onnx_input_at),
+                                      ports_of(f, ct_onnx_output_at), weights_of(f)));
 }

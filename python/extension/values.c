@@ -183,7 +183,7 @@ static bool set_item(PyObject *container, ct_value of, size_t index, PyObject *i
     if (!item) return false;
     if (PyTuple_Check(container)) return PyTuple_SetItem(container, (Py_ssize_t)index, item) == 0;
     if (PyList_Check(container)) return PyList_SetItem(container, (Py_ssize_t)index, item) == 0;
-    PyObject *key = from_string(ct_key_at(of, index));
+    PyObject *key = from_string(ct_dict_key(of, index));
     bool ok = key && PyDict_SetItem(container, key, item) == 0;
     Py_XDECREF(key);
     Py_DECREF(item);

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)CT_MAX_RANK == (int)MAX_RANK, "an array has the axes of a tensor");
-
 /* What is wrong with the arguments stays in the array, for ct_binding_new to report. */
 static ct_array dense_array(void *data, ct_dtype dtype, ct_dims dims, bool first_is_fastest) {
     ct_array a = {data, .dtype = dtype, .rank = dims.count && !dims.values ? -1 : dims.count};

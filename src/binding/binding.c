@@ -132,7 +132,7 @@ ct_binding *ct_binding_new(ct_function handle, const ct_array *arguments, size_t
     ct_context *ct = handle.context;
     ct_binding_options o = CT_BINDING_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, "binding_new");
-    if (!f || !ct_read_options(ct, "binding_new", options, &o) ||
+    if (!f || !cti_read_options(ct, "binding_new", options, &o) ||
         !check_lists(ct, f, arguments, argument_count, results, result_count))
         return NULL;
 

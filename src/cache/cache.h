@@ -12,6 +12,7 @@
 #include "core/function.h"
 #include "core/tensor.h"
 
+#include <cotan-private/rows.h>
 #include <cotan/cache.h>
 #include <sys/types.h>
 
@@ -165,7 +166,7 @@ bool cache_import(row_cache *c, const cache_column *column, id_list l, const cha
 
 /* Computes the first values of these rows of the table. */
 tensor *first_rows(const row_cache *c, const int64_t *ids, int64_t count);
-/* As ct_table_origin. */
+/* As cti_table_origin. */
 ct_tensor origin_of(const row_cache *c);
 /* Gives the cache the first values that a saved origin stands for, or else sets `*fits` false. */
 bool adopt_origin(row_cache *c, ct_tensor origin, bool *fits);
@@ -175,8 +176,8 @@ bool adopt_origin(row_cache *c, ct_tensor origin, bool *fits);
 /* Moves the table to a new cache. The plan has no columns yet. */
 bool cache_table(ct_context *ct, cache_plan plan);
 /* These take cached variables. The first gives a column to each that has none yet, and checks that
- * their caches are free. The second is ct_import_rows. */
+ * their caches are free. The second is cti_import_rows. */
 bool cache_join(ct_context *ct, const list *variables);
-bool cache_replace(ct_context *ct, const list *variables, const ct_row_source *sources);
+bool cache_replace(ct_context *ct, const list *variables, const cti_row_source *sources);
 
 #endif

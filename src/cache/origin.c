@@ -81,7 +81,7 @@ bool adopt_origin(row_cache *c, ct_tensor given, bool *fits) {
     ct_context *ct = c->ct;
     origin saved, own;
     if (ct_dtype_of(given) != CT_U8 || ct_count(given) != sizeof saved)
-        ct_fail(ct, CT_ERROR_ARGUMENT, "the origin of \"%s\" is not one from ct_table_origin",
+        ct_fail(ct, CT_ERROR_ARGUMENT, "the origin of \"%s\" is not one from cti_table_origin",
                 c->table->name);
     if (ct_failed(ct) || !ct_copy_to(given, &saved, sizeof saved)) return false;
     *fits = !saved.has_initialiser;

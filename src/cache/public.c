@@ -50,7 +50,7 @@ bool ct_cache_rows(ct_variable handle, int64_t rows, const ct_cache_options *opt
     ct_context *ct = handle.context;
     ct_cache_options o = CT_CACHE_DEFAULTS;
     variable *v = outside_traces(handle, "cache_rows");
-    if (!v || !ct_read_options(ct, "cache_rows", options, &o)) return false;
+    if (!v || !cti_read_options(ct, "cache_rows", options, &o)) return false;
     if (can_cache(ct, v, rows, o.mesh)) {
         variable_detach(v);
         v->revision += cache_table(ct, (cache_plan){v, rows, o.file, .mesh = o.mesh});
@@ -59,7 +59,7 @@ bool ct_cache_rows(ct_variable handle, int64_t rows, const ct_cache_options *opt
     return context_ok(ct);
 }
 
-ct_variable ct_cached_table(ct_variable handle) {
+ct_variable cti_cached_table(ct_variable handle) {
     ct_context *ct = handle.context;
     variable *v = handle_get_as(ct, handle, &variable_class, "cached_table");
     if (!v) return poison(ct);
@@ -114,8 +114,8 @@ static bool give_rows(void *user, const int64_t *ids, const char *rows, int64_t 
 }
 
 /* One that has no column yet is zeros, unless it had a value when its table was cached. */
-bool ct_export_rows(ct_variable handle, bool (*take)(ct_tensor ids, ct_tensor rows, void *user),
-                    void *user) {
+bool cti_export_rows(ct_variable handle, bool (*take)(ct_tensor ids, ct_tensor rows, void *user),
+                     void *user) {
     ct_context *ct = handle.context;
     if (!take) ct_fail(ct, CT_ERROR_ARGUMENT, "export_rows: the function is NULL");
     variable *v = take ? cached_variable(handle, "export_rows") : NULL;
@@ -130,12 +130,12 @@ bool ct_export_rows(ct_variable handle, bool (*take)(ct_tensor ids, ct_tensor ro
     return ok;
 }
 
-ct_tensor ct_table_origin(ct_variable handle) {
+ct_tensor cti_table_origin(ct_variable handle) {
     const variable *v = cached_variable(handle, "table_origin");
     return v ? origin_of(cache_of(v)) : poison(handle.context);
 }
 
-bool ct_import_rows(const ct_row_source *sources, size_t count) {
+bool cti_import_rows(const cti_row_source *sources, size_t count) {
     ct_context *ct = sources && count ? sources->variable.context : NULL;
     if (!ct) return !count;
     arena a = {.env = &ct->env};

@@ -9,7 +9,7 @@ typedef struct change {
     ct_context *ct;
     arena arena;
     list variables;
-    const ct_row_source *sources; /* One for each variable, or NULL. */
+    const cti_row_source *sources; /* One for each variable, or NULL. */
 } change;
 
 /* ---- Filling one column ---- */
@@ -54,7 +54,7 @@ static void put_pair(filling *f, const variable *v, ct_value pair) {
         cache_import(f->cache, f->column, ids_in(given), rows->data);
 }
 
-static bool put_source(filling *f, const variable *v, const ct_row_source *source) {
+static bool put_source(filling *f, const variable *v, const cti_row_source *source) {
     ct_context *ct = f->cache->ct;
     for (bool more = source->next; more && context_ok(ct);) {
         ct_scope scope = scope_open_guarded(ct);
@@ -200,7 +200,7 @@ bool cache_table(ct_context *ct, cache_plan plan) {
     return rebuild(&(change){ct, {.env = &ct->env}, only, NULL}, plan);
 }
 
-bool cache_replace(ct_context *ct, const list *variables, const ct_row_source *sources) {
+bool cache_replace(ct_context *ct, const list *variables, const cti_row_source *sources) {
     change ch = {ct, {.env = &ct->env}, *variables, sources};
     map made = {.arena = &ch.arena};
     for (int i = 0; i < variables->count && context_ok(ct); i++) {

@@ -41,7 +41,7 @@ ct_value find_entry(const entries *list, const char *name) {
 
 void add_dict(job *j, entries *list, ct_value dict) {
     for (size_t i = 0; i < ct_length(dict); i++)
-        add_entry(j, list, ct_key_at(dict, i), ct_at(dict, i));
+        add_entry(j, list, ct_dict_key(dict, i), ct_at(dict, i));
 }
 
 ct_value as_dict(const job *j, const entries *list) {

@@ -8,7 +8,7 @@ static json_t *figures_json(ct_value x) {
                                         : json_figure(ct_item(x));
     json_t *all = json_object();
     for (size_t i = 0; i < ct_length(x); i++)
-        json_object_set_new(all, ct_key_at(x, i), figures_json(ct_at(x, i)));
+        json_object_set_new(all, ct_dict_key(x, i), figures_json(ct_at(x, i)));
     return all;
 }
 

@@ -1,6 +1,8 @@
 #include "gradient.h"
 #include "task.h"
 
+#include <cotan-private/models.h>
+
 enum { PROFILE_RUNS = 10 };
 
 /* A report, and what it is about. */
@@ -19,9 +21,9 @@ static ct_explain_options report_options(const job *j) {
 
 static subject explain_forward(const job *j, ct_function model, ct_value inputs) {
     ct_explain_options options = report_options(j);
-    inputs = ct_onnx_prepare(model, inputs);
+    inputs = cti_onnx_prepare(model, inputs);
     return (subject){model, inputs,
-                     ct_explain(ct_onnx_compile(model, inputs), &inputs, 1, &options)};
+                     ct_explain(cti_onnx_compile(model, inputs), &inputs, 1, &options)};
 }
 
 static subject explain_gradient(job *j) {
@@ -40,15 +42,15 @@ static subject explain_training(job *j) {
     ct_explain_options how = report_options(j);
     ct_task_options task = task_options(j);
     ct_tune_options options = tune_options(j);
-    ct_value inputs = task.data ? CT_NONE : ct_onnx_prepare(j->model, load_inputs(j, j->model));
-    return (subject){j->model, inputs, ct_tune_explain(j->model, &task, &options, inputs, &how)};
+    ct_value inputs = task.data ? CT_NONE : cti_onnx_prepare(j->model, load_inputs(j, j->model));
+    return (subject){j->model, inputs, cti_tune_explain(j->model, &task, &options, inputs, &how)};
 }
 
 static void print_as_json(job *j, const subject *s) {
     json_t *all = json_loads(ct_report_text(s->report, CT_REPORT_JSON), 0, NULL);
     if (!all) ct_fail(j->ct, CT_ERROR_INTERNAL, "the report is not JSON");
     if (s->inputs.context) json_object_set_new(all, "inputs", inputs_json(j, s->model, s->inputs));
-    json_object_set_new(all, "eager", notes_json(s->model, ct_onnx_eager));
+    json_object_set_new(all, "eager", notes_json(s->model, ct_onnx_eager_at));
     print_json(j, all);
 }
 
@@ -60,10 +62,10 @@ static void print_as_text(job *j, const subject *s) {
     if (ct_failed(j->ct)) return;
     print_line("%s, for %s", j->path,
                s->inputs.context ? inputs_text(j, s->model, s->inputs) : option_text(j, "data"));
-    if (ct_onnx_eager(s->model, 0)) {
+    if (ct_onnx_eager_at(s->model, 0)) {
         print_line("These nodes run eagerly, with all that follows from them, and the plan leaves "
                    "them out:");
-        print_notes(j, s->model, ct_onnx_eager);
+        print_notes(j, s->model, ct_onnx_eager_at);
     }
     if (page)
         print_line("Wrote %s", page);

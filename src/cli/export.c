@@ -3,6 +3,7 @@
 #include "print.h"
 #include "task.h"
 
+#include <cotan-private/models.h>
 #include <cotan/io.h>
 #include <ctype.h>
 #include <string.h>
@@ -20,8 +21,8 @@ static const char *default_name(job *j) {
 
 /* The compiled model, or an error if a part of it has no plan. */
 static ct_function whole_plan(job *j, ct_function model, ct_value inputs) {
-    ct_function compiled = ct_onnx_compile(model, inputs);
-    const ct_onnx_note *eager = ct_onnx_eager(model, 0);
+    ct_function compiled = cti_onnx_compile(model, inputs);
+    const ct_onnx_note *eager = ct_onnx_eager_at(model, 0);
     if (!eager) return compiled;
     return ct_fail(j->ct, CT_ERROR_UNSUPPORTED, "export: the %s node \"%s\" cannot be exported: %s",
                    eager->op, eager->first_node, eager->reason);
@@ -61,7 +62,7 @@ static ct_value export_training(job *j, const ct_export_options *how) {
     ct_task_options task = task_options(j);
     ct_tune_options options = tune_options(j);
     if (options.freeze) ct_freeze(j->model, options.freeze);
-    return ct_tune_export(j->model, &task, &options, load_inputs(j, j->model), how);
+    return cti_tune_export(j->model, &task, &options, load_inputs(j, j->model), how);
 }
 
 static void export_model(job *j) {

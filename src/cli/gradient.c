@@ -2,6 +2,7 @@
 
 #include "print.h"
 
+#include <cotan-private/models.h>
 #include <string.h>
 
 static bool is_container(ct_value x) {
@@ -49,7 +50,7 @@ static ct_tensor sum_of(const gradient *g, ct_value outputs, ct_value cotangents
 static ct_tensor only_value(job *j, ct_value outputs) {
     if (ct_length(outputs) != 1 || is_container(ct_at(outputs, 0)))
         return ct_fail(j->ct, CT_ERROR_ARGUMENT, "--jacobian takes one tensor with --of");
-    require_floats(j, ct_key_at(outputs, 0), ct_at(outputs, 0), "it has no Jacobian");
+    require_floats(j, ct_dict_key(outputs, 0), ct_at(outputs, 0), "it has no Jacobian");
     return ct_at(outputs, 0);
 }
 
@@ -138,6 +139,6 @@ gradient *set_up_gradient(job *j) {
 }
 
 bool needs_tape(const gradient *g) {
-    ct_onnx_compile(g->model, g->inputs);
-    return ct_onnx_eager(g->model, 0) != NULL;
+    cti_onnx_compile(g->model, g->inputs);
+    return ct_onnx_eager_at(g->model, 0) != NULL;
 }

@@ -1,6 +1,7 @@
 #include "arrays.h"
 #include "print.h"
 
+#include <cotan-private/models.h>
 #include <string.h>
 
 enum { INPUTS_SHOWN = 6 };
@@ -23,7 +24,7 @@ static ct_value read_inputs(job *j, const char *path) {
     entries all = read_arrays(j, path), arrays = assign_weights(j, &all);
     entries given = {0}, taken = {0}, ignored = {0};
     const ct_onnx_port *port = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(j->model, i)); i++)
+    for (size_t i = 0; (port = ct_onnx_input_at(j->model, i)); i++)
         if (strstr(port->type, "sequence(") && !has_name(&arrays, port->name))
             gather_sequence(j, &arrays, port->name, &given, &taken);
 
@@ -41,8 +42,8 @@ static ct_value read_inputs(job *j, const char *path) {
 
 ct_value load_inputs(job *j, ct_function model) {
     const char *path = option_text(j, "inputs");
-    return ct_onnx_prepare(model, path ? read_inputs(j, path)
-                                       : ct_onnx_example(j->model, chosen_sizes(j)));
+    return cti_onnx_prepare(model, path ? read_inputs(j, path)
+                                        : ct_onnx_example(j->model, chosen_sizes(j)));
 }
 
 static bool shares_batch_axis(const ct_onnx_port *port, const ct_onnx_port *first) {
@@ -52,7 +53,7 @@ static bool shares_batch_axis(const ct_onnx_port *port, const ct_onnx_port *firs
 
 ct_value in_batches(job *j, ct_function model, ct_value inputs) {
     int64_t rows = option_count(j, "batch", 0);
-    const ct_onnx_port *first = ct_onnx_input(model, 0), *port = NULL;
+    const ct_onnx_port *first = ct_onnx_input_at(model, 0), *port = NULL;
     if (!rows || !first || (first->shape.count > 0 && first->shape.values[0] == rows))
         return inputs;
     if (first->shape.count < 1 || first->shape.values[0] >= 0)
@@ -61,17 +62,17 @@ ct_value in_batches(job *j, ct_function model, ct_value inputs) {
                        first->type);
     entries all = {0};
     add_dict(j, &all, inputs);
-    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++)
+    for (size_t i = 0; (port = ct_onnx_input_at(model, i)); i++)
         for (size_t k = 0; k < all.count; k++)
             if (strcmp(all.names[k], port->name) == 0 && shares_batch_axis(port, first))
                 all.values[k] = ct_tile(ct_slice(all.values[k], 0, 0, 1), 0, rows);
-    return ct_onnx_prepare(model, as_dict(j, &all));
+    return cti_onnx_prepare(model, as_dict(j, &all));
 }
 
 const char *inputs_text(job *j, ct_function model, ct_value inputs) {
     const char *text = "no inputs";
     const ct_onnx_port *port = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_input_at(model, i)); i++) {
         if (i == INPUTS_SHOWN) return job_text(j, "%s, ...", text);
         const char *item =
             job_text(j, "%s %s", port->name, type_text(j, ct_get(inputs, port->name)));
@@ -83,7 +84,7 @@ const char *inputs_text(job *j, ct_function model, ct_value inputs) {
 json_t *inputs_json(job *j, ct_function model, ct_value inputs) {
     json_t *list = json_array();
     const ct_onnx_port *port = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++)
+    for (size_t i = 0; (port = ct_onnx_input_at(model, i)); i++)
         json_array_append_new(list, json_pack("{so ss}", "name", json_text(port->name), "type",
                                               type_text(j, ct_get(inputs, port->name))));
     return list;

@@ -4,7 +4,7 @@
 
 static void list_values(const job *j) {
     const char *name;
-    for (size_t i = 0; (name = ct_onnx_value_name(j->model, i)); i++) print_line("%s", name);
+    for (size_t i = 0; (name = ct_onnx_value_name_at(j->model, i)); i++) print_line("%s", name);
 }
 
 static void inspect(job *j) {

@@ -17,7 +17,7 @@ typedef struct training_memory {
     int64_t workspace, total;
 } training_memory;
 
-/* ct_onnx_input or ct_onnx_output. */
+/* ct_onnx_input_at or ct_onnx_output_at. */
 typedef const ct_onnx_port *port_list(ct_function model, size_t index);
 
 typedef enum weight_group { TRAINABLE, TIED, FIXED } weight_group;

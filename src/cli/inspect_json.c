@@ -22,7 +22,7 @@ static json_t *ports_json(const job *j, port_list *ports) {
         json_t *port =
             json_pack("{so so so so}", "name", json_text(p->name), "type", json_text(p->type),
                       "dtype", dtype_json(p->dtype), "shape", shape_json(p->shape, p->axis_names));
-        if (ports == ct_onnx_input)
+        if (ports == ct_onnx_input_at)
             json_object_set_new(port, "optional", json_boolean(p->optional));
         json_array_append_new(list, port);
     }
@@ -66,21 +66,21 @@ static json_t *memory_json(job *j, const training_memory *m) {
 }
 
 json_t *inspection_json(job *j, const training_memory *memory) {
-    const ct_onnx_info *about = ct_onnx_about(j->model);
+    const ct_onnx_info *about = ct_onnx_info_of(j->model);
     json_t *all = json_object();
     json_object_set_new(all, "producer", json_text(about->producer));
     json_object_set_new(all, "producer_version", json_text(about->producer_version));
     json_object_set_new(all, "ir_version", json_integer(about->ir_version));
     json_object_set_new(all, "opset", json_integer(about->opset));
     json_object_set_new(all, "nodes", json_integer(about->node_count));
-    json_object_set_new(all, "inputs", ports_json(j, ct_onnx_input));
-    json_object_set_new(all, "outputs", ports_json(j, ct_onnx_output));
+    json_object_set_new(all, "inputs", ports_json(j, ct_onnx_input_at));
+    json_object_set_new(all, "outputs", ports_json(j, ct_onnx_output_at));
     json_object_set_new(all, "parameters", json_integer(memory->parameters));
     json_object_set_new(all, "trainable", weights_json(j, TRAINABLE));
     json_object_set_new(all, "tied", weights_json(j, TIED));
     json_object_set_new(all, "not_trainable", weights_json(j, FIXED));
     json_object_set_new(all, "quantized", json_boolean(count_quantized(j)));
-    json_object_set_new(all, "unsupported", notes_json(j->model, ct_onnx_unsupported));
+    json_object_set_new(all, "unsupported", notes_json(j->model, ct_onnx_unsupported_at));
     json_object_set_new(all, "training_memory", memory_json(j, memory));
     return all;
 }

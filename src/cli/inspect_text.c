@@ -16,7 +16,7 @@ static void print_heading(const char *heading) {
 }
 
 static void print_origin(job *j) {
-    const ct_onnx_info *about = ct_onnx_about(j->model);
+    const ct_onnx_info *about = ct_onnx_info_of(j->model);
     const char *maker = job_text(j, ", from %s%s%s", about->producer,
                                  *about->producer_version ? " " : "", about->producer_version);
     print_line("%s: %lld node%s, opset %lld%s", j->path, (long long)about->node_count,
@@ -119,12 +119,12 @@ static void print_memory(job *j, const training_memory *m) {
 
 void print_inspection(job *j, const training_memory *memory) {
     print_origin(j);
-    print_ports(j, "Inputs", ct_onnx_input);
-    print_ports(j, "Outputs", ct_onnx_output);
+    print_ports(j, "Inputs", ct_onnx_input_at);
+    print_ports(j, "Outputs", ct_onnx_output_at);
     print_all_weights(j, memory);
-    print_heading(ct_onnx_unsupported(j->model, 0) ? "Unsupported operators"
-                                                   : "Unsupported operators: none");
-    print_notes(j, j->model, ct_onnx_unsupported);
+    print_heading(ct_onnx_unsupported_at(j->model, 0) ? "Unsupported operators"
+                                                      : "Unsupported operators: none");
+    print_notes(j, j->model, ct_onnx_unsupported_at);
     if (!memory->weight_count) return;
     print_memory(j, memory);
     entries axes = axis_names(j);

@@ -1,5 +1,6 @@
 #include "ranks.h"
 
+#include <cotan-private/transport.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,7 +60,7 @@ bool open_job(job *j) {
     options.eager = has_option(j, "eager");
     options.trainable = option_text(j, "trainable");
     j->model = ct_load_onnx(j->ct, j->path, &options);
-    return j->mesh ? ct_mesh_agree(j->mesh, "loading the model") : !ct_failed(j->ct);
+    return j->mesh ? cti_mesh_agree(j->mesh, "loading the model") : !ct_failed(j->ct);
 }
 
 void close_job(job *j) {

@@ -66,7 +66,7 @@ static const char *plan_step(job *j, training_memory *memory) {
     bool chosen = has_option(j, "inputs") || has_option(j, "size");
     if (chosen) memory->inputs = load_inputs(j, j->model);
     if (ct_failed(j->ct)) return NULL;
-    if (ct_onnx_unsupported(j->model, 0)) return "the model has unsupported operators";
+    if (ct_onnx_unsupported_at(j->model, 0)) return "the model has unsupported operators";
     if (!memory->weight_count) return "no weight is trainable";
 
     if (!chosen) memory->inputs = load_inputs(j, j->model);

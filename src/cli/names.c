@@ -7,7 +7,7 @@
 entries input_names(job *j) {
     entries names = {0};
     const ct_onnx_port *port = NULL;
-    while ((port = ct_onnx_input(j->model, names.count))) add_name(j, &names, port->name);
+    while ((port = ct_onnx_input_at(j->model, names.count))) add_name(j, &names, port->name);
     return names;
 }
 
@@ -50,10 +50,10 @@ entries value_names(job *j, const char *option_name) {
     /* The outputs come first, since a message has room for only a few. */
     entries known = {0};
     const ct_onnx_port *port = NULL;
-    while ((port = ct_onnx_output(j->model, known.count))) add_name(j, &known, port->name);
+    while ((port = ct_onnx_output_at(j->model, known.count))) add_name(j, &known, port->name);
     entries outputs = known;
     const char *name = NULL;
-    for (size_t i = 0; (name = ct_onnx_value_name(j->model, i)); i++)
+    for (size_t i = 0; (name = ct_onnx_value_name_at(j->model, i)); i++)
         if (!has_name(&outputs, name)) add_name(j, &known, name);
     return split_names(j, option_text(j, option_name), &known, "value");
 }

@@ -18,7 +18,7 @@ json_t *json_figure(double x);
 /* Prints the value unless the job has failed, and releases it. */
 void print_json(const job *j, json_t *value);
 
-/* A model's notes, such as ct_onnx_unsupported lists. */
+/* A model's notes, such as ct_onnx_unsupported_at lists. */
 typedef const ct_onnx_note *note_list(ct_function model, size_t index);
 void print_notes(job *j, ct_function model, note_list *notes);
 json_t *notes_json(ct_function model, note_list *notes);

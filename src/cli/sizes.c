@@ -6,7 +6,7 @@
 entries axis_names(job *j) {
     entries axes = {0};
     const ct_onnx_port *port = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(j->model, i)); i++)
+    for (size_t i = 0; (port = ct_onnx_input_at(j->model, i)); i++)
         for (int64_t k = 0; k < port->shape.count; k++)
             if (*port->axis_names[k] && !has_name(&axes, port->axis_names[k]))
                 add_name(j, &axes, port->axis_names[k]);
@@ -15,7 +15,7 @@ entries axis_names(job *j) {
 
 /* Exporters make up names such as "s77", so these two words also go by position. */
 static const char *by_position(const job *j, const char *word) {
-    const ct_onnx_port *first = ct_onnx_input(j->model, 0);
+    const ct_onnx_port *first = ct_onnx_input_at(j->model, 0);
     int64_t axis = strcmp(word, "sequence") == 0;
     if (!axis && strcmp(word, "batch") != 0) return word;
     bool named = first && axis < first->shape.count && *first->axis_names[axis];

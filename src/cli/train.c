@@ -2,6 +2,7 @@
 #include "ranks.h"
 #include "task.h"
 
+#include <cotan-private/transport.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -71,7 +72,7 @@ static void train(job *j) {
     check_place(j, o.lora_out, false);
     if (!j->mesh)
         warn_of_copies();
-    else if (!ct_mesh_agree(j->mesh, "training"))
+    else if (!cti_mesh_agree(j->mesh, "training"))
         return;
 
     ct_function tuned = ct_tune(j->model, &task, &o);

@@ -58,6 +58,7 @@ static const formula formulas[] = {
     FUNCTION(log),
     FUNCTION(log1p),
     FUNCTION(erf),
+    FUNCTION(erfc),
     {"pow", "pow$f($0, $1)", "$1 < 0 && $0 != 1 && $0 != -1 ? 0 : pow_u64((u64)$0, (u64)$1)",
      "pow_u64($0, $1)"},
 

@@ -55,7 +55,7 @@ void ct_free(ct_context *ct, void *block) {
     if (ct) mem_free(&ct->env, block);
 }
 
-bool ct_read_options(ct_context *ct, const char *who, const void *given, void *defaults) {
+bool cti_read_options(ct_context *ct, const char *who, const void *given, void *defaults) {
     enum { LARGEST_OPTIONS = 4096 };
     if (!context_ok(ct)) return false;
     if (!given) return true;

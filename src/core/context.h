@@ -5,6 +5,7 @@
 #include "core/handle.h"
 #include "device/device.h"
 
+#include <cotan-private/support.h>
 #include <cotan/context.h>
 
 struct tensor;

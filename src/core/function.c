@@ -133,14 +133,14 @@ ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void
                             const ct_function_options *options) {
     ct_function_options o = CT_FUNCTION_DEFAULTS;
     callback *c = NULL;
-    if (ct_read_options(ct, "function_new", options, &o))
+    if (cti_read_options(ct, "function_new", options, &o))
         c = new_callback(ct, arity, body, user, &o);
     /* An error that was pending leaves `o` unread, and the user's data must still be freed. */
     if (!c && options && options->size >= sizeof o && options->destroy) options->destroy(user);
     return handle_new(ct, c);
 }
 
-void *ct_user_data(ct_function handle, ct_callback body) {
+void *cti_user_data(ct_function handle, ct_callback body) {
     const function *f = handle_get_as(handle.context, handle, &function_class, "user_data");
     if (f && closure_arguments(&f->object)) f = f->inner;
     const callback *c = (const callback *)f;
@@ -204,7 +204,7 @@ ct_value ct_bound(ct_function handle) {
     return handle_new(ct, bound ? retain(bound) : tuple_new(ct, 0));
 }
 
-ct_function ct_wrapped(ct_function handle) {
+ct_function cti_wrapped(ct_function handle) {
     ct_context *ct = handle.context;
     const function *f = handle_get_as(ct, handle, &function_class, "wrapped");
     if (!f) return poison(ct);

@@ -31,8 +31,8 @@ ct_tensor ct_tensor_borrow(ct_context *ct, ct_dtype dtype, ct_dims dims, void *d
     const char *who = "tensor_borrow";
     ct_borrow_options terms = CT_BORROW_DEFAULTS;
     ir_type type;
-    bool ok = ct_read_options(ct, who, options, &terms) && read_type(ct, who, dtype, dims, &type) &&
-              check_elements(ct, who, &type, data);
+    bool ok = cti_read_options(ct, who, options, &terms) &&
+              read_type(ct, who, dtype, dims, &type) && check_elements(ct, who, &type, data);
     loan *l = ok ? object_new(&ct->env, &loan_class, sizeof *l) : NULL;
     if (!l) {
         if (options && options->size >= offsetof(ct_borrow_options, writable)) give_back(options);

@@ -87,9 +87,9 @@ static bool fit_to_ranks(ct_mesh *m, const char *axes) {
     return true;
 }
 
-static bool read_transport(ct_context *ct, const ct_transport *given, ct_transport *t) {
-    *t = (ct_transport){.size = sizeof *t};
-    if (!ct_read_options(ct, "mesh_new", given, t)) return false;
+static bool read_transport(ct_context *ct, const cti_transport *given, cti_transport *t) {
+    *t = (cti_transport){.size = sizeof *t};
+    if (!cti_read_options(ct, "mesh_new", given, t)) return false;
     if (!given) return true;
     if (!t->start || !t->finish || !t->end_job)
         return fail(context_error(ct), CT_ERROR_ARGUMENT,
@@ -100,12 +100,12 @@ static bool read_transport(ct_context *ct, const ct_transport *given, ct_transpo
 }
 
 /* It may be the caller's own, of any size. */
-static void close_transport(const ct_context *ct, const ct_transport *t) {
-    if (t && t->size >= offsetof(ct_transport, close) + sizeof t->close && t->close)
+static void close_transport(const ct_context *ct, const cti_transport *t) {
+    if (t && t->size >= offsetof(cti_transport, close) + sizeof t->close && t->close)
         t->close(t->user, ct_failed(ct) ? ct_error_message(ct) : NULL);
 }
 
-ct_mesh *ct_mesh_new(ct_context *ct, const char *axes, const ct_transport *transport) {
+ct_mesh *cti_mesh_over(ct_context *ct, const char *axes, const cti_transport *transport) {
     if (!axes) axes = "data";
     ct_mesh draft = {.ct = ct};
     bool valid = read_transport(ct, transport, &draft.transport) && parse_axes(&draft, axes) &&
@@ -123,6 +123,8 @@ ct_mesh *ct_mesh_new(ct_context *ct, const char *axes, const ct_transport *trans
     if (m->transport.open) m->transport.open(m->transport.user, m->sizes, m->axes);
     return m;
 }
+
+ct_mesh *ct_mesh_new(ct_context *ct, const char *axes) { return cti_mesh_over(ct, axes, NULL); }
 
 void meshes_close(ct_context *ct) {
     while (ct->meshes) {
@@ -185,10 +187,10 @@ bool mesh_can_run(const ct_mesh *m, const char *who) {
                 who, m->transport.ranks);
 }
 
-void mesh_start(const ct_mesh *m, const ct_transfer *t) {
+void mesh_start(const ct_mesh *m, const cti_transfer *t) {
     if (group_size(m, (int)t->axis) > 1)
         m->transport.start(m->transport.user, t);
-    else if (t->kind == CT_ALL_TO_ALL && t->counts[0])
+    else if (t->kind == CTI_ALL_TO_ALL && t->counts[0])
         memcpy(t->received, t->data, (size_t)t->counts[0] * ct_dtype_size((ct_dtype)t->dtype));
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/type.h"
 
+#include <cotan-private/transport.h>
 #include <cotan/mesh.h>
 
 enum { MAX_MESH_AXES = CT_MAX_MESH_AXES, WHOLE_MESH = -1, MAX_RANKS = 1 << 24 };
@@ -15,7 +16,7 @@ struct ct_mesh {
     char names[MAX_MESH_AXES][32];
     int64_t sizes[MAX_MESH_AXES];
     int64_t place[MAX_MESH_AXES]; /* This rank's. */
-    ct_transport transport;       /* Its `start` is NULL if there is none. */
+    cti_transport transport;      /* Its `start` is NULL if there is none. */
 };
 
 /* These two take WHOLE_MESH. */
@@ -35,7 +36,7 @@ bool read_mesh_axis(ct_context *ct, const char *who, const ct_mesh *m, const cha
 bool mesh_can_run(const ct_mesh *m, const char *who);
 
 /* The transport's own, except that a group of one rank needs none. */
-void mesh_start(const ct_mesh *m, const ct_transfer *t);
+void mesh_start(const ct_mesh *m, const cti_transfer *t);
 void mesh_finish(const ct_mesh *m, int axis, int64_t tag);
 void mesh_poll(const ct_mesh *m);
 /* With the context's pending error as the message. With one rank it just returns. */
@@ -48,7 +49,7 @@ typedef struct accord {
     uint64_t contents; /* Of variables. It is compared among the ranks where it is not 0. */
 } accord;
 
-/* As ct_mesh_agree. It takes part even while an error is pending, and needs no allocation. */
+/* As cti_mesh_agree. It takes part even while an error is pending, and needs no allocation. */
 bool mesh_agree(const ct_mesh *m, accord a);
 
 /* For ct_context_free. */

@@ -23,8 +23,8 @@ typedef struct ballot {
 } ballot;
 
 static void add_up(const ct_mesh *m, void *words, size_t bytes) {
-    mesh_start(m, &(ct_transfer){CT_ALL_REDUCE, CT_I64, WHOLE_MESH, words,
-                                 .count = (int64_t)(bytes / sizeof(int64_t))});
+    mesh_start(m, &(cti_transfer){CTI_ALL_REDUCE, CT_I64, WHOLE_MESH, words,
+                                  .count = (int64_t)(bytes / sizeof(int64_t))});
 }
 
 static bool has_vote(topic t, uint64_t hash) { return t != TOPIC_CONTENTS || hash; }
@@ -128,6 +128,6 @@ bool mesh_agree(const ct_mesh *m, accord a) {
     return true;
 }
 
-bool ct_mesh_agree(const ct_mesh *mesh, const char *what) {
+bool cti_mesh_agree(const ct_mesh *mesh, const char *what) {
     return mesh_agree(mesh, (accord){.what = what ? what : "mesh_agree"});
 }

@@ -181,7 +181,7 @@ ct_value ct_get(ct_value dict, const char *key) {
                    key ? key : "(NULL)");
 }
 
-const char *ct_key_at(ct_value dict, size_t index) {
+const char *ct_dict_key(ct_value dict, size_t index) {
     const tuple *t = get_dict(dict, "key_at");
     if (t && index < t->count) return t->keys->names[index];
     ct_fail(dict.context, CT_ERROR_INDEX, "key_at: the dictionary has no key number %zu", index);

@@ -4,6 +4,7 @@
 
 #include "saved_rows.h"
 
+#include <cotan-private/stored.h>
 #include <cotan/cotan.h>
 #include <string.h>
 
@@ -96,14 +97,14 @@ static void restore_from(const array_file *f, const input_file *input, ct_value 
     for (size_t i = 0; arrays && i < f->count; i++) {
         const array_header *h = &f->arrays[i].header;
         arrays[i] = (array_in_file){input, h};
-        ct_stored s = {
+        cti_stored s = {
             f->arrays[i].name, h->dtype, {h->shape, h->rank}, read_array, .user = &arrays[i]};
         if (!is_of_cached_table(f, &f->arrays[i])) buffer_append(f->ct, &stored, &s, sizeof s);
     }
     saved_rows rows = {f->ct, .path = f->path};
     if (saved_rows_add(&rows, f, input) && saved_rows_list(&rows, &stored) &&
 
-        !ct_restore_stored(model, stored.data, stored.size / sizeof(ct_stored), options))
+        !cti_restore_stored(model, stored.data, stored.size / sizeof(cti_stored), options))
         blame_file(f->ct, f->path);
     saved_rows_free(&rows);
     ct_free(f->ct, stored.data);

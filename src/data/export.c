@@ -15,7 +15,7 @@ typedef struct pending_file {
 } pending_file;
 
 static bool is_file_entry(ct_value files, size_t index) {
-    const char *name = ct_key_at(files, index);
+    const char *name = ct_dict_key(files, index);
     ct_value contents = ct_at(files, index);
     return *name && *name != '.' && !strchr(name, '/') && ct_kind_of(contents) == CT_KIND_TENSOR &&
            ct_dtype_of(contents) == CT_U8;
@@ -48,7 +48,7 @@ bool ct_save_export(const char *folder, ct_value files) {
     pending_file *all = fits && make_folder(ct, folder) ? ct_alloc(ct, count, sizeof *all) : NULL;
     for (; all && opened < count && !ct_failed(ct); opened++) {
         pending_file *f = &all[opened];
-        f->path = path_in(ct, folder, ct_key_at(files, opened));
+        f->path = path_in(ct, folder, ct_dict_key(files, opened));
         if (!f->path) break;
         f->file = atomic_open(ct, f->path);
         check_replaceable(ct, f->path);

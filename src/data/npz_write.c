@@ -120,8 +120,8 @@ static void write_archive(atomic_file *file, ct_value tensors) {
     zip_t *archive = members ? open_archive(file) : NULL;
     bool ok = archive != NULL;
     for (size_t i = 0; ok && i < count; i++)
-        ok = describe_member(file, ct_key_at(tensors, i), ct_at(tensors, i), &members[i]) &&
-             add_member(file, archive, ct_key_at(tensors, i), &members[i]);
+        ok = describe_member(file, ct_dict_key(tensors, i), ct_at(tensors, i), &members[i]) &&
+             add_member(file, archive, ct_dict_key(tensors, i), &members[i]);
     if (archive && !(ok && zip_close(archive) == 0)) {
         fail_on_file(file->ct, file->path, CT_ERROR_FILE, "cannot write: %s",
                      zip_strerror(archive));

@@ -160,9 +160,9 @@ bool ct_save_safetensors(const char *path, ct_value tensors, ct_value metadata) 
     safetensors_writer w = {ct, .path = path};
     ct_scope scope = ct_scope_open(ct);
     for (size_t i = 0; i < ct_length(tensors); i++)
-        safetensors_add(&w, ct_key_at(tensors, i), ct_at(tensors, i));
+        safetensors_add(&w, ct_dict_key(tensors, i), ct_at(tensors, i));
     for (size_t i = 0; metadata.context && i < ct_length(metadata); i++)
-        add_text_tensor(&w, ct_key_at(metadata, i), ct_at(metadata, i));
+        add_text_tensor(&w, ct_dict_key(metadata, i), ct_at(metadata, i));
     safetensors_finish(&w);
     ct_scope_close(scope);
     return !ct_failed(ct);

@@ -33,7 +33,7 @@ bool is_of_cached_table(const array_file *f, const stored_array *a);
 /* Notes the file's cached variables. Add shards in the order of their ranks. The arrays and the
  * input must last. */
 bool saved_rows_add(saved_rows *s, const array_file *f, const input_file *input);
-/* Checks that each variable has all its pieces, and adds a ct_stored for it to those in the
+/* Checks that each variable has all its pieces, and adds a cti_stored for it to those in the
  * buffer, which it then sorts by name. Their handles belong to the present scope. */
 bool saved_rows_list(saved_rows *s, buffer *stored);
 void saved_rows_free(saved_rows *s);

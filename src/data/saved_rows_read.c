@@ -3,6 +3,8 @@
 #include "json_file.h"
 #include "saved_rows.h"
 
+#include <cotan-private/rows.h>
+#include <cotan-private/stored.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +21,7 @@ typedef struct piece {
 
 /* Goes through the pieces of one variable. */
 typedef struct row_reader {
-    ct_stored_rows stored;
+    cti_stored_rows stored;
     const piece *next, *end;
     int64_t done; /* Rows of the next piece. */
 } row_reader;
@@ -56,7 +58,7 @@ static const char *read_entry(piece *p, const array_file *f, const json_t *entry
         return "a tensor as its \"rows\", with a row for each id";
     if (json_object_get(entry, "origin") &&
         (!is_vector(p->origin, CT_U8) || p->origin->bytes < KEY_BYTES))
-        return "the bytes of ct_table_origin as its \"origin\"";
+        return "the bytes of cti_table_origin as its \"origin\"";
     if (!json_to_dims(json_object_get(entry, "whole"), p->rows->rank, p->whole) ||
         memcmp(p->whole + 1, p->rows->shape + 1, sizeof p->whole - sizeof *p->whole) != 0)
         return "a \"whole\" shape that its rows fit";
@@ -127,7 +129,7 @@ static int by_name_and_place(const void *first, const void *second) {
 }
 
 static int by_name(const void *first, const void *second) {
-    return strcmp(((const ct_stored *)first)->name, ((const ct_stored *)second)->name);
+    return strcmp(((const cti_stored *)first)->name, ((const cti_stored *)second)->name);
 }
 
 /* Only an origin's start counts. The samples after it may differ between processors. */
@@ -164,7 +166,7 @@ static bool list_variable(const saved_rows *s, row_reader *r, piece *first, piec
     if (first->origin)
         r->stored.origin =
             safetensors_rows(first->input, first->origin, (ct_range){0, first->origin->shape[0]});
-    ct_stored variable = {
+    cti_stored variable = {
         first->name, first->rows->dtype, {first->whole, first->rows->rank}, .rows = &r->stored};
     return buffer_append(s->ct, stored, &variable, sizeof variable);
 }
@@ -180,7 +182,7 @@ bool saved_rows_list(saved_rows *s, buffer *stored) {
             return false;
     }
     if (stored->size)
-        qsort(stored->data, stored->size / sizeof(ct_stored), sizeof(ct_stored), by_name);
+        qsort(stored->data, stored->size / sizeof(cti_stored), sizeof(cti_stored), by_name);
     return !ct_failed(s->ct);
 }
 

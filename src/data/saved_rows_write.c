@@ -1,13 +1,14 @@
 #include "json_file.h"
 #include "saved_rows.h"
 
+#include <cotan-private/rows.h>
 #include <cotan/cache.h>
 
-bool is_cached(ct_variable v) { return ct_kind_of(ct_cached_table(v)) == CT_KIND_VARIABLE; }
+bool is_cached(ct_variable v) { return ct_kind_of(cti_cached_table(v)) == CT_KIND_VARIABLE; }
 
 static ct_cache_info info_of(ct_variable v) {
     ct_cache_info info = CT_CACHE_INFO_DEFAULTS;
-    ct_cache_info_of(ct_cached_table(v), &info);
+    ct_cache_info_of(cti_cached_table(v), &info);
     return info;
 }
 
@@ -24,8 +25,8 @@ static bool take_rows(ct_tensor ids, ct_tensor rows, void *file) {
     return !ct_failed(ids.context);
 }
 
-static void write_ids(atomic_file *file, ct_variable v) { ct_export_rows(v, take_ids, file); }
-static void write_rows(atomic_file *file, ct_variable v) { ct_export_rows(v, take_rows, file); }
+static void write_ids(atomic_file *file, ct_variable v) { cti_export_rows(v, take_ids, file); }
+static void write_rows(atomic_file *file, ct_variable v) { cti_export_rows(v, take_rows, file); }
 
 /* Names the tensor that plays `role` for a variable, and notes that in the variable's entry. */
 static const char *name_tensor(const safetensors_writer *w, json_t *entry, const char *role,
@@ -38,13 +39,13 @@ static const char *name_tensor(const safetensors_writer *w, json_t *entry, const
 /* Of the variables that travel together, the first lends its name to their ids. */
 static ct_variable first_companion(ct_value variables, ct_variable table) {
     for (size_t i = 0; i < ct_length(variables); i++)
-        if (ct_same(ct_cached_table(ct_at(variables, i)), table)) return ct_at(variables, i);
+        if (ct_same(cti_cached_table(ct_at(variables, i)), table)) return ct_at(variables, i);
     return CT_NONE;
 }
 
 static void add_variable(safetensors_writer *w, json_t *entries, ct_value variables,
                          ct_variable v) {
-    ct_variable table = ct_cached_table(v), first = first_companion(variables, table);
+    ct_variable table = cti_cached_table(v), first = first_companion(variables, table);
     ct_cache_info info = info_of(v);
     ct_dims whole = ct_shape(v);
     json_t *entry = json_pack("{s:o, s:I}", "whole", json_of_dims(whole), "pieces",
@@ -59,7 +60,7 @@ static void add_variable(safetensors_writer *w, json_t *entries, ct_value variab
     safetensors_add_stream(w, name_tensor(w, entry, "rows", v), ct_dtype_of(v),
                            (ct_dims){shape, whole.count}, write_rows, v);
     if (ct_same(v, table))
-        safetensors_add(w, name_tensor(w, entry, "origin", v), ct_table_origin(v));
+        safetensors_add(w, name_tensor(w, entry, "origin", v), cti_table_origin(v));
 }
 
 static bool take_nothing(ct_tensor ids, ct_tensor rows, void *user) {
@@ -71,7 +72,7 @@ static bool take_nothing(ct_tensor ids, ct_tensor rows, void *user) {
  */
 static void settle_order(ct_value variables) {
     for (size_t i = 0; i < ct_length(variables); i++)
-        ct_export_rows(ct_at(variables, i), take_nothing, NULL);
+        cti_export_rows(ct_at(variables, i), take_nothing, NULL);
 }
 
 void add_cached_rows(safetensors_writer *w, ct_value variables) {

@@ -1,10 +1,13 @@
 /* Saving and loading a sharded checkpoint, in steps that the ranks take together. Whatever goes
- * wrong, a rank goes on to the next ct_mesh_agree, so that no other waits for it in vain. */
+ * wrong, a rank goes on to the next cti_mesh_agree, so that no other waits for it in vain. */
 #include "shards.h"
 
 #include "checkpoint.h"
 #include "json_file.h"
 
+#include <cotan-private/rows.h>
+#include <cotan-private/stored.h>
+#include <cotan-private/transport.h>
 #include <cotan/cache.h>
 #include <cotan/cotan.h>
 #include <cotan/io.h>
@@ -30,7 +33,7 @@ typedef struct saver {
 } saver;
 
 static bool agree(ct_context *ct, const ct_mesh *mesh, const char *what) {
-    return mesh ? ct_mesh_agree(mesh, what) : !ct_failed(ct);
+    return mesh ? cti_mesh_agree(mesh, what) : !ct_failed(ct);
 }
 
 /* The mesh's, if there is one, since that is where the other ranks look for an error. */
@@ -97,7 +100,7 @@ static void choose_part(saver *s, ct_variable v) {
 /* A table that is not split comes from one rank, with all that travels with it. Its name chooses
  * the rank, since the ranks need not agree on how many rows have changed. */
 static void choose_rows(saver *s, ct_variable v) {
-    const char *name = ct_variable_name(ct_cached_table(v));
+    const char *name = ct_variable_name(cti_cached_table(v));
     int64_t owner = (int64_t)crc32_z(0, (const Bytef *)name, strlen(name)) % s->manifest.ranks;
     if (split_of(v) || owner == s->rank) s->cached[s->cached_count++] = v;
 }
@@ -166,8 +169,8 @@ bool ct_load_shards(const char *folder, ct_value model, const ct_mesh *mesh,
     snprintf(what, sizeof what, "load_shards (generation %" PRId64 " of its folder)", m.generation);
 
     bool ok = agree(ct, mesh, what);
-    size_t count = set.stored.size / sizeof(ct_stored);
-    if (ok && !ct_restore_parts(model, set.stored.data, count, options)) blame_file(ct, folder);
+    size_t count = set.stored.size / sizeof(cti_stored);
+    if (ok && !cti_restore_parts(model, set.stored.data, count, options)) blame_file(ct, folder);
     shards_close(&set);
     ct_scope_close(scope);
     return ok && agree(ct, mesh, "load_shards");

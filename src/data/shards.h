@@ -38,7 +38,7 @@ typedef struct shard_set {
     buffer parts;
     struct assembly *assemblies;
     saved_rows rows;
-    buffer stored; /* A ct_stored for each variable, in the order of their names. */
+    buffer stored; /* A cti_stored for each variable, in the order of their names. */
 } shard_set;
 
 /* Checks that the parts make up whole variables, and reads no elements yet. It makes handles in

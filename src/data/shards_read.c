@@ -3,6 +3,7 @@
 #include "json_file.h"
 #include "shards.h"
 
+#include <cotan-private/stored.h>
 #include <cotan/value.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -177,11 +178,11 @@ static bool assemble(shard_set *s) {
         const stored_array *array = parts[first].array;
         while (end < count && !strcmp(parts[end].array->name, array->name)) end++;
         *a = (assembly){s, parts + first, parts + end};
-        ct_stored variable = {array->name,
-                              array->header.dtype,
-                              {a->first->whole, array->header.rank},
-                              read_box,
-                              .user = a};
+        cti_stored variable = {array->name,
+                               array->header.dtype,
+                               {a->first->whole, array->header.rank},
+                               read_box,
+                               .user = a};
         if (!check_assembly(a) || !buffer_append(s->ct, &s->stored, &variable, sizeof variable))
             return false;
     }

@@ -22,7 +22,7 @@ static const double least_seconds = 0.06;
 typedef struct errand {
     const ct_mesh *mesh;
     ct_function function; /* If there is none, the errand is the transfer. */
-    ct_transfer transfer;
+    cti_transfer transfer;
 } errand;
 
 static void run_errand(const errand *e) {
@@ -38,7 +38,7 @@ static double seconds_for(const errand *e) {
         double start = seconds_now();
         for (int64_t i = 0; i < rounds; i++) run_errand(e);
         int64_t sums[] = {1 + (int64_t)(1e9 * (seconds_now() - start)), ct_failed(e->mesh->ct)};
-        mesh_start(e->mesh, &(ct_transfer){CT_ALL_REDUCE, CT_I64, WHOLE_MESH, sums, .count = 2});
+        mesh_start(e->mesh, &(cti_transfer){CTI_ALL_REDUCE, CT_I64, WHOLE_MESH, sums, .count = 2});
         double seconds = 1e-9 * (double)sums[0] / (double)e->mesh->transport.ranks;
         if (sums[1] || rounds == MOST_ROUNDS || (rounds > 1 && seconds >= least_seconds))
             return seconds / (double)rounds;
@@ -70,7 +70,7 @@ static double seconds_to_compute(const ct_mesh *m, ct_callback body, ct_dims dim
 
 static double seconds_to_sum(const ct_mesh *m, int axis, void *floats, int64_t count) {
     return seconds_for(
-        &(errand){m, .transfer = {CT_ALL_REDUCE, CT_F32, axis, floats, .count = count}});
+        &(errand){m, .transfer = {CTI_ALL_REDUCE, CT_F32, axis, floats, .count = count}});
 }
 
 /* An all-reduce of b bytes over n ranks takes 2 (n - 1) / n b / bandwidth + 2 ceil(log2 n) latency.
@@ -104,11 +104,11 @@ bool ct_measure_cluster(const ct_mesh *mesh, ct_cluster *out) {
     ct_cluster figures = CT_CLUSTER_DEFAULTS;
     if (!out) ct_fail(ct, CT_ERROR_ARGUMENT, "%s: there is no place for the figures", who);
     if (ct->trace) ct_fail(ct, CT_ERROR_ARGUMENT, "%s: it cannot be called while tracing", who);
-    ct_read_options(ct, who, out, &figures);
+    cti_read_options(ct, who, out, &figures);
 
     void *floats = ct_alloc(ct, SUMMED_FLOATS, sizeof(float));
-    bool ready = ct_mesh_agree(mesh, who);
+    bool ready = cti_mesh_agree(mesh, who);
     if (ready) measure(mesh, floats, &figures);
     ct_free(ct, floats);
-    return ready && ct_mesh_agree(mesh, who) && write_sized(ct, who, out, &figures);
+    return ready && cti_mesh_agree(mesh, who) && write_sized(ct, who, out, &figures);
 }

@@ -39,7 +39,7 @@ static device *device_for(env *e, const ct_context_options *o) {
 
 static void open_device(ct_context *ct, const ct_context_options *options) {
     ct_context_options o = CT_CONTEXT_DEFAULTS;
-    if (!ct_read_options(ct, "context_new", options, &o)) return;
+    if (!cti_read_options(ct, "context_new", options, &o)) return;
     if (o.allocator && !allocator_in(&o)) {
         ct_fail(ct, CT_ERROR_ARGUMENT, "context_new: the allocator needs both of its functions");
         return;

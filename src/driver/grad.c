@@ -159,7 +159,7 @@ static ct_function new_transform(const transform_kind *kind, ct_function handle,
     ct_context *ct = handle.context;
     ct_grad_options o = CT_GRAD_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, kind->name);
-    if (!f || !ct_read_options(ct, kind->name, options, &o) ||
+    if (!f || !cti_read_options(ct, kind->name, options, &o) ||
         !check_options(ct, kind->name, f, &o))
         return poison(ct);
     transform *t = function_wrap(ct, &transformed_kind, sizeof *t, f);

@@ -106,7 +106,7 @@ static const function_kind host_kind = {call_host, destroy_host};
 ct_function ct_host(ct_function handle, ct_value declaration, const ct_host_options *options) {
     ct_context *ct = context_of(handle, declaration);
     ct_host_options o = CT_HOST_DEFAULTS;
-    ct_read_options(ct, "host", options, &o);
+    cti_read_options(ct, "host", options, &o);
     function *f = handle_get_as(ct, handle, &function_class, "host");
     object *declared = handle_get(ct, declaration, "host");
     host_function *h = f && declared ? function_wrap(ct, &host_kind, sizeof *h, f) : NULL;

@@ -12,6 +12,7 @@ typedef struct jit {
     function function;
     recent programs, recordables; /* By signature. The second are for calls under the tape. */
     bool in_place;                /* Inside a trace it is no function of the module. */
+    bool only_options;            /* It is never compiled for its own calls. */
     object *declaration;          /* Of its result, if it is recursive. */
     struct jit *next, **link;     /* In the driver's list. */
     compilation how;
@@ -55,6 +56,7 @@ static object *run_plain(ct_context *ct, jit *j, tuple *args) {
 
 static object *call_jit(ct_context *ct, function *f, tuple *args) {
     jit *j = (jit *)f;
+    if (j->only_options) return function_call(ct, f->inner, args);
     if (ct->trace)
         return j->in_place ? function_call(ct, f->inner, args)
                            : trace_call(ct, f->inner, j->declaration, args);
@@ -126,28 +128,39 @@ static bool check_options(ct_context *ct, const ct_jit_options *o) {
     return check_names(ct, o->disable, false) && check_names(ct, o->dump, true);
 }
 
-ct_function ct_jit_with(ct_function handle, const ct_jit_options *options) {
+static jit *new_jit_with(ct_function handle, const ct_jit_options *options) {
     ct_context *ct = handle.context;
     ct_jit_options o = CT_JIT_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, "jit");
-    if (!f || !ct_read_options(ct, "jit", options, &o)) return poison(ct);
+    if (!f || !cti_read_options(ct, "jit", options, &o)) return NULL;
     if (!o.disable) o.disable = "";
     if (!o.dump) o.dump = "";
     size_t first = strlen(o.disable) + 1, second = strlen(o.dump) + 1;
     jit *j = check_options(ct, &o) ? new_jit(ct, f, first + second) : NULL;
-    if (!j) return poison(ct);
+    if (!j) return NULL;
     j->how = (compilation){!o.optimize, .dump_stream = o.dump_stream,
                            .memory_budget = (size_t)o.memory_budget,
                            .precision = (ct_precision)o.precision, .flushes = o.flush_subnormals};
     if (*o.disable) j->how.disabled = memcpy(j->names, o.disable, first);
     if (*o.dump) j->how.dumped = memcpy(j->names + first, o.dump, second);
-    return handle_new(ct, j);
+    return j;
+}
+
+ct_function ct_jit_with(ct_function f, const ct_jit_options *options) {
+    return handle_new(f.context, new_jit_with(f, options));
+}
+
+ct_function cti_with_jit_options(ct_function f, const ct_jit_options *options) {
+    jit *j = new_jit_with(f, options);
+    if (j) j->only_options = true;
+    return handle_new(f.context, j);
 }
 
 ct_function ct_jit(ct_function f) { return ct_jit_with(f, NULL); }
 
 static tuple *compile(ct_context *ct, function *f, tuple *args) {
-    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f, 0);
+    bool keeps_plan = f->kind == &jit_kind && !((jit *)f)->only_options;
+    jit *j = keeps_plan ? retain(f) : new_jit(ct, f, 0);
     const program *p = j ? find_program(ct, j, args) : NULL;
     tuple *variables = p ? program_variables(ct, p) : NULL;
     release(j);
@@ -168,7 +181,7 @@ ct_value ct_compile(ct_function handle, const ct_value *args, size_t count) {
     return handle_new(ct, variables);
 }
 
-ct_value ct_variables_read(ct_context *ct) {
+ct_value cti_variables_read(ct_context *ct) {
     if (ct_failed(ct) || !ct->trace)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "variables_read: no function is being traced");
     const list *reads = &ct->trace->captures->reads;

@@ -103,27 +103,10 @@ tuple *parallel_compile(ct_context *ct, function *f, tuple *args) {
     return (tuple *)take_part(ct, (parallel *)f, args, false);
 }
 
-/* A closure is not compiled itself, but may lead only to functions that are, as a trainer that
- * accumulates does. It keeps the arithmetic that they all ask for. */
-static compilation options_behind(function *f) {
-    const tuple *bound = closure_arguments(&f->object);
-    compilation how = {0};
-    if (!bound || jit_source(f->inner, &how)) return how;
-    for (size_t i = 0, count = 0; i < bound->count; i++) {
-        compilation own;
-        if (!is_a(bound->items[i], &function_class) ||
-            !jit_source((function *)bound->items[i], &own))
-            continue;
-        how.precision =
-            !count++ || own.precision == how.precision ? own.precision : CT_PRECISION_FULL;
-        if (count == 1 || !own.flushes) how.flushes = own.flushes;
-    }
-    return how;
-}
-
 /* Blocks of rows would be gathered across micro-batches, and undo the schedule. */
 static function *compiled_for(ct_context *ct, distribution *d, function *f) {
-    compilation how = options_behind(f);
+    compilation how = {0};
+    if (closure_arguments(&f->object)) jit_source(f->inner, &how);
     function *source = jit_source(f, &how);
     how.distribution = d;
     if (d->options.micro_batches > 1) {

@@ -22,7 +22,7 @@ static bool check_options(error *e, const ct_parallel_options *o) {
     if (o->placement_count && !o->placements)
         return fail(e, CT_ERROR_ARGUMENT, "parallel: the placements are NULL");
     return check_range(e, "sharded", o->sharded, CT_SHARD_NOTHING, CT_SHARD_PARAMETERS) &&
-           check_range(e, "schedule", o->schedule, CT_1F1B, CT_GPIPE) &&
+           check_range(e, "schedule", o->schedule, CT_PIPELINE_1F1B, CT_PIPELINE_GPIPE) &&
            check_range(e, "bucket_bytes", o->bucket_bytes, 0, INT64_MAX) &&
            check_range(e, "memory_limit", o->memory_limit, 0, INT64_MAX) &&
            check_range(e, "micro_batches", o->micro_batches, 1, MOST_MICRO_BATCHES) &&
@@ -82,8 +82,8 @@ bool distribution_init(distribution *d, ct_context *ct, const ct_mesh *mesh,
     d->cluster = (ct_cluster)CT_CLUSTER_DEFAULTS;
     int axis;
     if (!read_mesh_axis(ct, "parallel", mesh, NULL, &axis) ||
-        !ct_read_options(ct, "parallel", options, o) ||
-        !ct_read_options(ct, "parallel", o->cluster, &d->cluster) ||
+        !cti_read_options(ct, "parallel", options, o) ||
+        !cti_read_options(ct, "parallel", o->cluster, &d->cluster) ||
         (o->shares && !read_mesh_axis(ct, "parallel: shares", mesh, DATA_AXIS, &axis)))
         return false;
     o->cluster = &d->cluster;

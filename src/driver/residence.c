@@ -46,7 +46,7 @@ static tensor *on_every_stage(ct_context *ct, const variable *v) {
         counts[r.stage] = type_count(&type);
         to_mirror(ct->device, x->data, type_bytes(&type));
         mesh_start(r.mesh,
-                   &(ct_transfer){CT_ALL_GATHER, type.dtype, axis, x->data, .counts = counts});
+                   &(cti_transfer){CTI_ALL_GATHER, type.dtype, axis, x->data, .counts = counts});
         from_mirror(ct->device, x->data, type_bytes(&type));
     }
     ct_free(ct, counts);

@@ -106,7 +106,7 @@ ct_value ct_scan(ct_function body, ct_value state, ct_value inputs,
     QUIET_FLOATS();
     ct_context *ct = context_of(body, state);
     scanner s = {ct, CT_SCAN_DEFAULTS};
-    if (!ct_read_options(ct, "scan", options, &s.options) ||
+    if (!cti_read_options(ct, "scan", options, &s.options) ||
         !handle_get_as(ct, body, &function_class, "scan"))
         return poison(ct);
     tuple *given = tuple_of_handles(ct, (ct_value[]){body, state, inputs}, 3, "scan");

@@ -89,9 +89,9 @@ static object *local_leaf(object *leaf, void *user) {
     type.shape.dims[0] = own.stop - own.start;
     tensor *even = tensor_new(s->ct, &type);
     if (!even) return NULL;
-    mesh_start(s->mesh, &(ct_transfer){CT_ALL_TO_ALL, type.dtype, s->axis,
-                                       (void *)tensor_elements((tensor *)leaf), even->data,
-                                       .counts = s->sent, .received_counts = s->received});
+    mesh_start(s->mesh, &(cti_transfer){CTI_ALL_TO_ALL, type.dtype, s->axis,
+                                        (void *)tensor_elements((tensor *)leaf), even->data,
+                                        .counts = s->sent, .received_counts = s->received});
     from_mirror(even->device, even->data, type_bytes(&type));
     return (object *)even;
 }
@@ -99,7 +99,8 @@ static object *local_leaf(object *leaf, void *user) {
 static void exchange_rows(sharing *s, tuple *args, shared_arguments *out) {
     tree_each(&args->object, note_rows, s);
     for (int64_t i = 0; i < s->ranks; i++) s->sent[i] = s->count;
-    mesh_start(s->mesh, &(ct_transfer){CT_ALL_GATHER, CT_I64, s->axis, s->rows, .counts = s->sent});
+    mesh_start(s->mesh,
+               &(cti_transfer){CTI_ALL_GATHER, CT_I64, s->axis, s->rows, .counts = s->sent});
     s->next = 0;
     out->global = (tuple *)tree_map(s->ct, &args->object, global_leaf, s);
     s->next = 0;

@@ -124,7 +124,7 @@ static bool seed_with_ones(object *root, void *user) {
 static bool request_begin(request *r, const char *who, ct_value y, ct_context *ct, uint64_t oldest,
                           const ct_backward_options *options) {
     *r = (request){ct, who, CT_BACKWARD_DEFAULTS, .was_recording = ct_record(ct, true)};
-    if (!is_eager(ct, who) || !ct_read_options(ct, who, options, &r->options)) return false;
+    if (!is_eager(ct, who) || !cti_read_options(ct, who, options, &r->options)) return false;
     r->value = tree_read(ct, handle_get(ct, y, who));
     r->roots = tree_tensors(ct, r->value);
     set_recording(ct, r->options.record);

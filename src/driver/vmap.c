@@ -143,7 +143,7 @@ ct_function ct_vmap(ct_function handle, const ct_vmap_options *options) {
     ct_context *ct = handle.context;
     ct_vmap_options o = CT_VMAP_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, "vmap");
-    if (!f || !ct_read_options(ct, "vmap", options, &o)) return poison(ct);
+    if (!f || !cti_read_options(ct, "vmap", options, &o)) return poison(ct);
     if (o.axes.count && (!o.axes.values || (uint64_t)o.axes.count != f->arity))
         return ct_fail(ct, CT_ERROR_ARGUMENT,
                        "vmap: %s takes %zu arguments, so it needs a list of as many axes, or none",

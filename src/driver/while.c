@@ -105,7 +105,7 @@ ct_value ct_while(ct_function condition, ct_function body, ct_value state,
     QUIET_FLOATS();
     ct_context *ct = context_of(condition, body);
     ct_while_options o = CT_WHILE_DEFAULTS;
-    ct_read_options(ct, "while", options, &o);
+    cti_read_options(ct, "while", options, &o);
     function *c = retain(handle_get_as(ct, condition, &function_class, "while"));
     function *b = retain(handle_get_as(ct, body, &function_class, "while"));
     object *first = tree_read(ct, handle_get(ct, state, "while")), *last = NULL;

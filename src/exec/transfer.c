@@ -18,7 +18,7 @@ typedef struct transfer_params {
     device *device;
     const ir_node *node;
     const ct_mesh *mesh;
-    ct_transfer transfer; /* Without its addresses. */
+    cti_transfer transfer; /* Without its addresses. */
     int64_t ranks;
     int input, output; /* The tensors among a launch's buffers. */
     size_t element_bytes, x_bytes, y_bytes;
@@ -53,7 +53,7 @@ static void move_pieces(const transfer_params *p, const pieces *of, size_t bytes
 }
 
 static char *received_in(const transfer_params *p, char *buffer) {
-    return p->transfer.kind == CT_ALL_TO_ALL && p->x_bytes ? buffer + p->x_bytes : buffer;
+    return p->transfer.kind == CTI_ALL_TO_ALL && p->x_bytes ? buffer + p->x_bytes : buffer;
 }
 
 static void run_start(const void *params, const launch *l) {
@@ -61,9 +61,9 @@ static void run_start(const void *params, const launch *l) {
     char *x = l->buffers[p->input], *buffer = l->buffers[p->output];
     to_mirror(p->device, x, p->x_bytes);
     if (p->x_bytes) move_pieces(p, &p->x, p->x_bytes, x, buffer + p->own_offset, true);
-    ct_transfer t = p->transfer;
+    cti_transfer t = p->transfer;
     t.data = buffer;
-    if (t.kind == CT_ALL_TO_ALL) t.received = received_in(p, buffer);
+    if (t.kind == CTI_ALL_TO_ALL) t.received = received_in(p, buffer);
     mesh_start(p->mesh, &t);
     if (p->is_whole) from_mirror(p->device, buffer, p->y_bytes);
 }
@@ -124,7 +124,7 @@ static bool cut(const transfer_params *p, const exchange_attrs *a, const shape *
 static bool describe_exchange(transfer_params *p, const ir_node *node, arena *kept) {
     const exchange_attrs *a = node->attrs;
     const ir_type *x = exchanged_input(node), y = exchanged_type(a, x);
-    ct_transfer_kind kind = exchange_kind(a);
+    cti_transfer_kind kind = exchange_kind(a);
     p->ranks = group_size(a->mesh, (int)a->over);
     p->is_whole = needs_no_finish(node);
     p->input = ir_has_token(node);
@@ -134,16 +134,16 @@ static bool describe_exchange(transfer_params *p, const ir_node *node, arena *ke
     p->y_bytes = type_bytes(&y);
     if (!cut(p, a, &x->shape, true, kept, &p->x) || !cut(p, a, &x->shape, false, kept, &p->y))
         return false;
-    if (kind == CT_ALL_GATHER && a->joined_size)
+    if (kind == CTI_ALL_GATHER && a->joined_size)
         p->own_offset = p->y_bytes / (size_t)a->joined_size *
                         (size_t)joined_share(a, group_place(a->mesh, (int)a->over)).start;
-    p->transfer = (ct_transfer){
+    p->transfer = (cti_transfer){
         .kind = kind,
         .dtype = x->dtype,
         .axis = a->over,
-        .count = kind == CT_ALL_REDUCE ? type_count(x) : 0,
-        .counts = kind == CT_ALL_GATHER ? p->y.counts : p->x.counts,
-        .received_counts = kind == CT_ALL_TO_ALL ? p->y.counts : NULL,
+        .count = kind == CTI_ALL_REDUCE ? type_count(x) : 0,
+        .counts = kind == CTI_ALL_GATHER ? p->y.counts : p->x.counts,
+        .received_counts = kind == CTI_ALL_TO_ALL ? p->y.counts : NULL,
         .tag = a->tag,
     };
     return true;
@@ -157,8 +157,8 @@ static void run_message(const void *params, const launch *l) {
     const ir_type *type = &(sends ? node->inputs : node->outputs)[1]->type;
     void *data = l->buffers[sends ? 1 : 2];
     if (sends) to_mirror(p->device, data, type_bytes(type));
-    mesh_start(a->mesh, &(ct_transfer){sends ? CT_SEND : CT_RECEIVE, type->dtype, a->over, data,
-                                       .count = type_count(type), .peer = a->peer, .tag = a->tag});
+    mesh_start(a->mesh, &(cti_transfer){sends ? CTI_SEND : CTI_RECEIVE, type->dtype, a->over, data,
+                                        .count = type_count(type), .peer = a->peer, .tag = a->tag});
     if (!sends) from_mirror(p->device, data, type_bytes(type));
 }
 
@@ -166,30 +166,31 @@ static void run_message(const void *params, const launch *l) {
  * travels. A pipeline's tags are never negative. */
 static int64_t tag_towards(int side) { return -1 - side; }
 
-static ct_transfer edge_transfer(const ir_node *node, ct_transfer_kind kind, int side, void *data) {
+static cti_transfer edge_transfer(const ir_node *node, cti_transfer_kind kind, int side,
+                                  void *data) {
     const swap_attrs *a = node->attrs;
-    bool sends = kind == CT_SEND;
+    bool sends = kind == CTI_SEND;
     const ir_type *type = &(sends ? node->inputs : node->outputs)[side]->type;
-    return (ct_transfer){kind,
-                         type->dtype,
-                         a->over,
-                         data,
-                         .count = type_count(type),
-                         .peer = side == LOWER ? a->lower : a->upper,
-                         .tag = tag_towards(sends ? side : !side)};
+    return (cti_transfer){kind,
+                          type->dtype,
+                          a->over,
+                          data,
+                          .count = type_count(type),
+                          .peer = side == LOWER ? a->lower : a->upper,
+                          .tag = tag_towards(sends ? side : !side)};
 }
 
 /* Both edges are on their way before it waits, so no chain or ring of ranks can deadlock. */
 static void run_swap(const void *params, const launch *l) {
     const transfer_params *p = params;
     for (int side = LOWER; side <= UPPER; side++) {
-        ct_transfer t = edge_transfer(p->node, CT_SEND, side, l->buffers[side]);
+        cti_transfer t = edge_transfer(p->node, CTI_SEND, side, l->buffers[side]);
         if (t.peer < 0) continue;
         to_mirror(p->device, t.data, type_bytes(&p->node->inputs[side]->type));
         mesh_start(p->mesh, &t);
     }
     for (int side = LOWER; side <= UPPER; side++) {
-        ct_transfer t = edge_transfer(p->node, CT_RECEIVE, side, l->buffers[2 + side]);
+        cti_transfer t = edge_transfer(p->node, CTI_RECEIVE, side, l->buffers[2 + side]);
         size_t bytes = type_bytes(&p->node->outputs[side]->type);
         if (t.peer >= 0)
             mesh_start(p->mesh, &t);

@@ -57,7 +57,7 @@ ct_report ct_explain(ct_function handle, const ct_value *args, size_t count,
     ct_context *ct = handle.context;
     ct_explain_options o = CT_EXPLAIN_DEFAULTS;
     function *f = handle_get_as(ct, handle, &function_class, "explain");
-    if (!f || !ct_read_options(ct, "explain", options, &o) || !check_request(ct, f, count, &o))
+    if (!f || !cti_read_options(ct, "explain", options, &o) || !check_request(ct, f, count, &o))
         return poison(ct);
     report *r = object_new(&ct->env, &report_class, sizeof *r);
     if (!r) return poison(ct);

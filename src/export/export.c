@@ -125,7 +125,7 @@ ct_value ct_export(ct_function handle, const ct_value *args, size_t count,
     function *f = retain(handle_get_as(ct, handle, &function_class, "export"));
     if (!f) return poison(ct);
     exporter e = {ct, {.env = &ct->env}, .options = CT_EXPORT_DEFAULTS};
-    bool ok = ct_read_options(ct, "export", options, &e.options) && check_request(&e, f, count);
+    bool ok = cti_read_options(ct, "export", options, &e.options) && check_request(&e, f, count);
     tuple *packed = ok ? tuple_of_handles(ct, args, count, "export") : NULL;
     device *d = packed ? source_device_new(&e) : NULL;
     program *p = d ? compile(&e, f, packed, d) : NULL;

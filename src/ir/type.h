@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "ir/dtype.h"
 
-enum { MAX_RANK = 8 };
+enum { MAX_RANK = CT_MAX_RANK };
 
 /* No product of a checked shape's sizes exceeds this, so index arithmetic cannot overflow. */
 #define MAX_ELEMENTS (INT64_C(1) << 48)

@@ -6,6 +6,7 @@
 #ifndef COTAN_MPI_CHANNEL_H
 #define COTAN_MPI_CHANNEL_H
 
+#include <cotan-private/transport.h>
 #include <cotan/context.h>
 #include <cotan/mpi.h>
 
@@ -83,7 +84,7 @@ void discard_inbox(channel *c);
 
 /* ---- collectives.c ---- */
 
-void start_collective(channel *c, const ct_transfer *t);
+void start_collective(channel *c, const cti_transfer *t);
 void advance_collectives(channel *c);
 /* Whether any with this tag is still going on. */
 bool in_flight(const channel *c, int64_t tag);
@@ -91,6 +92,6 @@ bool in_flight(const channel *c, int64_t tag);
 /* ---- transport.c ---- */
 
 /* Everything but `close`. */
-ct_transport channel_transport(channel *c);
+cti_transport channel_transport(channel *c);
 
 #endif

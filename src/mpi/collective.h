@@ -12,7 +12,7 @@ typedef struct runs {
 
 typedef struct collective {
     struct collective *next;
-    ct_transfer transfer;
+    cti_transfer transfer;
     const group *group;
     int64_t number; /* Among the group's collectives. */
     MPI_Datatype datatype;

@@ -29,7 +29,7 @@ static void cut_runs(const channel *c, runs *r, int members, const int64_t *coun
     }
 }
 
-static collective *new_collective(channel *c, const ct_transfer *t) {
+static collective *new_collective(channel *c, const cti_transfer *t) {
     group *g = &c->groups[1 + t->axis];
     size_t n = (size_t)g->size;
     collective *k = take_buffer(c, sizeof *k + 2 * n * sizeof(MPI_Request) + 4 * n * sizeof(int));
@@ -42,8 +42,8 @@ static collective *new_collective(channel *c, const ct_transfer *t) {
                       .runs = {numbers, numbers + n, 0},
                       .received_runs = {numbers + 2 * n, numbers + 3 * n, 0},
                       .requests = requests};
-    cut_runs(c, &k->runs, g->size, t->kind == CT_ALL_REDUCE ? NULL : t->counts, t->count);
-    if (t->kind == CT_ALL_TO_ALL) cut_runs(c, &k->received_runs, g->size, t->received_counts, 0);
+    cut_runs(c, &k->runs, g->size, t->kind == CTI_ALL_REDUCE ? NULL : t->counts, t->count);
+    if (t->kind == CTI_ALL_TO_ALL) cut_runs(c, &k->received_runs, g->size, t->received_counts, 0);
     /* An empty tensor may have any address, but MPI wants two that differ. */
     if (!k->runs.total) k->transfer.data = &k->runs;
     if (!k->received_runs.total) k->transfer.received = &k->received_runs;
@@ -58,11 +58,11 @@ static int start_in_mpi(collective *k) {
     MPI_Comm comm = k->group->comm;
     MPI_Request *request = &k->requests[k->request_count++];
     switch (k->transfer.kind) {
-    case CT_ALL_REDUCE:
+    case CTI_ALL_REDUCE:
         return MPI_Iallreduce(in_place, data, r->total, type, MPI_SUM, comm, request);
-    case CT_ALL_GATHER:
+    case CTI_ALL_GATHER:
         return MPI_Iallgatherv(in_place, 0, type, data, r->counts, r->starts, type, comm, request);
-    case CT_REDUCE_SCATTER:
+    case CTI_REDUCE_SCATTER:
         return MPI_Ireduce_scatter(in_place, data, r->counts, type, MPI_SUM, comm, request);
     default:
         return MPI_Ialltoallv(data, r->counts, r->starts, type, k->transfer.received, in->counts,
@@ -70,7 +70,7 @@ static int start_in_mpi(collective *k) {
     }
 }
 
-void start_collective(channel *c, const ct_transfer *t) {
+void start_collective(channel *c, const cti_transfer *t) {
     collective *k = new_collective(c, t), **last = &c->collectives;
     while (*last) last = &(*last)->next;
     *last = k;

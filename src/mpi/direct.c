@@ -19,9 +19,9 @@ static char *run_of(const collective *k, int member) {
 }
 
 bool goes_direct(const collective *k) {
-    if (k->transfer.kind == CT_ALL_TO_ALL) return false;
+    if (k->transfer.kind == CTI_ALL_TO_ALL) return false;
     /* Open MPI's vector sums of 8 and 16 bits saturate, where ours wrap round. */
-    if (k->transfer.kind != CT_ALL_GATHER && bytes_of(k, 1) < 4) return true;
+    if (k->transfer.kind != CTI_ALL_GATHER && bytes_of(k, 1) < 4) return true;
     return k->group->size <= LARGEST_GROUP && bytes_of(k, k->runs.total) >= FEWEST_BYTES;
 }
 
@@ -60,7 +60,7 @@ static void trade_results(const channel *c, collective *k) {
 }
 
 void start_direct(channel *c, collective *k) {
-    if (k->transfer.kind == CT_ALL_GATHER)
+    if (k->transfer.kind == CTI_ALL_GATHER)
         trade_results(c, k);
     else
         trade_addends(c, k);
@@ -93,7 +93,7 @@ void finish_direct_sum(channel *c, collective *k) {
             own);
     give_buffer_back(c, k->addends);
     k->addends = NULL;
-    if (k->transfer.kind == CT_ALL_REDUCE)
+    if (k->transfer.kind == CTI_ALL_REDUCE)
         trade_results(c, k);
     else if (g->place > 0)
         memmove(k->transfer.data, sums, bytes_of(k, own));

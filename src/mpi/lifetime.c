@@ -4,6 +4,7 @@
  * caller does not expect. The waiting is left to MPI_Finalize, which is one anyway. */
 #include "channel.h"
 
+#include <cotan-private/support.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -143,7 +144,7 @@ static const char *obstacle(MPI_Comm comm) {
 
 static double read_timeout(ct_context *ct, const char *who, const ct_mpi_options *given) {
     ct_mpi_options defaults = CT_MPI_DEFAULTS, options = defaults;
-    if (!ct_read_options(ct, who, given, &options)) return defaults.timeout;
+    if (!cti_read_options(ct, who, given, &options)) return defaults.timeout;
     if (options.timeout > 0) return options.timeout;
     ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the timeout must be above 0 seconds, not %g", who,
             options.timeout);
@@ -164,9 +165,9 @@ static ct_mesh *new_mesh(ct_context *ct, const char *who, MPI_Comm comm, const c
         close_channel(c, ct_error_message(ct));
         return NULL;
     }
-    ct_transport transport = channel_transport(c);
+    cti_transport transport = channel_transport(c);
     transport.close = close_channel;
-    return ct_mesh_new(ct, axes, &transport);
+    return cti_mesh_over(ct, axes, &transport);
 }
 
 static void initialise(void) {

@@ -16,11 +16,11 @@ static void finish(void *user, int64_t tag) {
     for (make_progress(c); in_flight(c, tag); make_progress(c)) keep_waiting(c, &p);
 }
 
-static void send_or_receive(channel *c, const ct_transfer *t) {
+static void send_or_receive(channel *c, const cti_transfer *t) {
     const group *g = &c->groups[1 + t->axis];
     int peer = c->rank + ((int)t->peer - g->place) * g->stride;
     size_t bytes = (size_t)t->count * ct_dtype_size((ct_dtype)t->dtype);
-    if (t->kind == CT_SEND) {
+    if (t->kind == CTI_SEND) {
         send_letter(c, peer, t->tag, t->data, bytes);
         return;
     }
@@ -29,10 +29,10 @@ static void send_or_receive(channel *c, const ct_transfer *t) {
         keep_waiting(c, &p);
 }
 
-static void start(void *user, const ct_transfer *t) {
+static void start(void *user, const cti_transfer *t) {
     channel *c = user;
     if (c->left) end_job(c->rank, "a mesh was used after MPI_Finalize");
-    if (t->kind == CT_SEND || t->kind == CT_RECEIVE) {
+    if (t->kind == CTI_SEND || t->kind == CTI_RECEIVE) {
         send_or_receive(c, t);
         return;
     }
@@ -51,11 +51,11 @@ static void compare_sizes(channel *c, const int64_t *sizes, int64_t axes) {
     int64_t own[CT_MAX_MESH_AXES] = {0}, sums[CT_MAX_MESH_AXES];
     memcpy(own, sizes, (size_t)axes * sizeof *sizes);
     memcpy(sums, own, sizeof own);
-    start(c, &(ct_transfer){.kind = CT_ALL_REDUCE,
-                            .dtype = CT_I64,
-                            .axis = -1,
-                            .data = sums,
-                            .count = CT_MAX_MESH_AXES});
+    start(c, &(cti_transfer){.kind = CTI_ALL_REDUCE,
+                             .dtype = CT_I64,
+                             .axis = -1,
+                             .data = sums,
+                             .count = CT_MAX_MESH_AXES});
     for (int i = 0; i < CT_MAX_MESH_AXES; i++)
         if (sums[i] != own[i] * c->ranks)
             end_job(c->rank, "the ranks asked for meshes of different shapes");
@@ -80,14 +80,14 @@ static void end_with(void *user, const char *message) {
     end_job(c->rank, "%s", message);
 }
 
-ct_transport channel_transport(channel *c) {
-    return (ct_transport){.size = sizeof(ct_transport),
-                          .user = c,
-                          .rank = c->rank,
-                          .ranks = c->ranks,
-                          .open = open_groups,
-                          .start = start,
-                          .finish = finish,
-                          .poll = poll_between_kernels,
-                          .end_job = end_with};
+cti_transport channel_transport(channel *c) {
+    return (cti_transport){.size = sizeof(cti_transport),
+                           .user = c,
+                           .rank = c->rank,
+                           .ranks = c->ranks,
+                           .open = open_groups,
+                           .start = start,
+                           .finish = finish,
+                           .poll = poll_between_kernels,
+                           .end_job = end_with};
 }

@@ -22,7 +22,7 @@ static ct_tensor apply_adagrad(update *u, const optimizer_options *options) {
 
 ct_function ct_adagrad(ct_context *ct, const ct_adagrad_options *options) {
     ct_adagrad_options o = CT_ADAGRAD_DEFAULTS;
-    ct_read_options(ct, "adagrad", options, &o);
+    cti_read_options(ct, "adagrad", options, &o);
     check_setting(ct, "adagrad", "learning_rate_decay", o.learning_rate_decay, INFINITY);
     check_setting(ct, "adagrad", "initial_sum", o.initial_sum, INFINITY);
     check_setting(ct, "adagrad", "epsilon", o.epsilon, INFINITY);

@@ -43,7 +43,7 @@ static ct_tensor apply_adamw(update *u, const optimizer_options *options) {
 static ct_function new_adam(ct_context *ct, bool decoupled, const ct_adam_options *options,
                             ct_adam_options o) {
     const char *kind = decoupled ? "adamw" : "adam";
-    ct_read_options(ct, kind, options, &o);
+    cti_read_options(ct, kind, options, &o);
     check_setting(ct, kind, "beta1", o.beta1, 1);
     check_setting(ct, kind, "beta2", o.beta2, 1);
     check_setting(ct, kind, "epsilon", o.epsilon, INFINITY);

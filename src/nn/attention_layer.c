@@ -80,7 +80,7 @@ static bool check_heads(const layer_builder *b, int64_t width, const attention_l
 ct_function ct_attention_layer(const char *name, ct_tensor key, int64_t width, int64_t heads,
                                const ct_attention_layer_options *options) {
     ct_attention_layer_options o = CT_ATTENTION_LAYER_DEFAULTS;
-    ct_read_options(key.context, "attention_layer", options, &o);
+    cti_read_options(key.context, "attention_layer", options, &o);
     layer_builder b = layer_begin("attention_layer", name, key, o.layer);
     attention_layer l = {
         .base = {attend, .takes_mode = o.dropout > 0},
@@ -91,7 +91,7 @@ ct_function ct_attention_layer(const char *name, ct_tensor key, int64_t width, i
         .dropout = o.dropout,
         .rotary = CT_ROTARY_DEFAULTS,
     };
-    ct_read_options(b.ct, b.who, o.rotary, &l.rotary);
+    cti_read_options(b.ct, b.who, o.rotary, &l.rotary);
     check_setting(b.ct, b.who, "dropout", o.dropout, 1);
     if (check_heads(&b, width, &l)) {
         l.depth = width / heads;

@@ -74,7 +74,7 @@ static void walk(walker *w, ct_value value) {
         catalog_add(&w->variables, ct_variable_name(value), value);
     } else if (kind == CT_KIND_FUNCTION) {
         walk(w, ct_bound(value));
-        walk(w, ct_wrapped(value));
+        walk(w, cti_wrapped(value));
     } else if (is_store(value)) {
         walk_store(w, value);
     } else if (kind != CT_KIND_NONE && kind != CT_KIND_TENSOR) {

@@ -2,6 +2,7 @@
 #ifndef COTAN_NN_CHECK_H
 #define COTAN_NN_CHECK_H
 
+#include <cotan-private/support.h>
 #include <cotan/cotan.h>
 #include <inttypes.h>
 #include <stdio.h>

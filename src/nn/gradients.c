@@ -1,5 +1,6 @@
 #include "nn/gradients.h"
 
+#include <cotan-private/rows.h>
 #include <float.h>
 #include <math.h>
 
@@ -86,7 +87,7 @@ void make_dense(gradients g, const char *who) {
     for (size_t i = 0; i < g.count; i++) {
         gradient_pair *each = &g.items[i];
         if (!each->ids.context) continue;
-        if (ct_cached_table(each->parameter).context)
+        if (cti_cached_table(each->parameter).context)
             ct_fail(g.ct, CT_ERROR_UNSUPPORTED,
                     "%s needs dense gradients, but \"%s\" is cached, and has only row-sparse ones",
                     who, ct_variable_name(each->parameter));

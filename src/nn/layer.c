@@ -49,7 +49,7 @@ layer_builder layer_begin(const char *who, const char *name, ct_tensor key,
                           const ct_layer_options *options) {
     ct_context *ct = key.context;
     layer_builder b = {who, name, ct, key, CT_LAYER_DEFAULTS, .scope = ct_scope_open(ct)};
-    ct_read_options(ct, who, options, &b.options);
+    cti_read_options(ct, who, options, &b.options);
     if (!name) ct_fail(ct, CT_ERROR_ARGUMENT, "%s: the name is NULL", who);
     if (check_tensor(ct, who, "the key", key) &&
         (ct_dtype_of(key) != CT_I64 || ct_shape(key).count))
@@ -101,12 +101,12 @@ static void add_parameter(layer_builder *b, const char *suffix, ct_dims shape, c
 }
 
 void layer_add_weight(layer_builder *b, const char *suffix, ct_dims shape, ct_function usual) {
-    add_parameter(b, suffix, shape, b->options.weight_initialiser, usual);
+    add_parameter(b, suffix, shape, b->options.weight_init, usual);
 }
 
 void layer_add_bias(layer_builder *b, const char *suffix, int64_t size, ct_function usual) {
     if (b->options.bias)
-        add_parameter(b, suffix, CT_DIMS(size), b->options.bias_initialiser, usual);
+        add_parameter(b, suffix, CT_DIMS(size), b->options.bias_init, usual);
     else
         b->count++;
 }

@@ -64,7 +64,7 @@ static bool check_conv(const layer_builder *b, int64_t inputs, int64_t outputs, 
 static ct_function new_conv_layer(layer_builder b, int64_t inputs, int64_t outputs, ct_dims window,
                                   bool transposed) {
     conv_layer l = {{.forward = convolution}, transposed, CT_WINDOW_DEFAULTS};
-    ct_read_options(b.ct, b.who, b.options.window, &l.window);
+    cti_read_options(b.ct, b.who, b.options.window, &l.window);
     if (check_conv(&b, inputs, outputs, window, l.window.groups)) {
         int64_t dims[LONGEST_WINDOW + 2];
         memcpy(dims, window.values, (size_t)window.count * sizeof *dims);

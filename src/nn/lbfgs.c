@@ -232,7 +232,7 @@ static ct_value minimise(const ct_value *args, void *options) {
 ct_function ct_lbfgs(ct_function loss, const ct_lbfgs_options *options) {
     ct_context *ct = loss.context;
     ct_lbfgs_options o = CT_LBFGS_DEFAULTS;
-    ct_read_options(ct, "lbfgs", options, &o);
+    cti_read_options(ct, "lbfgs", options, &o);
     check_count(ct, "lbfgs", "history", o.history);
     check_count(ct, "lbfgs", "iterations", o.iterations);
     check_setting(ct, "lbfgs", "gradient_tolerance", o.gradient_tolerance, INFINITY);

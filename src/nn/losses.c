@@ -12,7 +12,7 @@ static loss start(const char *who, ct_tensor prediction, ct_tensor target,
                   const ct_loss_options *options) {
     ct_context *ct = prediction.context ? prediction.context : target.context;
     loss l = {who, ct, ct_scope_open(ct), CT_LOSS_DEFAULTS};
-    ct_read_options(ct, who, options, &l.options);
+    cti_read_options(ct, who, options, &l.options);
     if (!check_tensor(ct, who, "the prediction", prediction) ||
         !check_tensor(ct, who, "the target", target))
         return l;

@@ -37,7 +37,7 @@ static ct_value batch_norm(const layer_call *call) {
 /* The one with a mode is the one with running statistics. */
 static ct_function new_norm_layer(layer_builder b, layer base, int64_t channels, int64_t groups) {
     norm_layer l = {base, groups, CT_NORM_DEFAULTS};
-    ct_read_options(b.ct, b.who, b.options.norm, &l.options);
+    cti_read_options(b.ct, b.who, b.options.norm, &l.options);
     if (layer_check_size(&b, "channels", channels) && (groups < 1 || channels % groups))
         ct_fail(b.ct, CT_ERROR_ARGUMENT,
                 "%s: cannot split %" PRId64 " channels into %" PRId64 " groups", b.who, channels,

@@ -8,7 +8,7 @@ static ct_value watched(const ct_value *args, void *user) {
     (void)user;
     ct_value result = ct_call(args[0], args + 2, ct_arity(args[0]));
     if (ct_kind_of(result) == CT_KIND_VARIABLE) result = ct_read(result);
-    ct_value read = ct_variables_read(args[0].context);
+    ct_value read = cti_variables_read(args[0].context);
     for (size_t i = 0; i < ct_length(read); i++) store_slots(args[1], ct_at(read, i));
     return result;
 }

@@ -46,7 +46,7 @@ static void write_rows(ct_variable to, ct_tensor ids, ct_tensor rows) {
 
 static update begin_update(const instance *self, ct_value store, gradient_pair g, ct_tensor rate) {
     const optimizer *o = &self->o;
-    bool exempt = self->no_decay && ct_name_matches(self->no_decay, ct_variable_name(g.parameter));
+    bool exempt = self->no_decay && cti_name_matches(self->no_decay, ct_variable_name(g.parameter));
     update u = {.learning_rate = rate,
                 .weight_decay = exempt ? 0 : o->weight_decay,
                 .gradient = merged_value(g)};

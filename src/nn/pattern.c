@@ -1,3 +1,4 @@
+#include <cotan-private/support.h>
 #include <cotan/nn/state.h>
 
 #include <string.h>
@@ -22,7 +23,7 @@ static bool alternative_matches(const char *pattern, const char *end, const char
     return pattern + strspn(pattern, "*") == end;
 }
 
-bool ct_name_matches(const char *pattern, const char *name) {
+bool cti_name_matches(const char *pattern, const char *name) {
     if (!pattern || !name) return false;
     for (;;) {
         const char *end = pattern + strcspn(pattern, "|");

@@ -103,7 +103,7 @@ static ct_value run(const cell *c, ct_tensor x, ct_tensor input_weight, ct_tenso
                     const ct_recurrent_options *options) {
     ct_context *ct = x.context ? x.context : input_weight.context;
     ct_recurrent_options o = CT_RECURRENT_DEFAULTS;
-    ct_read_options(ct, c->name, options, &o);
+    cti_read_options(ct, c->name, options, &o);
     ct_scope scope = ct_scope_open(ct);
     if (!check_sequence(c, ct, x, input_weight, hidden_weight, &o))
         return ct_scope_return(scope, x);

@@ -52,7 +52,7 @@ typedef struct faults {
     char notes[FAULT_KINDS][SHOWN][LONGEST_NOTE];
 } faults;
 
-static void note_fault(faults *f, int kind, const named *item, const ct_stored *source) {
+static void note_fault(faults *f, int kind, const named *item, const cti_stored *source) {
     size_t index = f->counts[kind]++;
     if (index >= SHOWN) return;
     char *note = f->notes[kind][index];
@@ -82,7 +82,7 @@ static void report(ct_context *ct, const faults *f) {
 
 typedef struct restorer {
     ct_context *ct;
-    const ct_stored *stored;
+    const cti_stored *stored;
     bool keeps_shards;
     catalog saved; /* The names of those, in the same order. */
     catalog zeros, variables;
@@ -91,7 +91,7 @@ typedef struct restorer {
 static void list_saved(restorer *r, size_t count) {
     r->saved.ct = r->ct;
     for (size_t i = 0; i < count && !ct_failed(r->ct); i++) {
-        const ct_stored *s = r->stored ? &r->stored[i] : &(ct_stored){0};
+        const cti_stored *s = r->stored ? &r->stored[i] : &(cti_stored){0};
         if (!stored_is_complete(s))
             ct_fail(r->ct, CT_ERROR_ARGUMENT,
                     "restore: tensor %zu needs a name, a shape and a way to be read", i);
@@ -102,7 +102,7 @@ static void list_saved(restorer *r, size_t count) {
     }
 }
 
-static const ct_stored *source_of(const restorer *r, const named *variable) {
+static const cti_stored *source_of(const restorer *r, const named *variable) {
     const named *found = catalog_find(&r->saved, variable->name);
     return found ? &r->stored[found - r->saved.items] : NULL;
 }
@@ -111,7 +111,7 @@ static void check_fit(const restorer *r, const ct_restore_options *o) {
     faults f = {0};
     for (size_t i = 0; i < r->variables.count; i++) {
         const named *v = &r->variables.items[i];
-        const ct_stored *source = source_of(r, v);
+        const cti_stored *source = source_of(r, v);
         if (!source && !o->allow_missing && !catalog_find(&r->zeros, v->name))
             note_fault(&f, MISSING, v, NULL);
         if (source && (source->dtype != ct_dtype_of(v->value) ||
@@ -140,7 +140,7 @@ static update read_update(const restorer *r, const named *v) {
     whole_ranges(ct_shape(like), where.ranges);
     if (r->keeps_shards) like = ct_read_part(v->value, &where);
     if (!like.context || ct_failed(r->ct)) return (update){0};
-    const ct_stored *source = source_of(r, v);
+    const cti_stored *source = source_of(r, v);
     return (update){source ? stored_read(r->ct, source, where.ranges) : ct_zeros_like(like),
                     where.sharded};
 }
@@ -172,7 +172,7 @@ static void assign_all(const restorer *r) {
 
 static bool restore(restorer r, ct_value model, size_t count, const ct_restore_options *options) {
     ct_restore_options o = CT_RESTORE_DEFAULTS;
-    if (!ct_read_options(r.ct, "restore", options, &o)) return false;
+    if (!cti_read_options(r.ct, "restore", options, &o)) return false;
     ct_scope scope = ct_scope_open(r.ct);
     list_saved(&r, count);
     r.zeros = match_stores(model, &r.saved);
@@ -187,13 +187,13 @@ static bool restore(restorer r, ct_value model, size_t count, const ct_restore_o
     return !ct_failed(r.ct);
 }
 
-bool ct_restore_parts(ct_value model, const ct_stored *tensors, size_t count,
-                      const ct_restore_options *options) {
+bool cti_restore_parts(ct_value model, const cti_stored *tensors, size_t count,
+                       const ct_restore_options *options) {
     return restore((restorer){model.context, tensors, .keeps_shards = true}, model, count, options);
 }
 
-bool ct_restore_stored(ct_value model, const ct_stored *tensors, size_t count,
-                       const ct_restore_options *options) {
+bool cti_restore_stored(ct_value model, const cti_stored *tensors, size_t count,
+                        const ct_restore_options *options) {
     return restore((restorer){model.context, .stored = tensors}, model, count, options);
 }
 
@@ -215,16 +215,16 @@ bool ct_restore(ct_value model, ct_value snapshot, const ct_restore_options *opt
     ct_scope scope = ct_scope_open(ct);
     size_t count = ct_length(snapshot);
     ct_tensor *tensors = ct_alloc(ct, count, sizeof *tensors);
-    ct_stored *stored = ct_alloc(ct, count, sizeof *stored);
+    cti_stored *stored = ct_alloc(ct, count, sizeof *stored);
     for (size_t i = 0; tensors && stored && i < count; i++) {
-        const char *name = ct_key_at(snapshot, i);
+        const char *name = ct_dict_key(snapshot, i);
         ct_tensor t = tensors[i] = ct_at(snapshot, i);
         if (ct_kind_of(t) != CT_KIND_TENSOR)
             ct_fail(ct, CT_ERROR_ARGUMENT, "restore: \"%s\" is not a tensor", name);
         stored[i] =
-            (ct_stored){name, ct_dtype_of(t), ct_shape(t), read_tensor, .user = &tensors[i]};
+            (cti_stored){name, ct_dtype_of(t), ct_shape(t), read_tensor, .user = &tensors[i]};
     }
-    ct_restore_stored(model, stored, count, options);
+    cti_restore_stored(model, stored, count, options);
     ct_free(ct, stored);
     ct_free(ct, tensors);
     ct_scope_close(scope);

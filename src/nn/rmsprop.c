@@ -21,7 +21,7 @@ static ct_tensor apply_rmsprop(update *u, const optimizer_options *options) {
 
 ct_function ct_rmsprop(ct_context *ct, const ct_rmsprop_options *options) {
     ct_rmsprop_options o = CT_RMSPROP_DEFAULTS;
-    ct_read_options(ct, "rmsprop", options, &o);
+    cti_read_options(ct, "rmsprop", options, &o);
     check_setting(ct, "rmsprop", "alpha", o.alpha, 1);
     check_setting(ct, "rmsprop", "epsilon", o.epsilon, INFINITY);
     check_setting(ct, "rmsprop", "momentum", o.momentum, 1);

@@ -10,7 +10,7 @@ static ct_tensor apply_sgd(update *u, const optimizer_options *options) {
 
 ct_function ct_sgd(ct_context *ct, const ct_sgd_options *options) {
     ct_sgd_options o = CT_SGD_DEFAULTS;
-    ct_read_options(ct, "sgd", options, &o);
+    cti_read_options(ct, "sgd", options, &o);
     check_setting(ct, "sgd", "momentum", o.momentum, 1);
     if (o.nesterov && o.momentum == 0)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "sgd: nesterov needs a momentum above 0");

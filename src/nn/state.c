@@ -23,7 +23,7 @@ static void set_matching(const char *who, ct_value model, const char *pattern, b
     catalog c = catalog_of_model(who, model, NULL);
     bool any = false;
     for (size_t i = 0; i < c.count; i++) {
-        if (!ct_is_parameter(c.items[i].value) || !ct_name_matches(pattern, c.items[i].name))
+        if (!ct_is_parameter(c.items[i].value) || !cti_name_matches(pattern, c.items[i].name))
             continue;
         ct_set_trainable(c.items[i].value, trainable);
         any = true;

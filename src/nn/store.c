@@ -119,7 +119,7 @@ ct_value store_new(ct_context *ct, const char *owner, const slot slots[MAX_SLOTS
 
 bool is_store(ct_value value) {
     return ct_kind_of(value) == CT_KIND_DICT && ct_length(value) == 2 &&
-           strcmp(ct_key_at(value, TABLE), keys[TABLE]) == 0;
+           strcmp(ct_dict_key(value, TABLE), keys[TABLE]) == 0;
 }
 
 ct_variable store_steps(ct_value store) { return ct_at(store, STEPS); }

@@ -5,23 +5,23 @@
 /* Of a dense tensor, a cached variable takes about so much at a time. */
 enum { CHUNK_BYTES = 1 << 20 };
 
-bool stored_is_complete(const ct_stored *s) {
+bool stored_is_complete(const cti_stored *s) {
     bool can_read = s->rows ? s->rows->next && s->shape.count : s->read != NULL;
     return s->name && can_read && s->shape.count >= 0 && s->shape.count <= MOST_AXES &&
            (!s->shape.count || s->shape.values);
 }
 
-static size_t row_bytes(const ct_stored *s) {
+static size_t row_bytes(const cti_stored *s) {
     size_t bytes = ct_dtype_size(s->dtype);
     for (int64_t i = 1; i < s->shape.count; i++) bytes *= (size_t)s->shape.values[i];
     return bytes;
 }
 
-static bool has_every_row(const ct_stored *s) {
+static bool has_every_row(const cti_stored *s) {
     return !s->rows || s->rows->count == s->shape.values[0];
 }
 
-static bool check_read(ct_context *ct, const ct_stored *s, ct_tensor x, ct_dtype dtype,
+static bool check_read(ct_context *ct, const cti_stored *s, ct_tensor x, ct_dtype dtype,
                        ct_dims shape) {
     if (check_tensor(ct, "restore", "what is read", x) &&
         (ct_dtype_of(x) != dtype || !same_dims(ct_shape(x), shape)))
@@ -35,14 +35,14 @@ static bool check_read(ct_context *ct, const ct_stored *s, ct_tensor x, ct_dtype
 /* A dense tensor in the making. */
 typedef struct gathering {
     ct_context *ct;
-    const ct_stored *source;
+    const cti_stored *source;
     ct_range wanted; /* The rows that `elements` has room for. */
     char *elements;
     bool *seen; /* For every row. */
 } gathering;
 
 static void place_row(const gathering *g, int64_t id, const char *row) {
-    const ct_stored *s = g->source;
+    const cti_stored *s = g->source;
     bool in_range = id >= 0 && id < s->shape.values[0];
     if (!in_range || g->seen[id]) {
         ct_fail(g->ct, in_range ? CT_ERROR_ARGUMENT : CT_ERROR_INDEX,
@@ -68,7 +68,7 @@ static void place_rows(const gathering *g, ct_value pair) {
     ct_free(g->ct, ids);
 }
 
-static ct_tensor gather_rows(ct_context *ct, const ct_stored *s, ct_range wanted) {
+static ct_tensor gather_rows(ct_context *ct, const cti_stored *s, ct_range wanted) {
     if (!has_every_row(s))
         return ct_fail(ct, CT_ERROR_ARGUMENT,
                        "restore: \"%s\" was cached, and only the %" PRId64 " of its %" PRId64
@@ -92,7 +92,7 @@ static ct_tensor gather_rows(ct_context *ct, const ct_stored *s, ct_range wanted
     return rows;
 }
 
-ct_tensor stored_read(ct_context *ct, const ct_stored *s, const ct_range *ranges) {
+ct_tensor stored_read(ct_context *ct, const cti_stored *s, const ct_range *ranges) {
     ct_tensor x = s->rows ? gather_rows(ct, s, ranges[0]) : s->read(ranges, s->user);
     int64_t shape[MOST_AXES];
     for (int64_t i = 0; i < s->shape.count; i++) {
@@ -108,7 +108,7 @@ ct_tensor stored_read(ct_context *ct, const ct_stored *s, const ct_range *ranges
 
 static ct_value next_dense_rows(row_import *import) {
     ct_context *ct = import->variable.context;
-    const ct_stored *s = import->source;
+    const cti_stored *s = import->source;
     int64_t start = import->done, count = s->shape.values[0] - start;
     int64_t most = (int64_t)(CHUNK_BYTES / (row_bytes(s) + sizeof start)) + 1;
     if (!count) return CT_NONE;
@@ -123,15 +123,15 @@ static ct_value next_dense_rows(row_import *import) {
 
 static ct_value next_rows(void *user) {
     row_import *import = user;
-    const ct_stored_rows *rows = import->source->rows;
+    const cti_stored_rows *rows = import->source->rows;
     return rows ? rows->next(import->split, rows->user) : next_dense_rows(import);
 }
 
 /* With every row given, the first values do not matter, so any initialiser will do. */
 static ct_tensor origin_for(const row_import *import) {
-    const ct_stored *s = import->source;
+    const cti_stored *s = import->source;
     if (!s || has_every_row(s)) return CT_NONE;
-    bool is_table = ct_same(ct_cached_table(import->variable), import->variable);
+    bool is_table = ct_same(cti_cached_table(import->variable), import->variable);
     if (is_table != (s->rows->origin.context != NULL))
         ct_fail(import->variable.context, CT_ERROR_ARGUMENT,
                 "restore: \"%s\" %s a table's state, whose other rows are zeros, but %s a table",
@@ -140,15 +140,15 @@ static ct_tensor origin_for(const row_import *import) {
 }
 
 void stored_import(ct_context *ct, row_import *imports, size_t count) {
-    ct_row_source *sources = ct_alloc(ct, count, sizeof *sources);
+    cti_row_source *sources = ct_alloc(ct, count, sizeof *sources);
     for (size_t i = 0; sources && i < count; i++) {
         row_import *import = &imports[i];
         ct_cache_info info = CT_CACHE_INFO_DEFAULTS;
-        ct_cache_info_of(ct_cached_table(import->variable), &info);
+        ct_cache_info_of(cti_cached_table(import->variable), &info);
         import->split = info.mesh;
-        sources[i] = (ct_row_source){import->variable, origin_for(import),
-                                     import->source ? next_rows : NULL, import};
+        sources[i] = (cti_row_source){import->variable, origin_for(import),
+                                      import->source ? next_rows : NULL, import};
     }
-    if (!ct_failed(ct)) ct_import_rows(sources, count);
+    if (!ct_failed(ct)) cti_import_rows(sources, count);
     ct_free(ct, sources);
 }

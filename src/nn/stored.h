@@ -1,15 +1,17 @@
-/* Reading a ct_stored, which is dense or a list of rows, for a variable that is cached or not. */
+/* Reading a cti_stored, which is dense or a list of rows, for a variable that is cached or not. */
 #ifndef COTAN_NN_STORED_H
 #define COTAN_NN_STORED_H
 
 #include "nn/check.h"
 
+#include <cotan-private/rows.h>
+#include <cotan-private/stored.h>
 #include <cotan/cache.h>
 
 enum { MOST_AXES = 8 };
 
 static inline bool is_cached_variable(ct_variable v) {
-    return ct_kind_of(ct_cached_table(v)) == CT_KIND_VARIABLE;
+    return ct_kind_of(cti_cached_table(v)) == CT_KIND_VARIABLE;
 }
 
 static inline void whole_ranges(ct_dims shape, ct_range ranges[MOST_AXES]) {
@@ -17,14 +19,14 @@ static inline void whole_ranges(ct_dims shape, ct_range ranges[MOST_AXES]) {
 }
 
 /* Whether it has a name, a shape and a way to be read. */
-bool stored_is_complete(const ct_stored *s);
+bool stored_is_complete(const cti_stored *s);
 /* The elements that lie in the ranges, off the tape. */
-ct_tensor stored_read(ct_context *ct, const ct_stored *s, const ct_range *ranges);
+ct_tensor stored_read(ct_context *ct, const cti_stored *s, const ct_range *ranges);
 
 typedef struct row_import {
-    ct_variable variable;    /* Cached, and of the source's type. */
-    const ct_stored *source; /* With none, the variable goes back to its first values. */
-    int64_t done;            /* Rows of a dense source. */
+    ct_variable variable;     /* Cached, and of the source's type. */
+    const cti_stored *source; /* With none, the variable goes back to its first values. */
+    int64_t done;             /* Rows of a dense source. */
     const ct_mesh *split;
 } row_import;
 

@@ -48,14 +48,19 @@ static ct_value train(const ct_value *args, void *user) {
     return loss;
 }
 
+static ct_jit_options arithmetic_of(const ct_trainer_options *o) {
+    ct_jit_options how = CT_JIT_DEFAULTS;
+    how.precision = o->precision;
+    how.flush_subnormals = o->flush_subnormals;
+    return how;
+}
+
 static ct_function compiled_step(const ct_value bound[BOUND], settings s,
                                  const ct_trainer_options *o) {
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     ct_context *ct = bound[OBJECTIVE].context;
     ct_function f = named_function(ct, "the training step", arity, train, &s, sizeof s);
-    ct_jit_options how = CT_JIT_DEFAULTS;
-    how.precision = o->precision;
-    how.flush_subnormals = o->flush_subnormals;
+    ct_jit_options how = arithmetic_of(o);
     return ct_jit_with(ct_bind(f, bound, BOUND), &how);
 }
 
@@ -89,14 +94,15 @@ static ct_function accumulating_step(ct_value bound[BOUND], const ct_trainer_opt
     ct_value steps[BOUND] = {compiled_step(bound, gathers, o), compiled_step(bound, s, o),
                              bound[SUMS]};
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
-    return ct_bind(named_function(ct, "the training step", arity, choose_step, &s, sizeof s), steps,
-                   BOUND);
+    ct_function f = named_function(ct, "the training step", arity, choose_step, &s, sizeof s);
+    ct_jit_options how = arithmetic_of(o);
+    return cti_with_jit_options(ct_bind(f, steps, BOUND), &how);
 }
 
 ct_function ct_trainer(ct_function loss, ct_function optimizer, const ct_trainer_options *options) {
     ct_context *ct = loss.context ? loss.context : optimizer.context;
     ct_trainer_options o = CT_TRAINER_DEFAULTS;
-    ct_read_options(ct, "trainer", options, &o);
+    cti_read_options(ct, "trainer", options, &o);
     check_count(ct, "trainer", "accumulate", o.accumulate);
     check_setting(ct, "trainer", "max_norm", o.max_norm, INFINITY);
     if (ct_kind_of(loss) != CT_KIND_FUNCTION || !is_function_of(optimizer, 1))

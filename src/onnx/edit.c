@@ -2,6 +2,7 @@
 
 #include "onnx/file.h"
 
+#include <cotan-private/support.h>
 #include <string.h>
 
 enum { ATTRIBUTE_INT = 2, ATTRIBUTE_INTS = 7 };
@@ -75,10 +76,10 @@ void onnx_set_metadata(onnx_edit *e, const char *key, const char *text) {
 void onnx_remove(onnx_edit *e, const char *pattern) {
     if (ct_failed(e->ct)) return;
     Onnx__Graph *g = e->model->proto->graph;
-    REMOVE(e, g, node, offsetof(Onnx__Node, name), ct_name_matches, pattern);
-    REMOVE(e, g, initializer, offsetof(Onnx__Tensor, name), ct_name_matches, pattern);
-    REMOVE(e, g, input, offsetof(Onnx__ValueInfo, name), ct_name_matches, pattern);
-    REMOVE(e, g, value_info, offsetof(Onnx__ValueInfo, name), ct_name_matches, pattern);
+    REMOVE(e, g, node, offsetof(Onnx__Node, name), cti_name_matches, pattern);
+    REMOVE(e, g, initializer, offsetof(Onnx__Tensor, name), cti_name_matches, pattern);
+    REMOVE(e, g, input, offsetof(Onnx__ValueInfo, name), cti_name_matches, pattern);
+    REMOVE(e, g, value_info, offsetof(Onnx__ValueInfo, name), cti_name_matches, pattern);
 }
 
 void onnx_remove_output(onnx_edit *e, const char *name) {

@@ -16,7 +16,7 @@ static bool is_mask(const ct_onnx_port *port) { return strstr(port->name, "mask"
 /* The size that the caller has chosen for an axis, or `otherwise`. */
 static int64_t chosen(const example *e, const char *axis, int64_t otherwise) {
     for (size_t i = 0; i < e->size_count; i++) {
-        if (strcmp(ct_key_at(e->sizes, i), axis) != 0) continue;
+        if (strcmp(ct_dict_key(e->sizes, i), axis) != 0) continue;
         int64_t size = 0;
         ct_copy_to(onnx_convert(ct_at(e->sizes, i), CT_I64, axis), &size, sizeof size);
         if (size >= 0) return size;
@@ -137,8 +137,8 @@ ct_value onnx_example(const onnx_inputs *inputs, ct_value sizes) {
     ct_scope scope = ct_scope_open(ct);
     example e = {ct, inputs, sizes, sizes.context ? ct_length(sizes) : 0};
     for (size_t i = 0; i < e.size_count; i++)
-        if (!any_has_axis(&e, inputs->count, ct_key_at(sizes, i)))
-            refuse_axis(&e, ct_key_at(sizes, i));
+        if (!any_has_axis(&e, inputs->count, ct_dict_key(sizes, i)))
+            refuse_axis(&e, ct_dict_key(sizes, i));
 
     ct_value *items = ct_alloc(ct, inputs->count, sizeof *items);
     for (size_t i = 0; items && i < inputs->count; i++) items[i] = example_input(&e, i);

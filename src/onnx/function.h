@@ -46,7 +46,7 @@ bool onnx_add_note(onnx_model *m, onnx_notes *notes, ct_onnx_note note);
 /* stages.c. The inputs are prepared. */
 
 ct_value onnx_function_call(onnx_function *f, ct_value inputs);
-/* As ct_onnx_compile. */
+/* As cti_onnx_compile. */
 ct_function onnx_function_compile(onnx_function *f, ct_value inputs);
 
 #endif

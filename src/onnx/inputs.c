@@ -47,7 +47,7 @@ static void refuse_all(const call_inputs *c, const char *fault, onnx_listing *li
 static void take_named(call_inputs *c, ct_value dict) {
     onnx_listing unknown = {0};
     for (size_t k = 0; k < ct_length(dict); k++) {
-        const char *key = ct_key_at(dict, k);
+        const char *key = ct_dict_key(dict, k);
         const onnx_value *v = onnx_find(c->inputs->model, key);
         if (v && (v->stored || v->sparse || is_given(v->held))) {
             c->given.keys[c->given.count] = v->name;

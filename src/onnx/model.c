@@ -1,5 +1,6 @@
 #include "onnx/model.h"
 
+#include <cotan-private/support.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <string.h>
@@ -65,7 +66,7 @@ char *onnx_text(onnx_model *m, const char *format, ...) {
 
 static bool read_options(onnx_model *m, const ct_onnx_options *options) {
     m->options = (ct_onnx_options)CT_ONNX_DEFAULTS;
-    if (!ct_read_options(m->ct, "load_onnx", options, &m->options)) return false;
+    if (!cti_read_options(m->ct, "load_onnx", options, &m->options)) return false;
     if (m->options.trainable) m->options.trainable = onnx_text(m, "%s", m->options.trainable);
     int64_t floats = m->options.floats;
     if (floats != CT_NO_DTYPE && (floats < CT_F16 || floats > CT_F64))

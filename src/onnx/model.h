@@ -163,7 +163,7 @@ typedef struct onnx_inputs {
 
 /* Fills in `ports` from the rest. */
 bool onnx_describe_inputs(onnx_inputs *inputs);
-/* As ct_onnx_prepare. Every key of the result names a value that onnx_find knows; inputs that the
+/* As cti_onnx_prepare. Every key of the result names a value that onnx_find knows; inputs that the
  * function does not read are left out. It may be called while tracing, and on its own result. */
 ct_value onnx_prepare(const onnx_inputs *inputs, ct_value given);
 /* axes.c: adds to the pending error, if there is one, that two inputs disagree on an axis. */

@@ -3,6 +3,8 @@
 #include "onnx/function.h"
 
 #include "onnx/link.h"
+#include <cotan-private/models.h>
+#include <cotan-private/support.h>
 #include <string.h>
 
 /* Gives `result`, with the file's path before an error. */
@@ -51,7 +53,7 @@ ct_function onnx_handle_for(ct_context *ct, onnx_function *f) {
 }
 
 onnx_function *onnx_function_of(ct_function model, const char *who) {
-    onnx_function *f = ct_user_data(model, call_model);
+    onnx_function *f = cti_user_data(model, call_model);
     if (!f)
         ct_fail(model.context, CT_ERROR_ARGUMENT, "%s: this is no model from ct_load_onnx", who);
     return f;
@@ -87,7 +89,7 @@ ct_function ct_onnx_select(ct_function model, const char *const *names, size_t c
     return onnx_handle_for(ct, part);
 }
 
-const ct_onnx_info *ct_onnx_about(ct_function model) {
+const ct_onnx_info *ct_onnx_info_of(ct_function model) {
     const onnx_function *f = onnx_function_of(model, "onnx_about");
     return f ? &f->model->info : NULL;
 }
@@ -101,12 +103,12 @@ const char *ct_onnx_metadata(ct_function model, const char *key) {
     return NULL;
 }
 
-const ct_onnx_port *ct_onnx_input(ct_function model, size_t index) {
+const ct_onnx_port *ct_onnx_input_at(ct_function model, size_t index) {
     const onnx_function *f = onnx_function_of(model, "onnx_input");
     return f && index < f->inputs.count ? &f->inputs.ports[index] : NULL;
 }
 
-const ct_onnx_port *ct_onnx_output(ct_function model, size_t index) {
+const ct_onnx_port *ct_onnx_output_at(ct_function model, size_t index) {
     const onnx_function *f = onnx_function_of(model, "onnx_output");
     return f && index < f->output_count ? &f->ports[index] : NULL;
 }
@@ -116,17 +118,17 @@ const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index) {
     return f && index < f->model->weight_count ? &f->model->weights[index] : NULL;
 }
 
-const char *ct_onnx_value_name(ct_function model, size_t index) {
+const char *ct_onnx_value_name_at(ct_function model, size_t index) {
     const onnx_function *f = onnx_function_of(model, "onnx_value_name");
     return f && index < f->model->name_count ? f->model->names[index].text : NULL;
 }
 
-const ct_onnx_note *ct_onnx_unsupported(ct_function model, size_t index) {
+const ct_onnx_note *ct_onnx_unsupported_at(ct_function model, size_t index) {
     const onnx_function *f = onnx_function_of(model, "onnx_unsupported");
     return f && index < f->unsupported.count ? &f->unsupported.items[index] : NULL;
 }
 
-const ct_onnx_note *ct_onnx_eager(ct_function model, size_t index) {
+const ct_onnx_note *ct_onnx_eager_at(ct_function model, size_t index) {
     const onnx_function *f = onnx_function_of(model, "onnx_eager");
     return f && index < f->eager.count ? &f->eager.items[index] : NULL;
 }
@@ -143,11 +145,11 @@ ct_value ct_onnx_example(ct_function model, ct_value sizes) {
     return with_inputs(model, "onnx_example", sizes, onnx_example);
 }
 
-ct_value ct_onnx_prepare(ct_function model, ct_value inputs) {
+ct_value cti_onnx_prepare(ct_function model, ct_value inputs) {
     return with_inputs(model, "onnx_prepare", inputs, onnx_prepare);
 }
 
-ct_function ct_onnx_compile(ct_function model, ct_value inputs) {
+ct_function cti_onnx_compile(ct_function model, ct_value inputs) {
     onnx_function *f = onnx_function_of(model, "onnx_compile");
     if (!f) return poison(model.context);
     ct_scope scope = ct_scope_open(model.context);

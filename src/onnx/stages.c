@@ -22,7 +22,7 @@ static bool check_support(const onnx_function *f) {
 static bool start(const onnx_function *f, onnx_run *r, ct_value inputs) {
     if (!run_begin(r, f->model, f->stays) || !check_support(f)) return false;
     for (size_t i = 0; i < ct_length(inputs); i++) {
-        const onnx_value *v = onnx_find(f->model, ct_key_at(inputs, i));
+        const onnx_value *v = onnx_find(f->model, ct_dict_key(inputs, i));
         if (v) run_set(r, v, ct_at(inputs, i));
     }
     return !ct_failed(f->model->ct);

@@ -1,5 +1,6 @@
 #include "onnx/torch_notes.h"
 
+#include <cotan-private/support.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,15 +95,15 @@ typedef enum part { PART_WEIGHT, PART_BIAS, PART_MEAN, PART_VARIANCE, PART_ANY }
 enum { LAST_PART = 4 };
 
 static part part_named(const char *name) {
-    if (ct_name_matches("*running_mean", name)) return PART_MEAN;
-    if (ct_name_matches("*running_var", name)) return PART_VARIANCE;
-    return ct_name_matches("*bias", name) ? PART_BIAS : PART_WEIGHT;
+    if (cti_name_matches("*running_mean", name)) return PART_MEAN;
+    if (cti_name_matches("*running_var", name)) return PART_VARIANCE;
+    return cti_name_matches("*bias", name) ? PART_BIAS : PART_WEIGHT;
 }
 
 static part part_taken(const Onnx__Node *node, size_t index, const char *call) {
-    bool is_layer = ct_name_matches("*Normalization|Conv|ConvTranspose|Gemm", node->op_type);
+    bool is_layer = cti_name_matches("*Normalization|Conv|ConvTranspose|Gemm", node->op_type);
     if (is_layer) return index ? (part)(index - 1) : PART_ANY;
-    if (!ct_name_matches("*aten.linear.*|*_norm.*|*aten.addmm.*", call)) return PART_ANY;
+    if (!cti_name_matches("*aten.linear.*|*_norm.*|*aten.addmm.*", call)) return PART_ANY;
     return strcmp(node->op_type, "Add") == 0 ? PART_BIAS : PART_WEIGHT;
 }
 
@@ -121,7 +122,7 @@ const torch_tensor *torch_operand(const torch_notes *notes, const Onnx__Node *no
         if (found) return NULL;
         found = t;
     }
-    bool lacks_scale = wanted == PART_WEIGHT && ct_name_matches("*Normalization", node->op_type) &&
+    bool lacks_scale = wanted == PART_WEIGHT && cti_name_matches("*Normalization", node->op_type) &&
                        strstr(call, ", None, None");
     return !found && lacks_scale ? &torch_no_scale : found;
 }

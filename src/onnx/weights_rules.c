@@ -1,6 +1,7 @@
 /* Which stored tensors are trainable. Each rule gives a reason to keep one fixed, or NULL. */
 #include "onnx/weights.h"
 
+#include <cotan-private/support.h>
 #include <string.h>
 
 /* Additive masks hide scores with -10,000 or less, and no trained bias comes near that. */
@@ -13,7 +14,7 @@ typedef struct candidate {
 } candidate;
 
 bool is_made_up(const char *name) {
-    return ct_name_matches("onnx::*|_v_*|val_*", name) && !strpbrk(name, ".@");
+    return cti_name_matches("onnx::*|_v_*|val_*", name) && !strpbrk(name, ".@");
 }
 
 static const char *by_role(const candidate *c) {
@@ -22,7 +23,8 @@ static const char *by_role(const candidate *c) {
     if (c->uses & USE_ROTARY) return "rotary table";
     if (!(c->uses & (USES_COMPUTED | USE_MASK))) return "shape, index or setting";
     /* The exporter spells out a batch norm that has been frozen. */
-    if (ct_name_matches("*running_mean|*running_var|*moving_mean|*moving_variance", c->value->name))
+    if (cti_name_matches("*running_mean|*running_var|*moving_mean|*moving_variance",
+                         c->value->name))
         return "batch-norm statistic";
     return NULL;
 }
@@ -68,7 +70,7 @@ static bool is_lone_bias(const survey *s, const onnx_value *v) {
 static bool is_scalar_constant(const survey *s, const candidate *c) {
     const onnx_value *v = c->value;
     if (ct_count(v->held) > 1 || c->uses & USE_WEIGHT) return false;
-    return !is_lone_bias(s, v) && !ct_name_matches("*bias", v->name);
+    return !is_lone_bias(s, v) && !cti_name_matches("*bias", v->name);
 }
 
 /* A file keeps its weights either in initializers or in Constant nodes. Beside initializers, such a
@@ -160,7 +162,7 @@ void judge_weights(const survey *s) {
         f->quantized = is_quantized(s, v);
         f->fixed_because = why_impossible(s, v);
         if (f->fixed_because) continue;
-        if (ct_name_matches(pattern, v->name))
+        if (cti_name_matches(pattern, v->name))
             matched = true;
         else
             f->fixed_because = why_fixed(s, v, has_initializers);

@@ -140,7 +140,7 @@ ct_tensor ct_attention(ct_tensor q, ct_tensor k, ct_tensor v, const ct_attention
     ct_context *ct = context_among((ct_tensor[]){q, k, v}, 3);
     const ir_type *type = operand_type(ct, q, "attention");
     ct_attention_options o = CT_ATTENTION_DEFAULTS;
-    if (!type || !ct_read_options(ct, "attention", options, &o)) return poison(ct);
+    if (!type || !cti_read_options(ct, "attention", options, &o)) return poison(ct);
     int64_t depth = from_end(&type->shape, 1);
     if (o.scale == 0) o.scale = depth ? 1 / sqrt((double)depth) : 1;
     attention_attrs attrs = {o.mask.context != NULL, o.causal, o.query_offset, o.scale, o.dropout,

@@ -117,7 +117,7 @@ static void check_bags(ct_context *ct, ct_tensor table, ct_tensor ids, const ct_
 ct_tensor ct_lookup_bags(ct_tensor table, ct_tensor ids, const ct_bag_options *options) {
     ct_context *ct = context_of(table, ids);
     ct_bag_options o = CT_BAG_DEFAULTS;
-    if (ct_read_options(ct, "lookup_bags", options, &o)) check_bags(ct, table, ids, &o);
+    if (cti_read_options(ct, "lookup_bags", options, &o)) check_bags(ct, table, ids, &o);
     if (ct_failed(ct)) return poison(ct);
     composite c = composite_begin(ct, "lookup_bags");
     ct_tensor bags = (o.offsets.context ? pool_ragged : pool_fixed)(table, ids, &o);

@@ -22,16 +22,16 @@ static const attr_schema message_schema = {
     {ATTR_FIELD(message_attrs, mesh, ATTR_OBJECT), ATTR_FIELD(message_attrs, over, ATTR_INT),
      ATTR_FIELD(message_attrs, peer, ATTR_INT), ATTR_FIELD(message_attrs, tag, ATTR_INT)}};
 
-ct_transfer_kind exchange_kind(const exchange_attrs *a) {
-    if (a->joined < 0) return a->split < 0 ? CT_ALL_REDUCE : CT_REDUCE_SCATTER;
-    return a->split < 0 ? CT_ALL_GATHER : CT_ALL_TO_ALL;
+cti_transfer_kind exchange_kind(const exchange_attrs *a) {
+    if (a->joined < 0) return a->split < 0 ? CTI_ALL_REDUCE : CTI_REDUCE_SCATTER;
+    return a->split < 0 ? CTI_ALL_GATHER : CTI_ALL_TO_ALL;
 }
 
 const char *exchange_name(const exchange_attrs *a) {
-    static const char *const names[] = {[CT_ALL_REDUCE] = "all_reduce",
-                                        [CT_ALL_GATHER] = "all_gather",
-                                        [CT_REDUCE_SCATTER] = "reduce_scatter",
-                                        [CT_ALL_TO_ALL] = "all_to_all"};
+    static const char *const names[] = {[CTI_ALL_REDUCE] = "all_reduce",
+                                        [CTI_ALL_GATHER] = "all_gather",
+                                        [CTI_REDUCE_SCATTER] = "reduce_scatter",
+                                        [CTI_ALL_TO_ALL] = "all_to_all"};
     return names[exchange_kind(a)];
 }
 
@@ -66,7 +66,7 @@ ir_type exchanged_type(const exchange_attrs *a, const ir_type *x) {
 
 ir_type exchange_buffer_type(const exchange_attrs *a, const ir_type *x) {
     ir_type y = exchanged_type(a, x);
-    int64_t sent = exchange_kind(a) == CT_ALL_GATHER ? 0 : type_count(x);
+    int64_t sent = exchange_kind(a) == CTI_ALL_GATHER ? 0 : type_count(x);
     return tensor_type(x->dtype, (shape){1, {sent + (a->joined < 0 ? 0 : type_count(&y))}});
 }
 

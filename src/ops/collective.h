@@ -14,10 +14,10 @@ typedef struct exchange_attrs {
     int64_t over; /* An axis of the mesh, or WHOLE_MESH. */
     int64_t joined, joined_size, joined_blocks;
     int64_t split, split_blocks;
-    int64_t tag; /* As in ct_transfer. Only the two halves below have one. */
+    int64_t tag; /* As in cti_transfer. Only the two halves below have one. */
 } exchange_attrs;
 
-ct_transfer_kind exchange_kind(const exchange_attrs *a);
+cti_transfer_kind exchange_kind(const exchange_attrs *a);
 /* That of its public function. */
 const char *exchange_name(const exchange_attrs *a);
 /* The positions of the outcome that a place in the group gives, and those that it gets. */

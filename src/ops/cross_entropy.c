@@ -172,7 +172,7 @@ ct_tensor ct_cross_entropy(ct_tensor logits, ct_tensor targets,
     ct_context *ct = context_of(logits, targets);
     const ir_type *type = operand_type(ct, logits, who), *given = operand_type(ct, targets, who);
     ct_cross_entropy_options o = CT_CROSS_ENTROPY_DEFAULTS;
-    if (!type || !given || !ct_read_options(ct, who, options, &o)) return poison(ct);
+    if (!type || !given || !cti_read_options(ct, who, options, &o)) return poison(ct);
 
     composite c = composite_begin(ct, who);
     ct_tensor in[INPUTS] = {logits, targets,

@@ -59,13 +59,13 @@ static bool is_own_place(const swap_attrs *s, int64_t place) {
 static bool read_neighbours(swap_attrs *s, const ct_halo_options *o) {
     error *e = context_error(s->mesh->ct);
     int64_t ranks = group_size(s->mesh, (int)s->over), place = group_place(s->mesh, (int)s->over);
-    if (!o->neighbours) {
+    if (!o->neighbors) {
         s->lower = place > 0 ? place - 1 : o->periodic ? ranks - 1 : -1;
         s->upper = place < ranks - 1 ? place + 1 : o->periodic ? 0 : -1;
         return true;
     }
-    s->lower = o->neighbours[LOWER];
-    s->upper = o->neighbours[UPPER];
+    s->lower = o->neighbors[LOWER];
+    s->upper = o->neighbors[UPPER];
     if (s->lower >= ranks || s->upper >= ranks)
         return fail(e, CT_ERROR_ARGUMENT,
                     "%s: the neighbours %" PRId64 " and %" PRId64
@@ -116,7 +116,7 @@ ct_tensor ct_halo_exchange(ct_tensor x, const ct_mesh *mesh, const char *over, i
     ct_halo_options o = CT_HALO_DEFAULTS;
     const ir_type *type = operand_type(ct, x, who);
     int group;
-    if (!type || !ct_read_options(ct, who, options, &o) ||
+    if (!type || !cti_read_options(ct, who, options, &o) ||
         !read_mesh_axis(ct, who, mesh, over, &group) || !read_axis(ct, who, type, &axis))
         return poison(ct);
     halo h = {axis, .swap = {mesh, group, .lower = 0}};

@@ -99,7 +99,7 @@ ct_tensor ct_solve_triangular(ct_tensor a, ct_tensor b, ct_tensor *status,
                               const ct_triangle_options *options) {
     request r = begin(context_of(a, b), "solve_triangular", a, status);
     ct_triangle_options o = CT_TRIANGLE_DEFAULTS;
-    ct_read_options(r.a.context, "solve_triangular", options, &o);
+    cti_read_options(r.a.context, "solve_triangular", options, &o);
     read_right_side(&r, a, b);
     ct_tensor u = ct_triu(o.upper ? r.a : ct_swap_axes(r.a, -1, -2), 0);
     if (o.unit_diagonal) u = ct_where(diagonal_mask(u), ct_scalar_like(u, 1), u);

@@ -57,6 +57,15 @@ static void erf_grad(const grad_args *g, ct_tensor *dx) {
 
 static const op_def op_erf = FLOAT_FUNCTION(erf, 1, READS_INPUTS);
 
+static double erfc_real(const double *x) { return erfc(x[0]); }
+
+static void erfc_grad(const grad_args *g, ct_tensor *dx) {
+    erf_grad(g, dx);
+    dx[0] = ct_neg(dx[0]);
+}
+
+static const op_def op_erfc = FLOAT_FUNCTION(erfc, 1, READS_INPUTS);
+
 static double pow_real(const double *x) { return pow(x[0], x[1]); }
 
 static uint64_t pow_u64(const uint64_t *x) {
@@ -95,8 +104,8 @@ static const op_def op_pow = {
     .grad_reads = READS_INPUTS | READS_OUTPUT,
 };
 
-op_family math_ops = {&op_sqrt,  &op_rsqrt, &op_exp, &op_expm1, &op_log,
-                      &op_log1p, &op_erf,   &op_pow, NULL};
+op_family math_ops = {&op_sqrt,  &op_rsqrt, &op_exp,  &op_expm1, &op_log,
+                      &op_log1p, &op_erf,   &op_erfc, &op_pow,   NULL};
 
 ct_tensor ct_sqrt(ct_tensor x) { return apply1(&op_sqrt, x, NULL); }
 ct_tensor ct_rsqrt(ct_tensor x) { return apply1(&op_rsqrt, x, NULL); }
@@ -105,6 +114,7 @@ ct_tensor ct_expm1(ct_tensor x) { return apply1(&op_expm1, x, NULL); }
 ct_tensor ct_log(ct_tensor x) { return apply1(&op_log, x, NULL); }
 ct_tensor ct_log1p(ct_tensor x) { return apply1(&op_log1p, x, NULL); }
 ct_tensor ct_erf(ct_tensor x) { return apply1(&op_erf, x, NULL); }
+ct_tensor ct_erfc(ct_tensor x) { return apply1(&op_erfc, x, NULL); }
 ct_tensor ct_pow(ct_tensor base, ct_tensor exponent) {
     return apply2(&op_pow, base, exponent, NULL);
 }

@@ -168,7 +168,7 @@ static bool read_norm(norm *n, int least_rank, const ct_norm_options *options) {
     ct_context *ct = n->x.context ? n->x.context : context_of(n->scale, n->bias);
     n->type = operand_type(ct, n->x, n->who);
     n->options = (ct_norm_options)CT_NORM_DEFAULTS;
-    if (!n->type || !ct_read_options(ct, n->who, options, &n->options)) return false;
+    if (!n->type || !cti_read_options(ct, n->who, options, &n->options)) return false;
     error *e = context_error(ct);
     if (!type_is_float(n->type) || n->type->shape.rank < least_rank)
         return fail(e, CT_ERROR_ARGUMENT, "%s: it takes floats with %d or more axes, not %s",

@@ -157,7 +157,7 @@ ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,
     ct_resize_options o = CT_RESIZE_DEFAULTS;
     shape listed;
     if (!image || !read_list(ct, "resize", sizes, &listed) ||
-        !ct_read_options(ct, "resize", options, &o))
+        !cti_read_options(ct, "resize", options, &o))
         return poison(ct);
     error *e = context_error(ct);
     if (!check_image(image, "resize", e) || !check_options(filter, &o, e) ||

@@ -50,7 +50,7 @@ ct_tensor ct_rotary(ct_tensor x, ct_tensor positions, const ct_rotary_options *o
     const ir_type *type = operand_type(ct, x, "rotary");
     const ir_type *at = operand_type(ct, positions, "rotary");
     ct_rotary_options o = CT_ROTARY_DEFAULTS;
-    if (!type || !at || !ct_read_options(ct, "rotary", options, &o) ||
+    if (!type || !at || !cti_read_options(ct, "rotary", options, &o) ||
         !check_rotary(ct, type, at, o.base))
         return poison(ct);
     int last = type->shape.rank - 1;

@@ -53,7 +53,7 @@ bool read_window(ct_context *ct, const char *who, const ir_type *x, const shape 
                  const ct_window_options *options, window_request *out) {
     ct_window_options *o = &out->options;
     *o = (ct_window_options)CT_WINDOW_DEFAULTS;
-    if (!ct_read_options(ct, who, options, o)) return false;
+    if (!cti_read_options(ct, who, options, o)) return false;
     window_attrs *w = &out->attrs;
     *w = (window_attrs){
         .image = x->shape,

@@ -30,7 +30,7 @@ static bool place(unit_graph *g, const ct_placement *p) {
     bool any = false;
     for (int i = 0; i < g->variables.count; i++) {
         unit *u = unit_at(&g->variables, i);
-        if (!ct_name_matches(p->pattern, u->variable->name)) continue;
+        if (!cti_name_matches(p->pattern, u->variable->name)) continue;
         any = true;
         if (!place_variable(g, u, p, mesh_find_axis(g->mesh, p->over))) return false;
     }

@@ -43,7 +43,7 @@ static void list_forward_jobs(const timetable *t, pipeline_job *out) {
 /* How many forward jobs a stage keeps ahead of its backward ones. In 1F1B, the last stage must get
  * a round to its last chunk, and each stage before it needs one more to stay busy. */
 static int head_start(const timetable *t, int stage, ct_pipeline_schedule schedule) {
-    if (schedule == CT_GPIPE) return t->chunks * t->micro_batches;
+    if (schedule == CT_PIPELINE_GPIPE) return t->chunks * t->micro_batches;
     int largest_round = (int)ceil_div(t->micro_batches, round_count(t));
     return (t->chunks - 1) * largest_round + t->stages - stage;
 }

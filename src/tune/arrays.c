@@ -117,7 +117,7 @@ static bool find_target(arrays *s) {
 
 /* To predict, a matrix may still have the column that the model was tuned on. */
 static void find_unused_column(arrays *s) {
-    const ct_onnx_port *port = ct_onnx_input(s->t->model, 0);
+    const ct_onnx_port *port = ct_onnx_input_at(s->t->model, 0);
     int64_t column, wanted = 1;
     if (!port || !names_column(s, &column)) return;
     for (int64_t i = 1; i < port->shape.count; i++)

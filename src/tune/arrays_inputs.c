@@ -127,7 +127,7 @@ static bool add_input(arrays *s, stored_array *a, const ct_onnx_port *port) {
 /* NULL unless the model needs exactly one. */
 static const ct_onnx_port *only_input(ct_function model) {
     const ct_onnx_port *port, *only = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_input_at(model, i)); i++) {
         if (port->optional) continue;
         if (only) return NULL;
         only = port;
@@ -167,7 +167,7 @@ bool choose_inputs(arrays *s, const stored_array *target) {
         return fail_on_file(t->ct, s->file.path, CT_ERROR_FILE,
                             "it holds one bare array, but the model has several inputs; save an "
                             ".npz file with an array for each, under its name");
-    for (size_t i = 0; (port = ct_onnx_input(t->model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_input_at(t->model, i)); i++) {
         stored_array *a = array_named(&s->file, port->name);
         if (!a && port->optional) continue;
         if (!a && only && (a = only_array(s, target, port)) && a->name)

@@ -49,7 +49,7 @@ static bool same_shape(const array_view *a, const array_view *b) {
 
 static const feed_array *input_named(const arrays *s, const char *pattern) {
     for (int i = 0; i < s->input_count; i++)
-        if (ct_name_matches(pattern, s->inputs[i].field.name)) return &s->inputs[i];
+        if (cti_name_matches(pattern, s->inputs[i].field.name)) return &s->inputs[i];
     return NULL;
 }
 
@@ -111,7 +111,7 @@ static size_t class_count(const task *t) {
 /* The losses. */
 
 static bool as_floats(arrays *s) {
-    const ct_onnx_port *output = ct_onnx_output(s->t->model, 0);
+    const ct_onnx_port *output = ct_onnx_output_at(s->t->model, 0);
     s->target.field.dtype = output && output->dtype == CT_F64 ? CT_F64 : CT_F32;
     return true;
 }

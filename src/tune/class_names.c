@@ -7,7 +7,7 @@
 int64_t model_class_count(const task *t) {
     const char *wanted = t->options.output;
     const ct_onnx_port *port;
-    for (size_t i = 0; (port = ct_onnx_output(t->model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_output_at(t->model, i)); i++) {
         if (wanted && strcmp(port->name, wanted) != 0) continue;
         /* Any other vector for each token is more likely an encoder's. */
         ct_dims shape = port->shape;

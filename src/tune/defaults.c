@@ -47,7 +47,7 @@ static const char *fault_in(const ct_tune_options *o) {
 
 bool read_settings(ct_context *ct, const ct_tune_options *options, settings *out) {
     *out = (settings){.o = CT_TUNE_DEFAULTS};
-    if (!ct_read_options(ct, "tune", options, &out->o)) return false;
+    if (!cti_read_options(ct, "tune", options, &out->o)) return false;
     const char *fault = fault_in(&out->o);
     if (fault) ct_fail(ct, CT_ERROR_ARGUMENT, "%s", fault);
     return !fault;
@@ -66,7 +66,7 @@ static census count_weights(const setup *s) {
     ct_value variables = ct_variables(s->learner.forward);
     for (size_t i = 0; i < ct_length(variables); i++) {
         ct_variable v = ct_at(variables, i);
-        if (ct_is_trainable(v) && !ct_name_matches(s->learner.new_head, ct_variable_name(v)))
+        if (ct_is_trainable(v) && !cti_name_matches(s->learner.new_head, ct_variable_name(v)))
             c.tuned += (double)ct_count(v);
     }
     return c;

@@ -48,7 +48,7 @@ static uint64_t hash_of_trained(const setup *s) {
 static json_t *marks_of(const run *r) {
     const setup *s = &r->setup;
     const source *other = r->validation_source;
-    const ct_onnx_info *about = ct_onnx_about(s->task.model);
+    const ct_onnx_info *about = ct_onnx_info_of(s->task.model);
     if (!about) return NULL;
     json_t *marks =
         json_pack("{sI sI sI sI sI sf}", "model", (json_int_t)about->node_count, "data",

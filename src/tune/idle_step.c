@@ -1,11 +1,12 @@
 /* The training step, for a report or for export. */
 #include "tune/run.h"
 
+#include <cotan-private/models.h>
 #include <string.h>
 
 /* With no data, the model stays as it is, and gets a target that fits it. */
 static ct_value made_up_batch(setup *s, ct_value inputs) {
-    inputs = ct_onnx_prepare(s->task.model, inputs);
+    inputs = cti_onnx_prepare(s->task.model, inputs);
     if (s->task.options.batch) inputs = repeat_first_row(inputs, s->batch);
     s->task.purpose = TO_PREDICT;
     if (ct_failed(s->ct) || !learner_open(&s->learner, &s->task, NULL, ct_pair(inputs, CT_NONE)))
@@ -50,9 +51,9 @@ static bool make_step(idle_step *step, ct_value inputs) {
            stepper_open(&step->stepper, s, &step->settings);
 }
 
-ct_report ct_tune_explain(ct_function model, const ct_task_options *task_options,
-                          const ct_tune_options *options, ct_value inputs,
-                          const ct_explain_options *how) {
+ct_report cti_tune_explain(ct_function model, const ct_task_options *task_options,
+                           const ct_tune_options *options, ct_value inputs,
+                           const ct_explain_options *how) {
     idle_step step;
     bool ok = read_request(&step, model, task_options, options) && make_step(&step, inputs);
     return setup_close(&step.setup, ok ? stepper_explain(&step.stepper, step.batch, how) : CT_NONE);
@@ -71,9 +72,9 @@ static bool settle_length(idle_step *step) {
     return !fault;
 }
 
-ct_value ct_tune_export(ct_function model, const ct_task_options *task_options,
-                        const ct_tune_options *options, ct_value inputs,
-                        const ct_export_options *how) {
+ct_value cti_tune_export(ct_function model, const ct_task_options *task_options,
+                         const ct_tune_options *options, ct_value inputs,
+                         const ct_export_options *how) {
     idle_step step;
     bool ok = read_request(&step, model, task_options, options) && settle_length(&step) &&
               make_step(&step, inputs);

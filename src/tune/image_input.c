@@ -40,7 +40,7 @@ static bool read_flat(int64_t length, image_size wanted, image_input *in) {
 
 static const ct_onnx_port *only_input(const task *t) {
     const ct_onnx_port *port, *only = NULL;
-    for (size_t i = 0; (port = ct_onnx_input(t->model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_input_at(t->model, i)); i++) {
         if (port->optional) continue;
         if (only) {
             fail_on_file(t->ct, t->model_path, CT_ERROR_ARGUMENT,

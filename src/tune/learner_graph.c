@@ -67,9 +67,9 @@ bool is_channels_first(const onnx_value *v, int64_t rank) {
     while (rank > 2 && v && v->producer && v->producer->input_count) {
         const onnx_node *node = v->producer;
         const char *op = node->proto->op_type;
-        if (ct_name_matches("*Conv*|*Pool|BatchNormalization|InstanceNormalization", op))
+        if (cti_name_matches("*Conv*|*Pool|BatchNormalization|InstanceNormalization", op))
             return true;
-        if (ct_name_matches("*MatMul*|*LayerNormalization|Gather", op)) return false;
+        if (cti_name_matches("*MatMul*|*LayerNormalization|Gather", op)) return false;
         if (is_op(node, "Softmax LogSoftmax") && node->version >= 13)
             return integer_attribute(node, "axis") == 1;
         if (is_op(node, "Transpose")) return rank > 3 && source_axis(node, 1) == rank - 1;

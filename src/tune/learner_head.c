@@ -40,7 +40,7 @@ static bool are_numbered(const json_t *names) {
 
 /* The layer that makes an output's scores. An embedding may end in a linear layer too. */
 static const onnx_node *classifier_of(const onnx_value *v) {
-    bool is_embedding = ct_name_matches("*embed*|*hidden*|*feature*|*pool*", v->name);
+    bool is_embedding = cti_name_matches("*embed*|*hidden*|*feature*|*pool*", v->name);
     return v->declared && !is_embedding ? last_layer(v).product : NULL;
 }
 
@@ -54,7 +54,7 @@ static bool fits(learner_state *s, ct_tensor y) {
     if (!has_labels(s) || !count || count == width) return true;
     const onnx_value *output = s->function->outputs[0];
     bool gives_scores =
-        s->ending || classifier_of(output) || ct_name_matches("*logit*", output->name);
+        s->ending || classifier_of(output) || cti_name_matches("*logit*", output->name);
     return count < width && are_numbered(names) &&
            (insists || (gives_scores && width <= 2 * count)) &&
            record_numbered_classes(s->task, width);
@@ -84,7 +84,7 @@ static bool is_taken(const onnx_model *m, const char *name, bool as_prefix) {
 static onnx_value *choose_names(const learner_state *s, head *h) {
     h->prefix = earlier(s, "prefix"), h->output = earlier(s, "output");
     onnx_value *on = earlier(s, "on") ? onnx_find(s->model, earlier(s, "on")) : NULL;
-    if (on && h->output && ct_name_matches("new_head*.", h->prefix)) return on;
+    if (on && h->output && cti_name_matches("new_head*.", h->prefix)) return on;
     h->prefix = "new_head.";
     for (int i = 2; h->prefix && is_taken(s->model, h->prefix, true); i++)
         h->prefix = onnx_text(s->model, "new_head%d.", i);
@@ -116,10 +116,10 @@ static bool find_features(learner_state *s, head *h, onnx_value *v, bool may_ste
 
 static const char *find_mask(const learner_state *s, int64_t tokens) {
     for (size_t i = 0; i < ct_length(s->inputs); i++) {
-        const char *name = ct_key_at(s->inputs, i);
+        const char *name = ct_dict_key(s->inputs, i);
         ct_tensor x = ct_at(s->inputs, i);
-        if (ct_name_matches(MASK_NAMES, name) && rank_of(x) == 2 && ct_dim(x, 1) == tokens &&
-            !ct_name_matches("*padding*|*special*|*global*", name))
+        if (cti_name_matches(MASK_NAMES, name) && rank_of(x) == 2 && ct_dim(x, 1) == tokens &&
+            !cti_name_matches("*padding*|*special*|*global*", name))
             return name;
     }
     return NULL;

@@ -46,7 +46,7 @@ static bool is_only_multiplied(const onnx_model *m, const adapter *a) {
 
 /* As in PEFT, the last parts of a path are enough. */
 static bool matches_end(const char *pattern, const char *path) {
-    while (path && !ct_name_matches(pattern, path)) {
+    while (path && !cti_name_matches(pattern, path)) {
         path = strchr(path, '.');
         if (path) path++;
     }
@@ -86,7 +86,7 @@ static bool is_candidate(const learner_state *s, const onnx_node *node, adapter 
     a->product = node;
     a->matrix = parameter_behind(node->inputs[1]);
     if (!a->matrix.context || rank_of(a->matrix) != 2 || !ct_is_trainable(a->matrix) ||
-        ct_name_matches(s->new_head, ct_variable_name(a->matrix)))
+        cti_name_matches(s->new_head, ct_variable_name(a->matrix)))
         return false;
     a->module = module_of(s, node);
     return is_only_multiplied(s->model, a);

@@ -5,12 +5,12 @@
 
 /* How likely an output is to be the prediction. 0 if it cannot be. */
 static int likelihood(const ct_onnx_port *port) {
-    bool is_tensor = port->dtype || ct_name_matches("?*", port->type); /* Or it does not say. */
-    if (!is_tensor || ct_name_matches("present*|past*|*cache*", port->name)) return 0;
+    bool is_tensor = port->dtype || cti_name_matches("?*", port->type); /* Or it does not say. */
+    if (!is_tensor || cti_name_matches("present*|past*|*cache*", port->name)) return 0;
     if (port->dtype && !ct_dtype_is_float(port->dtype)) return 1;
-    if (ct_name_matches("logits", port->name)) return 5;
-    if (ct_name_matches("*logit*|*prob*|*score*|*pred*", port->name)) return 4;
-    return ct_name_matches("*loss*", port->name) ? 2 : 3;
+    if (cti_name_matches("logits", port->name)) return 5;
+    if (cti_name_matches("*logit*|*prob*|*score*|*pred*", port->name)) return 4;
+    return cti_name_matches("*loss*", port->name) ? 2 : 3;
 }
 
 static onnx_value *likeliest_output(const learner_state *s) {
@@ -19,7 +19,7 @@ static onnx_value *likeliest_output(const learner_state *s) {
     const char *name = NULL;
     onnx_listing all = {0};
     const ct_onnx_port *port;
-    for (size_t i = 0; (port = ct_onnx_output(s->task->model, i)); i++) {
+    for (size_t i = 0; (port = ct_onnx_output_at(s->task->model, i)); i++) {
         int own = likelihood(port);
         if (own >= least) onnx_list(&all, "\"%s\"", port->name);
         if (own >= least && own > best) best = own, name = port->name;

@@ -30,7 +30,7 @@ static void list_module(const saving *v, json_t *list, const char *module) {
  */
 static bool is_conv1d(const adapter *a) {
     return !a->transposed && is_op(a->product, "Gemm") &&
-           ct_name_matches("*.weight", ct_variable_name(a->matrix));
+           cti_name_matches("*.weight", ct_variable_name(a->matrix));
 }
 
 /* A new head goes by the name of the layer that it replaced, so that it loads into that. */

@@ -26,7 +26,7 @@ bool start_run(const onnx_function *f, onnx_run *r, ct_value inputs) {
     if (!run_begin(r, f->model, f->stays)) return false;
     ct_value prepared = onnx_prepare(&f->inputs, inputs);
     for (size_t i = 0; i < ct_length(prepared); i++)
-        run_set(r, onnx_find(f->model, ct_key_at(prepared, i)), ct_at(prepared, i));
+        run_set(r, onnx_find(f->model, ct_dict_key(prepared, i)), ct_at(prepared, i));
     return !ct_failed(f->model->ct);
 }
 

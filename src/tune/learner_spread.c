@@ -189,7 +189,7 @@ static bool spread_node(spread_call c, spread_step step) {
 /* The run has been started on one group, which checks the inputs and completes them. */
 static bool set_rows(const learner_state *s, onnx_run *r, ct_value inputs) {
     for (size_t i = 0; i < ct_length(inputs); i++) {
-        const onnx_value *v = onnx_find(s->model, ct_key_at(inputs, i));
+        const onnx_value *v = onnx_find(s->model, ct_dict_key(inputs, i));
         if (!v || !r->values[v->index].context) continue;
         run_set(r, v, onnx_convert(ct_at(inputs, i), ct_dtype_of(r->values[v->index]), v->name));
         s->spread->layouts[v->index].has_rows = true;

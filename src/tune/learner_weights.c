@@ -78,8 +78,8 @@ static ct_value trainable_of(ct_value parameters) {
 
 /* Returns whether the pattern matches. */
 static bool freeze_if_named(const learner_state *s, ct_variable parameter, const char *name) {
-    if (!ct_name_matches(s->options->freeze, name)) return false;
-    if (!ct_name_matches(s->new_head, ct_variable_name(parameter)))
+    if (!cti_name_matches(s->options->freeze, name)) return false;
+    if (!cti_name_matches(s->new_head, ct_variable_name(parameter)))
         ct_set_trainable(parameter, false);
     return true;
 }

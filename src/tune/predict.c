@@ -35,7 +35,7 @@ static ct_tensor flat_rows(ct_tensor x, ct_dtype dtype) {
 static ct_tensor at_last_token(ct_tensor x, ct_value inputs) {
     for (size_t i = 0; i < ct_length(inputs); i++) {
         ct_tensor mask = ct_at(inputs, i);
-        if (!ct_name_matches(MASK_NAMES, ct_key_at(inputs, i)) || ct_shape(mask).count != 2 ||
+        if (!cti_name_matches(MASK_NAMES, ct_dict_key(inputs, i)) || ct_shape(mask).count != 2 ||
             ct_dim(mask, 1) != ct_dim(x, 1))
             continue;
         ct_tensor seen = ct_cumsum(ct_cast(mask, CT_I64), 1, false, false);
@@ -192,10 +192,10 @@ static void write_predictions(const setup *s, const char *path) {
     ct_free(s->ct, w.pending.bytes.data);
 }
 
-bool ct_predict(ct_function model, const ct_task_options *options, const char *path) {
+bool ct_predict(ct_function model, const ct_task_options *task_options, const char *path) {
     if (!path) ct_fail(model.context, CT_ERROR_ARGUMENT, "predict: the path is NULL");
     setup s;
-    if (setup_open(&s, model, options, TO_PREDICT) && path && setup_load(&s, NULL))
+    if (setup_open(&s, model, task_options, TO_PREDICT) && path && setup_load(&s, NULL))
         write_predictions(&s, path);
     setup_close(&s, CT_NONE);
     return !ct_failed(model.context);

@@ -1,9 +1,11 @@
 /* What the ranks of a parallel run do together. With no mesh, there is one rank.
  *
- * Every exchange opens with ct_mesh_agree, or with the like in a parallel call. A rank that has
+ * Every exchange opens with cti_mesh_agree, or with the like in a parallel call. A rank that has
  * failed takes part in none until leave_ranks, and so meets the others at their next one. That ends
  * the job, unless they have all failed. */
 #include "tune/setup.h"
+
+#include <cotan-private/transport.h>
 
 bool join_ranks(setup *s, const ct_mesh *mesh) {
     if (mesh && ct_mesh_context(mesh) != s->ct)
@@ -16,13 +18,13 @@ bool join_ranks(setup *s, const ct_mesh *mesh) {
 }
 
 void leave_ranks(const setup *s) {
-    if (s->mesh) ct_mesh_agree(s->mesh, "the end of training");
+    if (s->mesh) cti_mesh_agree(s->mesh, "the end of training");
 }
 
 bool is_first_rank(const setup *s) { return ct_mesh_rank(s->mesh, NULL) == 0; }
 
 bool ranks_meet(const setup *s, const char *what) {
-    return !ct_failed(s->ct) && (!s->mesh || ct_mesh_agree(s->mesh, what));
+    return !ct_failed(s->ct) && (!s->mesh || cti_mesh_agree(s->mesh, what));
 }
 
 bool on_any_rank(const setup *s, bool yes, const char *what) {

@@ -94,7 +94,7 @@ bool save_checkpoint(const run *r, const char *folder) {
 static json_t *read_json(ct_context *ct, ct_value metadata) {
     json_t *all = NULL;
     for (size_t i = 0; !all && i < ct_length(metadata); i++) {
-        if (strcmp(ct_key_at(metadata, i), run_key) != 0) continue;
+        if (strcmp(ct_dict_key(metadata, i), run_key) != 0) continue;
         size_t length = (size_t)ct_count(ct_at(metadata, i));
         char *text = ct_alloc(ct, length, 1);
         if (ct_copy_to(ct_at(metadata, i), text, length)) all = json_loadb(text, length, 0, NULL);

@@ -159,14 +159,14 @@ ct_value score_rows(const setup *s, ct_function scorer, const source *from, row_
 
 double figure_of(ct_value all, const char *name) {
     for (size_t i = 0; i < ct_length(all); i++)
-        if (strcmp(ct_key_at(all, i), name) == 0) return ct_item(ct_at(all, i));
+        if (strcmp(ct_dict_key(all, i), name) == 0) return ct_item(ct_at(all, i));
     return NAN;
 }
 
-ct_value ct_score(ct_function model, const ct_task_options *options) {
+ct_value ct_score(ct_function model, const ct_task_options *task_options) {
     setup s;
     ct_value result = CT_NONE;
-    if (setup_open(&s, model, options, TO_SCORE) && setup_load(&s, NULL)) {
+    if (setup_open(&s, model, task_options, TO_SCORE) && setup_load(&s, NULL)) {
         row_list rows = all_rows(s.ct, s.source->rows);
         result = score_rows(&s, scorer_new(&s), s.source, rows);
         ct_free(s.ct, rows.rows);

@@ -17,7 +17,7 @@ enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100, FAULT_SIZE = 1
 typedef struct field {
     const char
         *name;      /* Of the model's input, or NULL for the target. It lives as the source does. */
-    ct_dtype dtype; /* Any that ct_onnx_prepare can convert. */
+    ct_dtype dtype; /* Any that cti_onnx_prepare can convert. */
     int64_t rank, shape[MAX_FIELD_RANK];
     void *data;
 } field;

@@ -33,7 +33,7 @@ static void optimize_some(const stepper *st, ct_function optimizer, ct_value pai
     size_t count = 0;
     for (size_t i = 0; chosen && i < ct_length(pairs); i++) {
         const char *name = ct_variable_name(ct_at(ct_at(pairs, i), 0));
-        if (ct_name_matches(st->setup->learner.new_head, name) == head)
+        if (cti_name_matches(st->setup->learner.new_head, name) == head)
             chosen[count++] = ct_at(pairs, i);
     }
     if (count) ct_call1(optimizer, ct_tuple(ct, chosen, count));
@@ -200,7 +200,7 @@ static ct_value run_whole_step(const ct_value *given, void *user) {
 
 ct_value stepper_export(const stepper *st, ct_value taken, const ct_export_options *how) {
     ct_export_options o = CT_EXPORT_DEFAULTS;
-    if (!ct_read_options(st->setup->ct, "export", how, &o)) return CT_NONE;
+    if (!cti_read_options(st->setup->ct, "export", how, &o)) return CT_NONE;
     if (!o.argument_names) o.argument_names = "input,target";
     if (!o.result_name) o.result_name = "loss";
     ct_jit_options flushing = CT_JIT_DEFAULTS;

@@ -78,7 +78,7 @@ bool record_columns(const table_source *s, const char *key, column_list columns)
 int required_inputs(const table_source *s, const ct_onnx_port **ports) {
     int count = 0;
     const ct_onnx_port *port;
-    for (size_t i = 0; count < MAX_FIELDS && (port = ct_onnx_input(s->t->model, i)); i++)
+    for (size_t i = 0; count < MAX_FIELDS && (port = ct_onnx_input_at(s->t->model, i)); i++)
         if (!port->optional) ports[count++] = port;
     if (count > 0 && count < MAX_FIELDS) return count;
     fail_on_file(s->ct, s->t->model_path, CT_ERROR_LIMIT,

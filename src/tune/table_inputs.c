@@ -15,7 +15,7 @@ static ct_dtype kept_dtype(ct_dtype declared) {
 }
 
 static ct_dtype target_dtype(const table_source *s) {
-    const ct_onnx_port *output = ct_onnx_output(s->t->model, 0);
+    const ct_onnx_port *output = ct_onnx_output_at(s->t->model, 0);
     return output && output->dtype == CT_F64 ? CT_F64 : CT_F32;
 }
 

@@ -84,7 +84,7 @@ bool task_open(task *t, ct_function model, const ct_task_options *options, task_
     *t = (task){model.context, model, .purpose = purpose, .options = CT_TASK_DEFAULTS};
     const onnx_function *f = onnx_function_of(model, names[purpose]);
     ct_task_options *o = &t->options;
-    if (!f || !ct_read_options(t->ct, names[purpose], options, o)) return false;
+    if (!f || !cti_read_options(t->ct, names[purpose], options, o)) return false;
     t->model_path = f->model->path;
     return read_recipe(t) && settle_loss(t) && settle_text(t, "target", &o->target) &&
            settle_text(t, "text", &o->text) && settle_text(t, "text_pair", &o->text_pair);
@@ -101,7 +101,7 @@ ct_value map_dict(ct_value dict, ct_tensor (*change)(ct_tensor, int64_t, int64_t
     const char **keys = ct_alloc(dict.context, count, sizeof *keys);
     ct_value *items = ct_alloc(dict.context, count, sizeof *items);
     for (size_t i = 0; keys && items && i < count; i++) {
-        keys[i] = ct_key_at(dict, i);
+        keys[i] = ct_dict_key(dict, i);
         items[i] = change(ct_at(dict, i), a, b);
     }
     ct_value changed = ct_dict(dict.context, keys, items, count);

@@ -8,6 +8,7 @@
 
 #include "data/errors.h"
 
+#include <cotan-private/support.h>
 #include <cotan/cotan.h>
 #include <cotan/onnx.h>
 #include <cotan/tune.h>

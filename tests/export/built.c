@@ -62,7 +62,7 @@ void write_files(ct_value files) {
     expect_ok(files.context);
     for (size_t i = 0; i < ct_length(files); i++) {
         void *bytes = copy_of(ct_at(files, i));
-        write_file(ct_key_at(files, i), bytes, bytes_of(ct_at(files, i)));
+        write_file(ct_dict_key(files, i), bytes, bytes_of(ct_at(files, i)));
         free(bytes);
     }
 }

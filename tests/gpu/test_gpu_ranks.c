@@ -20,14 +20,14 @@ TEST(uneven_shares_and_sharded_parameters_pass_through_the_host) {
     t.options.shares = true;
     t.options.sharded = CT_SHARD_PARAMETERS;
     traffic seen = train_on_gpus("data", &t);
-    assert_true(seen.started[CT_ALL_GATHER] && seen.started[CT_REDUCE_SCATTER] &&
-                seen.started[CT_ALL_TO_ALL]);
+    assert_true(seen.started[CTI_ALL_GATHER] && seen.started[CTI_REDUCE_SCATTER] &&
+                seen.started[CTI_ALL_TO_ALL]);
 }
 
 TEST(so_do_a_pipelines_messages) {
     training t = training_of(&small_mlp, 8);
     t.options.micro_batches = 2;
-    assert_true(train_on_gpus("stage", &t).started[CT_SEND] > 0);
+    assert_true(train_on_gpus("stage", &t).started[CTI_SEND] > 0);
 }
 
 static ct_value squares_with_ghosts(const ct_value *in, void *mesh) {

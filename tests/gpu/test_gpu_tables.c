@@ -4,6 +4,7 @@
 #include "gpu/support/gpu.h"
 #include "support/recommender.h"
 
+#include <cotan-private/rows.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,7 +141,7 @@ static void expect_same_state(run cached, run plain, double tolerance) {
     assert_int_equal(ct_length(ours), ct_length(theirs));
     for (size_t i = 0; i < ct_length(ours); i++) {
         ct_variable v = ct_at(ours, i), other = ct_at(theirs, i);
-        if (ct_cached_table(v).context)
+        if (cti_cached_table(v).context)
             expect_same_rows(v, other, tolerance);
         else
             expect_close(ct_read(v), ct_read(other), tolerance, ct_variable_name(v));
@@ -234,8 +235,8 @@ TEST(rows_are_exported_and_imported_in_large_batches) {
     ct_variable from = ct_variable_new("from", whole), to = ct_variable_new("to", ct_neg(whole));
     assert_true(ct_cache_rows(from, SLOTS, NULL) && ct_cache_rows(to, SLOTS - 1, NULL));
     shipment s = {0};
-    assert_true(ct_export_rows(from, keep_rows, &s));
-    assert_true(ct_import_rows(&(ct_row_source){to, ct_table_origin(from), give_rows, &s}, 1));
+    assert_true(cti_export_rows(from, keep_rows, &s));
+    assert_true(cti_import_rows(&(cti_row_source){to, cti_table_origin(from), give_rows, &s}, 1));
     for (size_t i = 0; i < s.count; i++) ct_drop(s.pairs[i]);
     for (int first = 0; first < TALL; first += TALL / 3) {
         ct_tensor ids = ct_slice(ct_iota(gx, CT_DIMS(TALL)), 0, first, first + TALL / 3);

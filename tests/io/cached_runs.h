@@ -121,7 +121,7 @@ static inline ct_value replaced(ct_value dict, const char *key, ct_value value) 
     ct_value values[MOST_VARIABLES];
     size_t i = 0;
     for (; i < ct_length(dict) && i < MOST_VARIABLES; i++) {
-        keys[i] = ct_key_at(dict, i);
+        keys[i] = ct_dict_key(dict, i);
         values[i] = strcmp(keys[i], key) ? ct_at(dict, i) : value;
     }
     return ct_dict(dict.context, keys, values, i);

@@ -109,7 +109,7 @@ TEST(so_does_a_pipeline) {
 
 /* Planned in one process, and passed through a file. */
 static char *saved_strategy(const leg *l) {
-    ct_function planned = step_for(cx, ct_mesh_new(cx, l->axes, NULL), l);
+    ct_function planned = step_for(cx, ct_mesh_new(cx, l->axes), l);
     ct_save_strategy(cx, path, ct_strategy(planned, (ct_value[]){batch(cx, 0)}, 1, NULL));
     char *text = ct_load_strategy(cx, path);
     expect_ok(cx);

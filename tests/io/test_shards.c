@@ -2,6 +2,7 @@
 #include "core/tensor.h"
 #include "io/shards.h"
 
+#include <cotan-private/stored.h>
 #include <sys/stat.h>
 
 typedef struct file_path {
@@ -377,7 +378,7 @@ TEST(bad_calls_are_named) {
     expect_error(CT_ERROR_ARGUMENT, "the model holds no variables");
     ct_save_shards(path, ct_pair(v, ct_variable_new("v", v)), NULL);
     expect_error(CT_ERROR_ARGUMENT, "two variables are named \"v\"");
-    ct_save_shards(path, CT_NONE, ct_mesh_new(cx, NULL, NULL));
+    ct_save_shards(path, CT_NONE, ct_mesh_new(cx, NULL));
     expect_error(CT_ERROR_ARGUMENT, "it takes a model from the mesh's context");
     ct_save_shards(inside("deeper").text, v, NULL);
     expect_error(CT_ERROR_FILE, "cannot make the folder: No such file");
@@ -394,13 +395,13 @@ static ct_tensor read_pair(const ct_range *ranges, void *user) {
 
 TEST(stored_tensors_are_checked) {
     ct_variable v = ct_variable_new("v", VECTOR(CT_F32, 1));
-    ct_stored stored[] = {{"v", CT_F32, CT_DIMS(1), .read = read_pair}, {.name = "a"}};
-    assert_false(ct_restore_parts(v, stored, 1, NULL));
+    cti_stored stored[] = {{"v", CT_F32, CT_DIMS(1), .read = read_pair}, {.name = "a"}};
+    assert_false(cti_restore_parts(v, stored, 1, NULL));
     expect_error(CT_ERROR_ARGUMENT, "reading \"v\" gave f32[2], not f32[1]");
-    assert_false(ct_restore_parts(v, stored, 2, NULL));
+    assert_false(cti_restore_parts(v, stored, 2, NULL));
     expect_error(CT_ERROR_ARGUMENT, "tensor 1 needs a name, a shape and a way to be read");
     stored[1].read = read_pair;
-    assert_false(ct_restore_parts(v, stored, 2, NULL));
+    assert_false(cti_restore_parts(v, stored, 2, NULL));
     expect_error(CT_ERROR_ARGUMENT, "\"a\" is out of order");
 }
 

@@ -13,7 +13,7 @@ module closure_checks
 
     type, extends(ct_body) :: open_chain
         type(ct_mesh) :: mesh
-        integer :: neighbours(2)
+        integer :: neighbors(2)
     contains
         procedure :: apply => exchange_columns
     end type
@@ -43,9 +43,9 @@ contains
         type(MPI_Request) :: request
         call MPI_Irecv(received, 64, MPI_INTEGER, MPI_ANY_SOURCE, MPI_ANY_TAG, s%ring, request)
         call misfit(s, weights, loss, gradient)
-        call MPI_Send(s%cells, 1, MPI_INTEGER, s%neighbours(2), 0, s%ring)
+        call MPI_Send(s%cells, 1, MPI_INTEGER, s%neighbors(2), 0, s%ring)
         call MPI_Wait(request, MPI_STATUS_IGNORE)
-        call expect(received(1) == 8*(s%neighbours(1) + 1), "the solver gets its own message")
+        call expect(received(1) == 8*(s%neighbors(1) + 1), "the solver gets its own message")
     end subroutine
 
     subroutine check_gradient()
@@ -109,7 +109,7 @@ contains
     type(ct_tensor) function exchange_columns(self, args) result(y)
         class(open_chain), intent(in) :: self
         type(ct_tensor), intent(in) :: args(:)
-        y = ct_halo_exchange(args(1), self%mesh, 2, "x", [2, 1], neighbours=self%neighbours)
+        y = ct_halo_exchange(args(1), self%mesh, 2, "x", [2, 1], neighbors=self%neighbors)
     end function
 
     ! The faces are too large for MPI to send without waiting, and the ends have MPI_PROC_NULL.
@@ -127,7 +127,7 @@ contains
         allocate (field(20000, -1:n + 1), source=-1)
         field(:, 1:n) = rank
         body%mesh = mesh
-        call MPI_Cart_shift(chain, 0, 1, body%neighbours(1), body%neighbours(2))
+        call MPI_Cart_shift(chain, 0, 1, body%neighbors(1), body%neighbors(2))
         b = ct_binding_new(ct_function_new(ct, 1, body), [ct_array(field)], [ct_array(field)])
         call expect(ct_binding_call(b) == CT_OK, "an exchange of columns")
         call expect(all(field(:, :0) == lower(rank)) .and. all(field(:, 1:n) == rank) .and. &

@@ -20,16 +20,17 @@ static void part(void) {
     MPI_Finalize();
 }
 
-static void start(ct_transfer t) { mesh->transport.start(mesh->transport.user, &t); }
+static void start(cti_transfer t) { mesh->transport.start(mesh->transport.user, &t); }
 
 static float zeros[1 << 18];
 
-static ct_transfer sum_of(int64_t count, int64_t axis, int64_t tag) {
-    return (ct_transfer){CT_ALL_REDUCE, CT_F32, axis, zeros, .count = count, .tag = tag};
+static cti_transfer sum_of(int64_t count, int64_t axis, int64_t tag) {
+    return (cti_transfer){CTI_ALL_REDUCE, CT_F32, axis, zeros, .count = count, .tag = tag};
 }
 
-static ct_transfer letter(ct_transfer_kind kind, int64_t peer, int64_t count, int64_t tag) {
-    return (ct_transfer){kind, CT_F32, WHOLE_MESH, zeros, .count = count, .peer = peer, .tag = tag};
+static cti_transfer letter(cti_transfer_kind kind, int64_t peer, int64_t count, int64_t tag) {
+    return (cti_transfer){kind,           CT_F32,       WHOLE_MESH, zeros,
+                          .count = count, .peer = peer, .tag = tag};
 }
 
 static void fail_here(void) { ct_fail(ct, CT_ERROR_FILE, "no data for rank %d", world_rank()); }
@@ -43,7 +44,7 @@ static void world_owns_mpi(void) {
     REQUIRE(ct_mesh_size(ct_mpi_world(ct, NULL), NULL) == 3);
     mesh = ct_mpi_world(second, "model");
     ct_context_free(ct);
-    REQUIRE(ct_mesh_agree(mesh, "the mesh that is left"));
+    REQUIRE(cti_mesh_agree(mesh, "the mesh that is left"));
     ct_context_free(second);
     MPI_Finalized(&finalised);
     REQUIRE(finalised);
@@ -65,7 +66,7 @@ static void bad_arguments(void) {
     REQUIRE(!ct_mpi_world(ct, "data=7") && ct_failed(ct));
     ct_clear_error(ct);
     REQUIRE(!ct_mpi_world(NULL, NULL));
-    REQUIRE(ct_mesh_agree(ct_mpi_world(ct, NULL), "at last"));
+    REQUIRE(cti_mesh_agree(ct_mpi_world(ct, NULL), "at last"));
     part();
 }
 
@@ -83,7 +84,7 @@ static void many_meshes(void) {
 /* With a letter that nobody reads, and one context that outlives MPI. */
 static void all_fail(void) {
     join(NULL, 0);
-    start(letter(CT_SEND, (world_rank() + 1) % 3, COUNT_OF(zeros), 1));
+    start(letter(CTI_SEND, (world_rank() + 1) % 3, COUNT_OF(zeros), 1));
     fail_here();
     if (world_rank() == 1) {
         MPI_Finalize();
@@ -97,12 +98,12 @@ static void all_fail(void) {
 static void unneeded_ranks_leave(void) {
     join("stage=2 data=2", 0);
     int rank = world_rank();
-    if (rank == 2) start(letter(CT_SEND, 0, COUNT_OF(zeros), 1));
+    if (rank == 2) start(letter(CTI_SEND, 0, COUNT_OF(zeros), 1));
     if (rank >= 2) ct_context_free(ct);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank < 2) {
         for (int i = 0; i < 20; i++) start(sum_of(i % 2 ? 1 : COUNT_OF(zeros), 1, 0));
-        if (rank == 0) start(letter(CT_RECEIVE, 2, COUNT_OF(zeros), 1));
+        if (rank == 0) start(letter(CTI_RECEIVE, 2, COUNT_OF(zeros), 1));
         ct_context_free(ct);
     }
     MPI_Finalize();
@@ -149,8 +150,8 @@ static void error_while_the_caller_waits(void) {
 
 static void sender_leaves(void) {
     join(NULL, 0);
-    if (world_rank() == 1) start(letter(CT_SEND, 0, 1, 5));
-    if (world_rank() == 0) start(letter(CT_RECEIVE, 1, 1, 6));
+    if (world_rank() == 1) start(letter(CTI_SEND, 0, 1, 5));
+    if (world_rank() == 0) start(letter(CTI_RECEIVE, 1, 1, 6));
     part();
 }
 
@@ -169,8 +170,8 @@ static void different_meshes(void) {
 
 static void different_letters(void) {
     join(NULL, 0);
-    if (world_rank() == 1) start(letter(CT_SEND, 0, 3, 5));
-    if (world_rank() == 0) start(letter(CT_RECEIVE, 1, 2, 5));
+    if (world_rank() == 1) start(letter(CTI_SEND, 0, 3, 5));
+    if (world_rank() == 0) start(letter(CTI_RECEIVE, 1, 2, 5));
     part();
 }
 
@@ -190,7 +191,7 @@ static void too_many_elements(void) {
 
 static void deadlock(void) {
     join(NULL, 2);
-    start(letter(CT_RECEIVE, (world_rank() + 1) % 3, 1, 0));
+    start(letter(CTI_RECEIVE, (world_rank() + 1) % 3, 1, 0));
     part();
 }
 

@@ -25,8 +25,8 @@ static const mode one_axis[] = {
     {"sharded parameters", "data", .sharded = CT_SHARD_PARAMETERS},
     {"placements", "model", .places = true},
     {"search", "model", .search = true},
-    {"GPipe", "stage", .schedule = CT_GPIPE},
-    {"1F1B", "stage", .schedule = CT_1F1B},
+    {"GPipe", "stage", .schedule = CT_PIPELINE_GPIPE},
+    {"1F1B", "stage", .schedule = CT_PIPELINE_1F1B},
     {"interleaved", "stage", .chunks = 2},
     {NULL},
 };
@@ -35,7 +35,7 @@ static const mode one_axis[] = {
 static const mode three_axes[] = {
     {"1F1B", CUBE, .places = true},
     {"GPipe with sharded state", CUBE, .places = true, .sharded = CT_SHARD_STATE,
-     .schedule = CT_GPIPE},
+     .schedule = CT_PIPELINE_GPIPE},
     {"interleaved with sharded parameters", CUBE, .places = true, .sharded = CT_SHARD_PARAMETERS,
      .chunks = 2},
     {"search", CUBE, .search = true},

@@ -54,7 +54,7 @@ static void put(void *data, ct_dtype dtype, int64_t i, uint64_t value) {
 
 /* A transfer with its memory, and the first `expected_count` elements of its result. */
 typedef struct trial {
-    ct_transfer transfer;
+    cti_transfer transfer;
     int64_t counts[MOST_RANKS], received_counts[MOST_RANKS], expected_count;
     void *expected;
 } trial;
@@ -79,36 +79,36 @@ static void expect_from_each(trial *t, const circle *g, int64_t scale) {
     }
 }
 
-static void begin_trial(trial *t, const circle *g, ct_transfer how, int64_t scale) {
+static void begin_trial(trial *t, const circle *g, cti_transfer how, int64_t scale) {
     ct_dtype dtype = (ct_dtype)how.dtype;
     size_t room = (size_t)(g->size * (scale + 2L * MOST_RANKS));
     *t = (trial){.transfer = how, .expected = calloc(room, 8)};
-    ct_transfer *x = &t->transfer;
+    cti_transfer *x = &t->transfer;
     x->axis = g->axis;
     x->data = calloc(room, 8);
     x->received = calloc(room, 8);
     x->counts = t->counts;
     x->received_counts = t->received_counts;
     for (int j = 0; j < g->size; j++) {
-        t->counts[j] = run_length(scale, x->kind == CT_ALL_TO_ALL ? g->place + j : j);
+        t->counts[j] = run_length(scale, x->kind == CTI_ALL_TO_ALL ? g->place + j : j);
         for (int64_t left = t->counts[j]; left; left--) {
             int64_t i = x->count++;
-            if (x->kind != CT_ALL_GATHER || j == g->place)
+            if (x->kind != CTI_ALL_GATHER || j == g->place)
                 put(x->data, dtype, i, given(dtype, g->members[g->place], i));
-            if (x->kind == CT_ALL_GATHER) expect(t, given(dtype, g->members[j], i));
-            if (x->kind == CT_ALL_REDUCE || (x->kind == CT_REDUCE_SCATTER && j == g->place))
+            if (x->kind == CTI_ALL_GATHER) expect(t, given(dtype, g->members[j], i));
+            if (x->kind == CTI_ALL_REDUCE || (x->kind == CTI_REDUCE_SCATTER && j == g->place))
                 expect(t, sum_given(g, dtype, i));
         }
     }
-    if (x->kind == CT_ALL_TO_ALL) expect_from_each(t, g, scale);
+    if (x->kind == CTI_ALL_TO_ALL) expect_from_each(t, g, scale);
     g->mesh->transport.start(g->mesh->transport.user, x);
 }
 
 static void end_trial(trial *t, const circle *g) {
-    const ct_transfer *x = &t->transfer;
+    const cti_transfer *x = &t->transfer;
     if (x->tag) g->mesh->transport.finish(g->mesh->transport.user, x->tag);
     size_t bytes = (size_t)t->expected_count * ct_dtype_size((ct_dtype)x->dtype);
-    if (memcmp(x->kind == CT_ALL_TO_ALL ? x->received : x->data, t->expected, bytes) != 0)
+    if (memcmp(x->kind == CTI_ALL_TO_ALL ? x->received : x->data, t->expected, bytes) != 0)
         fail_job("transfer %d of %d %s along axis %d is wrong", (int)x->kind, (int)x->count,
                  ct_dtype_name((ct_dtype)x->dtype), g->axis);
     free(x->data);
@@ -123,9 +123,9 @@ static void check_collectives(const circle *g) {
     static const ct_dtype dtypes[] = {CT_F32, CT_F64, CT_U8, CT_I16, CT_I32, CT_I64};
     for (size_t d = 0; d < COUNT_OF(dtypes); d++) {
         for (size_t s = 0; s < COUNT_OF(scales); s++) {
-            for (int kind = CT_ALL_REDUCE; kind <= CT_ALL_TO_ALL; kind++) {
+            for (int kind = CTI_ALL_REDUCE; kind <= CTI_ALL_TO_ALL; kind++) {
                 trial t;
-                begin_trial(&t, g, (ct_transfer){.kind = kind, .dtype = dtypes[d]}, scales[s]);
+                begin_trial(&t, g, (cti_transfer){.kind = kind, .dtype = dtypes[d]}, scales[s]);
                 end_trial(&t, g);
             }
         }
@@ -137,7 +137,7 @@ static void check_many_in_flight(const circle *g) {
     enum { MANY = 12 };
     trial trials[MANY];
     for (int i = 0; i < MANY; i++) {
-        ct_transfer how = {.kind = i % 4, .dtype = CT_F32, .tag = (int64_t)(i + 1) << 40};
+        cti_transfer how = {.kind = i % 4, .dtype = CT_F32, .tag = (int64_t)(i + 1) << 40};
         begin_trial(&trials[i], g, how, scales[2 - i % 3] + i);
         g->mesh->transport.poll(g->mesh->transport.user);
     }
@@ -146,14 +146,14 @@ static void check_many_in_flight(const circle *g) {
 
 /* Sums that depend on their order. */
 static void check_identical_bits(const circle *g, int64_t count) {
-    const ct_transport *t = &g->mesh->transport;
+    const cti_transport *t = &g->mesh->transport;
     float *all = calloc((size_t)(count * g->size), sizeof *all), *own = all + count * g->place;
     int64_t counts[MOST_RANKS];
     for (int j = 0; j < g->size; j++) counts[j] = count;
     for (int64_t i = 0; i < count; i++) own[i] = 1 / (float)(1 + given(CT_F32, t->rank, i));
-    ct_transfer x = {CT_ALL_REDUCE, CT_F32, g->axis, .data = own, .count = count};
+    cti_transfer x = {CTI_ALL_REDUCE, CT_F32, g->axis, .data = own, .count = count};
     t->start(t->user, &x);
-    x = (ct_transfer){CT_ALL_GATHER, CT_F32, g->axis, .data = all, .counts = counts};
+    x = (cti_transfer){CTI_ALL_GATHER, CT_F32, g->axis, .data = all, .counts = counts};
     t->start(t->user, &x);
     for (int64_t i = 0; i < count * g->size; i++) REQUIRE(all[i] == own[i % count]);
     free(all);
@@ -164,18 +164,18 @@ static void check_identical_bits(const circle *g, int64_t count) {
 static void check_letters(const circle *g) {
     enum { LONGEST = 1000003 };
     static const int64_t lengths[] = {LONGEST, 0, 5, 77}, order[] = {2, 0, 1, 3};
-    const ct_transport *t = &g->mesh->transport;
+    const cti_transport *t = &g->mesh->transport;
     uint8_t *data = malloc(LONGEST);
     int next = (g->place + 1) % g->size, previous = (g->place + g->size - 1) % g->size;
     for (int64_t n = 0; n < 4; n++) {
         for (int64_t i = 0; i < lengths[n]; i++) data[i] = (uint8_t)given(CT_U8, t->rank, i + n);
-        t->start(t->user, &(ct_transfer){CT_SEND, CT_U8, g->axis, data, .count = lengths[n],
-                                         .peer = next, .tag = n % 3 << 40});
+        t->start(t->user, &(cti_transfer){CTI_SEND, CT_U8, g->axis, data, .count = lengths[n],
+                                          .peer = next, .tag = n % 3 << 40});
     }
     for (int j = 0; j < 4; j++) {
         int64_t n = order[j];
-        t->start(t->user, &(ct_transfer){CT_RECEIVE, CT_U8, g->axis, data, .count = lengths[n],
-                                         .peer = previous, .tag = n % 3 << 40});
+        t->start(t->user, &(cti_transfer){CTI_RECEIVE, CT_U8, g->axis, data, .count = lengths[n],
+                                          .peer = previous, .tag = n % 3 << 40});
         for (int64_t i = 0; i < lengths[n]; i++)
             REQUIRE(data[i] == (uint8_t)given(CT_U8, g->members[previous], i + n));
     }
@@ -205,7 +205,7 @@ static void check_operators(ct_context *ct, ct_mesh *m) {
     ct_function slope = ct_grad(ct_function_new(ct, 1, cube_sum, m, NULL), NULL);
     REQUIRE(ct_item(ct_all_reduce(x, m, NULL)) == s);
     REQUIRE(ct_item(ct_call(ct_jit(slope), &x, 1)) == 3 * n * s * s);
-    REQUIRE(ct_mesh_agree(m, "the end"));
+    REQUIRE(cti_mesh_agree(m, "the end"));
 }
 
 /* The odd and the even ranks each have a mesh, in reverse order. Meanwhile the caller has a receive

@@ -5,6 +5,7 @@
 #include "onnx/ops/operator.h"
 #include "support/support.h"
 
+#include <cotan-private/models.h>
 #include <stdlib.h>
 
 enum { MOST_INPUTS = 16, TRIED_POINTS = 6 };
@@ -56,8 +57,8 @@ static ct_value taped_gradients(ct_function model, const point *p) {
 }
 
 static ct_value compiled_gradients(ct_function model, const point *p) {
-    ct_onnx_compile(model, tuple_at(p));
-    if (ct_onnx_eager(model, 0)) return taped_gradients(model, p);
+    cti_onnx_compile(model, tuple_at(p));
+    if (ct_onnx_eager_at(model, 0)) return taped_gradients(model, p);
     return call2(grad_wrt(function_of(2, weighted_sum, NULL), 1), model, tuple_at(p));
 }
 

@@ -2,6 +2,8 @@
 #include "messages.h"
 #include "support/failing.h"
 
+#include <cotan-private/models.h>
+
 #define FIXED(size) "1{1:" #size "}"
 #define NAMED(name) "1{2'" name "'}"
 #define TENSOR(type, axes) "1{1:" #type " 2{" axes "}}"
@@ -59,13 +61,13 @@ TEST(inputs_go_by_name_or_in_order) {
 TEST(prepared_inputs_stay_the_same_tensors) {
     ct_function model = load_fields(DECODER);
     ct_tensor ids = ct_full(cx, CT_I64, CT_DIMS(3, 2), 1);
-    ct_value once = ct_onnx_prepare(model, named("ids", ids, "attention_mask", ids));
+    ct_value once = cti_onnx_prepare(model, named("ids", ids, "attention_mask", ids));
     assert_true(ct_same(ct_get(once, "ids"), ids));
     expect_type(ct_get(once, "attention_mask"), "i32[3,2]");
     expect_type(ct_get(once, "past_0"), "f32[3,0,2]");
     EXPECT(ct_get(once, "use_cache_branch"), 0);
 
-    ct_value twice = ct_onnx_prepare(model, once);
+    ct_value twice = cti_onnx_prepare(model, once);
     assert_int_equal(ct_length(twice), 4);
     for (size_t i = 0; i < 4; i++) assert_true(ct_same(ct_at(twice, i), ct_at(once, i)));
 }
@@ -73,13 +75,13 @@ TEST(prepared_inputs_stay_the_same_tensors) {
 TEST(the_only_input_is_the_one_that_is_required) {
     ct_function model = load_fields(CONTAINERS);
     ct_tensor x = VECTOR(CT_F64, 1, 2);
-    ct_value list = ct_list(cx, &x, 1), prepared = ct_onnx_prepare(model, list);
+    ct_value list = ct_list(cx, &x, 1), prepared = cti_onnx_prepare(model, list);
     expect_type(ct_at(ct_get(prepared, "list"), 0), "f32[2]");
     assert_int_equal(ct_length(ct_get(prepared, "maybe")), 0);
 
-    prepared = ct_onnx_prepare(model, ct_pair(ct_tuple(cx, &x, 1), list));
+    prepared = cti_onnx_prepare(model, ct_pair(ct_tuple(cx, &x, 1), list));
     expect_type(ct_at(ct_get(prepared, "maybe"), 0), "f32[2]");
-    ct_onnx_prepare(model, ct_pair(ct_pair(x, x), list));
+    cti_onnx_prepare(model, ct_pair(ct_pair(x, x), list));
     expect_error(CT_ERROR_ARGUMENT, "and not optional(f32[2])");
     assert_int_equal(ct_length(ct_get(ct_onnx_example(model, CT_NONE), "list")), 1);
 }
@@ -121,9 +123,9 @@ TEST(gradients_pass_through_conversions_and_ties) {
 static double prepare_all_kinds(void) {
     ct_tensor x = ct_full(cx, CT_F64, CT_DIMS(2), 1);
     ct_onnx_example(load_fields(DECODER), decoder_sizes());
-    ct_onnx_prepare(load_fields(CONTAINERS), ct_pair(x, ct_list(cx, &x, 1)));
+    cti_onnx_prepare(load_fields(CONTAINERS), ct_pair(x, ct_list(cx, &x, 1)));
     ct_value given = named("x", x, "w", ct_full(cx, CT_I64, CT_DIMS(2, 3), 1));
-    return ct_item(total(ct_get(ct_onnx_prepare(load_fields(TIED), given), "copy")));
+    return ct_item(total(ct_get(cti_onnx_prepare(load_fields(TIED), given), "copy")));
 }
 
 TEST(every_allocation_may_fail) { fail_each_allocation(prepare_all_kinds); }

@@ -2,6 +2,8 @@
 #include "messages.h"
 #include "support/failing.h"
 
+#include <cotan-private/models.h>
+
 #define BY_BATCH(name) "11{1'" name "' 2{1{1:1 2{1{2'batch'} 1{1:2}}}}}"
 #define INTEGERS(name, size) "11{1'" name "' 2{1{1:7 2{1{1:" #size "}}}}}"
 #define W "5{1:2 1:2 2:1 8'w' 9#4}"
@@ -74,7 +76,7 @@ TEST(a_selection_shares_the_weights_and_may_outlive_the_model) {
     ct_function part = ct_onnx_select(model, (const char *[]){"h", "h"}, 2);
     ct_assign(weight_of(model, "w"), ct_eye(cx, CT_F32, 2, 2, 0));
     ct_drop(model);
-    assert_null(ct_onnx_output(part, 1));
+    assert_null(ct_onnx_output_at(part, 1));
     EXPECT(ct_get(ct_call1(part, row(5, 6)), "h"), 5, 6);
     ct_onnx_select(part, (const char *[]){"z"}, 1);
     expect_error(CT_ERROR_ARGUMENT, "it has no value \"z\"");
@@ -88,7 +90,7 @@ TEST(an_input_that_sets_a_shape_joins_the_key) {
         expect_type(ct_get(ct_call1(forms[i], tall), "y"), "f32[2,1]");
         expect_type(ct_get(ct_call1(forms[i], wide), "y"), "f32[1,2]");
     }
-    assert_null(ct_onnx_eager(model, 0));
+    assert_null(ct_onnx_eager_at(model, 0));
 }
 
 TEST(a_shape_that_depends_on_data_needs_the_tape) {
@@ -101,20 +103,20 @@ TEST(a_shape_that_depends_on_data_needs_the_tape) {
     ct_tensor y = ct_get(ct_call1(model, row(0, 2)), "y");
     EXPECT(y, 8);
     EXPECT(ct_gradients(y, weight_of(model, "w"), NULL), 0, 0, 0, 2);
-    assert_string_equal(ct_onnx_eager(model, 0)->op, "NonZero");
-    assert_null(ct_onnx_eager(model, 1));
+    assert_string_equal(ct_onnx_eager_at(model, 0)->op, "NonZero");
+    assert_null(ct_onnx_eager_at(model, 1));
 }
 
 TEST(the_compiled_part_may_outlive_the_model) {
-    ct_function model = load_fields(compressed), part = ct_onnx_compile(model, row(1, 0));
-    ct_value inputs = ct_onnx_prepare(model, row(1, 0));
+    ct_function model = load_fields(compressed), part = cti_onnx_compile(model, row(1, 0));
+    ct_value inputs = cti_onnx_prepare(model, row(1, 0));
     ct_drop(model);
     assert_true(ct_report_text(ct_explain(part, &inputs, 1, NULL), CT_REPORT_TEXT)[0]);
     EXPECT(ct_at(ct_call1(part, inputs), 0), 1, 2);
 }
 
 TEST(other_functions_are_no_models) {
-    assert_null(ct_onnx_input(ct_jit(load_fields(squared)), 0));
+    assert_null(ct_onnx_input_at(ct_jit(load_fields(squared)), 0));
     expect_error(CT_ERROR_ARGUMENT, "onnx_input: this is no model");
     ct_load_onnx(cx, NULL, NULL);
     expect_error(CT_ERROR_ARGUMENT, "the path is NULL");

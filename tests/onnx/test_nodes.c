@@ -46,7 +46,7 @@ static ct_value check_outputs(const char *folder, ct_function model, const point
                               const char *mode) {
     ct_value outputs = ct_call1(model, tuple_at(p));
     const ct_onnx_port *port;
-    for (size_t i = 0; (port = ct_onnx_output(model, i)); i++)
+    for (size_t i = 0; (port = ct_onnx_output_at(model, i)); i++)
         compare(ct_get(outputs, port->name), load_tensor(folder, "output", i), port->name, mode);
     return outputs;
 }

@@ -118,7 +118,7 @@ def switching_threads_after(seconds):
 def test_other_threads_run_while_a_plan_does():
     """Python never takes the GIL from this thread, so the other runs only if Cotan lets go."""
     count = cotan.jit(lambda n: cotan.while_loop(lambda i: i < n, lambda i: i + 1, 0))
-    f, args = count.prepare(cotan.tensor(20000))
+    f, args = count._prepare(cotan.tensor(20000))
     f(*args)
     go, has_run = threading.Event(), []
     other = threading.Thread(target=lambda: has_run.append(go.wait()))

@@ -104,12 +104,12 @@ static ct_value decode(const ct_value *args, void *user) {
 
 static ct_function gpt_loss(ct_context *ct, ct_dtype dtype) {
     ct_layer_options o = options_for(dtype), small = o;
-    small.weight_initialiser = ct_init_normal(ct, 0.2);
+    small.weight_init = ct_init_normal(ct, 0.2);
     ct_function blocks[BLOCKS];
     for (int i = 0; i < BLOCKS; i++) blocks[i] = new_block(ct, i, &o);
     ct_value parts[] = {ct_embedding_layer("embedding", ct_key(ct, 10), VOCABULARY, WIDTH, &small),
                         ct_parameter_init("positions", ct_key(ct, 11), dtype,
-                                          CT_DIMS(MOST_TOKENS, WIDTH), small.weight_initialiser),
+                                          CT_DIMS(MOST_TOKENS, WIDTH), small.weight_init),
                         ct_sequential(ct, blocks, BLOCKS),
                         ct_layer_norm_layer("norm", ct_key(ct, 12), WIDTH, &o)};
     return ct_bind(ct_function_new(ct, DECODER_PARTS + 2, decode, NULL, NULL), parts,

@@ -33,7 +33,7 @@ typedef struct letter {
 
 typedef struct flight {
     struct flight *next;
-    ct_transfer transfer;
+    cti_transfer transfer;
     int64_t number;
 } flight;
 
@@ -121,14 +121,14 @@ static int64_t rank_at(const member *m, int64_t axis, int64_t place) {
 
 /* ---- Letters ---- */
 
-static size_t bytes_in(const ct_transfer *t, int64_t count) {
+static size_t bytes_in(const cti_transfer *t, int64_t count) {
     return (size_t)count * ct_dtype_size((ct_dtype)t->dtype);
 }
 
-static void post(member *m, const ct_transfer *t, int64_t place, int64_t number, ct_range part) {
+static void post(member *m, const cti_transfer *t, int64_t place, int64_t number, ct_range part) {
     int64_t count = part.stop - part.start;
     letter *l = allocate(sizeof *l + bytes_in(t, count));
-    *l = (letter){NULL,    {t->axis, m->rank, t->kind == CT_SEND, number},
+    *l = (letter){NULL,    {t->axis, m->rank, t->kind == CTI_SEND, number},
                   t->kind, t->dtype,
                   count,   t->tag != 0};
     if (count) memcpy(l->data, (char *)t->data + bytes_in(t, part.start), bytes_in(t, count));
@@ -179,14 +179,14 @@ static void add_elements(ct_dtype dtype, void *to, const void *from, int64_t cou
 }
 
 /* Copies or adds the letter from a place in the group to a part of an array. */
-static void collect(member *m, const ct_transfer *t, int64_t place, int64_t number, void *to,
+static void collect(member *m, const cti_transfer *t, int64_t place, int64_t number, void *to,
                     ct_range part, bool adds) {
-    bool receives = t->kind == CT_RECEIVE;
+    bool receives = t->kind == CTI_RECEIVE;
     address a = {t->axis, rank_at(m, t->axis, place), receives, number};
     letter *l = wait_for(m, &a, t->kind);
     if (!l) return;
     int64_t count = part.stop - part.start;
-    if (l->kind != (receives ? CT_SEND : t->kind) || l->dtype != t->dtype || l->count != count ||
+    if (l->kind != (receives ? CTI_SEND : t->kind) || l->dtype != t->dtype || l->count != count ||
         l->is_tagged != (t->tag != 0))
         report(m->job, true,
                "the ranks disagree: rank %" PRId64 " expects %" PRId64 " %s in %s%s, but rank "
@@ -209,30 +209,30 @@ static ct_range run_of(const int64_t *counts, int64_t place) {
     return (ct_range){start, start + counts[place]};
 }
 
-static size_t data_bytes(const member *m, const ct_transfer *t, const int64_t *counts) {
+static size_t data_bytes(const member *m, const cti_transfer *t, const int64_t *counts) {
     return bytes_in(t, counts ? run_of(counts, size_along(m->job, t->axis) - 1).stop : t->count);
 }
 
-static bool is_sum(const ct_transfer *t) {
-    return t->kind == CT_ALL_REDUCE || t->kind == CT_REDUCE_SCATTER;
+static bool is_sum(const cti_transfer *t) {
+    return t->kind == CTI_ALL_REDUCE || t->kind == CTI_REDUCE_SCATTER;
 }
 
-static void post_all(member *m, const ct_transfer *t, int64_t number) {
+static void post_all(member *m, const cti_transfer *t, int64_t number) {
     if (is_sum(t) && (t->dtype == CT_BOOL || dtype_is_half((ct_dtype)t->dtype)))
         report(m->job, true, "a transport cannot sum %s", ct_dtype_name((ct_dtype)t->dtype));
     for (int64_t place = 0; place < size_along(m->job, t->axis); place++)
         post(m, t, place, number,
-             t->kind == CT_ALL_REDUCE   ? (ct_range){0, t->count}
-             : t->kind == CT_ALL_GATHER ? run_of(t->counts, place_of(m, t->axis))
-                                        : run_of(t->counts, place));
+             t->kind == CTI_ALL_REDUCE   ? (ct_range){0, t->count}
+             : t->kind == CTI_ALL_GATHER ? run_of(t->counts, place_of(m, t->axis))
+                                         : run_of(t->counts, place));
 }
 
-static void collect_all(member *m, const ct_transfer *t, int64_t number) {
+static void collect_all(member *m, const cti_transfer *t, int64_t number) {
     for (int64_t place = 0; place < size_along(m->job, t->axis); place++) {
         if (is_sum(t)) {
-            int64_t count = t->kind == CT_ALL_REDUCE ? t->count : t->counts[place_of(m, t->axis)];
+            int64_t count = t->kind == CTI_ALL_REDUCE ? t->count : t->counts[place_of(m, t->axis)];
             collect(m, t, place, number, t->data, (ct_range){0, count}, place > 0);
-        } else if (t->kind == CT_ALL_GATHER) {
+        } else if (t->kind == CTI_ALL_GATHER) {
             collect(m, t, place, number, t->data, run_of(t->counts, place), false);
         } else {
             collect(m, t, place, number, t->received, run_of(t->received_counts, place), false);
@@ -250,13 +250,13 @@ static bool poison_bytes(void *data, size_t bytes) {
     return was;
 }
 
-static bool poison_buffers(const member *m, const ct_transfer *t) {
+static bool poison_buffers(const member *m, const cti_transfer *t) {
     bool was = poison_bytes(t->data, data_bytes(m, t, t->counts));
-    if (t->kind != CT_ALL_TO_ALL) return was;
+    if (t->kind != CTI_ALL_TO_ALL) return was;
     return poison_bytes(t->received, data_bytes(m, t, t->received_counts)) && was;
 }
 
-static void take_off(member *m, const ct_transfer *t, int64_t number) {
+static void take_off(member *m, const cti_transfer *t, int64_t number) {
     int64_t count = 1;
     for (const flight *f = m->flights; f; f = f->next, count++)
         if (f->transfer.tag == t->tag)
@@ -285,12 +285,12 @@ static void land(member *m, int64_t tag) {
     free(f);
 }
 
-static void begin(member *m, const ct_transfer *t) {
+static void begin(member *m, const cti_transfer *t) {
     m->traffic.started[t->kind]++;
     m->traffic.bytes[t->kind] += (int64_t)data_bytes(m, t, t->counts);
-    if (t->kind == CT_SEND) {
+    if (t->kind == CTI_SEND) {
         post(m, t, t->peer, t->tag, (ct_range){0, t->count});
-    } else if (t->kind == CT_RECEIVE) {
+    } else if (t->kind == CTI_RECEIVE) {
         collect(m, t, t->peer, t->tag, t->data, (ct_range){0, t->count}, false);
     } else {
         int64_t number = m->collectives[1 + t->axis]++;
@@ -312,7 +312,7 @@ static void open_rank(void *user, const int64_t *sizes, int64_t axes) {
     pthread_mutex_unlock(&j->lock);
 }
 
-static void start_transfer(void *user, const ct_transfer *t) {
+static void start_transfer(void *user, const cti_transfer *t) {
     job *j = ((member *)user)->job;
     pthread_mutex_lock(&j->lock);
     if (!j->end.ended) begin(user, t);
@@ -351,10 +351,10 @@ static void close_rank(void *user, const char *pending) {
 static void *run_rank(void *user) {
     member *m = user;
     ct_context *ct = counted_context(&m->memory, NULL, 1);
-    ct_mesh *mesh = ct_mesh_new(ct, m->job->axes,
-                                &(ct_transport){sizeof(ct_transport), m, m->rank, m->job->ranks,
-                                                open_rank, start_transfer, finish_transfer,
-                                                poll_rank, end_job, close_rank});
+    ct_mesh *mesh = cti_mesh_over(ct, m->job->axes,
+                                  &(cti_transport){sizeof(cti_transport), m, m->rank, m->job->ranks,
+                                                   open_rank, start_transfer, finish_transfer,
+                                                   poll_rank, end_job, close_rank});
     if (mesh) m->job->body(mesh, m->job->user);
     ct_context_free(ct);
     return NULL;

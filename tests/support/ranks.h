@@ -6,6 +6,7 @@
 #ifndef COTAN_TESTS_RANKS_H
 #define COTAN_TESTS_RANKS_H
 
+#include <cotan-private/transport.h>
 #include <cotan/context.h>
 #include <cotan/mesh.h>
 
@@ -28,10 +29,10 @@ job_end run_ranks(int ranks, const char *axes, void (*body)(ct_mesh *mesh, void 
 void expect_job_ok(job_end end);
 void expect_job_end(job_end end, bool ended, const char *part);
 
-/* What one rank has asked of its transport so far. The sums of ct_mesh_agree are among them. */
+/* What one rank has asked of its transport so far. The sums of cti_mesh_agree are among them. */
 typedef struct traffic {
-    /* By ct_transfer_kind. The bytes are those at `data`. */
-    int64_t started[CT_RECEIVE + 1], bytes[CT_RECEIVE + 1];
+    /* By cti_transfer_kind. The bytes are those at `data`. */
+    int64_t started[CTI_RECEIVE + 1], bytes[CTI_RECEIVE + 1];
     int64_t most_in_flight; /* Of the collectives with a tag. */
     int64_t polls;
 } traffic;

@@ -66,6 +66,7 @@ const sample elementwise_samples[] = {
     {"log1p", ct_log1p, .inputs = FEW("p")},
     {"expm1", ct_expm1, .inputs = FEW("x")},
     {"erf", ct_erf, .inputs = FEW("x")},
+    {"erfc", ct_erfc, .inputs = FEW("x")},
     {"sqrt", ct_sqrt, .inputs = UNARY("p")},
     {"exp", ct_exp, .inputs = UNARY("x")},
     {"log", ct_log, .inputs = UNARY("p")},

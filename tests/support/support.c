@@ -1,5 +1,6 @@
 #include "support/support.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,11 +24,15 @@ static void *counted_allocate(void *user, size_t size, size_t alignment) {
     if (++c->calls == c->fail_at || size > (size_t)1 << 33) return NULL;
     c->live++;
     c->largest = max_size(c->largest, size);
-    return aligned_alloc(alignment, size);
+    void *block = aligned_alloc(alignment, size);
+    c->bytes += malloc_usable_size(block);
+    return block;
 }
 
 static void counted_release(void *user, void *block) {
-    ((counter *)user)->live--;
+    counter *c = user;
+    c->live--;
+    c->bytes -= malloc_usable_size(block);
     free(block);
 }
 
@@ -240,7 +245,7 @@ void expect_close(ct_value actual, ct_value expected, double tolerance, const ch
     if (is_dict || ct_kind_of(expected) == CT_KIND_TUPLE) {
         assert_int_equal(ct_length(actual), ct_length(expected));
         for (size_t i = 0; i < ct_length(expected); i++)
-            expect_close(is_dict ? ct_get(actual, ct_key_at(expected, i)) : ct_at(actual, i),
+            expect_close(is_dict ? ct_get(actual, ct_dict_key(expected, i)) : ct_at(actual, i),
                          ct_at(expected, i), tolerance, what);
         return;
     }

@@ -22,6 +22,7 @@ typedef struct counter {
     long calls, live;
     size_t largest;
     long fail_at; /* The call that returns NULL, counted from 1. */
+    size_t bytes; /* Of the live blocks. */
 } counter;
 
 ct_allocator counted_allocator(counter *c);

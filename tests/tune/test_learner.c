@@ -64,7 +64,7 @@ static ct_function tuned(ct_function model) {
 TEST(the_result_outlives_the_model_and_can_be_tuned_again) {
     ct_scope scope = ct_scope_open(cx);
     ct_function model = load_fields(FIXED), first = tuned(model);
-    assert_string_equal(ct_onnx_output(model, 0)->name, "y");
+    assert_string_equal(ct_onnx_output_at(model, 0)->name, "y");
     assert_null(ct_onnx_metadata(model, RECIPE_KEY));
     ct_function second = ct_scope_return(scope, tuned(first));
     assert_true(ct_is_trainable(weight_of(second, "w")));

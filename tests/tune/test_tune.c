@@ -1,6 +1,7 @@
 /* The public functions, on a linear model whose scores for the rows below are known. */
 #include "onnx/messages.h"
 
+#include <cotan-private/models.h>
 #include <cotan/tune.h>
 
 #define ROWS_OF_TWO(name) "1'" name "' 2{1{1:1 2{1{2'N'} 1{1:2}}}}"
@@ -104,7 +105,7 @@ TEST(wrong_tasks_are_refused) {
     ct_score(model, &task);
     expect_error(CT_ERROR_ARGUMENT, "negative");
     task.loss = 99;
-    ct_tune_explain(model, &task, NULL, CT_NONE, NULL);
+    cti_tune_explain(model, &task, NULL, CT_NONE, NULL);
     expect_error(CT_ERROR_ARGUMENT, "no such loss");
     assert_int_equal(count_files(folder, false), 2);
 }
@@ -188,7 +189,7 @@ static void predict(ct_function model, const ct_task_options *task) {
 
 static void explain(ct_function model, const ct_task_options *task) {
     ct_tune_options o = plain_steps(1);
-    ct_tune_explain(model, task, &o, CT_NONE, NULL);
+    cti_tune_explain(model, task, &o, CT_NONE, NULL);
 }
 
 #define EACH_ALLOCATION(call)                                                                      \

@@ -257,7 +257,7 @@ TEST(wrong_meshes_and_searches_are_refused) {
     o.search = true;
     ct_tune(ct_load_onnx(cx, path, NULL), &t.task, &o);
     expect_error(CT_ERROR_ARGUMENT, "a search needs a mesh");
-    o.mesh = ct_mesh_new(cx, "model=1", NULL);
+    o.mesh = ct_mesh_new(cx, "model=1");
     ct_tune(ct_load_onnx(cx, path, NULL), &t.task, &o);
     expect_error(CT_ERROR_ARGUMENT, "no axis \"data\"");
     o.search = false, o.memory_limit = 1000;
@@ -265,7 +265,7 @@ TEST(wrong_meshes_and_searches_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "need --parallel auto");
 
     ct_context *other = ct_context_new(NULL);
-    o.mesh = ct_mesh_new(other, NULL, NULL), o.memory_limit = 0;
+    o.mesh = ct_mesh_new(other, NULL), o.memory_limit = 0;
     ct_tune(ct_load_onnx(cx, path, NULL), &t.task, &o);
     expect_error(CT_ERROR_ARGUMENT, "another context");
     ct_context_free(other);

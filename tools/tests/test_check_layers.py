@@ -4,6 +4,7 @@ from tools import check_layers
 
 HEADERS = (
     "include/cotan/types.h",
+    "include/cotan-private/rows.h",
     "src/base/error.h",
     "src/core/context.h",
     "src/backends/cpu/cpu.h",
@@ -32,6 +33,7 @@ def check(tmp_path, write):
         ("src/backends/gpu/a.c", '"backends/cpu/cpu.h"'),
         ("src/nn/a.c", '"layers.h"'),
         ("src/nn/a.c", '"nn/layers.h"'),
+        ("src/data/a.c", "<cotan-private/rows.h>"),
         ("bench/a.c", '"workloads.h"'),
         ("examples/a.c", "<cotan/types.h>"),
     ],
@@ -52,6 +54,8 @@ def test_allowed(check, source, include):
         ("examples/a.c", '"../src/base/error.h"'),
         ("bench/a.c", '"core/context.h"'),
         ("include/cotan/a.h", '"base/error.h"'),
+        ("include/cotan/a.h", "<cotan-private/rows.h>"),
+        ("examples/a.c", "<cotan-private/rows.h>"),
     ],
 )
 def test_refused_with_its_line(check, capsys, source, include):

@@ -23,16 +23,13 @@ def check(tmp_path, write, link, capsys):
     """Sets up a sound project, and returns a function that gives the checker's complaints."""
     write("include/cotan/a.h", "#define CT_API __attribute__(())\nCT_API void\nct_one(char *);\n")
     write("include/cotan/io.h", "CT_API const char *ct_load(void);\n")
-    write("tools/symbols/libcotan.txt", "ct_one\n")
-    write("tools/symbols/libcotan-io.txt", "ct_load\n")
     write("include/cotan/mpi.h", "CT_API void ct_join(void);\n")
-    write("tools/symbols/libcotan-mpi.txt", "ct_join\n")
     link("libcotan-mpi", "#include <stdlib.h>\nvoid ct_join(void) { abort(); }")
     link("libcotan", PLAIN)
     link("libcotan-io", "void ct_load(void) {}")
 
-    def complaints(*flags):
-        status = check_symbols.main([str(tmp_path), "--root", str(tmp_path), *flags])
+    def complaints():
+        status = check_symbols.main([str(tmp_path), "--root", str(tmp_path)])
         out = capsys.readouterr().out
         assert status == (1 if out else 0)
         return out
@@ -44,27 +41,14 @@ def test_sound_project_passes(check):
     assert check() == ""
 
 
-def test_undeclared_export_fails_even_when_listed(check, link):
+def test_undeclared_export_fails(check, link):
     link("libcotan", PLAIN + TWO)
-    assert "ct_two is exported, but not declared" in check("--update")
+    assert "ct_two is exported, but not declared" in check()
 
 
 def test_declaration_without_a_definition(check, write):
     write("include/cotan/b.h", "CT_API void ct_two(void);\n")
     assert "ct_two is declared CT_API, but not exported" in check()
-
-
-def test_new_function_must_be_listed(check, link, write):
-    write("include/cotan/b.h", "CT_API void ct_two(void);\n")
-    link("libcotan", PLAIN + TWO)
-    assert "ct_two is exported, but not in libcotan.txt" in check()
-    assert check("--update") == ""
-    assert check() == ""
-
-
-def test_removed_function(check, write):
-    write("tools/symbols/libcotan.txt", "ct_old\nct_one\n")
-    assert "ct_old is in libcotan.txt, but no longer exported" in check()
 
 
 @pytest.mark.parametrize("name", ["extra", "mpi"])

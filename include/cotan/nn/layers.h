@@ -24,10 +24,10 @@ CT_API ct_function ct_activation_layer(ct_context *ct, ct_tensor (*activation)(c
 /* What these point to is copied. */
 typedef struct ct_layer_options {
     size_t size;
-    ct_dtype dtype;
+    int64_t dtype; /* A ct_dtype. */
     bool bias;
     /* From cotan/nn/init.h, or CT_NONE for the layer's own. */
-    ct_function weight_initialiser, bias_initialiser;
+    ct_function weight_init, bias_init;
     /* Convolutions only. */
     const ct_window_options *window;
     /* Norms only. */

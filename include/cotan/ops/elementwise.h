@@ -48,6 +48,8 @@ CT_API ct_tensor ct_log(ct_tensor x);
 CT_API ct_tensor ct_expm1(ct_tensor x);
 CT_API ct_tensor ct_log1p(ct_tensor x);
 CT_API ct_tensor ct_erf(ct_tensor x);
+/* 1 - erf(x), with all its digits in the tail. */
+CT_API ct_tensor ct_erfc(ct_tensor x);
 CT_API ct_tensor ct_sin(ct_tensor x);
 CT_API ct_tensor ct_cos(ct_tensor x);
 CT_API ct_tensor ct_tan(ct_tensor x);
