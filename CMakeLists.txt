@@ -12,7 +12,7 @@ option(COTAN_PROGRAMS "Build the command, the examples and the benchmark" ${PROJ
 option(COTAN_PYTHON "Build the Python package, which needs Python's headers" OFF)
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)
-option(COTAN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(COTAN_SANITIZE "" CACHE STRING "A sanitizer: address, which brings undefined too, or thread")
 
 include(cmake/Settings.cmake)
 add_subdirectory(src)

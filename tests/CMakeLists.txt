@@ -38,6 +38,16 @@ if(COTAN_IO)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
+# Those that start threads, and those of the maths that libm does when there is no SLEEF.
+add_custom_target(tsan_tests)
+foreach(name binding binding_gradients cache cache_ranks collectives contexts_at_once feed
+    float_state halo mesh threads tune_ranks elementwise accuracy)
+  if(TARGET test_${name})
+    set_tests_properties(test_${name} PROPERTIES LABELS tsan)
+    add_dependencies(tsan_tests test_${name})
+  endif()
+endforeach()
+
 add_subdirectory(gpu)
 
 if(NOT CMAKE_CROSSCOMPILING)
