@@ -23,7 +23,8 @@ typedef enum option_kind {
     OPTION_TRIPLE, /* One number, or three parted by commas. */
     OPTION_EXTENT, /* Such as "224" or "240x320". */
     OPTION_SIZES,  /* Such as "batch=8,sequence=128". */
-    OPTION_READ,   /* A file to read. */
+    OPTION_FOLDER, /* One to write in. */
+    OPTION_READ,   /* A file or a folder to read. */
     OPTION_WRITE   /* A file to write, which must be none of the call's others. */
 } option_kind;
 
@@ -32,7 +33,9 @@ typedef struct option {
     option_kind kind;
     const char *placeholder, *help;
     bool required;
-    const char *needs, *excludes; /* The names of other options, or NULL. */
+    /* Other options, or NULL. Of "a|b" either will do, and "a=x" must have that value. */
+    const char *needs;
+    const char *excludes; /* The name of another option, or NULL. */
 } option;
 
 typedef struct job job;
@@ -46,7 +49,7 @@ typedef struct command {
 extern const command inspect_command, run_command, grad_command, explain_command, export_command,
     write_command, train_command, eval_command, predict_command;
 
-/* Options that several commands take. */
+/* Options that several commands take. One that means the same has the same name and help in all. */
 #define EAGER_OPTION                                                                               \
     { .name = "eager", .help = "Run one operator at a time, without compiling" }
 #define JSON_OPTION                                                                                \
@@ -64,12 +67,12 @@ extern const command inspect_command, run_command, grad_command, explain_command
 #define DEVICE_OPTION                                                                              \
     {                                                                                              \
         .name = "device", .kind = OPTION_TEXT, .placeholder = "NAME",                              \
-        .help = "Where to run: cpu, cuda or opencl, or one of several GPUs as in cuda:1"           \
+        .help = "Where to run: cpu, cuda or opencl, or a GPU as in cuda:1; by default cpu"         \
     }
 #define THREADS_OPTION                                                                             \
     {                                                                                              \
         .name = "threads", .kind = OPTION_COUNT, .placeholder = "N",                               \
-        .help = "How many threads to use; by default, one a core"                                  \
+        .help = "How many threads to use; by default one a core"                                   \
     }
 
 struct job {
@@ -82,12 +85,20 @@ struct job {
     struct block *blocks;
 };
 
+/* main.c */
+
+extern const command *const commands[]; /* Closed by NULL. */
+/* NULL if there is none. */
+const command *command_named(const char *name);
+
 /* options.c */
 
 typedef enum parse_result { PARSED, WANTS_HELP, WRONG_CALL } parse_result;
 
 /* Fills in the path and the values, or says what is wrong. `words` ends with NULL. */
 parse_result parse_options(job *j, char **words, const char **fault);
+/* The option that a word such as "--out" or "--out=x" names, or NULL. */
+const option *option_in(const command *c, const char *word);
 /* Whether the command has that option and a word names it, even in a wrong call. */
 bool mentions_option(const job *j, char **words, const char *name);
 /* NULL if it is not given. */
@@ -108,6 +119,15 @@ bool next_size(job *j, const char **text, const char **name, int64_t *size);
 
 void print_usage(FILE *stream, const command *c);
 void print_help(const command *c);
+
+/* man_page.c */
+
+void print_man_page(void);
+
+/* complete.c */
+
+/* Prints what may stand in place of the last word, and takes that off. `words` ends with NULL. */
+void complete(job *j, char **words);
 
 /* job.c */
 

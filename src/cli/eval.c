@@ -56,9 +56,17 @@ static void eval(job *j) {
 }
 
 static const option options[] = {
-    DATA_OPTION(true), TARGET_OPTION,  LOSS_OPTION(false, "The loss"),
-    JSON_OPTION,       TASK_OPTIONS,   FLOATS_OPTION,
-    DEVICE_OPTION,     THREADS_OPTION, {0},
+    DATA_OPTION(.required = true),
+    TARGET_OPTION(ALWAYS),
+    LOSS_OPTION("The loss; by default the one that the model was tuned with", ALWAYS),
+    BATCH_OPTION,
+    OUTPUT_OPTION(ALWAYS),
+    ROW_OPTIONS(ALWAYS),
+    JSON_OPTION,
+    FLOATS_OPTION,
+    DEVICE_OPTION,
+    THREADS_OPTION,
+    {0},
 };
 
 const command eval_command = {
@@ -67,7 +75,7 @@ const command eval_command = {
     .description =
         "Prints the loss, and for classes the accuracy and each one's recall, beside what\n"
         "guessing would give. A model from train knows its target and its loss.",
-    .example = "cotan eval tuned.onnx --data test.csv --target kind --loss cross-entropy",
+    .example = "cotan eval tuned.onnx --data test.csv",
     .run = eval,
     .options = options,
 };

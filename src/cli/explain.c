@@ -17,9 +17,9 @@ static ct_explain_options report_options(const job *j) {
     return options;
 }
 
-static subject explain_forward(const job *j, ct_function model, ct_value inputs) {
+static subject explain_forward(job *j, ct_function model, ct_value inputs) {
     ct_explain_options options = report_options(j);
-    inputs = ct_onnx_prepare(model, inputs);
+    inputs = in_batches(j, model, ct_onnx_prepare(model, inputs));
     return (subject){model, inputs,
                      ct_explain(ct_onnx_compile(model, inputs), &inputs, 1, &options)};
 }
@@ -83,22 +83,22 @@ static void explain(job *j) {
 static const option options[] = {
     INPUTS_OPTION(false),
     SIZE_OPTION,
-    {"of", OPTION_TEXT, "VALUE", .help = "Explain the gradient of this value, as grad takes it"},
+    {"batch", OPTION_COUNT, "N", .help = "How many rows a call takes"},
+    {"of", OPTION_TEXT, "VALUE,...", .help = "Explain the gradient of these, as grad takes them"},
     WRT_OPTION,
-    {"loss", OPTION_CHOICE, LOSSES, "Explain the training step with this loss", .excludes = "of"},
-    {"data", OPTION_READ, "FILE", "On a batch of this data, as train would run it", .needs = "loss",
-     .excludes = "inputs"},
-    TARGET_OPTION,
-    {"text", OPTION_TEXT, "COLUMN", "As for train", .needs = "data"},
-    {"batch", OPTION_COUNT, "N", .help = "The size of that batch"},
-    {"optimizer", OPTION_CHOICE, "adamw|sgd", "As for train", .needs = "loss"},
-    {"lr", OPTION_NUMBER, "X", "As for train", .needs = "loss"},
-    {"precision", OPTION_CHOICE, "full|bf16|tf32", "As for train", .needs = "loss"},
-    {"lora", OPTION_COUNT, "RANK", "As for train", .needs = "data"},
-    {"freeze", OPTION_TEXT, "PATTERN", "As for train", .needs = "data"},
+    LOSS_OPTION("Explain the training step with this loss", .excludes = "of"),
+    OPTIMIZER_OPTIONS(.needs = "loss"),
+    PRECISION_OPTION(.needs = "loss"),
+    OUTPUT_OPTION(.needs = "loss"),
+    DATA_OPTION(.needs = "loss", .excludes = "inputs"),
+    TARGET_OPTION(.needs = "data"),
+    FREEZE_OPTION(.needs = "data"),
+    LORA_OPTION(.needs = "data"),
+    ROW_OPTIONS(.needs = "data"),
     JSON_OPTION,
-    {"html", OPTION_WRITE, "FILE", .help = "Write a page with the graphs, in place of the text"},
-    {"trace", OPTION_WRITE, "FILE", .help = "Write the times as a trace for Perfetto"},
+    {"html", OPTION_WRITE, "FILE.html",
+     .help = "Write a page with the graphs, in place of the text"},
+    {"trace", OPTION_WRITE, "FILE.json", .help = "Write the times as a trace for Perfetto"},
     {.name = "ir", .help = "Include the program after each pass"},
     {.name = "profile", .help = "Run the plan 10 times, and time each kernel"},
     TRAINABLE_OPTION,

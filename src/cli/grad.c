@@ -26,7 +26,7 @@ static void grad(job *j) {
 
 static const option options[] = {
     INPUTS_OPTION(true),
-    {"of", OPTION_TEXT, "VALUE", "An output or an inner value, or a list of them",
+    {"of", OPTION_TEXT, "VALUE,...", "The outputs or inner values to differentiate",
      .required = true},
     WRT_OPTION,
     {"out", OPTION_WRITE, "FILE.npz", "Where to write the gradients", .required = true},

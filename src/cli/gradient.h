@@ -7,7 +7,7 @@
 #define WRT_OPTION                                                                                 \
     {                                                                                              \
         .name = "wrt", .kind = OPTION_TEXT, .placeholder = "NAME,...", .needs = "of",              \
-        .help = "Inputs or weights; by default, all trainable weights"                             \
+        .help = "The inputs or weights; by default all trainable weights"                          \
     }
 
 /* The arguments of the objective. Each is a dictionary. */

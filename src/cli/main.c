@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const command *const commands[] = {
+const command *const commands[] = {
     &train_command, &eval_command,    &predict_command, &inspect_command, &run_command,
     &grad_command,  &explain_command, &export_command,  &write_command,   NULL};
 
@@ -23,13 +23,18 @@ static void print_overview(FILE *stream) {
             run_command.example);
 }
 
+const command *command_named(const char *name) {
+    const command *const *c = commands;
+    while (*c && strcmp((*c)->name, name) != 0) c++;
+    return *c;
+}
+
 /* If there is none, it says so. */
 static const command *find_command(job *j, const char *name) {
+    const command *found = command_named(name);
+    if (found) return found;
     entries known = {0};
-    for (const command *const *c = commands; *c; c++) {
-        if (strcmp((*c)->name, name) == 0) return *c;
-        add_name(j, &known, (*c)->name);
-    }
+    for (const command *const *c = commands; *c; c++) add_name(j, &known, (*c)->name);
     add_name(j, &known, "help");
     add_name(j, &known, "--version");
     tell("there is no command \"%s\"%s", name, suggestion(j, &known, name));
@@ -37,8 +42,12 @@ static const command *find_command(job *j, const char *name) {
     return NULL;
 }
 
+static bool asks_for_help(const char *word) {
+    return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
 static int help(job *j, const char *topic) {
-    if (!topic) {
+    if (!topic || asks_for_help(topic)) {
         print_overview(stdout);
         return EXIT_SUCCESS;
     }
@@ -78,14 +87,18 @@ static int dispatch(job *j, char **words) {
         print_overview(stderr);
         return EXIT_WRONG_CALL;
     }
-    if (!strcmp(first, "help") || !strcmp(first, "--help") || !strcmp(first, "-h"))
-        return help(j, words[1]);
+    if (asks_for_help(first)) return help(j, words[1]);
     if (!strcmp(first, "--version")) {
         printf("cotan %s\n", ct_version());
-        return EXIT_SUCCESS;
+    } else if (!strcmp(first, "--man")) {
+        print_man_page();
+    } else if (!strcmp(first, "--complete")) {
+        complete(j, words + 1);
+    } else {
+        j->command = find_command(j, first);
+        return j->command ? do_job(j, words + 1) : EXIT_WRONG_CALL;
     }
-    j->command = find_command(j, first);
-    return j->command ? do_job(j, words + 1) : EXIT_WRONG_CALL;
+    return EXIT_SUCCESS;
 }
 
 static bool flush_output(void) {

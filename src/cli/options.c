@@ -124,7 +124,8 @@ static bool is_list_of_sizes(job *j, const char *text) {
 static const char *wanted_instead(job *j, const option *o, const char *value) {
     double x[3];
     switch (o->kind) {
-    case OPTION_WHOLE: return read_number(&value) >= 0 && !*value ? NULL : "a whole number";
+    case OPTION_WHOLE:
+        return read_number(&value) >= 0 && !*value ? NULL : "a whole number from 0 up";
     case OPTION_NUMBER:
         return read_numbers(value, ',', x, 1) && *x >= 0 ? NULL : "a number from 0 up";
     case OPTION_BYTES: return read_bytes(value) ? NULL : "a size like 800MB or 1.5GB";
@@ -135,10 +136,29 @@ static const char *wanted_instead(job *j, const option *o, const char *value) {
         return read_numbers(value, ',', x, 3) % 2 ? NULL : "one number, or three like 0.5,0.4,0.4";
     case OPTION_EXTENT: return is_extent(value) ? NULL : "a size like 224 or 240x320";
     case OPTION_CHOICE: return is_choice(o->placeholder, value) ? NULL : o->placeholder;
-    case OPTION_COUNT: return read_number(&value) > 0 && !*value ? NULL : "a number from 1 up";
+    case OPTION_COUNT:
+        return read_number(&value) > 0 && !*value ? NULL : "a whole number from 1 up";
     case OPTION_SIZES: return is_list_of_sizes(j, value) ? NULL : "sizes like batch=8,sequence=128";
     default: return NULL;
     }
+}
+
+static bool starts_option(const char *word) { return strncmp(word, "--", 2) == 0; }
+
+const option *option_in(const command *c, const char *word) {
+    if (!starts_option(word)) return NULL;
+    size_t length = strcspn(word + 2, "=");
+    for (const option *o = c->options; o->name; o++)
+        if (strlen(o->name) == length && strncmp(o->name, word + 2, length) == 0) return o;
+    return NULL;
+}
+
+bool mentions_option(const job *j, char **words, const char *name) {
+    for (; *words; words++) {
+        const option *o = option_in(j->command, *words);
+        if (o && strcmp(o->name, name) == 0) return true;
+    }
+    return false;
 }
 
 /* The functions below give what is wrong with the call, or NULL. */
@@ -152,15 +172,13 @@ static const char *unknown_option(job *j, const char *spelling) {
                     suggestion(j, &known, spelling));
 }
 
-static bool starts_option(const char *word) { return strncmp(word, "--", 2) == 0; }
-
 /* Moves `words` to the option's last word. */
 static const char *take_option(job *j, char ***words) {
     const char *word = **words, *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
     const char *spelling = job_text(j, "%.*s", (int)strcspn(word, "="), word);
-    size_t place = place_of(j->command, starts_option(word) ? spelling + 2 : "");
-    const option *o = &j->command->options[place];
-    if (!o->name) return unknown_option(j, spelling);
+    const option *o = option_in(j->command, word);
+    if (!o) return unknown_option(j, spelling);
+    size_t place = place_of(j->command, o->name);
     if (j->values[place]) return job_text(j, "%s is given twice", spelling);
     if (o->kind == OPTION_FLAG) {
         j->values[place] = "";
@@ -206,23 +224,28 @@ static const char *check_destination(job *j, const option *out, const char *path
     return NULL;
 }
 
+/* An option's `needs` as a user would type them, unless the call meets them. */
+static const char *unmet(job *j, const char *needs) {
+    int length = (int)strcspn(needs, "=|");
+    const char *name = job_text(j, "%.*s", length, needs), *rest = needs + length;
+    const char *value = option_text(j, name);
+    if (*rest == '=')
+        return value && strcmp(value, rest + 1) == 0 ? NULL
+                                                     : job_text(j, "--%s %s", name, rest + 1);
+    if (value) return NULL;
+    if (!*rest) return job_text(j, "--%s", name);
+    const char *others = unmet(j, rest + 1);
+    return others ? job_text(j, "--%s or %s", name, others) : NULL;
+}
+
 static const char *check_option(job *j, const option *o) {
     const char *value = option_text(j, o->name);
     if (!value) return o->required ? job_text(j, "--%s is missing", o->name) : NULL;
     if (o->excludes && has_option(j, o->excludes))
         return job_text(j, "--%s and --%s do not go together", o->name, o->excludes);
-    if (o->needs && !has_option(j, o->needs))
-        return job_text(j, "--%s needs --%s", o->name, o->needs);
+    const char *lacking = o->needs ? unmet(j, o->needs) : NULL;
+    if (lacking) return job_text(j, "--%s needs %s", o->name, lacking);
     return o->kind == OPTION_WRITE ? check_destination(j, o, value) : NULL;
-}
-
-bool mentions_option(const job *j, char **words, const char *name) {
-    size_t length = strlen(name);
-    for (; *words && j->command->options[place_of(j->command, name)].name; words++)
-        if (starts_option(*words) && strcspn(*words + 2, "=") == length &&
-            strncmp(*words + 2, name, length) == 0)
-            return true;
-    return false;
 }
 
 parse_result parse_options(job *j, char **words, const char **fault) {

@@ -6,11 +6,13 @@ static void predict(job *j) {
 }
 
 static const option options[] = {
-    DATA_OPTION(true),
+    DATA_OPTION(.required = true),
     {"out", OPTION_WRITE, "FILE.csv", "Where to write the predictions", .required = true},
-    LOSS_OPTION(false, "What the output means, if the model does not say"),
-    TARGET_OPTION,
-    TASK_OPTIONS,
+    TARGET_OPTION(ALWAYS),
+    LOSS_OPTION("What the output means; by default what the model was tuned with", ALWAYS),
+    BATCH_OPTION,
+    OUTPUT_OPTION(ALWAYS),
+    ROW_OPTIONS(ALWAYS),
     FLOATS_OPTION,
     DEVICE_OPTION,
     THREADS_OPTION,

@@ -2,8 +2,8 @@
 
 static void run(job *j) {
     ct_function model = j->model;
-    if (has_option(j, "outputs")) {
-        entries names = value_names(j, "outputs");
+    if (has_option(j, "output")) {
+        entries names = value_names(j, "output");
         model = select_values(j, &names);
     }
     entries outputs = {0};
@@ -14,7 +14,7 @@ static void run(job *j) {
 static const option options[] = {
     INPUTS_OPTION(true),
     {"out", OPTION_WRITE, "FILE.npz", "Where to write the outputs", .required = true},
-    {"outputs", OPTION_TEXT, "NAME,...", .help = "Compute only these outputs or inner values"},
+    {"output", OPTION_TEXT, "VALUE,...", .help = "Compute only these outputs or inner values"},
     EAGER_OPTION,
     FLOATS_OPTION,
     DEVICE_OPTION,

@@ -34,8 +34,9 @@ static void write_model(job *j) {
 }
 
 static const option options[] = {
-    {"weights", OPTION_READ, "FILE", "An .npz or .safetensors file", .required = true},
-    {"out", OPTION_WRITE, "NEW.onnx", "Where to write the model", .required = true},
+    {"weights", OPTION_READ, "FILE.npz", "The new weights, which may be in safetensors too",
+     .required = true},
+    {"out", OPTION_WRITE, "FILE.onnx", "Where to write the model", .required = true},
     TRAINABLE_OPTION,
     {0},
 };

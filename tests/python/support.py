@@ -234,7 +234,7 @@ def check_gradients(graph, inputs, wrt=None, outputs=None, **building):
 
     arrays = _flat(inputs)
     if weights := sorted(exact.keys() - arrays.keys()):
-        arrays |= run(proto, inputs, "--outputs", ",".join(weights))
+        arrays |= run(proto, inputs, "--output", ",".join(weights))
     try:
         _assert_slope(proto, arrays, cotangents, exact, seed=200)
     except AssertionError:

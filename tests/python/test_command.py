@@ -13,7 +13,7 @@ import pytest
 from support import cotan, load, model, random, save
 
 TUNING = ["train", "eval", "predict"]
-COMMANDS = [*TUNING, "inspect", "run", "grad", "explain", "write"]
+COMMANDS = [*TUNING, "inspect", "run", "grad", "explain", "export", "write"]
 LINEAR = "(float[batch,sequence,3] x) => (float[batch,sequence,2] logits) { logits = MatMul(x, w) }"
 RUN = "run model.onnx --inputs in.npz"
 GRAD = "grad model.onnx --inputs in.npz --of logits"
@@ -35,6 +35,7 @@ def test_overview():
     text = cotan("help").stdout
     assert re.findall(r"^  (\w+)  ", text, re.MULTILINE) == COMMANDS
     assert cotan("--help").stdout == cotan("-h").stdout == cotan(status=2).stderr == text
+    assert cotan("help", "help").stdout == text
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -57,10 +58,10 @@ def test_help_has_an_example_that_works(name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_manual_has_every_option(name):
-    pages = ["command", "fine-tuning", "data"] if name in TUNING else ["command"]
+    pages = ["command", "fine-tuning", "data", "export"]
     manual = "".join((Path(__file__).parents[2] / f"docs/{page}.md").read_text() for page in pages)
     for option in re.findall(r"^  (--[\w-]+)", cotan(name, "--help").stdout, re.MULTILINE):
-        assert f"`{option}" in manual
+        assert re.search(rf"[`\[]{option}[ `]", manual)
 
 
 @pytest.mark.parametrize(
@@ -78,13 +79,14 @@ def test_manual_has_every_option(name):
         ("inspect model.onnx --json=yes", "--json takes no value"),
         ("inspect model.onnx --json --json", "--json is given twice"),
         ("inspect model.onnx --floats f16", '--floats takes f32|f64, not "f16"'),
-        ("inspect model.onnx --threads 0", "--threads takes a number from 1 up"),
-        ("inspect model.onnx --threads 2x", "--threads takes a number from 1 up"),
-        ("inspect model.onnx --threads 99999999999999999999", "--threads takes a number"),
+        ("inspect model.onnx --threads 0", "--threads takes a whole number from 1 up"),
+        ("inspect model.onnx --threads 2x", "--threads takes a whole number from 1 up"),
+        ("inspect model.onnx --threads 99999999999999999999", "--threads takes a whole number"),
         ("inspect model.onnx --size 8", "--size takes sizes like batch=8"),
         ("inspect model.onnx --size batch=-1", "--size takes sizes like"),
         ("inspect model.onnx --size batch=1 --inputs in.npz", "do not go together"),
         ("explain model.onnx --wrt w", "--wrt needs --of"),
+        ("explain model.onnx --loss mse --target y", "--target needs --data"),
         ("run model.onnx --out out.npz", "--inputs is missing"),
         (RUN, "--out is missing"),
         (f"{RUN} --out", "--out needs a value: FILE.npz"),

@@ -118,10 +118,10 @@ def test_other_files_of_arrays(tmp_path, monkeypatch):
 
 def test_inner_values_need_only_their_own_inputs():
     graph = "(float[2] a, float[2] b) => (float[2] y) { minus = Neg(a)  y = Add(minus, b) }"
-    outputs = run(graph, {"a": [1, 2]}, "--outputs", "minus, a,minus")
+    outputs = run(graph, {"a": [1, 2]}, "--output", "minus, a,minus")
     assert {name: x.tolist() for name, x in outputs.items()} == {"minus": [-1, -2], "a": [1, 2]}
-    refused(graph, {}, 'no value "minsu"; did you mean "minus"?', flags=["--outputs", "y,minsu"])
-    refused(graph, {}, 'no value "logits"; it has "y", ', flags=["--outputs", "logits"])
+    refused(graph, {}, 'no value "minsu"; did you mean "minus"?', flags=["--output", "y,minsu"])
+    refused(graph, {}, 'no value "logits"; it has "y", ', flags=["--output", "logits"])
 
 
 def test_floats_option():

@@ -67,7 +67,7 @@ def test_outputs_that_no_node_makes():
 
 def test_only_the_nodes_that_are_needed_must_be_supported():
     text = graph("a = Neg(x)  b = own.Strange(a)  y = own.Stranger(b)")
-    np.testing.assert_array_equal(run(text, X, "--outputs", "a", opsets=OWN)["a"], -X["x"])
+    np.testing.assert_array_equal(run(text, X, "--output", "a", opsets=OWN)["a"], -X["x"])
     refused(text, X, 'own.Strange "b" is not implemented', "own.Stranger", opsets=OWN)
 
 

@@ -158,8 +158,8 @@ def test_a_mistake_is_told_once(tmp_path):
         assert mpirun(2, *words, "--parallel=data", status=status).stderr.count(part) == 1
 
     words = numbers(tmp_path)
-    told_once("--steps takes a number", *words, "--steps=x", status=2)
-    told_once("cannot write in its folder", *words, "--report", tmp_path / "none/r.html")
+    told_once("--steps takes a whole number", *words, "--steps=x", status=2)
+    told_once("cannot write in its folder", *words, "--html", tmp_path / "none/r.html")
     told_once("its step cannot be compiled", *numbers(tmp_path, SIFTING))
     (tmp_path / "m.onnx").unlink()
     told_once("m.onnx", *words)
@@ -190,7 +190,7 @@ def test_a_memory_limit_is_kept(tmp_path):
 
 
 def test_the_command_needs_mpi_only_for_the_option(tmp_path):
-    for library in ("libcotan.so", "libcotan-io.so"):
+    for library in ("libcotan.so.0", "libcotan-io.so.0"):
         shutil.copy(COTAN.parent / library, tmp_path)
     words = [COTAN, *numbers(tmp_path), "--steps=1"]
     how = {"env": ENVIRONMENT | {"LD_LIBRARY_PATH": os.fspath(tmp_path)}, "text": True} | PIPES

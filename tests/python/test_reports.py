@@ -177,6 +177,10 @@ def test_explain_as_json(report):
     assert more["device"].endswith("1 thread")
 
 
+def test_explain_takes_a_batch(report):
+    assert types(report(NETWORK, "explain --json --batch 7")["inputs"])[0] == "f32[7,1,3]"
+
+
 def test_explain_gradient(report):
     counts = [
         report(NETWORK, f"explain --json {flags}")["kernels"]

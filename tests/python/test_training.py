@@ -301,7 +301,7 @@ def test_a_split_is_held_out(folder):
 def test_the_report_has_curves_and_keeps_text_as_text(folder):
     folder.prepare()
     folder.task[1] = folder.data.rename(folder.path / "<b>&.npz")
-    folder.train("--steps 2500 --validation-split 0.2 --report @r.html")
+    folder.train("--steps 2500 --validation-split 0.2 --html @r.html")
     page = (folder.path / "r.html").read_text()
     assert "&lt;b>&amp;.npz" in page
     curves = re.findall(r"points='([^']*)'", page)
@@ -437,11 +437,13 @@ def test_a_terminal_gets_a_bar(folder):
         ("--validation-split 1", 2, "between 0 and 1"),
         ("--mean 1,2", 2, "or three"),
         ("--image-size 3x", 2, "a size like"),
-        ("--report @d.npz", 2, "would overwrite"),
-        ("--keep-best", 1, "needs --validation"),
-        ("--momentum 0.9", 1, "needs --optimizer sgd"),
+        ("--html @d.npz", 2, "would overwrite"),
+        ("--keep-best", 2, "needs --validation or --validation-split"),
+        ("--momentum 0.9", 2, "needs --optimizer sgd"),
+        ("--momentum 0.9 --optimizer adamw", 2, "needs --optimizer sgd"),
+        ("--memory-limit 1GB", 2, "needs --parallel auto"),
         ("--validation-split 0.99", 1, "too few rows"),
-        ("--report @nowhere/r.html", 1, "cannot write in its folder"),
+        ("--html @nowhere/r.html", 1, "cannot write in its folder"),
         ("--checkpoint @d.npz", 1, "Not a directory"),
         ("--epochs 9223372036854775807", 1, "too many steps"),
     ],

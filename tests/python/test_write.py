@@ -47,7 +47,7 @@ def test_all_weights_at_once(write):
 @pytest.mark.usefixtures("write")
 def test_weights_from_safetensors():
     save("in.npz", {"b": -B})
-    cotan("run", "m.onnx", "--inputs", "in.npz", "--outputs", "b", "--out", "w.safetensors")
+    cotan("run", "m.onnx", "--inputs", "in.npz", "--output", "b", "--out", "w.safetensors")
     cotan("write", "m.onnx", "--weights", "w.safetensors", "--out", "new.onnx")
     assert_same(written(), WEIGHTS | {"b": -B}, 0, 0)
 
