@@ -76,6 +76,9 @@ typedef void (*tile_loop)(const channel_product *p);
 
 static void scattered(const channel_product *p) { multiply_tiles((shape){2, 1, MOST_VECTORS}, *p); }
 
+#ifdef __OPTIMIZE_SIZE__
+static const tile_loop sliding[LONGEST_RUN + 1][LONGEST_RUN + 1] = {0};
+#else
 /* A band of 2, 3 or 4 pixels meets a run of taps, as the rows or as the depth. */
 /* clang-format off */
 #define EACH_SLIDE(X) \
@@ -91,6 +94,7 @@ EACH_SLIDE(DEFINE_SLIDE)
 
 #define LIST_SLIDE(rows, run) [rows][run] = slide_##rows##_##run,
 static const tile_loop sliding[LONGEST_RUN + 1][LONGEST_RUN + 1] = {EACH_SLIDE(LIST_SLIDE)};
+#endif
 
 void SYMBOL(multiply_channels)(const channel_product *whole) {
     tile_loop slide = sliding[whole->rows.run][whole->depth.run];

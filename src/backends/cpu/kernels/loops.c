@@ -21,14 +21,25 @@ ALWAYS_INLINE vec lanes_at(operand x, size_t i, int lanes) {
     return x.uniform ? x.value : vec_load_lanes(x.data + i, lanes);
 }
 
+static __attribute__((noinline)) void fill(real *out, vec v, size_t count) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) vec_store(out + i, v);
+    if (i < count) vec_store_part(out + i, v, (int)(count - i));
+}
+
 /* A function such as exp is one long chain of dependent instructions, of which a processor overlaps
- * too few by itself. So several vectors go together, and the build has the compiler mingle them. */
-ALWAYS_INLINE void map(vec (*f)(vec, vec), int inputs, real *out, const void *const *in,
-                       unsigned uniform, size_t count) {
+ * too few by itself. So several vectors go together, and the build has the compiler mingle them.
+ * It cannot mingle calls of a library, so those go one by one. */
+ALWAYS_INLINE void map(vec (*f)(vec, vec), int inputs, bool is_call, real *out,
+                       const void *const *in, unsigned uniform, size_t count) {
     enum { TOGETHER = 4, GROUP = TOGETHER * LANES };
     operand a = operand_of(in, inputs, uniform, 0), b = operand_of(in, inputs, uniform, 1);
+    if (a.uniform && b.uniform) {
+        fill(out, f(a.value, b.value), count);
+        return;
+    }
     size_t i = 0;
-    for (; i + GROUP <= count; i += GROUP) {
+    for (; !is_call && i + GROUP <= count; i += GROUP) {
         vec v[TOGETHER];
         UNROLL
         for (size_t j = 0; j < TOGETHER; j++)
@@ -43,15 +54,16 @@ ALWAYS_INLINE void map(vec (*f)(vec, vec), int inputs, real *out, const void *co
 }
 
 /* `result` is an expression in the vectors a and b. */
-#define VECTOR_LOOP(name, inputs, result)                                                          \
+#define LOOP(name, inputs, is_call, result)                                                        \
     static inline vec name##_lanes(vec a, vec b) {                                                 \
         (void)b;                                                                                   \
         return result;                                                                             \
     }                                                                                              \
     ALWAYS_INLINE void name##_body(void *out, const void *const *in, unsigned uniform, size_t n) { \
-        map(name##_lanes, inputs, out, in, uniform, n);                                            \
+        map(name##_lanes, inputs, is_call, out, in, uniform, n);                                   \
     }                                                                                              \
     SPECIALISE(name, inputs)
+#define VECTOR_LOOP(name, inputs, result) LOOP(name, inputs, false, result)
 
 ALWAYS_INLINE vec sign(vec a) {
     vec one = vec_splat(1), zero = vec_zero();
@@ -59,21 +71,29 @@ ALWAYS_INLINE vec sign(vec a) {
            vec_keep(vec_is_nan(a), a);
 }
 
-/* The operators whose loop applies the vec_ function of their name. */
+/* The operators whose loop applies the vec_ function of their name. Those called from a library
+ * are listed apart. */
 /* clang-format off */
 #define EACH_UNARY(X) \
-    X(abs) X(sqrt) X(exp) X(expm1) X(log) X(log1p) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) \
-    X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(floor) X(ceil) X(round) \
-    X(trunc) X(relu) X(sigmoid) X(softplus) X(silu) X(silu_slope) X(gelu) X(gelu_slope) \
-    X(gelu_tanh) X(gelu_tanh_slope) X(hard_swish) X(hard_swish_slope) X(neg) X(square)
-#define EACH_BINARY(X) X(add) X(sub) X(mul) X(div) X(mul_zero) X(gate) X(pow) X(atan2) X(hypot)
+    X(abs) X(sqrt) X(exp) X(tanh) X(floor) X(ceil) X(round) X(trunc) X(relu) X(sigmoid) X(silu) \
+    X(silu_slope) X(gelu) X(gelu_slope) X(gelu_tanh) X(gelu_tanh_slope) X(hard_swish) \
+    X(hard_swish_slope) X(neg) X(square)
+#define EACH_BINARY(X) X(add) X(sub) X(mul) X(div) X(mul_zero) X(gate)
+#define EACH_UNARY_CALL(X) \
+    X(expm1) X(log) X(log1p) X(erf) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) \
+    X(asinh) X(acosh) X(atanh) X(softplus)
+#define EACH_BINARY_CALL(X) X(pow) X(atan2) X(hypot)
 /* clang-format on */
 
 #define UNARY_LOOP(name) VECTOR_LOOP(name, 1, vec_##name(a))
 #define BINARY_LOOP(name) VECTOR_LOOP(name, 2, vec_##name(a, b))
+#define UNARY_CALL_LOOP(name) LOOP(name, 1, true, vec_##name(a))
+#define BINARY_CALL_LOOP(name) LOOP(name, 2, true, vec_##name(a, b))
 
 EACH_UNARY(UNARY_LOOP)
 EACH_BINARY(BINARY_LOOP)
+EACH_UNARY_CALL(UNARY_CALL_LOOP)
+EACH_BINARY_CALL(BINARY_CALL_LOOP)
 VECTOR_LOOP(copy, 1, a)
 VECTOR_LOOP(sign, 1, sign(a))
 VECTOR_LOOP(rsqrt, 1, 1 / vec_sqrt(a))
@@ -86,6 +106,8 @@ VECTOR_LOOP(minimum, 2, vec_min(a, b))
 const loop_entry SYMBOL(loops)[] = {
     EACH_UNARY(ROW)
     EACH_BINARY(ROW)
+    EACH_UNARY_CALL(ROW)
+    EACH_BINARY_CALL(ROW)
     ROW(copy) ROW(sign) ROW(rsqrt) ROW(maximum) ROW(minimum)
     {"at_least", REAL_DTYPE, REAL_DTYPE, maximum_loop},
     {"at_most", REAL_DTYPE, REAL_DTYPE, minimum_loop},

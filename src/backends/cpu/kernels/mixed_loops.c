@@ -109,7 +109,15 @@ ALWAYS_INLINE void random_bits_body(void *out, const void *const *in, unsigned u
     for (size_t i = 0; i < n; i++)
         ((uint64_t *)out)[i] = philox_draw(AT(key, i), AT(index, i), AT(bits, i));
 }
-SPECIALISE(random_bits, 3)
+
+/* A draw takes much code, so only the usual case has a copy of its own. */
+static void random_bits_loop(void *out, const void *const *in, unsigned uniform, size_t count) {
+    enum { KEY_AND_BITS = 1 << 0 | 1 << 2 };
+    if (uniform == KEY_AND_BITS)
+        random_bits_body(out, in, KEY_AND_BITS, count);
+    else
+        random_bits_body(out, in, uniform, count);
+}
 #endif
 
 /* clang-format off */
