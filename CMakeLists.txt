@@ -1,20 +1,31 @@
 cmake_minimum_required(VERSION 3.21)
 project(cotan VERSION 0.1.0 DESCRIPTION "A differentiable tensor compiler" LANGUAGES C)
 
+# Whether to enable a language is for the outermost project to say.
+if(PROJECT_IS_TOP_LEVEL OR CMAKE_Fortran_COMPILER_LOADED)
+  set(fortran ON)
+else()
+  set(fortran OFF)
+endif()
+
 option(COTAN_OPENMP "Run on several threads, with OpenMP" ON)
 option(COTAN_SLEEF "Use SLEEF's vector maths where it is installed" ON)
 option(COTAN_IO "Build libcotan-io, which needs the libraries in cmake/Formats.cmake" ON)
 option(COTAN_MPI "Build libcotan-mpi where MPI is installed" ON)
-option(COTAN_FORTRAN "Build the Fortran module where a Fortran compiler is installed" ON)
+option(COTAN_FORTRAN "Build the Fortran module where a Fortran compiler is installed" ${fortran})
 option(COTAN_CUDA "Run on CUDA, where the toolkit's headers are installed" ON)
 option(COTAN_OPENCL "Run on OpenCL, where its headers are installed" ON)
 option(COTAN_PROGRAMS "Build the command, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(COTAN_STATIC "Build static libraries beside the shared ones" ON)
+option(COTAN_INSTALL "Add Cotan's files to what cmake --install writes" ${PROJECT_IS_TOP_LEVEL})
 option(COTAN_PYTHON "Build the Python package, which needs Python's headers" OFF)
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)
 option(COTAN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Settings.cmake)
+include(cmake/Size.cmake)
+include(cmake/Libraries.cmake)
 add_subdirectory(src)
 
 if(COTAN_FORTRAN)
@@ -26,6 +37,10 @@ if(COTAN_FORTRAN)
   else()
     message(STATUS "The Fortran module is left out, since no compiler was found")
   endif()
+endif()
+
+if(COTAN_INSTALL)
+  include(cmake/Install.cmake)
 endif()
 
 if(COTAN_PYTHON)

@@ -1,35 +1,38 @@
-# The libraries that libcotan-io reads files with, together in `cotan_formats`.
+# The libraries that libcotan-io reads files with, together in `cotan_formats`. Their files are
+# listed in `format_libraries`.
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 add_library(cotan_formats INTERFACE)
 target_link_libraries(cotan_formats INTERFACE Threads::Threads ZLIB::ZLIB)
+set(format_libraries ${ZLIB_LIBRARIES})
 
-function(add_format library header)
-  find_library(${library}_LIBRARY ${library} REQUIRED)
-  find_path(${library}_INCLUDE_DIR ${header} REQUIRED)
-  target_include_directories(cotan_formats SYSTEM INTERFACE ${${library}_INCLUDE_DIR})
-  target_link_libraries(cotan_formats INTERFACE ${${library}_LIBRARY})
+function(cotan_add_format library header)
+  find_library(COTAN_${library}_LIBRARY ${library} REQUIRED)
+  find_path(COTAN_${library}_INCLUDE_DIR ${header} REQUIRED)
+  target_include_directories(cotan_formats SYSTEM INTERFACE ${COTAN_${library}_INCLUDE_DIR})
+  target_link_libraries(cotan_formats INTERFACE ${COTAN_${library}_LIBRARY})
+  set(format_libraries ${format_libraries} ${COTAN_${library}_LIBRARY} PARENT_SCOPE)
 endfunction()
 
-add_format(jansson jansson.h)
-add_format(utf8proc utf8proc.h)
-add_format(pcre2-8 pcre2.h)
-add_format(csv csv.h)
-add_format(zip zip.h)
-add_format(protobuf-c protobuf-c/protobuf-c.h)
-add_format(png png.h)
-add_format(jpeg jpeglib.h)
+cotan_add_format(jansson jansson.h)
+cotan_add_format(utf8proc utf8proc.h)
+cotan_add_format(pcre2-8 pcre2.h)
+cotan_add_format(csv csv.h)
+cotan_add_format(zip zip.h)
+cotan_add_format(protobuf-c protobuf-c/protobuf-c.h)
+cotan_add_format(png png.h)
+cotan_add_format(jpeg jpeglib.h)
 
-# compile_schema(TARGET FILE): a static library of the C that protobuf-c writes for a .proto file.
-function(compile_schema target file)
-  find_program(PROTOC_C protoc-c REQUIRED)
+# cotan_compile_schema(TARGET FILE): a static library of the C that protobuf-c writes for FILE.
+function(cotan_compile_schema target file)
+  find_program(COTAN_PROTOC_C protoc-c REQUIRED)
   get_filename_component(name ${file} NAME_WE)
   get_filename_component(folder ${file} DIRECTORY)
   set(out ${PROJECT_BINARY_DIR}/schemas)
   file(MAKE_DIRECTORY ${out})
   add_custom_command(OUTPUT ${out}/${name}.pb-c.c ${out}/${name}.pb-c.h
-    COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${out} ${file}
+    COMMAND ${COTAN_PROTOC_C} --proto_path=${folder} --c_out=${out} ${file}
     DEPENDS ${file} VERBATIM)
   add_library(${target} STATIC ${out}/${name}.pb-c.c)
   set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

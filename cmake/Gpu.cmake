@@ -1,8 +1,8 @@
 # Only the headers of the GPU drivers and libraries are needed. They are all loaded at run time.
 
-# add_gpu_part(TARGET NAME FOLDER SOURCE...): if FOLDER was found, compiles the sources against it
-# and defines COTAN_HAS_NAME.
-function(add_gpu_part target name folder)
+# cotan_add_gpu_part(TARGET NAME FOLDER SOURCE...): if FOLDER was found, compiles the sources
+# against it and defines COTAN_HAS_NAME.
+function(cotan_add_gpu_part target name folder)
   if(NOT folder)
     message(STATUS "${name} is left out, since its headers were not found")
     return()
@@ -14,8 +14,8 @@ function(add_gpu_part target name folder)
   target_compile_definitions(cotan_internal INTERFACE COTAN_HAS_${name})
 endfunction()
 
-# folder_of_version(OUT FOLDER HEADER MACRO): FOLDER, if its header defines what MACRO matches.
-function(folder_of_version out folder header macro)
+# cotan_folder_of_version(OUT FOLDER HEADER MACRO): FOLDER, if its header defines what MACRO matches.
+function(cotan_folder_of_version out folder header macro)
   set(${out} NOTFOUND PARENT_SCOPE)
   if(EXISTS ${folder}/${header})
     file(STRINGS ${folder}/${header} line REGEX "^#define ${macro}")
@@ -28,7 +28,7 @@ function(folder_of_version out folder header macro)
 endfunction()
 
 # CMake's own module for the toolkit would want nvcc, and a language enabled for it.
-function(add_cuda_runtime target)
+function(cotan_add_cuda_runtime target)
   find_program(COTAN_NVCC nvcc)
   set(roots ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
   if(COTAN_NVCC)
@@ -38,27 +38,28 @@ function(add_cuda_runtime target)
   endif()
   find_path(COTAN_CUDA_HEADERS nvrtc.h HINTS ${roots} PATHS /usr/local/cuda /opt/cuda
     PATH_SUFFIXES include)
-  folder_of_version(cuda ${COTAN_CUDA_HEADERS} cuda.h "CUDA_VERSION +1[2-9]")
-  add_gpu_part(${target} CUDA ${cuda} cuda/runtime.c cuda/devices.c cuda/compiler.c cuda/operands.c)
+  cotan_folder_of_version(cuda ${COTAN_CUDA_HEADERS} cuda.h "CUDA_VERSION +1[2-9]")
+  cotan_add_gpu_part(${target} CUDA ${cuda}
+    cuda/runtime.c cuda/devices.c cuda/compiler.c cuda/operands.c)
   if(cuda)
     find_path(COTAN_CUBLASLT_HEADERS cublasLt.h HINTS ${cuda})
     find_path(COTAN_CUDNN_HEADERS cudnn_version.h HINTS ${cuda} $ENV{CUDNN_PATH}/include)
-    folder_of_version(cudnn ${COTAN_CUDNN_HEADERS} cudnn_version.h "CUDNN_MAJOR +9")
-    add_gpu_part(${target} CUBLASLT ${COTAN_CUBLASLT_HEADERS} cuda/cublaslt.c)
-    add_gpu_part(${target} CUDNN ${cudnn} cuda/cudnn.c)
+    cotan_folder_of_version(cudnn ${COTAN_CUDNN_HEADERS} cudnn_version.h "CUDNN_MAJOR +9")
+    cotan_add_gpu_part(${target} CUBLASLT ${COTAN_CUBLASLT_HEADERS} cuda/cublaslt.c)
+    cotan_add_gpu_part(${target} CUDNN ${cudnn} cuda/cudnn.c)
   endif()
 endfunction()
 
-function(add_gpu_runtimes target)
+function(cotan_add_gpu_runtimes target)
   if(COTAN_CUDA)
-    add_cuda_runtime(${target})
+    cotan_add_cuda_runtime(${target})
   endif()
   if(COTAN_OPENCL)
     find_path(COTAN_OPENCL_HEADERS CL/cl.h)
     find_path(COTAN_CLBLAST_HEADERS clblast_c.h)
-    add_gpu_part(${target} OPENCL ${COTAN_OPENCL_HEADERS} opencl/runtime.c opencl/devices.c)
+    cotan_add_gpu_part(${target} OPENCL ${COTAN_OPENCL_HEADERS} opencl/runtime.c opencl/devices.c)
     if(COTAN_OPENCL_HEADERS)
-      add_gpu_part(${target} CLBLAST ${COTAN_CLBLAST_HEADERS} opencl/clblast.c)
+      cotan_add_gpu_part(${target} CLBLAST ${COTAN_CLBLAST_HEADERS} opencl/clblast.c)
     endif()
   endif()
 endfunction()

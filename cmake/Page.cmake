@@ -1,6 +1,6 @@
-# embed_page(PAGE FOLDER): in PAGE, each /*@FILE@*/ stands for that file beside it. The result goes
-# into FOLDER as two lists of bytes for C: what comes before @report@, and what comes after.
-function(embed_page page folder)
+# cotan_embed_page(PAGE FOLDER): in PAGE, each /*@FILE@*/ stands for that file beside it. The result
+# goes into FOLDER as two lists of bytes for C: what comes before @report@, and what comes after.
+function(cotan_embed_page page folder)
   get_filename_component(sources ${page} DIRECTORY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   file(READ ${page} html)

@@ -1,6 +1,6 @@
-# embed_routines(READER): gives the source READER the C that exported code is made from, as lists of
-# bytes. A routine may use only those before it.
-function(embed_routines reader)
+# cotan_embed_routines(READER): gives the source READER the C that exported code is made from, as
+# lists of bytes. A routine may use only those before it.
+function(cotan_embed_routines reader)
   set(preamble export/routines/preamble.h)
   set(own numbers moves order sums control indexing products windows)
   list(TRANSFORM own REPLACE ".+" "export/routines/\\0.h")

@@ -34,9 +34,11 @@ target_include_directories(cotan_internal INTERFACE
 find_package(Threads REQUIRED)
 target_link_libraries(cotan_internal INTERFACE m Threads::Threads ${CMAKE_DL_LIBS})
 
+set(openmp_libraries "")
 if(COTAN_OPENMP)
   find_package(OpenMP COMPONENTS C)
   if(OpenMP_C_FOUND)
     target_link_libraries(cotan_internal INTERFACE OpenMP::OpenMP_C)
+    set(openmp_libraries ${OpenMP_C_LIBRARIES})
   endif()
 endif()

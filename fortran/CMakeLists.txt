@@ -14,8 +14,9 @@ set_target_properties(cotan_fortran PROPERTIES
   OUTPUT_NAME cotan-fortran
   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   Fortran_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/modules)
-target_include_directories(cotan_fortran INTERFACE ${PROJECT_BINARY_DIR}/modules)
+target_include_directories(cotan_fortran INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/modules>)
 target_link_libraries(cotan_fortran PUBLIC cotan)
+cotan_publish(cotan_fortran fortran)
 
 # The layout of a descriptor is the Fortran compiler's own. Its folder has other headers too, which
 # the C compiler must not see.

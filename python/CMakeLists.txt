@@ -14,7 +14,7 @@ if(SKBUILD)
     list(APPEND parts cotan_mpi)
   endif()
   set_target_properties(${parts} PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${parts} DESTINATION cotan)
+  install(TARGETS ${parts} RUNTIME DESTINATION cotan LIBRARY DESTINATION cotan NAMELINK_SKIP)
 else()
   # With links to the sources, this folder of the build can go on PYTHONPATH.
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cotan/*)

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MPI_LIBRARY "libcotan-mpi.so"
-
 /* As in cotan/mpi.h. */
 typedef struct mpi_library {
     ct_mesh *(*world)(ct_context *ct, const char *axes);

@@ -46,7 +46,7 @@ function(add_mpi_tests name package)
   endif()
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
-  add_mpi_library(cotan_${name} PkgConfig::${name})
+  cotan_add_mpi_library(cotan_${name} PkgConfig::${name})
   set_target_properties(cotan_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
 
   add_mpi_program(${name} transfers.c job.c)

@@ -37,3 +37,11 @@ def test_a_wheel_works_in_a_clean_environment(tmp_path):
         ours = [line for line in run("ldd", folder / program) if "libcotan" in line]
         assert len(ours) == 2
         assert all(str(folder) in line for line in ours)
+
+    # The command gets as far as the model only if it has loaded libcotan-mpi.
+    words = ["clean/bin/cotan", "train", "none.onnx", "--data=d", "--loss=mse", "--out=o.onnx"]
+    done = subprocess.run(
+        [*words, "--parallel=data"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    has_mpi = any(folder.glob("libcotan-mpi*"))
+    assert ("none.onnx: " if has_mpi else "needs libcotan-mpi") in done.stderr

@@ -11,18 +11,25 @@ list(REMOVE_ITEM templates ${plain_sources})
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(loops.c PROPERTIES
     COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # It would also write out the tail of each loop in full, at every narrower width.
+  set_source_files_properties(mixed_loops.c PROPERTIES
+    COMPILE_OPTIONS "--param=vect-epilogues-nomask=0;--param=max-completely-peel-times=4")
 endif()
+
+cotan_optimise("${cotan_small}" *_plan)
 
 add_library(cotan_kernel_settings INTERFACE)
 target_link_libraries(cotan_kernel_settings INTERFACE cotan_base)
+target_compile_options(cotan_kernel_settings INTERFACE ${cotan_no_unwinding})
 
 if(COTAN_SLEEF)
-  find_path(SLEEF_INCLUDE_DIR sleef.h)
-  find_library(SLEEF_LIBRARY sleef)
-  if(SLEEF_INCLUDE_DIR AND SLEEF_LIBRARY)
+  find_path(COTAN_SLEEF_INCLUDE_DIR sleef.h)
+  find_library(COTAN_SLEEF_LIBRARY sleef)
+  if(COTAN_SLEEF_INCLUDE_DIR AND COTAN_SLEEF_LIBRARY)
     target_compile_definitions(cotan_kernel_settings INTERFACE HAVE_SLEEF)
-    target_include_directories(cotan_kernel_settings SYSTEM INTERFACE ${SLEEF_INCLUDE_DIR})
-    target_link_libraries(cotan_kernel_settings INTERFACE ${SLEEF_LIBRARY})
+    target_include_directories(cotan_kernel_settings SYSTEM INTERFACE ${COTAN_SLEEF_INCLUDE_DIR})
+    target_link_libraries(cotan_kernel_settings INTERFACE ${COTAN_SLEEF_LIBRARY})
+    set(kernel_libraries ${COTAN_SLEEF_LIBRARY} PARENT_SCOPE)
   else()
     message(STATUS "SLEEF was not found, so exp, log and the like will go through libm")
   endif()
@@ -53,7 +60,12 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   # GCC's early scheduling hoists a tile's loads until its sums no longer fit in the registers.
   cotan_add_level(cotan_kernels neon $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
-cotan_add_level(cotan_kernels generic)
+# Beside a tuned level, this one serves only old processors.
+if(TARGET cotan_avx2_f32 OR TARGET cotan_neon_f32)
+  cotan_add_level(cotan_kernels generic ${cotan_small})
+else()
+  cotan_add_level(cotan_kernels generic)
+endif()
 
 # Few machines and no common emulator run AVX-512, so the tests get its geometry in portable code.
 if(COTAN_TESTS)
