@@ -1,0 +1,1 @@
+from installed import prefix  # noqa: F401
