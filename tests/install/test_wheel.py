@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+UNOPTIMISED = "--config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0"  # It builds sooner.
 PROGRAM = """
 import importlib.metadata, cotan
 print(cotan.__file__)
@@ -21,7 +22,7 @@ def test_a_wheel_works_in_a_clean_environment(tmp_path):
         clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         return subprocess.check_output(words, cwd=tmp_path, env=clean, text=True).splitlines()
 
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT)
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", UNOPTIMISED, ROOT)
     (wheel,) = tmp_path.glob("cotan-*-abi3-*.whl")
     assert {"cotan/py.typed", "cotan/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     run(sys.executable, "-m", "venv", "clean")
