@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # `root` comes from ./dev.
+# shellcheck shell=bash disable=SC2034,SC2154 # It shares its variables with ./dev.
 # The suites of ./dev test: what each needs, and how it runs.
 
 readonly QUICK_SUITES=(gcc package docs)
