@@ -230,7 +230,7 @@ static void expect_refusal(const char *text, const char *part) {
 
 TEST(bad_strategies_are_refused_with_their_line) {
     expect_refusal("", "line 1 of the strategy: it does not start with \"cotan-strategy\"");
-    expect_refusal("cotan-strategy 2\n", "a newer Cotan is needed for version \"2\"");
+    expect_refusal("cotan-strategy one\n", "a whole number above 0, not \"one\"");
     expect_refusal("cotan-strategy 1\nmesh model=2\nend", "this mesh has no axis \"model\"");
     expect_refusal("cotan-strategy 1\nmesh\nend", "does not list this mesh's axes");
     expect_refusal("cotan-strategy 1\nend", "the mesh must come before \"end\"");

@@ -3,11 +3,18 @@
 #include "checkpoint.h"
 
 #include "saved_rows.h"
+#include "version.h"
 
 #include <cotan/cotan.h>
 #include <string.h>
 
-static const char version_key[] = "cotan.checkpoint", version[] = "1";
+safetensors_writer checkpoint_writer(ct_context *ct, const char *path) {
+    char version[16];
+    snprintf(version, sizeof version, "%d", CHECKPOINT_VERSION);
+    safetensors_writer w = {ct, .path = path};
+    safetensors_add_text(&w, CHECKPOINT_KEY, version);
+    return w;
+}
 
 ct_value variables_to_save(const char *who, ct_value model) {
     ct_context *ct = model.context;
@@ -58,25 +65,13 @@ bool ct_save_checkpoint(const char *path, ct_value model) {
     if (!path || ct_failed(ct)) return false;
     ct_scope scope = ct_scope_open(ct);
     bool recording = ct_record(ct, false);
-    safetensors_writer w = {ct, .path = path};
-    safetensors_add_text(&w, version_key, version);
+    safetensors_writer w = checkpoint_writer(ct, path);
     add_variables(&w, variables_to_save("save_checkpoint", model));
     atomic_tidy_path(ct, path);
     safetensors_finish(&w);
     ct_record(ct, recording);
     ct_scope_close(scope);
     return !ct_failed(ct);
-}
-
-/* A file with no version holds plain weights. */
-static bool check_version(const array_file *f) {
-    const json_t *given = json_object_get(f->metadata, version_key);
-    const char *found = json_is_string(given) ? json_string_value(given) : "";
-    return !given || !strcmp(found, version) ||
-           fail_on_file(f->ct, f->path, CT_ERROR_UNSUPPORTED,
-                        "the checkpoint has format version \"%.32s\", but Cotan %s reads only "
-                        "version %s; use a newer Cotan",
-                        found, ct_version(), version);
 }
 
 typedef struct array_in_file {
@@ -102,7 +97,6 @@ static void restore_from(const array_file *f, const input_file *input, ct_value 
     }
     saved_rows rows = {f->ct, .path = f->path};
     if (saved_rows_add(&rows, f, input) && saved_rows_list(&rows, &stored) &&
-
         !ct_restore_stored(model, stored.data, stored.size / sizeof(ct_stored), options))
         blame_file(f->ct, f->path);
     saved_rows_free(&rows);
@@ -116,7 +110,7 @@ bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_optio
     ct_scope scope = ct_scope_open(ct);
     input_file input = input_open(ct, path);
     array_file f = {ct, path, .format = SAFETENSORS_FILE};
-    if (safetensors_list(&f, &input) && check_version(&f)) restore_from(&f, &input, model, options);
+    if (safetensors_list(&f, &input)) restore_from(&f, &input, model, options);
     array_file_close(&f);
     input_close(&input);
     ct_scope_close(scope);

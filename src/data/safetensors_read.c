@@ -1,6 +1,7 @@
 /* Every size in the header is checked against the file's before anything is allocated for it. */
 #include "array_file.h"
 #include "safetensors.h"
+#include "version.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,6 +40,13 @@ static bool parse_header(reader *r, const char *text, size_t size) {
     return json_is_object(r->header) || REFUSE(r, "the header is not a JSON object");
 }
 
+/* Whoever asks for a checkpoint's tensors goes by their names. A file with no version is not one.
+ */
+static bool check_if_checkpoint(const reader *r) {
+    const json_t *found = json_object_get(json_object_get(r->header, METADATA_KEY), CHECKPOINT_KEY);
+    return !found || check_format_version(r->ct, r->path, "checkpoint", found, CHECKPOINT_VERSION);
+}
+
 static bool read_header(reader *r) {
     uint64_t size = 0;
     if (r->unread < sizeof size)
@@ -58,7 +66,7 @@ static bool read_header(reader *r) {
     char *text = ct_alloc(r->ct, size, 1);
     bool ok = text && read_bytes(r, text, size) && parse_header(r, text, size);
     ct_free(r->ct, text);
-    return ok;
+    return ok && check_if_checkpoint(r);
 }
 
 static bool read_dtype(const reader *r, entry *e, const char *name) {

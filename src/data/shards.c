@@ -108,7 +108,7 @@ static void write_shard(saver *s) {
     char *path = path_in(ct, s->folder, name.text);
     if (!path) return;
     size_t count = ct_length(s->variables);
-    s->writer = (safetensors_writer){ct, .path = path};
+    s->writer = checkpoint_writer(ct, path);
     s->places = json_object();
     s->cached = ct_alloc(ct, count, sizeof *s->cached);
     s->loads = ct_alloc(ct, (size_t)s->manifest.ranks, sizeof *s->loads);

@@ -3,6 +3,7 @@
 #include "errors.h"
 #include "json_file.h"
 #include "shards.h"
+#include "version.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -15,8 +16,6 @@
 #define MANIFEST "cotan-shards.json"
 #define VERSION_KEY "cotan.shards"
 #define SHARD_PREFIX "cotan-shard-"
-
-enum { VERSION = 1 };
 
 shard_name name_shard(int64_t generation, int64_t rank) {
     shard_name name;
@@ -55,11 +54,8 @@ static bool parse_manifest(ct_context *ct, const char *path, json_t *json, manif
     if (!json_is_integer(version))
         return fail_on_file(ct, path, CT_ERROR_FILE,
                             "not a manifest of shards: it has no whole number \"" VERSION_KEY "\"");
-    if (json_integer_value(version) != VERSION)
-        return fail_on_file(ct, path, CT_ERROR_UNSUPPORTED,
-                            "the checkpoint has format version %lld, but Cotan %s reads only "
-                            "version %d; use a newer Cotan",
-                            json_integer_value(version), ct_version(), VERSION);
+    if (!check_format_version(ct, path, "sharded checkpoint", version, SHARDS_VERSION))
+        return false;
     *out = (manifest){json_integer_value(json_object_get(json, "generation")),
                       json_integer_value(json_object_get(json, "ranks"))};
     return (out->generation > 0 && out->ranks > 0) ||
@@ -100,7 +96,7 @@ bool commit_generation(ct_context *ct, const char *folder, manifest m) {
     if (!path) return false;
     snprintf(text, sizeof text,
              "{\"" VERSION_KEY "\": %d, \"generation\": %" PRId64 ", \"ranks\": %" PRId64 "}\n",
-             VERSION, m.generation, m.ranks);
+             SHARDS_VERSION, m.generation, m.ranks);
     atomic_file file = atomic_open(ct, path);
     atomic_write(&file, text, strlen(text));
     if (atomic_finish(&file)) remove_others(folder, m.generation);

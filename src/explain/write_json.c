@@ -1,6 +1,9 @@
 /* The report as JSON. The page draws itself from this too. */
 #include "explain/report.h"
 
+/* It rises when a key goes or changes its meaning, and not when one is added. */
+enum { REPORT_VERSION = 1 };
+
 static void write_counts(json *j, const char *key, const list *counts) {
     json_open(j, key, '{');
     for (int i = 0; i < counts->count; i++) {
@@ -121,6 +124,7 @@ static void write_known_names(json *j) {
 void write_json(text *out, const report *r) {
     json j = {.out = out};
     json_open(&j, NULL, '{');
+    json_add_number(&j, "version", REPORT_VERSION);
     write_settings(&j, r);
     figure figures[MAX_FIGURES];
     int count = report_figures(r, figures);

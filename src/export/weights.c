@@ -21,6 +21,7 @@ bool embeds_state(const exporter *e) {
 }
 
 static void describe_member(text *out, const port *p, size_t start) {
+    text_add(out, ",");
     add_quoted(out, p->name);
     text_add(out, ":{\"dtype\":\"");
     for (const char *c = ct_dtype_name(p->type->dtype); *c; c++) text_add(out, "%c", capital(*c));
@@ -32,16 +33,13 @@ text state_file_header(exporter *e) {
     enum { WORD = 8 };
     text entries = new_text(e), out = new_text(e);
     size_t start = 0;
-    text_add(&entries, "{");
-    for (int i = 0; i < e->members.count; start += type_bytes(port_at(&e->members, i++)->type)) {
-        text_add(&entries, "%s", i ? "," : "");
+    /* It is a checkpoint, of the version in data/version.h. */
+    text_add(&entries, "{\"__metadata__\":{\"cotan.checkpoint\":\"1\"}");
+    for (int i = 0; i < e->members.count; start += type_bytes(port_at(&e->members, i++)->type))
         describe_member(&entries, port_at(&e->members, i), start);
-    }
-    for (int i = 0; i < e->variables.count; i++) {
-        if (type_count(port_at(&e->variables, i)->type)) continue;
-        text_add(&entries, "%s", entries.length > 1 ? "," : "");
-        describe_member(&entries, port_at(&e->variables, i), start);
-    }
+    for (int i = 0; i < e->variables.count; i++)
+        if (!type_count(port_at(&e->variables, i)->type))
+            describe_member(&entries, port_at(&e->variables, i), start);
     text_add(&entries, "}");
     uint64_t length = align_up(entries.length, WORD);
     text_add_bytes(&out, &length, sizeof length);

@@ -3,9 +3,11 @@
 #include "parallel/strategy.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-static const char heading[] = "cotan-strategy", version[] = "1";
+static const char heading[] = "cotan-strategy";
+enum { VERSION = 1 };
 
 /* ---- Writing ---- */
 
@@ -62,7 +64,7 @@ const char *strategy_print(strategy *s) {
     unit_graph *g = &s->graph;
     if (!name_units(g, &(table){0})) return NULL;
     text out = {.arena = g->arena};
-    text_add(&out, "%s %s\nmesh", heading, version);
+    text_add(&out, "%s %d\nmesh", heading, VERSION);
     for (int i = 0; i < g->mesh->axes; i++)
         text_add(&out, " %s=%" PRId64, g->mesh->names[i], g->mesh->sizes[i]);
     text_add(&out, "\n");
@@ -146,8 +148,14 @@ static bool read_unit(reader *r, bool is_variable) {
 
 static bool read_heading(reader *r, const char *first) {
     if (strcmp(first, heading) != 0) return refuse(r, "it does not start with", heading);
-    const char *found = next_word(r);
-    return !strcmp(found, version) || refuse(r, "a newer Cotan is needed for version", found);
+    char *found = next_word(r), *end;
+    long version = strtol(found, &end, 10);
+    if (*end || version < 1) return refuse(r, "the version is a whole number above 0, not", found);
+    return version <= VERSION ||
+           fail(ir_error(r->g->module), CT_ERROR_UNSUPPORTED,
+                "parallel: the strategy has format version %ld, but this Cotan reads only up to "
+                "version %d; use a newer Cotan",
+                version, VERSION);
 }
 
 static bool read_line(reader *r) {

@@ -59,6 +59,7 @@ static json_t *marks_of(const run *r) {
     const char *key;
     json_t *part;
     json_object_foreach(s->task.recipe, key, part) {
+        if (strcmp(key, "version") == 0) continue; /* A later release may resume the run. */
         char name[64];
         snprintf(name, sizeof name, "choice of %s", key);
         uint64_t hash = 0;

@@ -1,15 +1,14 @@
 /* A run's checkpoint is one safetensors file: the variables, with the history in its metadata. */
-#include "data/atomic_file.h"
+#include "data/checkpoint.h"
 #include "data/folder.h"
+#include "data/version.h"
 #include "tune/run.h"
-#include "tune/text_buffer.h"
 
 #include <cotan/io.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { RUN_VERSION = 1 };
 static const char *const run_key = "cotan.run";
 
 /* The caller frees it. */
@@ -53,33 +52,22 @@ bool is_finite_model(ct_value model) {
     return finite;
 }
 
-static int append_json(const char *bytes, size_t length, void *text) {
-    append_bytes(text, bytes, length);
-    return 0;
-}
-
-static ct_tensor history_text(const run *r) {
-    text_buffer text = {.ct = r->setup.ct};
-    json_t *all = json_pack("{si sI sO}", "version", RUN_VERSION, "step", (json_int_t)r->step,
-                            "history", r->history);
-    if (!all || json_dump_callback(all, append_json, &text, JSON_COMPACT) != 0)
-        ct_fail(text.ct, CT_ERROR_MEMORY, "out of memory for the run's history");
-    json_decref(all);
-    ct_tensor bytes =
-        ct_tensor_new(text.ct, CT_U8, CT_DIMS((int64_t)text.bytes.size), text.bytes.data);
-    ct_free(text.ct, text.bytes.data);
-    return bytes;
+static void write_file(const run *r, const char *path) {
+    safetensors_writer w = checkpoint_writer(r->setup.ct, path);
+    safetensors_add_json(&w, run_key,
+                         json_pack("{si sI sO}", "version", RUN_VERSION, "step",
+                                   (json_int_t)r->step, "history", r->history));
+    ct_value tensors = ct_snapshot(state_of(r));
+    for (size_t i = 0; i < ct_length(tensors); i++)
+        safetensors_add(&w, ct_key_at(tensors, i), ct_at(tensors, i));
+    atomic_tidy_path(w.ct, path);
+    safetensors_finish(&w);
 }
 
 static void write_checkpoint(const run *r, const char *folder) {
-    ct_context *ct = r->setup.ct;
-    char *path = file_in(ct, folder);
-    ct_tensor history = history_text(r);
-    if (path && make_folders(ct, path)) {
-        atomic_tidy_path(ct, path);
-        ct_save_safetensors(path, ct_snapshot(state_of(r)), ct_dict(ct, &run_key, &history, 1));
-    }
-    ct_free(ct, path);
+    char *path = file_in(r->setup.ct, folder);
+    if (path && make_folders(r->setup.ct, path)) write_file(r, path);
+    ct_free(r->setup.ct, path);
 }
 
 bool save_checkpoint(const run *r, const char *folder) {
@@ -134,12 +122,10 @@ static bool check_same(const run *r, const char *path, json_t *history, const ch
 
 static bool take_history(run *r, const char *path, json_t *all) {
     ct_context *ct = r->setup.ct;
-    json_int_t version = json_integer_value(json_object_get(all, "version")), step = 0, stride = 0;
+    json_int_t step = 0, stride = 0;
     json_t *history = json_object_get(all, "history");
-    if (version > RUN_VERSION)
-        return fail_on_file(ct, path, CT_ERROR_UNSUPPORTED,
-                            "it is of version %lld, and this Cotan reads up to %d", version,
-                            RUN_VERSION);
+    if (all && !check_format_version(ct, path, "run", json_object_get(all, "version"), RUN_VERSION))
+        return false;
     if (json_unpack(all, "{sI s{s{} s{} sI s[] s[]}}", "step", &step, "history", "settings",
                     "marks", "stride", &stride, "loss", "validation") != 0 ||
         step < 1 || stride < 1 || stride > step)

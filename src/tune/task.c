@@ -1,12 +1,11 @@
 #include "tune/task.h"
 
+#include "data/version.h"
 #include "onnx/function.h"
 
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
-
-enum { RECIPE_VERSION = 1 };
 
 static const char *const loss_names[] = {"", "cross-entropy", "mse", "bce", "causal-lm"};
 
@@ -48,11 +47,9 @@ static bool read_recipe(task *t) {
     if (text && !json_is_object(t->stored))
         return fail_on_file(t->ct, t->model_path, CT_ERROR_FILE,
                             "its metadata \"" RECIPE_KEY "\" is damaged: %s", error.text);
-    json_int_t version = json_integer_value(json_object_get(t->stored, "version"));
-    if (version > RECIPE_VERSION)
-        return fail_on_file(t->ct, t->model_path, CT_ERROR_UNSUPPORTED,
-                            "its metadata is of version %lld, and this Cotan reads up to %d",
-                            version, RECIPE_VERSION);
+    const json_t *version = json_object_get(t->stored, "version");
+    if (version && !check_format_version(t->ct, t->model_path, "recipe", version, RECIPE_VERSION))
+        return false;
     t->recipe = json_copy(t->stored);
     return recipe_set(t, "version", json_integer(RECIPE_VERSION));
 }

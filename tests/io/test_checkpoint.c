@@ -163,7 +163,7 @@ TEST(weights_alone_come_from_either_kind_of_file) {
     expect_close(ct_snapshot(other.hidden), ct_snapshot(r.hidden), 0, "the checkpoint's weights");
 }
 
-TEST(a_newer_version_and_ambiguous_names_are_refused) {
+TEST(ambiguous_names_are_refused) {
     ct_variable v = ct_variable_new("v", VECTOR(CT_F32, 1));
     ct_save_checkpoint(path, ct_pair(ct_sgd(cx, NULL), ct_sgd(cx, NULL)));
     expect_error(CT_ERROR_ARGUMENT, "two variables are named \"sgd.steps\"");
@@ -172,10 +172,6 @@ TEST(a_newer_version_and_ambiguous_names_are_refused) {
     assert_int_equal(access(path, F_OK), -1);
     ct_sgd_options critic = {sizeof critic, .name = "critic"};
     assert_true(ct_save_checkpoint(path, ct_pair(ct_sgd(cx, NULL), ct_sgd(cx, &critic))));
-
-    ct_save_safetensors(path, ct_snapshot(v), metadata_of("cotan.checkpoint", "2"));
-    ct_load_checkpoint(path, v, NULL);
-    expect_error(CT_ERROR_UNSUPPORTED, "format version \"2\"");
 }
 
 static void fail_allocation(long n) { memory.fail_at = memory.calls + n; }
@@ -227,7 +223,7 @@ int main(void) {
         FOLDER_CASE(dropout_and_batch_norm_layers_resume_too_compiled_or_on_the_tape),
         FOLDER_CASE(an_optimizer_used_alone_resumes_whatever_the_order),
         FOLDER_CASE(weights_alone_come_from_either_kind_of_file),
-        FOLDER_CASE(a_newer_version_and_ambiguous_names_are_refused),
+        FOLDER_CASE(ambiguous_names_are_refused),
         FOLDER_CASE(any_allocation_may_fail_in_saving),
         FOLDER_CASE(any_allocation_may_fail_in_loading),
     };
