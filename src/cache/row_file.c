@@ -61,24 +61,39 @@ int row_file_transfer(const row_file *f, bool writes, char *buffer, size_t bytes
     return transfer(f->descriptor, writes, buffer, bytes, FIRST_RECORD + offset);
 }
 
-static bool is_at(const row_file *f, const char *path) {
+/* 0 if the path leads to this file, ENOENT if it leads to another or to none, or else an errno. */
+static int look_for(const row_file *f, const char *path) {
     struct stat open_one, named;
-    return !fstat(f->descriptor, &open_one) && !stat(path, &named) &&
-           open_one.st_dev == named.st_dev && open_one.st_ino == named.st_ino;
+    if (fstat(f->descriptor, &open_one) || stat(path, &named)) return errno;
+    return open_one.st_dev == named.st_dev && open_one.st_ino == named.st_ino ? 0 : ENOENT;
+}
+
+/* The path, or if that is the old file's, the name of its successor. */
+static bool choose_path(row_file *f, const char *path, const row_file *old) {
+    int cause = old ? look_for(old, path) : ENOENT;
+    f->is_successor = old && !cause;
+    if (f->is_successor) path = old->path;
+    if (strlen(path) >= PATH_MAX)
+        return fail(&f->env->error, CT_ERROR_FILE, "%.80s...: the path is too long", path);
+    snprintf(f->path, sizeof f->path, "%.*s%s", PATH_MAX - 1, path,
+             f->is_successor ? successor_suffix : "");
+    return !cause || cause == ENOENT || row_file_fail(f, "open it", cause);
 }
 
 /* Its last owner may remove the file between our opening and our locking it. */
 static bool open_and_lock(row_file *f) {
-    do {
+    int cause = ENOENT;
+    while (cause == ENOENT) {
         if (f->descriptor >= 0) close(f->descriptor);
         f->descriptor = open(f->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
         if (f->descriptor < 0) return row_file_fail(f, "open it", errno);
-        if (flock(f->descriptor, LOCK_EX | LOCK_NB) == 0) continue;
-        return errno == EWOULDBLOCK ? refuse(f, "another process or table is writing this file; "
-                                                "give each a file of its own")
-                                    : row_file_fail(f, "lock it", errno);
-    } while (!is_at(f, f->path));
-    return true;
+        if (flock(f->descriptor, LOCK_EX | LOCK_NB) != 0)
+            return errno == EWOULDBLOCK ? refuse(f, "another process or table is writing this "
+                                                    "file; give each a file of its own")
+                                        : row_file_fail(f, "lock it", errno);
+        cause = look_for(f, f->path);
+    }
+    return !cause || row_file_fail(f, "examine it", cause);
 }
 
 /* So that it can still be renamed and removed after a chdir, and where a link leads. */
@@ -112,9 +127,11 @@ static bool check_contents(const row_file *f, const header *wanted, const ir_typ
     if (fstat(f->descriptor, &status)) return row_file_fail(f, "examine it", errno);
     if (!S_ISREG(status.st_mode)) return refuse(f, "it is not a regular file");
     if (!status.st_size) return true;
-    header found;
-    if (transfer(f->descriptor, false, (char *)&found, sizeof found, 0) ||
-        memcmp(found.magic, wanted->magic, sizeof found.magic) != 0)
+    header found = {0};
+    bool has_header = (size_t)status.st_size >= sizeof found;
+    int cause = has_header ? transfer(f->descriptor, false, (char *)&found, sizeof found, 0) : 0;
+    if (cause) return row_file_fail(f, "read", cause);
+    if (memcmp(found.magic, wanted->magic, sizeof found.magic) != 0)
         return refuse(f, "it is not the file of a cached table, so it is left as it is");
     if (found.version != VERSION)
         return fail(&f->env->error, CT_ERROR_UNSUPPORTED,
@@ -135,20 +152,13 @@ static bool start_afresh(row_file *f, header *h) {
 
 row_file *row_file_open(env *e, const char *path, const ir_type *type, size_t record_bytes,
                         const row_file *old) {
-    bool succeeds = old && is_at(old, path);
-    if (succeeds) path = old->path;
-    if (strlen(path) >= PATH_MAX)
-        fail(&e->error, CT_ERROR_FILE, "%.80s...: the path is too long", path);
     row_file *f = failed(&e->error) ? NULL : mem_zalloc(e, 1, sizeof *f);
     if (!f) return NULL;
     f->env = e;
     f->descriptor = -1;
-    f->is_successor = succeeds;
-    snprintf(f->path, sizeof f->path, "%.*s%s", PATH_MAX - 1, path,
-             succeeds ? successor_suffix : "");
     header h = header_for(type, record_bytes);
-    if (open_and_lock(f) && (succeeds || resolve_path(f)) && check_contents(f, &h, type) &&
-        start_afresh(f, &h))
+    if (choose_path(f, path, old) && open_and_lock(f) && (f->is_successor || resolve_path(f)) &&
+        check_contents(f, &h, type) && start_afresh(f, &h))
         return f;
     row_file_close(f);
     return NULL;
@@ -165,7 +175,7 @@ void row_file_take_over(row_file *f) {
 
 void row_file_close(row_file *f) {
     if (!f) return;
-    if (f->owner == getpid() && is_at(f, f->path)) unlink(f->path);
+    if (f->owner == getpid() && !look_for(f, f->path)) unlink(f->path);
     if (f->descriptor >= 0) close(f->descriptor);
     mem_free(f->env, f);
 }

@@ -90,9 +90,10 @@ bool array_file_open(array_file *f, ct_context *ct, const char *path) {
     if (!f->format && check_not_foreign(&file, "a file of arrays"))
         fail_on_file(ct, path, CT_ERROR_FILE, "not an .npy, .npz, safetensors or IDX file");
     if (!ct_failed(ct) && f->format == SAFETENSORS_FILE) safetensors_list(f, &file);
-    input_close(&file);
-    if (ct_failed(ct) || f->format == SAFETENSORS_FILE) return !ct_failed(ct);
-    return f->format == NPZ_FILE ? npz_list(f) : read_bare(f, is_gzipped);
+    if (f->format == NPZ_FILE) npz_list(f, &file);
+    if (!f->archive) input_close(&file);
+    if (f->format != NPY_FILE && f->format != IDX_FILE) return !ct_failed(ct);
+    return !ct_failed(ct) && read_bare(f, is_gzipped);
 }
 
 bool array_locate(const array_file *f, stored_array *a) {
@@ -106,7 +107,10 @@ void array_file_close(array_file *f) {
         unmap(f->arrays[i].unpacked);
     }
     ct_free(f->ct, f->arrays);
-    if (f->archive) zip_discard(f->archive);
+    if (f->archive) {
+        zip_discard(f->archive);
+        input_close(&f->archive_file);
+    }
     json_decref(f->metadata);
     unmap(f->whole);
 }

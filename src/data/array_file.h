@@ -50,6 +50,7 @@ typedef struct array_file {
     size_t count;
     mapping whole;
     struct zip *archive;
+    input_file archive_file; /* Open if there is an archive. */
     struct json_t *metadata; /* Of a safetensors file, unchecked. It may be NULL. */
 } array_file;
 
@@ -76,8 +77,8 @@ bool npy_read_header(const byte_source *s, array_header *out);
 bool idx_read_header(const byte_source *s, array_header *out);
 /* safetensors_read.c. The arrays have `elements` only if `f` has the file mapped. */
 bool safetensors_list(array_file *f, const input_file *file);
-/* npz_read.c */
-bool npz_list(array_file *f);
+/* npz_read.c. If the first gives `f` an archive, it takes over the file. */
+bool npz_list(array_file *f, const input_file *file);
 bool npz_locate(const array_file *f, stored_array *a);
 
 #endif

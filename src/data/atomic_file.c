@@ -2,6 +2,7 @@
 #include "atomic_file.h"
 
 #include "errors.h"
+#include "folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -74,11 +74,13 @@ static atomic_file closed_file(ct_context *ct, const char *path) {
 atomic_file atomic_open(ct_context *ct, const char *path) {
     atomic_file f = closed_file(ct, path);
     struct stat earlier;
-    bool exists = stat(path, &earlier) == 0;
+    bool exists = path_exists(ct, path, &earlier);
     if (exists && !S_ISREG(earlier.st_mode))
         fail_on_file(ct, path, CT_ERROR_FILE, "cannot replace it: it is not a regular file");
     /* The earlier file's permissions carry over, where the file system has any. */
-    if (open_folder(&f) && create_temporary(&f) && exists) fchmod(f.file, earlier.st_mode & 0777);
+    if (open_folder(&f) && create_temporary(&f) && exists)
+        check(&f, fchmod(f.file, earlier.st_mode & 0777) == 0 || !is_system_fault(errno),
+              "keep its permissions");
     return f;
 }
 
@@ -92,8 +94,12 @@ void atomic_write(const atomic_file *f, const void *data, size_t size) {
     }
 }
 
+void atomic_sync(atomic_file *f) {
+    if (!ct_failed(f->ct) && !f->is_synced) f->is_synced = check(f, fsync(f->file) == 0, "write");
+}
+
 static void put_in_place(atomic_file *f) {
-    if (!ct_failed(f->ct)) check(f, fsync(f->file) == 0, "write");
+    atomic_sync(f);
     if (!ct_failed(f->ct) && !*f->temporary) take_temporary_name(f);
     if (!ct_failed(f->ct))
         check(f, renameat(f->folder, f->temporary, f->folder, f->name) == 0, "put it in place");

@@ -10,6 +10,7 @@ typedef struct atomic_file {
     const char *path, *name; /* Borrowed. The name starts as the path's last part. */
     int folder, file;        /* Or -1. */
     char temporary[48];      /* Or "" while it has no name. */
+    bool is_synced;
 } atomic_file;
 
 /* Call atomic_finish afterwards, even on failure. */
@@ -17,6 +18,9 @@ atomic_file atomic_open(ct_context *ct, const char *path);
 void atomic_write(const atomic_file *f, const void *data, size_t size);
 /* The bytes written so far. */
 uint64_t atomic_size(const atomic_file *f);
+/* Ends the writing, which is when a full disk may first show. For files that go together, call it
+ * on all before the first is put in place. */
+void atomic_sync(atomic_file *f);
 /* Puts the file in place or, if an error is pending, removes it. */
 bool atomic_finish(atomic_file *f);
 

@@ -4,7 +4,6 @@
 #include "safetensors.h"
 
 #include <cotan/io.h>
-#include <stdio.h>
 #include <string.h>
 
 #define BANNER "/* Exported by Cotan "
@@ -25,14 +24,15 @@ static bool is_file_entry(ct_value files, size_t index) {
 static void check_replaceable(ct_context *ct, const char *path) {
     const char *ending = strrchr(path, '.');
     bool is_source = ending && (!strcmp(ending, ".c") || !strcmp(ending, ".h"));
-    FILE *earlier = is_source && !ct_failed(ct) ? fopen(path, "rb") : NULL;
-    if (!earlier) return;
+    if (!is_source || !path_exists(ct, path, &(struct stat){0})) return;
+    input_file earlier = input_open(ct, path);
     char start[sizeof BANNER] = "";
-    if (fread(start, 1, sizeof start - 1, earlier) && strcmp(start, BANNER) != 0)
+    size_t size = earlier.size < sizeof start ? (size_t)earlier.size : sizeof start - 1;
+    if (size && input_read(&earlier, 0, start, size) && strcmp(start, BANNER) != 0)
         fail_on_file(
             ct, path, CT_ERROR_FILE,
             "no export wrote it, so it is not replaced; move it, or choose another folder");
-    fclose(earlier);
+    input_close(&earlier);
 }
 
 /* All are written before the first is put in place, so a full disk leaves the earlier export whole.
@@ -53,6 +53,7 @@ bool ct_save_export(const char *folder, ct_value files) {
         f->file = atomic_open(ct, f->path);
         check_replaceable(ct, f->path);
         write_tensor(&f->file, ct_at(files, opened));
+        atomic_sync(&f->file);
     }
     for (size_t i = 0; i < opened; i++) {
         atomic_finish(&all[i].file);

@@ -22,7 +22,8 @@ typedef struct image {
 
 typedef struct image_fault {
     ct_status code;
-    bool foreign; /* It shows no sign of being an image. */
+    bool foreign;   /* It shows no sign of being an image. */
+    bool of_system; /* The file may well be sound. */
     char cause[256];
 } image_fault;
 

@@ -1,3 +1,4 @@
+#include "errors.h"
 #include "image_decoder.h"
 #include "input_file.h"
 
@@ -40,6 +41,7 @@ bool decoder_fail(const image_decoder *d, ct_status code, const char *format, ..
 }
 
 bool decoder_out_of_memory(const image_decoder *d) {
+    d->fault->of_system = true;
     return decoder_fail(d, CT_ERROR_MEMORY, "out of memory for the image");
 }
 
@@ -60,6 +62,7 @@ bool decoder_allocate(const image_decoder *d, int64_t width, int64_t height, int
 
 static bool cannot(const image_decoder *d, const char *action) {
     char cause[128] = "unknown error";
+    d->fault->of_system = is_system_fault(errno);
     strerror_r(errno, cause, sizeof cause);
     return decoder_fail(d, CT_ERROR_FILE, "cannot %s: %s", action, cause);
 }

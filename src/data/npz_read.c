@@ -1,18 +1,17 @@
 #include "npy.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <zip.h>
 
+/* errno must have been 0 before the call that failed. */
 static bool fail_from_zip(ct_context *ct, const char *label, zip_error_t *error) {
-    switch (zip_error_code_zip(error)) {
-    case ZIP_ER_MEMORY: return fail_on_file(ct, label, CT_ERROR_MEMORY, "out of memory");
-    case ZIP_ER_CRC:
+    if (!had_memory(ct)) return false;
+    if (zip_error_code_zip(error) == ZIP_ER_CRC)
         return fail_on_file(ct, label, CT_ERROR_FILE, "damaged: its checksum is wrong");
-    default:
-        return fail_on_file(ct, label, CT_ERROR_FILE, "damaged, or cannot be unpacked: %s",
-                            zip_error_strerror(error));
-    }
+    return fail_on_file(ct, label, CT_ERROR_FILE, "damaged, or cannot be unpacked: %s",
+                        zip_error_strerror(error));
 }
 
 static size_t read_member(const byte_source *s, void *buffer, size_t size) {
@@ -20,6 +19,7 @@ static size_t read_member(const byte_source *s, void *buffer, size_t size) {
     size_t done = 0;
     for (zip_int64_t got = 1; got > 0 && done < size;) {
         size_t wanted = size - done < LARGEST_READ ? size - done : LARGEST_READ;
+        errno = 0;
         got = zip_fread(s->user, (char *)buffer + done, wanted);
         if (got < 0)
             fail_from_zip(s->ct, s->label, zip_file_get_error(s->user));
@@ -32,6 +32,7 @@ static size_t read_member(const byte_source *s, void *buffer, size_t size) {
 /* Its `user` is for zip_fclose, or NULL on failure. */
 static byte_source open_member(ct_context *ct, const char *label, zip_t *archive, size_t index,
                                uint64_t file_size) {
+    errno = 0;
     zip_file_t *member = zip_fopen_index(archive, index, 0);
     if (!member) fail_from_zip(ct, label, zip_get_error(archive));
     return (byte_source){ct, label, read_member, member, file_size};
@@ -60,6 +61,7 @@ static const char *guess_from(const char *member) {
 
 /* For ct_free. NULL on failure, and for a folder, which zip programs list too. */
 static char *key_of(const input_file *file, zip_t *archive, size_t index) {
+    errno = 0;
     const char *name = zip_get_name(archive, index, 0);
     if (!name) fail_from_zip(file->ct, file->path, zip_get_error(archive));
     if (!name || ends_with(name, "/")) return NULL;
@@ -105,20 +107,71 @@ static void refuse_other(const input_file *file) {
         fail_on_file(file->ct, file->path, CT_ERROR_FILE, "not an .npz file: it is no zip archive");
 }
 
-/* If it opens, the archive takes over the file. */
+/* What libzip reads from. It goes through input_read, so that a fault of the disk is not taken for
+ * damage. */
+typedef struct archive_source {
+    input_file file;
+    uint64_t at;
+} archive_source;
+
+static zip_int64_t read_source(archive_source *s, void *data, zip_uint64_t size) {
+    if (size > s->file.size - s->at) size = s->file.size - s->at;
+    if (!input_read(&s->file, s->at, data, size)) return -1;
+    s->at += size;
+    return (zip_int64_t)size;
+}
+
+static zip_int64_t seek_source(archive_source *s, void *data, zip_uint64_t size) {
+    zip_int64_t at = zip_source_seek_compute_offset(s->at, s->file.size, data, size, NULL);
+    if (at < 0) return -1;
+    s->at = (uint64_t)at;
+    return 0;
+}
+
+static zip_int64_t serve_file(void *user, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+    archive_source *s = user;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_STAT:
+        zip_stat_init(data);
+        ((zip_stat_t *)data)->size = s->file.size, ((zip_stat_t *)data)->valid = ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_READ: return read_source(s, data, size);
+    case ZIP_SOURCE_SEEK: return seek_source(s, data, size);
+    case ZIP_SOURCE_TELL: return (zip_int64_t)s->at;
+    case ZIP_SOURCE_ERROR: /* Any other cause is the context's error already. */
+        return zip_error_to_data(&(zip_error_t){.zip_err = ZIP_ER_EOF}, data, size);
+    case ZIP_SOURCE_FREE: ct_free(s->file.ct, s); return 0;
+    default: return 0;
+    }
+}
+
+static zip_t *open_source(const input_file *file, zip_error_t *error) {
+    archive_source *s = ct_alloc(file->ct, 1, sizeof *s);
+    if (!s) return NULL;
+    s->file = *file;
+    zip_source_t *source = zip_source_function_create(serve_file, s, error);
+    if (!source) ct_free(file->ct, s);
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, error) : NULL;
+    if (!archive) zip_source_free(source);
+    return archive;
+}
+
+/* The file must stay open as long as the archive. */
 static zip_t *open_archive(const input_file *file) {
     if (ct_failed(file->ct)) return NULL;
-    int code = ZIP_ER_NOZIP;
-    zip_t *archive = file->size ? zip_fdopen(file->descriptor, 0, &code) : NULL;
-    if (archive) return archive;
     zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    if (code == ZIP_ER_NOZIP)
-        refuse_other(file);
-    else
-        fail_from_zip(file->ct, file->path, &error);
+    zip_error_init_with_code(&error, ZIP_ER_NOZIP);
+    errno = 0;
+    zip_t *archive = file->size ? open_source(file, &error) : NULL;
+    if (!archive && had_memory(file->ct)) {
+        if (zip_error_code_zip(&error) == ZIP_ER_NOZIP)
+            refuse_other(file);
+        else
+            fail_from_zip(file->ct, file->path, &error);
+    }
     zip_error_fini(&error);
-    return NULL;
+    return archive;
 }
 
 ct_value ct_load_npz(ct_context *ct, const char *path) {
@@ -127,10 +180,8 @@ ct_value ct_load_npz(ct_context *ct, const char *path) {
     zip_t *archive = open_archive(&file);
     ct_scope scope = ct_scope_open(ct);
     ct_value arrays = ct_scope_return(scope, read_arrays(&file, archive));
-    if (archive)
-        zip_discard(archive);
-    else
-        input_close(&file);
+    if (archive) zip_discard(archive);
+    input_close(&file);
     return arrays;
 }
 
@@ -149,18 +200,14 @@ static void list_member(const array_file *f, stored_array *a) {
     zip_fclose(s.user);
 }
 
-bool npz_list(array_file *f) {
-    input_file file = input_open(f->ct, f->path);
-    f->archive = open_archive(&file);
-    if (!f->archive) {
-        input_close(&file);
-        return false;
-    }
+bool npz_list(array_file *f, const input_file *file) {
+    if (!(f->archive = open_archive(file))) return false;
+    f->archive_file = *file;
     size_t members = (size_t)zip_get_num_entries(f->archive, 0);
     f->arrays = ct_alloc(f->ct, members, sizeof *f->arrays);
     for (size_t i = 0; f->arrays && i < members && !ct_failed(f->ct); i++) {
         stored_array *a = &f->arrays[f->count];
-        *a = (stored_array){key_of(&file, f->archive, i), .member = i};
+        *a = (stored_array){key_of(file, f->archive, i), .member = i};
         if (a->name) f->count++, list_member(f, a);
     }
     return !ct_failed(f->ct);

@@ -3,6 +3,7 @@
 #include "atomic_file.h"
 #include "npy.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 #include <zip.h>
@@ -92,13 +93,15 @@ static bool add_member(const atomic_file *file, zip_t *archive, const char *key,
     char *name = ct_alloc(file->ct, size, 1);
     if (!name) return false;
     snprintf(name, size, "%s" NPY_SUFFIX, key);
+    errno = 0;
     zip_source_t *source = zip_source_function(archive, serve_member, m);
     zip_int64_t index =
         source && size <= UINT16_MAX ? zip_file_add(archive, name, source, ZIP_FL_ENC_UTF_8) : -1;
     ct_free(file->ct, name);
     if (index < 0) {
         zip_source_free(source);
-        return fail_on_file(file->ct, file->path, CT_ERROR_ARGUMENT,
+        return had_memory(file->ct) &&
+               fail_on_file(file->ct, file->path, CT_ERROR_ARGUMENT,
                             "a name must be printable UTF-8 of under 64 KB, unlike \"%s\"", key);
     }
     return zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
@@ -123,8 +126,9 @@ static void write_archive(atomic_file *file, ct_value tensors) {
         ok = describe_member(file, ct_key_at(tensors, i), ct_at(tensors, i), &members[i]) &&
              add_member(file, archive, ct_key_at(tensors, i), &members[i]);
     if (archive && !(ok && zip_close(archive) == 0)) {
-        fail_on_file(file->ct, file->path, CT_ERROR_FILE, "cannot write: %s",
-                     zip_strerror(archive));
+        if (had_memory(file->ct))
+            fail_on_file(file->ct, file->path, CT_ERROR_FILE, "cannot write: %s",
+                         zip_strerror(archive));
         zip_discard(archive);
     }
     ct_free(file->ct, members);

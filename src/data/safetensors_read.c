@@ -1,8 +1,10 @@
 /* Every size in the header is checked against the file's before anything is allocated for it. */
 #include "array_file.h"
+#include "json_file.h"
 #include "safetensors.h"
 #include "version.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +35,7 @@ static bool read_bytes(reader *r, void *bytes, size_t size) {
 
 static bool parse_header(reader *r, const char *text, size_t size) {
     json_error_t error = {0};
-    r->header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    r->header = parse_json(r->ct, text, size, JSON_REJECT_DUPLICATES, &error);
     if (!r->header)
         return REFUSE(r, "damaged, or not a safetensors file: byte %d of the header's JSON: %s",
                       error.position, error.text);
@@ -101,9 +103,10 @@ static bool read_entry(reader *r, const char *name, json_t *fields) {
     json_t *shape = NULL;
     json_int_t begin = 0, end = 0;
     json_error_t error;
+    errno = 0;
     if (json_unpack_ex(fields, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
                        "data_offsets", &begin, &end) != 0)
-        return REFUSE(r, "damaged: the entry of \"%s\": %s", name, error.text);
+        return had_memory(r->ct) && REFUSE(r, "damaged: the entry of \"%s\": %s", name, error.text);
     if (!json_is_array(shape)) return REFUSE(r, "damaged: the shape of \"%s\" is not a list", name);
     if (begin < 0 || end < begin)
         return REFUSE(r, "damaged: \"%s\" has the offsets %lld to %lld", name, begin, end);

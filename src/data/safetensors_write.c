@@ -1,6 +1,7 @@
 #include "json_file.h"
 #include "safetensors.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,26 +47,25 @@ void safetensors_add(safetensors_writer *w, const char *name, ct_tensor tensor) 
     safetensors_add_stream(w, name, ct_dtype_of(tensor), ct_shape(tensor), write_tensor, tensor);
 }
 
-/* Jansson does not say which of its two faults it met. */
-void safetensors_put(const safetensors_writer *w, json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) != 0)
-        REFUSE(w, "cannot write \"%s\": it is not valid UTF-8, or memory is short", key);
+static void refuse_text(const safetensors_writer *w, const char *key) {
+    REFUSE(w, "cannot write \"%s\": it is not valid UTF-8", key);
 }
 
-static void add_metadata(safetensors_writer *w, const char *key, json_t *string) {
+void safetensors_put(const safetensors_writer *w, json_t *object, const char *key, json_t *value) {
+    errno = object && value ? 0 : ENOMEM;
+    if (json_object_set_new(object, key, value) != 0 && had_memory(w->ct)) refuse_text(w, key);
+}
+
+void safetensors_add_text(safetensors_writer *w, const char *key, const char *text) {
+    json_t *string = json_of_text(w->ct, text, strlen(text));
+    if (!string) refuse_text(w, key);
     if (!w->metadata) w->metadata = json_object();
     safetensors_put(w, w->metadata, key, string);
 }
 
-void safetensors_add_text(safetensors_writer *w, const char *key, const char *text) {
-    add_metadata(w, key, json_string(text));
-}
-
 void safetensors_add_json(safetensors_writer *w, const char *key, json_t *json) {
-    size_t length = json_dumpb(json, NULL, 0, JSON_COMPACT);
-    char *text = ct_alloc(w->ct, length, 1);
-    bool ok = text && length && json_dumpb(json, text, length, JSON_COMPACT) == length;
-    add_metadata(w, key, ok ? json_stringn(text, length) : NULL);
+    char *text = print_json_text(w->ct, json, JSON_COMPACT);
+    if (text) safetensors_add_text(w, key, text);
     ct_free(w->ct, text);
     json_decref(json);
 }

@@ -78,7 +78,9 @@ static bool add_piece(saved_rows *s, const array_file *f, const input_file *inpu
 bool saved_rows_add(saved_rows *s, const array_file *f, const input_file *input) {
     const json_t *text = json_object_get(f->metadata, CACHED_KEY);
     if (!text) return true;
-    json_t *entries = json_loads(json_string_value(text), JSON_REJECT_DUPLICATES, NULL), *entry;
+    json_t *entries = parse_json(s->ct, json_string_value(text), json_string_length(text),
+                                 JSON_REJECT_DUPLICATES, NULL);
+    json_t *entry;
     bool ok = json_is_object(entries) || REFUSE(f, "\"" CACHED_KEY "\" is not a JSON object");
     const char *name;
     json_object_foreach(entries, name, entry) ok = ok && add_piece(s, f, input, name, entry);

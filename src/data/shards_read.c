@@ -62,7 +62,7 @@ static bool add_parts(shard_set *s, const array_file *f, const char *name) {
     if (strcmp(own_name, name) != 0)
         return fail_on_file(s->ct, f->path, CT_ERROR_FILE,
                             "it was saved as %s, so it does not belong here", own_name);
-    json_t *places = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+    json_t *places = parse_json(s->ct, text, strlen(text), JSON_REJECT_DUPLICATES, NULL);
     bool ok = json_is_object(places) || REFUSE(f, "\"" PARTS_KEY "\" is not a JSON object");
     for (size_t i = 0; ok && i < f->count; i++)
         ok = is_of_cached_table(f, &f->arrays[i]) ||

@@ -28,7 +28,7 @@ static int64_t number_of(const json_t *entry) {
 int64_t table_find_column(const table *t, const char *name, size_t length) {
     const json_t *entry = json_object_getn(t->by_name, name, length);
     if (entry) return number_of(entry);
-    char *folded = cell_folded((table_cell){name, length, NULL});
+    char *folded = cell_folded(t->ct, (table_cell){name, length, NULL});
     entry = json_object_get(t->by_folded_name, folded);
     free(folded);
     return number_of(entry);
@@ -36,7 +36,7 @@ int64_t table_find_column(const table *t, const char *name, size_t length) {
 
 /* Returns a copy of the name, or NULL. */
 static const char *index_name(const table *t, table_cell name) {
-    char *folded = cell_folded(name);
+    char *folded = cell_folded(t->ct, name);
     int64_t number = t->column_count;
     int64_t folded_number = json_object_get(t->by_folded_name, folded) ? NO_COLUMN : number;
     bool added =

@@ -46,11 +46,13 @@ const char *cell_shown(table_cell cell, char out[SHOWN_CELL]) {
     return out;
 }
 
-char *cell_folded(table_cell cell) {
+char *cell_folded(ct_context *ct, table_cell cell) {
     utf8proc_uint8_t *folded = NULL;
     cell = cell_trimmed(cell);
-    utf8proc_map((const utf8proc_uint8_t *)cell.bytes, (utf8proc_ssize_t)cell.length, &folded,
-                 UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+    utf8proc_ssize_t length =
+        utf8proc_map((const utf8proc_uint8_t *)cell.bytes, (utf8proc_ssize_t)cell.length, &folded,
+                     UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+    if (length == UTF8PROC_ERROR_NOMEM) ct_fail(ct, CT_ERROR_MEMORY, "out of memory for a name");
     return (char *)folded;
 }
 
@@ -82,7 +84,10 @@ bool table_text(table *t, int64_t column, table_cell *out) {
     if (json_is_array(out->json) || json_is_object(out->json))
         return table_refuse(t, column, "is no text; make it a string");
     if (out->json) {
-        cell_shown(c->cell, c->spelled);
+        if (!*cell_shown(c->cell, c->spelled)) {
+            ct_fail(t->ct, CT_ERROR_MEMORY, "%s: out of memory for a cell", t->path);
+            return false;
+        }
         *out = (table_cell){c->spelled, strlen(c->spelled), NULL};
     }
     return cell_is_utf8(*out) || table_refuse(t, column, "is not UTF-8; save the file as UTF-8");

@@ -25,7 +25,7 @@ typedef struct sampled_record {
 static bool holds_name(const csv_reader *r, const char *folded_name) {
     bool found = false;
     for (size_t i = 0; folded_name && i < r->extent && !found; i++) {
-        char *folded = cell_is_number(r->cells[i]) ? NULL : cell_folded(r->cells[i]);
+        char *folded = cell_is_number(r->cells[i]) ? NULL : cell_folded(r->table->ct, r->cells[i]);
         found = folded && strcmp(folded, folded_name) == 0;
         free(folded);
     }
@@ -91,7 +91,8 @@ static char take_named_separator(table *t) {
 }
 
 static reading choose_reading(table *t, const char *expected) {
-    char *folded = expected ? cell_folded((table_cell){expected, strlen(expected), NULL}) : NULL;
+    char *folded =
+        expected ? cell_folded(t->ct, (table_cell){expected, strlen(expected), NULL}) : NULL;
     const char named[] = {take_named_separator(t), 0}, *separators = *named ? named : SEPARATORS;
     text_line start = t->line;
     reading best = try_separator(t, *separators, start, folded);

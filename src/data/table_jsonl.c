@@ -1,4 +1,5 @@
 /* JSON Lines: an object on each line. The columns are the keys of the first rows. */
+#include "json_file.h"
 #include "table_parts.h"
 
 table_cell jsonl_cell(const json_t *value) {
@@ -14,7 +15,7 @@ static bool next_object(table *t) {
     t->row_line = t->line.number;
     json_decref(t->object);
     json_error_t error;
-    t->object = json_loadb(t->line.bytes, t->line.length,
+    t->object = parse_json(t->ct, t->line.bytes, t->line.length,
                            JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
     if (!t->object)
         return table_refuse(t, NO_COLUMN,

@@ -15,8 +15,9 @@ bool cell_is_empty(table_cell cell);
 bool cell_is_utf8(table_cell cell);
 /* Its start, for a message. */
 const char *cell_shown(table_cell cell, char out[SHOWN_CELL]);
-/* The form in which names are compared, for the caller to free. NULL if it is not UTF-8. */
-char *cell_folded(table_cell cell);
+/* The form in which names are compared, for the caller to free. NULL if it is not UTF-8, and on
+ * failure. */
+char *cell_folded(ct_context *ct, table_cell cell);
 
 /* table_numbers.c */
 

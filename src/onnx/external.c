@@ -62,12 +62,17 @@ static bool is_under(const char *path, const char *folder, size_t length) {
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
+static bool resolve(const onnx_model *m, const char *path, char real[PATH_MAX]) {
+    if (realpath(path, real)) return true;
+    return is_system_fault(errno) && fail_from_errno(m->ct, m->path, "resolve its path");
+}
+
 static bool is_near_model(const onnx_model *m, const char *real_data) {
     char folder[PATH_MAX], real[PATH_MAX];
-    if (path_beside(m->path, ".", folder) && realpath(folder, real) &&
+    if (path_beside(m->path, ".", folder) && resolve(m, folder, real) &&
         is_under(real_data, real, strlen(real)))
         return true;
-    return realpath(m->path, real) && is_under(real_data, real, folder_length(real));
+    return resolve(m, m->path, real) && is_under(real_data, real, folder_length(real));
 }
 
 static bool refuse_place(const onnx_model *m, const Onnx__Tensor *t, const char *location,

@@ -55,7 +55,7 @@ static bool has_large(const onnx_draft *d) {
 }
 
 /* Both files are whole before either is in place. */
-static void write_with_data(onnx_draft *d, const atomic_file *file) {
+static void write_with_data(onnx_draft *d, atomic_file *file) {
     char name[NAME_MAX + 1];
     /* It is opened under the model's path, to get that one's folder and permissions. */
     data_file data = {.file = atomic_open(file->ct, file->path)};
@@ -64,6 +64,7 @@ static void write_with_data(onnx_draft *d, const atomic_file *file) {
              (int)(sizeof name - sizeof ".0123456789abcdef.data"), file->name, data.hash);
     data.file.name = name;
     onnx_pack(d, file);
+    atomic_sync(file);
     atomic_finish(&data.file);
 }
 

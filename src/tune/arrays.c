@@ -1,13 +1,13 @@
 /* Arrays as a source. Rows are read straight from the mapped file, through views. */
 #include "tune/arrays.h"
 
+#include "data/folder.h"
 #include "onnx/inputs.h"
 #include "tune/label.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-#include <unistd.h>
 
 stored_array *array_named(const array_file *f, const char *name) {
     for (size_t i = 0; name && i < f->count; i++)
@@ -78,14 +78,15 @@ static bool find_labels_beside(arrays *s) {
     for (const char *c = "labels"; *c; c++) *word++ = *c;
     char *rank = strstr(word, "idx3");
     if (rank) rank[strlen("idx")] = '1';
-    return access(s->labels_path, F_OK) == 0;
+    return path_exists(s->t->ct, s->labels_path, &(struct stat){0});
 }
 
 static bool take_labels_file(arrays *s) {
     const task *t = s->t;
     const char *path = t->options.target;
     bool is_validation = t->purpose == TO_TRAIN && !s->deciding;
-    if (is_validation || !path || (!strpbrk(path, "./") && access(path, F_OK) != 0)) {
+    if (is_validation || !path ||
+        (!strpbrk(path, "./") && !path_exists(t->ct, path, &(struct stat){0}))) {
         if (!find_labels_beside(s))
             return fail_on_file(t->ct, s->file.path, CT_ERROR_FILE, "it holds one bare array, %s",
                                 is_validation
@@ -145,7 +146,7 @@ static void describe(const source *base, batch *b) {
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): other kinds write a fault. */
-static bool fill(const source *base, const batch *b, char *fault) {
+static ct_status fill(const source *base, const batch *b, char *fault) {
     (void)fault;
     const arrays *s = (const arrays *)base;
     for (int i = 0; i < b->field_count; i++) {
@@ -159,7 +160,7 @@ static bool fill(const source *base, const batch *b, char *fault) {
             else
                 read_input(s, x, b->rows[k], out);
     }
-    return true;
+    return CT_OK;
 }
 
 static void close_arrays(source *base) {

@@ -1,4 +1,5 @@
 /* What a model with no recipe tells of its classes. */
+#include "data/json_file.h"
 #include "tune/source.h"
 
 #include <inttypes.h>
@@ -20,7 +21,7 @@ int64_t model_class_count(const task *t) {
 json_t *configured_classes(const task *t) {
     char path[PATH_MAX];
     if (!task_find_file(t, "config.json", path)) return NULL;
-    json_t *config = json_load_file(path, 0, NULL), *names = json_array();
+    json_t *config = read_json_if_any(t->ct, path, 0), *names = json_array();
     const json_t *by_number = json_object_get(config, "id2label");
     size_t count = json_object_size(by_number);
     for (size_t i = 0; i < count; i++) {
@@ -29,8 +30,9 @@ json_t *configured_classes(const task *t) {
         json_t *name = json_object_get(by_number, key);
         /* These stand in where nobody gave names. */
         snprintf(key, sizeof key, "LABEL_%zu", i);
-        if (json_is_string(name) && strcmp(json_string_value(name), key) != 0)
-            json_array_append(names, name);
+        if (!json_is_string(name) || strcmp(json_string_value(name), key) == 0) break;
+        if (json_array_append(names, name) != 0)
+            ct_fail(t->ct, CT_ERROR_MEMORY, "out of memory for the names of the classes");
     }
     json_decref(config);
     if (count > 1 && json_array_size(names) == count && (int64_t)count == model_class_count(t))

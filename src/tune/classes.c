@@ -1,4 +1,5 @@
 /* Jansson's objects serve as the hash tables. A label is parsed only when its spelling is new. */
+#include "data/json_file.h"
 #include "onnx/inputs.h"
 #include "tune/label.h"
 #include "tune/source.h"
@@ -135,7 +136,7 @@ int64_t classes_add(classes *c, const char *label, size_t length) {
     c->added++;
     int64_t number = classes_find(c, label, length);
     if (number >= 0) return number;
-    json_t *text = memchr(label, 0, length) ? NULL : json_stringn(label, length);
+    json_t *text = memchr(label, 0, length) ? NULL : json_of_text(c->t->ct, label, length);
     if (text)
         number = add_new(c, text);
     else

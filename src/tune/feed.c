@@ -14,7 +14,8 @@ struct feed {
     const ct_mesh *mesh;
     int64_t part;
     batch batch;
-    bool requested, filled;
+    bool requested;
+    ct_status status; /* Of the last filling. */
     char fault[FAULT_SIZE];
     int64_t *rows;
     char *data;
@@ -27,7 +28,7 @@ struct feed {
     bool filling, closing; /* Under the lock. */
 };
 
-static void fill(feed *f) { f->filled = f->source->kind->fill(f->source, &f->batch, f->fault); }
+static void fill(feed *f) { f->status = f->source->kind->fill(f->source, &f->batch, f->fault); }
 
 static void *work(void *user) {
     feed *f = user;
@@ -158,7 +159,7 @@ ct_value feed_take(feed *f) {
         wait_for_thread(f);
     else
         fill(f);
-    if (!f->filled) return ct_fail(ct, CT_ERROR_FILE, "%s", f->fault);
+    if (f->status != CT_OK) return ct_fail(ct, f->status, "%s", f->fault);
 
     ct_scope scope = ct_scope_open(ct);
     const char *names[MAX_FIELDS];

@@ -147,7 +147,7 @@ bool read_plan_config(const task *t, image_plan *plan, char path[PATH_MAX]) {
     if (task_find_file(t, "preprocessor_config.json", path))
         return read_preprocessor(t, plan, path);
     /* A file of so common a name may be anything, so one that is no JSON is no error. */
-    json_t *json = task_find_file(t, "config.json", path) ? json_load_file(path, 0, NULL) : NULL;
+    json_t *json = task_find_file(t, "config.json", path) ? read_json_if_any(t->ct, path, 0) : NULL;
     config timm = {t, path, json_object_get(json, "pretrained_cfg")};
     if (json_is_object(timm.json))
         read_timm(&timm, plan);

@@ -2,13 +2,14 @@
  * ends whatever the links are, and a link inside one class cannot claim another's folder. */
 #include "tune/image_folder.h"
 
+#include "data/folder.h"
 #include "data/image.h"
 #include "onnx/inputs.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* Checking so many bytes takes some seconds. */
 enum { SLOW_TO_CHECK = 300000000 };
@@ -44,7 +45,7 @@ static void bar_root_and_above(const walk *w) {
     char path[PATH_MAX];
     struct stat status;
     size_t length = (size_t)snprintf(path, sizeof path, "%s", w->root);
-    while (length < sizeof path && stat(path, &status) == 0 && is_new(w, &status))
+    while (length < sizeof path && path_exists(w->t->ct, path, &status) && is_new(w, &status))
         length += (size_t)snprintf(path + length, sizeof path - length, "/..");
 }
 
@@ -59,7 +60,7 @@ static void visit(walk *w, const char *folder, const char *name) {
     char path[PATH_MAX + 1];
     int length = snprintf(path, PATH_MAX, "%s%s", folder, name);
     struct stat status = {0}; /* What is wrong with a file shows when it is checked. */
-    if (length < PATH_MAX) stat(path, &status);
+    if (length < PATH_MAX) path_exists(w->t->ct, path, &status);
     bool is_folder = S_ISDIR(status.st_mode);
     if (is_folder) memcpy(path + length, "/", 2);
 
@@ -81,8 +82,9 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
 static void read_folder(walk *w, const char *folder) {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, by_name);
-    if (count < 0 && !folder[w->f->name_start])
-        fail_from_errno(w->t->ct, w->root, "list it");
+    bool is_root = !folder[w->f->name_start];
+    if (count < 0 && (is_root || is_system_fault(errno)))
+        fail_from_errno(w->t->ct, is_root ? w->root : folder, "list it");
     else if (count < 0)
         onnx_list(&w->unread, "%s (cannot list it)", folder + w->f->name_start);
     for (int i = 0; i < count; i++) {
@@ -158,7 +160,7 @@ static bool is_usable(walk *w, const char *path) {
     if (is_image && (w->t->purpose == TO_PREDICT || strchr(name, '/'))) return true;
     if (is_image)
         onnx_list(&w->unread, "%s (it is in no class's folder)", name);
-    else if (fault.code == CT_ERROR_MEMORY)
+    else if (fault.of_system)
         fail_on_file(w->t->ct, path, fault.code, "%s", fault.cause);
     else if (fault.foreign)
         onnx_list(&w->stray, "%s", name);

@@ -118,25 +118,25 @@ static bool fill_row(const image_source *s, const batch *b, int64_t index, image
     if (resized)
         store(s, &cut, flip, b->fields[0].data, index);
     else
-        snprintf(fault->cause, sizeof fault->cause, "out of memory for the resized image");
+        *fault = (image_fault){CT_ERROR_MEMORY, .cause = "out of memory for the resized image"};
     free(whole.pixels);
     free(cut.pixels);
     return resized;
 }
 
-static bool fill(const source *base, const batch *b, char *fault) {
+static ct_status fill(const source *base, const batch *b, char *fault) {
     const image_source *s = (const image_source *)base;
     for (int64_t i = 0; i < b->count; i++) {
         const folder_entry *entry = &s->folder.images[b->rows[i]];
         image_fault why;
         if (!fill_row(s, b, i, &why)) {
             snprintf(fault, FAULT_SIZE, "%s: %s", entry->path, why.cause);
-            return false;
+            return why.code;
         }
         if (s->target == CT_I64) ((int64_t *)b->fields[1].data)[i] = entry->label;
         if (s->target == CT_F32) ((float *)b->fields[1].data)[i] = (float)entry->label;
     }
-    return true;
+    return CT_OK;
 }
 
 static const char *name_of(const source *base, int64_t row) {

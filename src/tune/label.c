@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,19 @@ enum { LONGEST_NUMBER = 64 };
 
 #define SPACES " \t\r\n"
 
-/* Jansson reads it, since strtod depends on the locale. */
+/* strtod would go by the host's locale. */
+static double read_decimal(const char *text, char **end) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), usual = uselocale(plain);
+    double value = strtod(text, end);
+    uselocale(usual);
+    if (plain) freelocale(plain);
+    return value;
+}
+
 static bool whole_decimal(const char *text, int64_t *number) {
-    json_t *parsed = json_loads(text, JSON_DECODE_ANY, NULL);
-    double value = json_is_real(parsed) ? json_real_value(parsed) : NAN;
-    json_decref(parsed);
-    if (value != floor(value) || fabs(value) > 0x1p53) return false;
+    char *end;
+    double value = read_decimal(text, &end);
+    if (end[strspn(end, SPACES)] || value != floor(value) || fabs(value) > 0x1p53) return false;
     *number = (int64_t)value;
     return true;
 }

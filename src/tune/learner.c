@@ -1,9 +1,8 @@
 #include "tune/learner_state.h"
 
+#include "data/json_file.h"
 #include "onnx/edit.h"
 #include "onnx/inputs.h"
-
-#include <stdlib.h>
 
 /* In a tuned model's metadata: the names of the classes, as a JSON list in the output's order. */
 #define LABELS_KEY "labels"
@@ -115,10 +114,9 @@ void learner_close(learner *l) {
 
 /* NULL removes the entry. */
 static void set_json(onnx_edit *e, const char *key, const json_t *value) {
-    char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
-    if (value && !text) ct_fail(e->ct, CT_ERROR_MEMORY, "out of memory for the model's metadata");
+    char *text = value ? print_json_text(e->ct, value, JSON_COMPACT) : NULL;
     onnx_set_metadata(e, key, text);
-    free(text);
+    ct_free(e->ct, text);
 }
 
 ct_function learner_finish(learner *l, const task *t, const ct_tune_options *options) {

@@ -170,9 +170,11 @@ static void announce(const learner_state *s, const head *h, ct_tensor y, const c
 
 /* With pooling of its own, the head could not take the place of that module in PyTorch. */
 static void record_head(const learner_state *s, const head *h, const char *module) {
+    /* With the format "s*", Jansson would also leave out a string that it has no memory for. */
+    const char *format = module && !h->pools ? "{ss ss ss ss}" : "{ss ss ss}";
     recipe_set(s->task, "head",
-               json_pack("{ss ss ss ss*}", "on", h->on->name, "prefix", h->prefix, "output",
-                         h->output, "module", h->pools ? NULL : module));
+               json_pack(format, "on", h->on->name, "prefix", h->prefix, "output", h->output,
+                         "module", module));
 }
 
 static bool add_head(learner_state *s, ct_tensor y) {

@@ -3,9 +3,9 @@
 
 #include "data/atomic_file.h"
 #include "data/folder.h"
+#include "data/json_file.h"
 
 #include <cotan/io.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct saving {
@@ -70,9 +70,8 @@ static char *config_text(const saving *v) {
         s->lora_scale * (double)rank, "target_modules", v->targets, "modules_to_save",
         json_array_size(v->whole) ? v->whole : NULL, "fan_in_fan_out", is_conv1d(s->adapters),
         "bias", "none", "lora_dropout", 0.0, "inference_mode", true);
-    char *text = json_dumps(config, JSON_INDENT(2));
+    char *text = print_json_text(s->ct, config, JSON_INDENT(2));
     json_decref(config);
-    if (!text) ct_fail(s->ct, CT_ERROR_MEMORY, "out of memory for the adapter's configuration");
     return text;
 }
 
@@ -86,12 +85,13 @@ static void write_files(const saving *v, const char *folder) {
         atomic_file file = atomic_open(ct, config);
         atomic_write(&file, text, strlen(text));
         atomic_write(&file, "\n", 1);
+        atomic_sync(&file);
         ct_tensor format = ct_tensor_new(ct, CT_U8, CT_DIMS(2), "pt");
         ct_save_safetensors(weights, ct_dict(ct, v->keys, v->tensors, v->count),
                             ct_dict(ct, (const char *[]){"format"}, &format, 1));
         atomic_finish(&file);
     }
-    free(text);
+    ct_free(ct, text);
 }
 
 bool save_adapters(const learner_state *s, const char *folder) {

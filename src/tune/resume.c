@@ -1,10 +1,12 @@
 /* A run's checkpoint is one safetensors file: the variables, with the history in its metadata. */
 #include "data/checkpoint.h"
 #include "data/folder.h"
+#include "data/json_file.h"
 #include "data/version.h"
 #include "tune/run.h"
 
 #include <cotan/io.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -85,7 +87,8 @@ static json_t *read_json(ct_context *ct, ct_value metadata) {
         if (strcmp(ct_key_at(metadata, i), run_key) != 0) continue;
         size_t length = (size_t)ct_count(ct_at(metadata, i));
         char *text = ct_alloc(ct, length, 1);
-        if (ct_copy_to(ct_at(metadata, i), text, length)) all = json_loadb(text, length, 0, NULL);
+        if (ct_copy_to(ct_at(metadata, i), text, length))
+            all = parse_json(ct, text, length, 0, NULL);
         ct_free(ct, text);
     }
     return all;
@@ -126,10 +129,12 @@ static bool take_history(run *r, const char *path, json_t *all) {
     json_t *history = json_object_get(all, "history");
     if (all && !check_format_version(ct, path, "run", json_object_get(all, "version"), RUN_VERSION))
         return false;
+    errno = 0;
     if (json_unpack(all, "{sI s{s{} s{} sI s[] s[]}}", "step", &step, "history", "settings",
                     "marks", "stride", &stride, "loss", "validation") != 0 ||
         step < 1 || stride < 1 || stride > step)
-        return fail_on_file(ct, path, CT_ERROR_FILE, "it is no checkpoint of a fine-tuning run");
+        return had_memory(ct) &&
+               fail_on_file(ct, path, CT_ERROR_FILE, "it is no checkpoint of a fine-tuning run");
     if (!check_same(r, path, history, "settings") || !check_same(r, path, history, "marks"))
         return false;
     if (step > r->settings.o.steps)
@@ -158,8 +163,8 @@ bool open_checkpoints(run *r) {
     const ct_tune_options *o = &r->settings.o;
     ct_context *ct = r->setup.ct;
     char *path = o->checkpoint ? file_in(ct, o->checkpoint) : NULL;
-    bool exists =
-        path && (!is_first_rank(&r->setup) || make_folders(ct, path)) && access(path, F_OK) == 0;
+    bool exists = path && (!is_first_rank(&r->setup) || make_folders(ct, path)) &&
+                  path_exists(ct, path, &(struct stat){0});
     if (exists && o->resume)
         resume_from(r, path);
     else if (exists)

@@ -51,9 +51,9 @@ source *source_open(const task *t, const char *path, bool deciding) {
     if (!open_it || ct_failed(t->ct)) return NULL;
     if (t->purpose == TO_PREDICT && !json_object_get(t->recipe, "classes")) {
         json_t *names = configured_classes(t);
-        if (names && !recipe_set(t, "classes", names)) return NULL;
+        if (names) recipe_set(t, "classes", names);
     }
-    return open_it(t, path, deciding);
+    return ct_failed(t->ct) ? NULL : open_it(t, path, deciding);
 }
 
 void source_close(source *s) {

@@ -43,8 +43,9 @@ typedef struct source_kind {
     /* Sets the fields of a batch that has its rows, but for their data. */
     void (*describe)(const source *s, batch *b);
     /* Writes all the data. It runs on another thread, one call at a time, and must not use the
-     * context. On failure it writes the message to `fault`, which has FAULT_SIZE bytes. */
-    bool (*fill)(const source *s, const batch *b, char *fault);
+     * context. Unless it gives CT_OK, it writes the message to `fault`, which has FAULT_SIZE bytes.
+     */
+    ct_status (*fill)(const source *s, const batch *b, char *fault);
     /* May be NULL. A row's length in tokens, so that like rows can be put together. */
     int64_t (*length)(const source *s, int64_t row);
     /* May be NULL. What tells a row in the predictions, such as an image's path. */

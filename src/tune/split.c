@@ -2,11 +2,11 @@
  *
  * A search is made once, on rows from all over the data, and its strategy then serves batches of
  * every size. The first batch would not do, since its texts may all be short. */
+#include "data/folder.h"
 #include "tune/run.h"
 
 #include <cotan/io.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 typedef struct planner {
     stepper *stepper;
@@ -72,7 +72,8 @@ static void plan_steps(stepper *st) {
     const char *path = st->settings->o.strategy;
     planner p = {st, setup_sample(s, s->batch), CT_CLUSTER_DEFAULTS, plain_options(),
                  CT_PREDICTION_DEFAULTS};
-    if (path && on_any_rank(s, access(path, F_OK) == 0, "looking for a strategy"))
+    if (path &&
+        on_any_rank(s, path_exists(s->ct, path, &(struct stat){0}), "looking for a strategy"))
         follow_file(&p, path);
     else
         search(&p);

@@ -17,7 +17,7 @@ static void describe(const source *base, batch *b) {
     b->fields[b->field_count++] = (field){NULL, s->label_dtype, rank, {b->count, 1}, NULL};
 }
 
-static bool fill(const source *base, const batch *b, char *fault) {
+static ct_status fill(const source *base, const batch *b, char *fault) {
     *fault = 0;
     const table_source *s = (const table_source *)base;
     fill_tokens(s, b);
@@ -29,7 +29,7 @@ static bool fill(const source *base, const batch *b, char *fault) {
                    size);
     }
     if (s->classes) fill_labels(s, b, out->data);
-    return true;
+    return CT_OK;
 }
 
 static void close_table(source *base) {

@@ -133,9 +133,9 @@ static int64_t usual_length(const table_source *s) {
     for (size_t k = 0; k < 2 && places[k]; k++) {
         for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
             char path[PATH_MAX];
-            if (!find_file_near(places[k], limits[i][0], path)) continue;
+            if (!find_file_near(s->ct, places[k], limits[i][0], path)) continue;
             /* No limit is written as an integer of 31 digits. */
-            json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+            json_t *config = read_json_if_any(s->ct, path, JSON_DECODE_INT_AS_REAL);
             length = at_most(length, json_number_value(json_object_get(config, limits[i][1])));
             json_decref(config);
         }
@@ -155,7 +155,7 @@ static bool choose_length(table_source *s) {
         return fail_on_file(s->ct, s->t->model_path, CT_ERROR_ARGUMENT,
                             "--max-length must be 1 to %lld for it", (long long)limit);
     text->max_length = given ? given : text->fixed_length ? text->fixed_length : usual_length(s);
-    return true;
+    return !ct_failed(s->ct);
 }
 
 bool plan_text(table_source *s) {

@@ -1,11 +1,12 @@
 #include "tune/task.h"
 
+#include "data/folder.h"
+#include "data/json_file.h"
 #include "data/version.h"
 #include "onnx/function.h"
 
 #include <stdarg.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char *const loss_names[] = {"", "cross-entropy", "mse", "bce", "causal-lm"};
 
@@ -19,19 +20,19 @@ void task_note(const task *t, const char *format, ...) {
     t->options.note(text, t->options.user);
 }
 
-bool find_file_near(const char *other, const char *name, char path[PATH_MAX]) {
+bool find_file_near(ct_context *ct, const char *other, const char *name, char path[PATH_MAX]) {
     const char *slash = strrchr(other, '/');
     int folder = slash ? (int)(slash + 1 - other) : 0;
     for (int up = 0; up < 2; up++) {
         struct stat status;
         snprintf(path, PATH_MAX, "%.*s%s%s", folder, other, up ? "../" : "", name);
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode)) return true;
+        if (path_exists(ct, path, &status) && S_ISREG(status.st_mode)) return true;
     }
     return false;
 }
 
 bool task_find_file(const task *t, const char *name, char path[PATH_MAX]) {
-    return find_file_near(t->model_path, name, path);
+    return find_file_near(t->ct, t->model_path, name, path);
 }
 
 bool recipe_set(const task *t, const char *key, json_t *value) {
@@ -43,14 +44,16 @@ bool recipe_set(const task *t, const char *key, json_t *value) {
 static bool read_recipe(task *t) {
     const char *text = ct_onnx_metadata(t->model, RECIPE_KEY);
     json_error_t error = {.text = "it is no object"};
-    t->stored = text ? json_loads(text, 0, &error) : json_object();
+    t->stored = text ? parse_json(t->ct, text, strlen(text), 0, &error) : json_object();
     if (text && !json_is_object(t->stored))
         return fail_on_file(t->ct, t->model_path, CT_ERROR_FILE,
                             "its metadata \"" RECIPE_KEY "\" is damaged: %s", error.text);
     const json_t *version = json_object_get(t->stored, "version");
     if (version && !check_format_version(t->ct, t->model_path, "recipe", version, RECIPE_VERSION))
         return false;
-    t->recipe = json_copy(t->stored);
+    t->recipe = json_object(); /* json_copy would drop the keys that it has no memory for. */
+    if (json_object_update(t->recipe, t->stored) != 0)
+        ct_fail(t->ct, CT_ERROR_MEMORY, "out of memory for the model's metadata");
     return recipe_set(t, "version", json_integer(RECIPE_VERSION));
 }
 
@@ -58,7 +61,7 @@ static bool read_recipe(task *t) {
 static bool settle_text(task *t, const char *key, const char **option) {
     if (!*option) *option = json_string_value(json_object_get(t->stored, key));
     if (!*option || t->purpose != TO_TRAIN) return true;
-    json_t *text = json_string(*option);
+    json_t *text = json_of_text(t->ct, *option, strlen(*option));
     if (!text) ct_fail(t->ct, CT_ERROR_ARGUMENT, "the option \"%s\" is not UTF-8", key);
     return text && recipe_set(t, key, text);
 }

@@ -39,7 +39,7 @@ bool task_open(task *t, ct_function model, const ct_task_options *options, task_
 void task_close(task *t);
 void task_note(const task *t, const char *format, ...) CT_PRINTF(2, 3);
 /* Whether there is a file of this name beside another, or else in the folder above. */
-bool find_file_near(const char *other, const char *name, char path[PATH_MAX]);
+bool find_file_near(ct_context *ct, const char *other, const char *name, char path[PATH_MAX]);
 /* The same, near the model. */
 bool task_find_file(const task *t, const char *name, char path[PATH_MAX]);
 /* Takes over `value`, and NULL as a failed allocation. */

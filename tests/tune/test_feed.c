@@ -15,7 +15,7 @@ static void describe(const source *s __attribute__((unused)), batch *b) {
     b->field_count = 2;
 }
 
-static bool fill(const source *s __attribute__((unused)), const batch *b, char *fault) {
+static ct_status fill(const source *s __attribute__((unused)), const batch *b, char *fault) {
     sigset_t mask;
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     filler = pthread_self(), blocks_signals = sigismember(&mask, SIGINT);
@@ -24,7 +24,7 @@ static bool fill(const source *s __attribute__((unused)), const batch *b, char *
         ((int64_t *)b->fields[1].data)[i] = -b->rows[i];
     }
     snprintf(fault, FAULT_SIZE, "a bad row");
-    return b->rows[0] != BAD_ROW;
+    return b->rows[0] == BAD_ROW ? CT_ERROR_FILE : CT_OK;
 }
 
 static const source numbered = {&(const source_kind){.describe = describe, fill}, .rows = 100};

@@ -42,7 +42,7 @@ static bool fetch(const source *s, batch b, crop *out, char *fault) {
     int64_t labels[IMAGES];
     s->kind->describe(s, &b);
     b.fields[0].data = out, b.fields[1].data = labels;
-    return s->kind->fill(s, &b, fault);
+    return s->kind->fill(s, &b, fault) == CT_OK;
 }
 
 TEST(random_choices_depend_on_the_seed_and_the_row_alone) {

@@ -82,8 +82,8 @@ static bool compile(ct_context *ct, pattern *p, text_span source, text_span text
     if (!p->code) {
         PCRE2_UCHAR cause[128];
         pcre2_get_error_message(error, cause, sizeof cause);
-        ct_fail(ct, CT_ERROR_UNSUPPORTED, "cannot use the regular expression \"%.200s\": %s",
-                source.bytes, cause);
+        ct_status code = error == PCRE2_ERROR_HEAP_FAILED ? CT_ERROR_MEMORY : CT_ERROR_UNSUPPORTED;
+        ct_fail(ct, code, "cannot use the regular expression \"%.200s\": %s", source.bytes, cause);
         return false;
     }
     /* Where this fails, PCRE2 interprets. */
@@ -112,7 +112,9 @@ static bool search(ct_context *ct, const pattern *p, text_span text, size_t from
     if (result == PCRE2_ERROR_JIT_STACKLIMIT)
         result =
             pcre2_match(p->code, bytes, text.length, from, options | PCRE2_NO_JIT, p->match, NULL);
-    if (result < 0 && result != PCRE2_ERROR_NOMATCH)
+    if (result == PCRE2_ERROR_NOMEMORY)
+        ct_fail(ct, CT_ERROR_MEMORY, "out of memory for a regular expression");
+    else if (result < 0 && result != PCRE2_ERROR_NOMATCH)
         ct_fail(ct, CT_ERROR_LIMIT,
                 "the tokenizer's regular expression takes too much time or memory on this text");
     if (result < 0) return false;
