@@ -1,12 +1,10 @@
-/* The last checkpoint of a cached table must outlast a kill and a full disk. */
+/* The last checkpoint of a cached table must outlast a full disk. tests/faults has the kills. */
 #include "io/cached_runs.h"
 #include "io/folder.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <zlib.h>
 
 static int count_files(void) {
@@ -34,60 +32,7 @@ static int64_t expect_checkpoint(const run *plain) {
     return steps;
 }
 
-/* ---- Kills ---- */
-
-/* Writes a byte before it loads, and after each save. It ends by itself only on an error, or once
- * nobody reads those. */
-static _Noreturn void train_for_ever(int progress) {
-    ct_context *ct = ct_context_new(NULL);
-    run r = run_in_a_file(ct);
-    for (bool first = true; !ct_failed(ct) && write(progress, "", 1) == 1; first = false) {
-        if (first) ct_load_checkpoint(path, r.all, NULL);
-        train_until(&r, steps_done(&r) + 2);
-        ct_save_checkpoint(path, r.all);
-    }
-    fprintf(stderr, "%s\n", ct_error_message(ct));
-    _exit(1);
-}
-
-static void kill_a_run(int saves, long nanoseconds) {
-    int ends[2], status;
-    assert_int_equal(pipe(ends), 0);
-    pid_t child = fork();
-    if (child < 0) fail_test("cannot fork");
-    close(ends[child ? 1 : 0]);
-    if (!child) train_for_ever(ends[1]);
-    char byte;
-    while (saves-- >= 0 && read(ends[0], &byte, 1) == 1) continue;
-    nanosleep(&(struct timespec){0, nanoseconds}, NULL);
-    kill(child, SIGKILL);
-    assert_int_equal(waitpid(child, &status, 0), child);
-    close(ends[0]);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-}
-
-TEST(a_kill_at_any_moment_leaves_a_whole_checkpoint) {
-    run plain = new_run(cx, (run_options){0});
-    ct_scope scope = ct_scope_open(cx);
-    ct_save_checkpoint(path, run_in_a_file(cx).all);
-    ct_scope_close(scope);
-    ct_clear_caches(cx);
-
-    uint64_t seed = 1;
-    int64_t steps = 0;
-    for (int round = 0; round < 40; round++) {
-        int saves = random_below(&seed, 3);
-        kill_a_run(saves, random_below(&seed, 2000000));
-        int64_t least = steps + 2L * saves;
-        steps = expect_checkpoint(&plain);
-        assert_true(steps >= least);
-        /* The table's file, the second one of a load, and a new checkpoint that was not renamed. */
-        assert_in_range(count_files(), 2, 4);
-    }
-    run last = run_in_a_file(cx);
-    assert_true(ct_load_checkpoint(path, last.all, NULL) && ct_save_checkpoint(path, last.all));
-    assert_int_equal(count_files(), 2);
-}
+/* ---- What kills leave ---- */
 
 /* A file with the name that a save to `target` gives its own, just before it renames that. */
 static folder_path leave_file(const char *target, int attempt) {
@@ -158,7 +103,6 @@ TEST(after_a_full_disk_in_training_the_run_can_be_saved_and_go_on) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FOLDER_CASE(a_kill_at_any_moment_leaves_a_whole_checkpoint),
         FOLDER_CASE(a_save_removes_only_what_dead_saves_to_its_path_have_left),
         FOLDER_CASE(a_full_disk_in_a_save_or_a_load_changes_nothing),
         FOLDER_CASE(after_a_full_disk_in_training_the_run_can_be_saved_and_go_on),

@@ -85,9 +85,9 @@ static inline ct_value run_example(ct_function model) {
 
 /* Of what is in the folder at any depth. With `clear` it removes them. */
 static inline int count_files(const char *where, bool clear) {
-    DIR *list = opendir(where);
+    DIR *listing = opendir(where);
     int count = 0;
-    for (const struct dirent *entry; list && (entry = readdir(list));) {
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         if (!entry->d_name[strspn(entry->d_name, ".")]) continue;
         folder_path p;
         struct stat status;
@@ -98,7 +98,7 @@ static inline int count_files(const char *where, bool clear) {
         count++;
         if (clear) remove(p.path);
     }
-    if (list) closedir(list);
+    if (listing) closedir(listing);
     return count;
 }
 

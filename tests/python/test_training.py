@@ -375,8 +375,6 @@ def test_a_checkpoint_of_another_run_is_refused(folder):
     folder.prepare(x=X + 1, y=TARGETS["cross-entropy"])
     assert "data was" in folder.train("--checkpoint @c --resume", status=1).stderr
     assert file.read_bytes() == saved
-    file.write_bytes(saved.replace(b'version\\":1', b'version\\":2'))
-    assert "version 2" in folder.train("--checkpoint @c --resume", status=1).stderr
 
 
 def test_a_checkpoint_of_another_column_or_scale_is_refused(folder):

@@ -21,9 +21,10 @@ static void *counted_allocate(void *user, size_t size, size_t alignment) {
     counter *c = user;
     /* No test needs this much, and a sanitizer would abort where the system says no. */
     if (++c->calls == c->fail_at || size > (size_t)1 << 33) return NULL;
-    c->live++;
+    void *block = aligned_alloc(alignment, size);
+    c->live += block != NULL;
     c->largest = max_size(c->largest, size);
-    return aligned_alloc(alignment, size);
+    return block;
 }
 
 static void counted_release(void *user, void *block) {
