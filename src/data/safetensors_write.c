@@ -144,7 +144,7 @@ static void add_text_tensor(safetensors_writer *w, const char *key, ct_value tex
     char *chars = ct_alloc(w->ct, length + 1, 1);
     if (chars && ct_copy_to(text, chars, length) && strlen(chars) < length)
         REFUSE(w, "the metadata \"%s\" holds a zero byte", key);
-    if (!ct_failed(w->ct)) safetensors_add_text(w, key, chars);
+    if (chars && !ct_failed(w->ct)) safetensors_add_text(w, key, chars);
     ct_free(w->ct, chars);
 }
 

@@ -42,7 +42,7 @@ files copy_files(const char *folder) {
 }
 
 void free_files(const files *all) {
-    for (int i = 0; i < all->count; i++) free(all->items[i].bytes);
+    for (int i = 0; i < MOST_FILES; i++) free(all->items[i].bytes);
 }
 
 const file_copy *file_at(const files *all, const char *path) {

@@ -12,7 +12,8 @@
 /* With ' for ". */
 static inline void write_text(const char *name, const char *text) {
     contents c = {.size = strlen(text)};
-    for (size_t i = 0; i < c.size; i++) c.bytes[i] = text[i] == '\'' ? (char)'"' : text[i];
+    memcpy(c.bytes, text, c.size);
+    for (char *quote = c.bytes; (quote = strchr(quote, '\''));) *quote = '"';
     write_bytes_to(IN(name), c.bytes, c.size);
 }
 

@@ -97,10 +97,12 @@ EARLY static bool fails(const char *call, enum effect effect, int cause) {
            fail_with(cause);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own. */
 #define CALL(type, name, effect, cause, failure, parameters, arguments)                            \
     STAND_IN(type, name, parameters) {                                                             \
         return fails(#name, effect, cause) ? (failure) : REAL(name) arguments;                     \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 CALL(int, stat, LOOKS, EIO, -1, (const char *path, struct stat *out), (path, out))
 CALL(int, fstat, LOOKS, EIO, -1, (int file, struct stat *out), (file, out))
@@ -183,11 +185,13 @@ EARLY static bool is_interrupted(const char *call, size_t *size) {
     return false;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define TRANSFER(name, effect, cause, parameters, arguments)                                       \
     STAND_IN(ssize_t, name, parameters) {                                                          \
         if (fails(#name, effect, cause) || is_interrupted(#name, &size)) return -1;                \
         return REAL(name) arguments;                                                               \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 TRANSFER(read, LOOKS, EIO, (int file, void *data, size_t size), (file, data, size))
 TRANSFER(pread, LOOKS, EIO, (int file, void *data, size_t size, off_t at), (file, data, size, at))

@@ -30,6 +30,6 @@ typedef struct scenario {
 } scenario;
 
 /* The folder has the files that the action starts from, and has them again in the end. */
-void sweep_faults(const char *folder, scenario s);
+void sweep_faults(const char *folder, scenario how);
 
 #endif
