@@ -59,7 +59,7 @@ static bool fail_with(int cause) {
 /* ---- Memory ---- */
 
 /* The C library's own allocations show as calls that fail, below, and a sanitizer's must not fail.
- * Jansson's parser overruns its buffer if that cannot grow, which it does by doubling from 16. */
+ * Jansson's parser does not notice if its buffer cannot grow, which it does by doubling from 16. */
 static bool is_spared(const void *caller, size_t size) {
     Dl_info where;
     if (!dladdr(caller, &where)) return true;
@@ -86,6 +86,9 @@ ALLOCATOR(calloc, "__libc_calloc", LIBRARY_MEMORY, size, (size_t n, size_t size)
 ALLOCATOR(realloc, "__libc_realloc", LIBRARY_MEMORY, size, (void *old, size_t size), (old, size))
 ALLOCATOR(aligned_alloc, "__libc_memalign", CONTEXT_MEMORY, size, (size_t by, size_t size),
           (by, size))
+
+/* libzip 1.7 loses a block of its own when the allocation after that fails. */
+STAND_IN(const char *, __lsan_default_suppressions, (void)) { return "leak:libzip.so"; }
 
 /* ---- Files ---- */
 

@@ -220,9 +220,17 @@ static void run_undisturbed(sweep *s) {
     end_try(s);
 }
 
+static long stride_of(const sweep *s) {
+    if (getenv("COTAN_EVERY_CASE")) return 1;
+    long stride = s->scenario.is_slow ? kinds[s->kind].stride : 1;
+#ifdef __SANITIZE_ADDRESS__
+    stride *= 5;
+#endif
+    return stride;
+}
+
 static void try_each_point(sweep *s) {
-    long stride = s->scenario.is_slow && !getenv("COTAN_EVERY_CASE") ? kinds[s->kind].stride : 1;
-    long points = 0;
+    long stride = stride_of(s), points = 0;
     for (s->n = 1; s->kind == DEATH ? try_dying(s) : try_failing(s); s->n += stride) {
         points++;
         if (s->kind == SMALL_TRANSFERS) return; /* Those last throughout. */

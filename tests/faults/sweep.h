@@ -2,7 +2,10 @@
  *
  * Each time the action must either give what it gives undisturbed, or fail with an error that names
  * the cause. After a failure the variables are as they were, each file is the earlier one or the
- * whole new one, and a second try succeeds. No memory, descriptor or mapping may leak. */
+ * whole new one, and a second try succeeds. No memory, descriptor or mapping may leak.
+ *
+ * A sanitized build tries only every fifth point. With $COTAN_EVERY_CASE set, as by `./dev faults`,
+ * nothing is sampled. */
 #ifndef COTAN_TESTS_FAULTS_SWEEP_H
 #define COTAN_TESTS_FAULTS_SWEEP_H
 
@@ -24,8 +27,7 @@ typedef struct scenario {
     ct_value (*read_back)(void);
     /* It saves more than once, so even a full disk may leave some of the new files. */
     bool saves_in_stages;
-    /* It compiles a model. So unless $COTAN_EVERY_CASE is set, as by `./dev faults`, each call
-     * fails in turn, but the other faults strike only at a sample of their points. */
+    /* It compiles a model. So each call fails in turn, but the other faults are sampled. */
     bool is_slow;
 } scenario;
 
