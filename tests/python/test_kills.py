@@ -14,9 +14,11 @@ from pathlib import Path
 from support import COTAN, ENVIRONMENT
 from test_training import NOISY, RESUMABLE, Folder
 
-KILLS, KILLS_IN_SAVES, MOST_TRIES = 100, 20, 500
-RUN = f"{RESUMABLE} --steps 40 --threads 1"
+KILLS, KILLS_IN_SAVES, MOST_TRIES = 100, 30, 500
+RUN = f"{RESUMABLE} --steps 150 --threads 1"
 SAVING = "--json --checkpoint @c --checkpoint-every 1 --resume"
+# LeakSanitizer traces the process as it exits, and a SIGSTOP then would never be reported.
+STOPPABLE = ENVIRONMENT | {"LSAN_OPTIONS": "detect_leaks=0"}
 
 
 def writes_in(pid, folder):
@@ -27,17 +29,24 @@ def writes_in(pid, folder):
     )
 
 
-def kill_a_run(folder, lines, delay):
+def hold_still(pid, folder, delay):
+    """Stops the process after the delay, and tells whether it is saving. None if it has ended."""
+    time.sleep(delay)
+    os.kill(pid, signal.SIGSTOP)
+    event = os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    return writes_in(pid, folder.path / "c") if event.si_code == os.CLD_STOPPED else None
+
+
+def kill_a_run(folder, lines, delay, waits_for_a_save):
     """Gives what it was doing, or "ended", and the steps that it told of."""
     words = [COTAN, *folder.words(f"{RUN} {SAVING}")]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(words, env=ENVIRONMENT, **pipes) as process:
+    with subprocess.Popen(words, env=STOPPABLE, **pipes) as process:
         told = [process.stdout.readline() for _ in range(lines)]
-        time.sleep(delay)
-        # It is held still, so that it dies just where it is seen to be.
-        os.kill(process.pid, signal.SIGSTOP)
-        event = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        saving = event.si_code == os.CLD_STOPPED and writes_in(process.pid, folder.path / "c")
+        saving = hold_still(process.pid, folder, delay)
+        while waits_for_a_save and saving is False:
+            os.kill(process.pid, signal.SIGCONT)
+            saving = hold_still(process.pid, folder, 1e-5)
         process.kill()
         told += process.stdout.readlines()
         assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
@@ -50,9 +59,12 @@ def test_every_resume_ends_with_the_same_bits(tmp_path):
     losses = [step["loss"] for step in folder.steps(RUN)]
     unbroken = folder.out.read_bytes()
 
-    began = time.monotonic()
-    folder.train(f"{RUN} {SAVING}")
-    run_seconds = time.monotonic() - began
+    def seconds_to_finish():
+        began = time.monotonic()
+        folder.train(f"{RUN} {SAVING}")
+        return time.monotonic() - began
+
+    step_seconds, start_seconds = seconds_to_finish() / len(losses), seconds_to_finish()
     checkpoint = (folder.path / "c/checkpoint.safetensors").read_bytes()
 
     def check_the_end_and_start_afresh():
@@ -65,10 +77,12 @@ def test_every_resume_ends_with_the_same_bits(tmp_path):
     rng, kills, saved = random.Random(0), Counter(), 0
     while kills["saving"] + kills["other"] < KILLS or kills["saving"] < KILLS_IN_SAVES:
         assert kills.total() < MOST_TRIES, kills
-        # Most come soon after a step, and the others at any time from the start on.
+        # Most come soon after a step, and the others while it starts and loads.
         lines = int(rng.random() < 0.8)
-        delay = rng.random() * run_seconds / (len(losses) if lines else 1)
-        doing, steps = kill_a_run(folder, lines, delay)
+        delay = rng.random() * (step_seconds if lines else start_seconds)
+        # On a fast disk, few would come in a save by chance.
+        too_few = kills["saving"] * KILLS < kills.total() * KILLS_IN_SAVES
+        doing, steps = kill_a_run(folder, lines, delay, lines and too_few)
         kills[doing] += 1
         for step in steps:
             # A step is told of once it is saved, so none may come twice.
@@ -76,8 +90,7 @@ def test_every_resume_ends_with_the_same_bits(tmp_path):
             assert step["loss"] == losses[step["step"] - 1]
             saved = step["step"]
         assert not folder.out.exists() or folder.out.read_bytes() == unbroken
-        if saved == len(losses) or doing == "ended":
-            folder.train(f"{RUN} {SAVING}")
+        if doing == "ended":
             check_the_end_and_start_afresh()
             saved = 0
     folder.train(f"{RUN} {SAVING}")
