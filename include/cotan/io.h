@@ -35,7 +35,8 @@ CT_API bool ct_save_safetensors(const char *path, ct_value tensors, ct_value met
  * training step, that is all that its later calls depend on. Of a cached table it saves the changed
  * rows, with little memory, and needs the table's own file no more. */
 CT_API bool ct_save_checkpoint(const char *path, ct_value model);
-/* ct_restore from a checkpoint, or from any safetensors file of weights. */
+/* ct_restore from a checkpoint, or from any safetensors file of weights. Here and for every other
+ * format of Cotan's, a file of a newer version is CT_ERROR_UNSUPPORTED. */
 CT_API bool ct_load_checkpoint(const char *path, ct_value model, const ct_restore_options *options);
 
 /* A checkpoint as a folder, in which each rank writes its own parts of sharded variables and split

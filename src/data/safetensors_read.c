@@ -1,7 +1,10 @@
 /* Every size in the header is checked against the file's before anything is allocated for it. */
 #include "array_file.h"
+#include "json_file.h"
 #include "safetensors.h"
+#include "version.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,11 +35,18 @@ static bool read_bytes(reader *r, void *bytes, size_t size) {
 
 static bool parse_header(reader *r, const char *text, size_t size) {
     json_error_t error = {0};
-    r->header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+    r->header = parse_json(r->ct, text, size, JSON_REJECT_DUPLICATES, &error);
     if (!r->header)
         return REFUSE(r, "damaged, or not a safetensors file: byte %d of the header's JSON: %s",
                       error.position, error.text);
     return json_is_object(r->header) || REFUSE(r, "the header is not a JSON object");
+}
+
+/* Whoever asks for a checkpoint's tensors goes by their names. A file with no version is not one.
+ */
+static bool check_if_checkpoint(const reader *r) {
+    const json_t *found = json_object_get(json_object_get(r->header, METADATA_KEY), CHECKPOINT_KEY);
+    return !found || check_format_version(r->ct, r->path, "checkpoint", found, CHECKPOINT_VERSION);
 }
 
 static bool read_header(reader *r) {
@@ -58,7 +68,7 @@ static bool read_header(reader *r) {
     char *text = ct_alloc(r->ct, size, 1);
     bool ok = text && read_bytes(r, text, size) && parse_header(r, text, size);
     ct_free(r->ct, text);
-    return ok;
+    return ok && check_if_checkpoint(r);
 }
 
 static bool read_dtype(const reader *r, entry *e, const char *name) {
@@ -93,9 +103,10 @@ static bool read_entry(reader *r, const char *name, json_t *fields) {
     json_t *shape = NULL;
     json_int_t begin = 0, end = 0;
     json_error_t error;
+    errno = 0;
     if (json_unpack_ex(fields, &error, 0, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape,
                        "data_offsets", &begin, &end) != 0)
-        return REFUSE(r, "damaged: the entry of \"%s\": %s", name, error.text);
+        return had_memory(r->ct) && REFUSE(r, "damaged: the entry of \"%s\": %s", name, error.text);
     if (!json_is_array(shape)) return REFUSE(r, "damaged: the shape of \"%s\" is not a list", name);
     if (begin < 0 || end < begin)
         return REFUSE(r, "damaged: \"%s\" has the offsets %lld to %lld", name, begin, end);

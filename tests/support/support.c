@@ -22,9 +22,9 @@ static void *counted_allocate(void *user, size_t size, size_t alignment) {
     counter *c = user;
     /* No test needs this much, and a sanitizer would abort where the system says no. */
     if (++c->calls == c->fail_at || size > (size_t)1 << 33) return NULL;
-    c->live++;
-    c->largest = max_size(c->largest, size);
     void *block = aligned_alloc(alignment, size);
+    c->live += block != NULL;
+    c->largest = max_size(c->largest, size);
     c->bytes += malloc_usable_size(block);
     return block;
 }
