@@ -13,6 +13,7 @@ option(COTAN_PYTHON "Build the Python package, which needs Python's headers" OFF
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)
 option(COTAN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(COTAN_FUZZ "Build the tests' fuzzer, which needs Clang's libFuzzer" OFF)
 
 include(cmake/Settings.cmake)
 add_subdirectory(src)

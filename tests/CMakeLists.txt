@@ -36,6 +36,7 @@ if(COTAN_IO)
   # From an archive, a function would silently give way to one of the same name in libcotan-io.
   target_sources(test_models PRIVATE $<TARGET_OBJECTS:cotan_objects>)
   target_compile_definitions(test_operator_page PRIVATE COTAN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_subdirectory(fuzz)
 endif()
 
 add_subdirectory(gpu)

@@ -45,7 +45,11 @@ endfunction()
 add_library(cotan_kernels STATIC ${plain_sources})
 target_link_libraries(cotan_kernels PUBLIC cotan_base PRIVATE cotan_kernel_settings)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+if(COTAN_FUZZ)
+  # The fuzzer makes do with the generic level. Clang would take many minutes over these.
+  set_source_files_properties(product.c depthwise_product.c winograd_transforms.c
+    PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
   cotan_add_level(cotan_kernels avx512 ${avx512_flags})
   cotan_add_level(cotan_kernels avx2 -mavx2 -mfma)
@@ -56,7 +60,7 @@ endif()
 cotan_add_level(cotan_kernels generic)
 
 # Few machines and no common emulator run AVX-512, so the tests get its geometry in portable code.
-if(COTAN_TESTS)
+if(COTAN_TESTS AND NOT COTAN_FUZZ)
   cotan_add_level(cotan_kernels wide -O1 -Wno-psabi)
 endif()
 

@@ -26,6 +26,6 @@ if(COTAN_BUILDS_BF16)
 endif()
 
 # The tests run the same sources on a model of the instructions.
-if(COTAN_TESTS)
+if(COTAN_TESTS AND NOT COTAN_FUZZ)
   cotan_add_bf16(wide -O2 -Wno-psabi)
 endif()
