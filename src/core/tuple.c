@@ -173,10 +173,15 @@ static const tuple *get_dict(ct_value handle, const char *who) {
     return NULL;
 }
 
+static int is_key(const void *key, const void *name) {
+    return strcmp(key, *(const char *const *)name);
+}
+
 ct_value ct_get(ct_value dict, const char *key) {
     const tuple *t = get_dict(dict, "get");
-    for (size_t i = 0; t && key && i < t->count; i++)
-        if (strcmp(t->keys->names[i], key) == 0) return ct_at(dict, i);
+    const char **found =
+        t && key ? bsearch(key, t->keys->names, t->count, sizeof(char *), is_key) : NULL;
+    if (found) return ct_at(dict, (size_t)(found - t->keys->names));
     return ct_fail(dict.context, CT_ERROR_INDEX, "get: the dictionary has no key \"%s\"",
                    key ? key : "(NULL)");
 }

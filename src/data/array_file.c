@@ -31,6 +31,16 @@ const char *array_label(const char *path, const char *name, char label[LONGEST_A
     return label;
 }
 
+bool array_measure(size_t element, const int64_t *shape, int64_t rank, size_t *bytes) {
+    int64_t extent = (int64_t)element;
+    *bytes = element;
+    for (int64_t i = 0; i < rank; i++) {
+        if (shape[i] && __builtin_mul_overflow(extent, shape[i], &extent)) return false;
+        *bytes *= (size_t)shape[i];
+    }
+    return true;
+}
+
 static bool take_elements(stored_array *a, ct_context *ct, const char *label, mapping elements) {
     if (elements.size < a->header.bytes)
         return fail_on_file(ct, label, CT_ERROR_FILE,
@@ -69,6 +79,7 @@ static bool read_bare(array_file *f, bool is_gzipped) {
     f->count = 1;
     byte_source s = {f->ct, f->path, read_from_stream, bytes, f->whole.size};
     bool ok = (f->format == NPY_FILE ? npy_read_header : idx_read_header)(&s, &f->arrays->header) &&
+              stream_expect(bytes, f->arrays->header.bytes) &&
               (is_gzipped ? array_unpack(f->arrays, &s)
                           : array_place(f->arrays, f->ct, f->path, f->whole));
     stream_close(bytes);

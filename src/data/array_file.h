@@ -64,6 +64,10 @@ const char *array_label(const char *path, const char *name, char label[LONGEST_A
 
 /* For the formats' own files. */
 
+/* The bytes of so many elements of this size, unless they overflow. An axis of size 0 does not
+ * excuse the others, whose strides must still fit. */
+bool array_measure(size_t element, const int64_t *shape, int64_t rank, size_t *bytes);
+
 /* These set an array's elements, which must fill the rest of the source or of the block. */
 bool array_unpack(stored_array *a, const byte_source *s);
 bool array_place(stored_array *a, ct_context *ct, const char *label, mapping block);

@@ -23,7 +23,8 @@ void csv_close(const table *t) {
 static void on_cell(void *bytes, size_t length, void *reader) {
     csv_reader *r = reader;
     table_cell cell = {.length = length};
-    if (buffer_append(r->table->ct, &r->text, bytes, length))
+    if (table_has_room(r->table, r->cell_room.size / sizeof cell) &&
+        buffer_append(r->table->ct, &r->text, bytes, length))
         buffer_append(r->table->ct, &r->cell_room, &cell, sizeof cell);
 }
 

@@ -126,7 +126,8 @@ ct_tensor ct_load_idx(ct_context *ct, const char *path) {
     if (!s.user) return poison(ct);
     array_header header;
     unsigned char *data = NULL;
-    bool read = idx_read_header(&s, &header) && read_elements(&s, &header, &data);
+    bool read = idx_read_header(&s, &header) && stream_expect(s.user, header.bytes) &&
+                read_elements(&s, &header, &data);
     stream_close(s.user);
     ct_tensor tensor = read ? make_tensor(ct, &header, data) : poison(ct);
     ct_free(ct, data);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RGBA = 4 };
+enum { RGBA = 4, LONGEST_SIDE = 1000000 };
 
 typedef struct png_reader {
     image_decoder *d;
@@ -55,7 +55,12 @@ static bool read_image(image_decoder *d, png_structp png, png_infop info) {
     /* Of the chunks that the pixels do not need, only eXIf is parsed. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+    /* libpng has the same limit on a side, but would call the file damaged. */
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
+    if (png_get_image_width(png, info) > LONGEST_SIDE ||
+        png_get_image_height(png, info) > LONGEST_SIDE)
+        return decoder_fail(d, CT_ERROR_LIMIT, "a side has more than %d pixels", LONGEST_SIDE);
     png_set_expand(png);
     png_set_strip_16(png);
     png_set_gray_to_rgb(png);

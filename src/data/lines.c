@@ -8,7 +8,7 @@
 #include <iconv.h>
 #include <string.h>
 
-enum { CHUNK = 1 << 16 };
+enum { CHUNK = 1 << 16, MOST_KEPT = 256 << 20 };
 
 struct lines {
     ct_context *ct;
@@ -97,6 +97,10 @@ static bool read_more(lines *l, text_line *line) {
                 (long long)line->number + 1, LONGEST_LINE >> 20);
         return false;
     }
+    if (l->keeping && l->text.size > MOST_KEPT)
+        return fail_on_file(l->ct, l->path, CT_ERROR_LIMIT,
+                            "its first rows, with the blank lines among them, take over %d MiB",
+                            MOST_KEPT >> 20);
     if (!l->keeping && line->next) {
         l->text.size -= line->next;
         memmove(l->text.data, (char *)l->text.data + line->next, l->text.size);

@@ -115,11 +115,9 @@ bool npy_parse_header(ct_context *ct, const char *label, const char *text, array
     if (!parse_dictionary(&p))
         return fail_on_file(ct, label, CT_ERROR_FILE,
                             "damaged: its header is malformed at byte %td", p.at - text);
-    out->bytes = ct_dtype_size(out->dtype) * (size_t)(out->characters ? out->characters : 1);
-    for (int64_t i = 0; i < out->rank; i++)
-        if (__builtin_mul_overflow(out->bytes, out->shape[i], &out->bytes))
-            return fail_on_file(ct, label, CT_ERROR_FILE, "damaged: its shape is impossibly large");
-    return true;
+    size_t element = ct_dtype_size(out->dtype) * (size_t)(out->characters ? out->characters : 1);
+    return array_measure(element, out->shape, out->rank, &out->bytes) ||
+           fail_on_file(ct, label, CT_ERROR_FILE, "damaged: its shape is impossibly large");
 }
 
 size_t npy_format_header(ct_dtype dtype, ct_dims shape, char out[NPY_HEADER_ROOM]) {

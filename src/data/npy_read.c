@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { NEWEST_VERSION = 3, GROWTH = 8 };
+enum { NEWEST_VERSION = 3, GROWTH = 8, LONGEST_HEADER = 1 << 20 };
 
 #define REFUSE(s, ...) fail_on_file((s)->ct, (s)->label, CT_ERROR_FILE, __VA_ARGS__)
 
@@ -42,6 +42,9 @@ bool npy_read_header(const byte_source *s, array_header *out) {
         return fail_on_file(s->ct, s->label, CT_ERROR_UNSUPPORTED,
                             "it has version %d.%d of NumPy's format, but Cotan reads 1 to %d",
                             start.major, start.minor, NEWEST_VERSION);
+    if (length > LONGEST_HEADER)
+        return fail_on_file(s->ct, s->label, CT_ERROR_LIMIT, "its header is longer than %d MiB",
+                            LONGEST_HEADER >> 20);
     char *text = read_block(s, length, "header");
     bool ok = text && npy_parse_header(s->ct, s->label, text, out);
     ct_free(s->ct, text);

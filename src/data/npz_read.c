@@ -1,4 +1,5 @@
 #include "npy.h"
+#include "unpacking.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -15,35 +16,51 @@ static bool fail_from_zip(ct_context *ct, const char *label, zip_error_t *error)
     }
 }
 
+typedef struct member_reader {
+    zip_file_t *file;
+    uint64_t left; /* Of the size that the archive lists for it. libzip would read on past that. */
+} member_reader;
+
 static size_t read_member(const byte_source *s, void *buffer, size_t size) {
     enum { LARGEST_READ = 1 << 30 }; /* libzip passes the size to zlib, which counts in 32 bits. */
+    member_reader *m = s->user;
     size_t done = 0;
     for (zip_int64_t got = 1; got > 0 && done < size;) {
         size_t wanted = size - done < LARGEST_READ ? size - done : LARGEST_READ;
-        got = zip_fread(s->user, (char *)buffer + done, wanted);
+        got = zip_fread(m->file, (char *)buffer + done, wanted);
         if (got < 0)
-            fail_from_zip(s->ct, s->label, zip_file_get_error(s->user));
-        else
-            done += (size_t)got;
+            fail_from_zip(s->ct, s->label, zip_file_get_error(m->file));
+        else if ((uint64_t)got > m->left)
+            fail_on_file(s->ct, s->label, CT_ERROR_FILE,
+                         "damaged: it is longer than the archive says");
+        if (ct_failed(s->ct)) break;
+        done += (size_t)got;
+        m->left -= (uint64_t)got;
     }
     return done;
 }
 
-/* Its `user` is for zip_fclose, or NULL on failure. */
-static byte_source open_member(ct_context *ct, const char *label, zip_t *archive, size_t index,
-                               uint64_t file_size) {
-    zip_file_t *member = zip_fopen_index(archive, index, 0);
-    if (!member) fail_from_zip(ct, label, zip_get_error(archive));
-    return (byte_source){ct, label, read_member, member, file_size};
+static uint64_t listed_size(zip_t *archive, size_t index) {
+    zip_stat_t about;
+    return zip_stat_index(archive, index, 0, &about) == 0 ? about.size : 0;
+}
+
+/* The member's file is for zip_fclose, or NULL on failure. */
+static byte_source open_member(member_reader *m, ct_context *ct, const char *label, zip_t *archive,
+                               size_t index, uint64_t file_size) {
+    *m = (member_reader){zip_fopen_index(archive, index, 0), listed_size(archive, index)};
+    if (!m->file) fail_from_zip(ct, label, zip_get_error(archive));
+    return (byte_source){ct, label, read_member, m, file_size};
 }
 
 static ct_tensor read_array(const input_file *file, zip_t *archive, size_t index, const char *key) {
     char label[LONGEST_ARRAY_LABEL];
+    member_reader m;
     byte_source s =
-        open_member(file->ct, array_label(file->path, key, label), archive, index, file->size);
-    if (!s.user) return CT_NONE;
+        open_member(&m, file->ct, array_label(file->path, key, label), archive, index, file->size);
+    if (!m.file) return CT_NONE;
     ct_tensor x = npy_read(&s);
-    zip_fclose(s.user);
+    zip_fclose(m.file);
     return x;
 }
 
@@ -105,12 +122,23 @@ static void refuse_other(const input_file *file) {
         fail_on_file(file->ct, file->path, CT_ERROR_FILE, "not an .npz file: it is no zip archive");
 }
 
+/* All members count together, since many may share the same packed bytes. */
+static void check_sizes(const input_file *file, zip_t *archive) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < (size_t)zip_get_num_entries(archive, 0); i++)
+        if (__builtin_add_overflow(total, listed_size(archive, i), &total)) total = UINT64_MAX;
+    check_unpacking(file->ct, file->path, file->size, total, "save it with numpy.savez");
+}
+
 /* If it opens, the archive takes over the file. */
 static zip_t *open_archive(const input_file *file) {
     if (ct_failed(file->ct)) return NULL;
     int code = ZIP_ER_NOZIP;
     zip_t *archive = file->size ? zip_fdopen(file->descriptor, 0, &code) : NULL;
-    if (archive) return archive;
+    if (archive) {
+        check_sizes(file, archive);
+        return archive;
+    }
     zip_error_t error;
     zip_error_init_with_code(&error, code);
     if (code == ZIP_ER_NOZIP)
@@ -139,14 +167,15 @@ ct_value ct_load_npz(ct_context *ct, const char *path) {
 /* A type that Cotan lacks is an error only once the array is asked for. */
 static void list_member(const array_file *f, stored_array *a) {
     char label[LONGEST_ARRAY_LABEL];
-    byte_source s = open_member(f->ct, array_label(f->path, a->name, label), f->archive, a->member,
-                                f->whole.size);
-    if (!s.user) return;
+    member_reader m;
+    byte_source s = open_member(&m, f->ct, array_label(f->path, a->name, label), f->archive,
+                                a->member, f->whole.size);
+    if (!m.file) return;
     if (!npy_read_header(&s, &a->header) && ct_error_code(f->ct) == CT_ERROR_UNSUPPORTED) {
         ct_clear_error(f->ct);
         a->header = (array_header){0};
     }
-    zip_fclose(s.user);
+    zip_fclose(m.file);
 }
 
 bool npz_list(array_file *f) {
@@ -191,12 +220,13 @@ static mapping find_stored(const array_file *f, size_t member) {
 
 bool npz_locate(const array_file *f, stored_array *a) {
     char label[LONGEST_ARRAY_LABEL];
-    byte_source s = open_member(f->ct, array_label(f->path, a->name, label), f->archive, a->member,
-                                f->whole.size);
-    if (!s.user) return false;
+    member_reader m;
+    byte_source s = open_member(&m, f->ct, array_label(f->path, a->name, label), f->archive,
+                                a->member, f->whole.size);
+    if (!m.file) return false;
     mapping stored = find_stored(f, a->member);
     bool ok = npy_read_header(&s, &a->header) &&
               (stored.bytes ? array_place(a, f->ct, label, stored) : array_unpack(a, &s));
-    zip_fclose(s.user);
+    zip_fclose(m.file);
     return ok;
 }

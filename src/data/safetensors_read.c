@@ -75,16 +75,16 @@ static bool read_shape(const reader *r, entry *e, const json_t *shape) {
         return fail_on_file(r->ct, r->path, CT_ERROR_LIMIT,
                             "\"%s\" has %" PRId64 " axes, but a tensor has at most %d", e->name,
                             e->rank, ARRAY_MAX_RANK);
-    uint64_t bytes = ct_dtype_size(e->dtype);
+    size_t element = ct_dtype_size(e->dtype), bytes = element;
     for (int64_t i = 0; i < e->rank; i++) {
         const json_t *size = json_array_get(shape, (size_t)i);
         e->shape[i] = json_integer_value(size);
         if (!json_is_integer(size) || e->shape[i] < 0 ||
-            __builtin_mul_overflow(bytes, (uint64_t)e->shape[i], &bytes))
+            !array_measure(element, e->shape, i + 1, &bytes))
             return REFUSE(r, "damaged: \"%s\" has an impossible size on axis %" PRId64, e->name, i);
     }
     return bytes == e->end - e->begin ||
-           REFUSE(r, "damaged: \"%s\" has %" PRIu64 " bytes, but its type and shape need %" PRIu64,
+           REFUSE(r, "damaged: \"%s\" has %" PRIu64 " bytes, but its type and shape need %zu",
                   e->name, e->end - e->begin, bytes);
 }
 

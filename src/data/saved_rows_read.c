@@ -33,12 +33,25 @@ bool is_of_cached_table(const array_file *f, const stored_array *a) {
            !strncmp(a->name, CACHED_PREFIX, strlen(CACHED_PREFIX));
 }
 
+/* A file's arrays, in the order of their names. */
+typedef struct directory {
+    const array_file *file;
+    const stored_array **arrays;
+} directory;
+
+static int by_array_name(const void *first, const void *second) {
+    return strcmp((*(const stored_array *const *)first)->name,
+                  (*(const stored_array *const *)second)->name);
+}
+
 /* The array that the entry names for this role, or NULL. */
-static const array_header *find_array(const array_file *f, const json_t *entry, const char *role) {
-    const char *name = json_string_value(json_object_get(entry, role));
-    for (size_t i = 0; name && i < f->count; i++)
-        if (!strcmp(f->arrays[i].name, name)) return &f->arrays[i].header;
-    return NULL;
+static const array_header *find_array(const directory *d, const json_t *entry, const char *role) {
+    const stored_array *key =
+        &(stored_array){.name = (char *)json_string_value(json_object_get(entry, role))};
+    if (!key->name) return NULL;
+    const stored_array **found =
+        bsearch(&key, d->arrays, d->file->count, sizeof(stored_array *), by_array_name);
+    return found ? &(*found)->header : NULL;
 }
 
 static bool is_vector(const array_header *h, ct_dtype dtype) {
@@ -46,10 +59,10 @@ static bool is_vector(const array_header *h, ct_dtype dtype) {
 }
 
 /* What the piece lacks, or NULL. */
-static const char *read_entry(piece *p, const array_file *f, const json_t *entry) {
-    p->ids = find_array(f, entry, "ids");
-    p->rows = find_array(f, entry, "rows");
-    p->origin = find_array(f, entry, "origin");
+static const char *read_entry(piece *p, const directory *d, const json_t *entry) {
+    p->ids = find_array(d, entry, "ids");
+    p->rows = find_array(d, entry, "rows");
+    p->origin = find_array(d, entry, "origin");
     p->pieces = json_integer_value(json_object_get(entry, "pieces"));
     if (!is_vector(p->ids, CT_I64)) return "an i64 vector as its \"ids\"";
     if (!p->rows || !p->rows->rank || p->rows->shape[0] != p->ids->shape[0])
@@ -63,11 +76,11 @@ static const char *read_entry(piece *p, const array_file *f, const json_t *entry
     return p->pieces < 1 ? "a number of \"pieces\" above 0" : NULL;
 }
 
-static bool add_piece(saved_rows *s, const array_file *f, const input_file *input, const char *name,
+static bool add_piece(saved_rows *s, const directory *d, const input_file *input, const char *name,
                       const json_t *entry) {
     piece p = {.input = input, .place = (int64_t)count_pieces(s)};
-    const char *lack = read_entry(&p, f, entry);
-    if (lack) return REFUSE(f, "the cached variable \"%s\" needs %s", name, lack);
+    const char *lack = read_entry(&p, d, entry);
+    if (lack) return REFUSE(d->file, "the cached variable \"%s\" needs %s", name, lack);
     if (!(p.name = ct_alloc(s->ct, strlen(name) + 1, 1))) return false;
     memcpy(p.name, name, strlen(name) + 1);
     if (buffer_append(s->ct, &s->pieces, &p, sizeof p)) return true;
@@ -78,11 +91,16 @@ static bool add_piece(saved_rows *s, const array_file *f, const input_file *inpu
 bool saved_rows_add(saved_rows *s, const array_file *f, const input_file *input) {
     const json_t *text = json_object_get(f->metadata, CACHED_KEY);
     if (!text) return true;
+    directory d = {f, ct_alloc(s->ct, f->count, sizeof(stored_array *))};
+    if (!d.arrays) return false;
+    for (size_t i = 0; i < f->count; i++) d.arrays[i] = &f->arrays[i];
+    qsort(d.arrays, f->count, sizeof(stored_array *), by_array_name);
     json_t *entries = json_loads(json_string_value(text), JSON_REJECT_DUPLICATES, NULL), *entry;
     bool ok = json_is_object(entries) || REFUSE(f, "\"" CACHED_KEY "\" is not a JSON object");
     const char *name;
-    json_object_foreach(entries, name, entry) ok = ok && add_piece(s, f, input, name, entry);
+    json_object_foreach(entries, name, entry) ok = ok && add_piece(s, &d, input, name, entry);
     json_decref(entries);
+    ct_free(s->ct, d.arrays);
     return ok;
 }
 

@@ -2,12 +2,13 @@
  * whatever follows the compressed data in silence. */
 #include "stream.h"
 
-#include "errors.h"
+#include "unpacking.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -20,6 +21,8 @@ struct stream {
     bool gzipped;
     /* A gzip file is a series of members, and may end only between two. */
     bool between_members;
+    uint64_t file_size;    /* Of a gzipped one, and 0 for a pipe. */
+    uint64_t taken, given; /* Bytes of the file, and of what it holds. */
     /* Its next_in and avail_in are the unread part of `input`, for a plain file too. */
     z_stream z;
     unsigned char input[1 << 16];
@@ -34,6 +37,7 @@ static bool has_input(stream *s) {
         if (got == 0) break;
         if (got > 0) {
             s->z.avail_in += (uInt)got;
+            s->taken += (uint64_t)got;
         } else if (errno != EINTR) {
             fail_from_errno(s->ct, s->path, "read");
             return false;
@@ -47,6 +51,9 @@ static void zlib_release(void *ct, void *block) { ct_free(ct, block); }
 
 static void detect_gzip(stream *s) {
     if (!has_input(s) || s->input[0] != GZIP_FIRST || s->input[1] != GZIP_SECOND) return;
+    struct stat status;
+    if (fstat(s->file, &status) == 0 && S_ISREG(status.st_mode))
+        s->file_size = (uint64_t)status.st_size;
     s->z.zalloc = zlib_allocate;
     s->z.zfree = zlib_release;
     s->z.opaque = s->ct;
@@ -107,6 +114,13 @@ static bool inflate_some(stream *s) {
     return !ct_failed(s->ct);
 }
 
+static bool may_give(const stream *s, uint64_t total) {
+    return check_unpacking(s->ct, s->path, s->file_size ? s->file_size : s->taken, total,
+                           "unpack it first");
+}
+
+bool stream_expect(const stream *s, uint64_t size) { return !s->file_size || may_give(s, size); }
+
 size_t stream_read(stream *s, void *buffer, size_t size) {
     size_t done = 0;
     for (bool more = !ct_failed(s->ct); more && done < size;) {
@@ -116,7 +130,8 @@ size_t stream_read(stream *s, void *buffer, size_t size) {
         more = s->gzipped ? inflate_some(s) : copy_some(s);
         done += room - s->z.avail_out;
     }
-    return done;
+    s->given += done;
+    return may_give(s, s->given) ? done : 0;
 }
 
 size_t stream_peek(ct_context *ct, const char *path, void *buffer, size_t size) {

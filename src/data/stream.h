@@ -15,6 +15,9 @@ void stream_close(stream *s);
  * file's checksum has been verified only once the end is reached. */
 size_t stream_read(stream *s, void *buffer, size_t size);
 
+/* Refuses at once a gzipped file that claims more bytes than stream_read would ever unpack. */
+bool stream_expect(const stream *s, uint64_t size);
+
 /* Reads the start of a file, as a stream would give it. */
 size_t stream_peek(ct_context *ct, const char *path, void *buffer, size_t size);
 

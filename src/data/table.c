@@ -50,8 +50,17 @@ static const char *index_name(const table *t, table_cell name) {
     return NULL;
 }
 
+bool table_has_room(const table *t, size_t cells) {
+    enum { MOST_COLUMNS = 1 << 22 };
+    if (cells < MOST_COLUMNS) return true;
+    ct_fail(t->ct, CT_ERROR_LIMIT, "%s:%lld: there are over %d columns", t->path,
+            (long long)t->row_line, MOST_COLUMNS);
+    return false;
+}
+
 bool table_add_column(table *t, table_cell name) {
     char shown[SHOWN_CELL];
+    if (!table_has_room(t, (size_t)t->column_count)) return false;
     if (!cell_is_utf8(name))
         return table_fail(t, "the name \"%s\" is not UTF-8; save the file as UTF-8",
                           cell_shown(name, shown));

@@ -47,8 +47,12 @@ const char *cell_shown(table_cell cell, char out[SHOWN_CELL]) {
 }
 
 char *cell_folded(table_cell cell) {
-    utf8proc_uint8_t *folded = NULL;
+    /* utf8proc sorts a run of accents in quadratic time. */
+    enum { LONGEST_FOLDED = 256 };
     cell = cell_trimmed(cell);
+    if (cell.length > LONGEST_FOLDED)
+        return cell_is_utf8(cell) ? strndup(cell.bytes, cell.length) : NULL;
+    utf8proc_uint8_t *folded = NULL;
     utf8proc_map((const utf8proc_uint8_t *)cell.bytes, (utf8proc_ssize_t)cell.length, &folded,
                  UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
     return (char *)folded;

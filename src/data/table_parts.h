@@ -6,6 +6,8 @@
 
 /* table.c */
 
+/* Fails if a row that has so many cells can have no more. */
+bool table_has_room(const table *t, size_t cells);
 bool table_add_column(table *t, table_cell name);
 
 /* table_cells.c */

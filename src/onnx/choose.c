@@ -21,16 +21,8 @@ int64_t onnx_opset(const onnx_model *m, const Onnx__Function *inside, const char
     return own ? own : imported(m->proto->opset_import, m->proto->n_opset_import, domain);
 }
 
-const Onnx__Function *onnx_local_function(const onnx_model *m, const Onnx__Node *node) {
-    if (!m->proto->n_functions || onnx_find_op(plain_domain(node->domain), node->op_type))
-        return NULL;
-    for (size_t i = 0; i < m->proto->n_functions; i++) {
-        const Onnx__Function *f = m->proto->functions[i];
-        if (strcmp(f->name, node->op_type) == 0 && strcmp(f->domain, node->domain) == 0 &&
-            strcmp(f->overload, node->overload) == 0)
-            return f;
-    }
-    return NULL;
+const onnx_op *onnx_own_op(const Onnx__Node *node) {
+    return onnx_find_op(plain_domain(node->domain), node->op_type);
 }
 
 /* Each of these gives the reason to refuse the node, or NULL. */
@@ -57,7 +49,7 @@ static const char *check_attributes(onnx_model *m, const onnx_op *op, const onnx
         const char *name = node->attributes[i].name;
         /* The standard leaves names that start with two underscores to tools. */
         if (strncmp(name, "__", 2) != 0 && word_position(op->attributes, name) < 0)
-            return onnx_text(m, "has the unknown attribute \"%s\"", name);
+            return onnx_text(m, "has the unknown attribute \"%.64s\"", name);
     }
     return NULL;
 }
@@ -72,7 +64,7 @@ static void store_constant(const onnx_node *node) {
 
 bool onnx_choose_op(onnx_model *m, onnx_node *node, const Onnx__Function *inside) {
     const char *domain = plain_domain(node->proto->domain);
-    const onnx_op *op = onnx_find_op(domain, node->proto->op_type);
+    const onnx_op *op = onnx_own_op(node->proto);
     node->version = onnx_opset(m, inside, domain);
     if (!node->version && *domain) node->version = 1;
 

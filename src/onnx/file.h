@@ -63,7 +63,11 @@ Onnx__Tensor onnx_with_elements(const Onnx__Tensor *t, onnx_bytes elements);
 bool onnx_bad_tensor(const onnx_model *m, const Onnx__Tensor *t, const char *format, ...)
     CT_PRINTF(3, 4);
 
-/* sparse.c: the dense tensor, as onnx_decode would give it. */
+/* sparse.c */
+
+/* The bytes of the dense tensor. 0 on failure, and if Cotan cannot hold it. */
+uint64_t onnx_dense_length(const onnx_model *m, const Onnx__SparseTensor *s);
+/* That tensor, as onnx_decode would give it. */
 ct_tensor onnx_decode_sparse(const onnx_model *m, const Onnx__SparseTensor *s);
 
 #endif

@@ -99,10 +99,21 @@ static bool link_node(linker *l, const name_scope *s, Onnx__Node *proto) {
            onnx_choose_op(l->model, node, s->frame ? s->frame->function : NULL);
 }
 
+static bool spend_on_node(linker *l, const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (!link_spend_name(l, node->attribute[i]->name) ||
+            !link_spend_name(l, node->attribute[i]->ref_attr_name))
+            return false;
+    return link_check_list(l, node->n_attribute, "attributes of one node") &&
+           link_spend_name(l, node->op_type) && link_spend_name(l, node->domain) &&
+           link_spend_name(l, node->overload) &&
+           link_spend(l, 4 + node->n_input + node->n_attribute);
+}
+
 bool link_nodes(linker *l, const name_scope *s, Onnx__Node **nodes, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        const Onnx__Function *f = onnx_local_function(l->model, nodes[i]);
-        if (!link_spend(l, 4 + nodes[i]->n_input + nodes[i]->n_attribute) ||
+        const Onnx__Function *f = link_callee(l, nodes[i]);
+        if (!spend_on_node(l, nodes[i]) ||
             !(f ? link_call(l, &(call_frame){f, nodes[i], s}) : link_node(l, s, nodes[i])))
             return false;
     }
@@ -190,6 +201,8 @@ static onnx_graph *link_graph(linker *l, Onnx__Graph *proto, const name_scope *o
 
 bool onnx_link(onnx_model *m) {
     linker l = {.model = m};
+    if (!link_check_list(&l, m->proto->n_opset_import, "opsets") || !link_list_functions(&l))
+        return false;
     m->graph = link_graph(&l, m->proto->graph, NULL, NULL);
     m->nodes = (onnx_node **)l.nodes.items;
     m->values = (onnx_value **)l.values.items;

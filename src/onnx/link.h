@@ -35,7 +35,8 @@ typedef struct pointers {
 typedef struct linker {
     onnx_model *model;
     pointers nodes, values;
-    size_t entries; /* Nodes, and their inputs, outputs and attributes. */
+    Onnx__Function **functions; /* Sorted by their names. */
+    size_t entries;             /* Nodes, and their inputs, outputs and attributes. */
     int depth;
     onnx_graph *graph; /* The one being linked, and its nodes so far. */
     pointers graph_nodes;
@@ -47,6 +48,10 @@ typedef struct linker {
 bool link_push(onnx_model *m, pointers *list, void *item);
 /* Counts entries, and checks the limits on them and on the depth. */
 bool link_spend(linker *l, size_t entries);
+/* The same for a name, which counts as an entry for each 256 bytes. */
+bool link_spend_name(linker *l, const char *name);
+/* Checks the length of a list that is searched from end to end, for each node. */
+bool link_check_list(const linker *l, size_t count, const char *what);
 /* Makes room for `extra` names, and the outputs of the nodes. */
 bool open_names(linker *l, name_scope *s, Onnx__Node **nodes, size_t count, size_t extra);
 onnx_value *declare_value(linker *l, name_scope *s, const char *text);
@@ -63,14 +68,18 @@ bool resolve_name(linker *l, const name_scope *s, const char *text, onnx_value *
 /* link.c and link_calls.c */
 
 bool link_nodes(linker *l, const name_scope *s, Onnx__Node **nodes, size_t count);
+/* Sets `functions`. */
+bool link_list_functions(linker *l);
+/* The function that the node calls, or NULL. An operator that Cotan has comes first. */
+const Onnx__Function *link_callee(const linker *l, const Onnx__Node *node);
 bool link_call(linker *l, const call_frame *call);
 
 /* choose.c */
 
 /* The version of a domain that the function, which may be NULL, or else the model imports; or 0. */
 int64_t onnx_opset(const onnx_model *m, const Onnx__Function *inside, const char *domain);
-/* The function that the node calls, or NULL. An operator that Cotan has comes first. */
-const Onnx__Function *onnx_local_function(const onnx_model *m, const Onnx__Node *node);
+/* The operator that Cotan has under the node's names, or NULL. */
+const onnx_op *onnx_own_op(const Onnx__Node *node);
 /* Sets the node's version and its operator or refusal. A Constant's tensor becomes stored. */
 bool onnx_choose_op(onnx_model *m, onnx_node *node, const Onnx__Function *inside);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A few functions that call each other can stand for any number of nodes. */
-enum { MAX_DEPTH = 48, MAX_ENTRIES = 1 << 23 };
+enum { MAX_DEPTH = 48, MAX_ENTRIES = 1 << 23, ENTRY_BYTES = 256, LONGEST_LIST = 256 };
 
 bool link_push(onnx_model *m, pointers *list, void *item) {
     void **items = onnx_arena_grow(m->ct, &m->blocks, list->items, list->count, sizeof *items);
@@ -24,6 +24,15 @@ bool link_spend(linker *l, size_t entries) {
                         l->depth > MAX_DEPTH ? MAX_DEPTH : MAX_ENTRIES);
 }
 
+bool link_spend_name(linker *l, const char *name) {
+    return link_spend(l, strlen(name) / ENTRY_BYTES);
+}
+
+bool link_check_list(const linker *l, size_t count, const char *what) {
+    return count <= LONGEST_LIST || fail_on_file(l->model->ct, l->model->path, CT_ERROR_LIMIT,
+                                                 "it lists over %d %s", LONGEST_LIST, what);
+}
+
 static int by_text(const void *a, const void *b) {
     return strcmp(((const onnx_name *)a)->text, ((const onnx_name *)b)->text);
 }
@@ -39,13 +48,15 @@ onnx_value *onnx_find(const onnx_model *m, const char *name) {
 
 bool resolve_name(linker *l, const name_scope *s, const char *text, onnx_value **out) {
     const onnx_name *found = NULL;
+    *out = NULL;
+    if (!link_spend_name(l, text)) return false;
     for (; *text && s && !found; s = s->outer) found = find_name(s->names, s->count, text);
     *out = found ? found->value : NULL;
     return found || !*text || malformed(l->model, "nothing defines the value \"%s\"", text);
 }
 
 static onnx_value *new_value(linker *l, const char *text) {
-    onnx_value *v = onnx_alloc(l->model, 1, sizeof *v);
+    onnx_value *v = link_spend_name(l, text) ? onnx_alloc(l->model, 1, sizeof *v) : NULL;
     if (v) *v = (onnx_value){.name = text, .index = l->values.count, .graph = l->graph};
     return link_push(l->model, &l->values, v) ? v : NULL;
 }

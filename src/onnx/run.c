@@ -3,7 +3,7 @@
 #include "data/errors.h"
 
 bool run_begin(onnx_run *r, const onnx_model *m, const bool *stays) {
-    *r = (onnx_run){m, ct_alloc(m->ct, m->value_count, sizeof(ct_value)), stays, NULL, NULL};
+    *r = (onnx_run){m, ct_alloc(m->ct, m->value_count, sizeof(ct_value)), .stays = stays};
     return r->values;
 }
 

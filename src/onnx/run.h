@@ -12,6 +12,7 @@ typedef struct onnx_run {
     struct onnx_block *scratch; /* Of the innermost running node. */
     /* With the pending error: why the node would run eagerly, though it cannot be traced. */
     const char *needs_data;
+    size_t retries; /* Of branches and loops that did not compile in one way. */
 } onnx_run;
 
 /* Call run_end afterwards, even on failure. */

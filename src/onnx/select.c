@@ -4,12 +4,16 @@
 
 #include <string.h>
 
+/* Each note is compared with all the others, and nobody would read more. */
+enum { MOST_NOTES = 256 };
+
 bool onnx_add_note(onnx_model *m, onnx_notes *notes, ct_onnx_note note) {
     if (!note.op) return false;
     for (size_t i = 0; i < notes->count; i++) {
         ct_onnx_note *n = &notes->items[i];
         if (strcmp(n->op, note.op) == 0 && strcmp(n->reason, note.reason) == 0) return ++n->count;
     }
+    if (notes->count == MOST_NOTES) return true;
     ct_onnx_note *items =
         onnx_arena_grow(m->ct, &m->blocks, notes->items, notes->count, sizeof note);
     if (!items) return false;
@@ -29,7 +33,7 @@ static bool note_refusals(onnx_function *f, const onnx_node *node) {
     const Onnx__Node *proto = node->proto;
     if (node->refusal) {
         const char *op = *proto->domain
-                             ? onnx_text(f->model, "%s.%s", proto->domain, proto->op_type)
+                             ? onnx_text(f->model, "%.128s.%.128s", proto->domain, proto->op_type)
                              : proto->op_type;
         onnx_add_note(f->model, &f->unsupported, (ct_onnx_note){op, node->name, node->refusal, 1});
     }

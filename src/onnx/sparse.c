@@ -46,11 +46,24 @@ static void scatter(const onnx_model *m, const Onnx__SparseTensor *s, onnx_bytes
     ct_free(m->ct, indices.data);
 }
 
-ct_tensor onnx_decode_sparse(const onnx_model *m, const Onnx__SparseTensor *s) {
+static Onnx__Tensor whole_of(const Onnx__SparseTensor *s) {
     Onnx__Tensor whole = *s->values;
     whole.dims = s->dims, whole.n_dims = s->n_dims;
+    return whole;
+}
+
+uint64_t onnx_dense_length(const onnx_model *m, const Onnx__SparseTensor *s) {
+    if (!s->values || !onnx_exact_dtype(s->values->data_type) || s->n_dims > ONNX_MAX_RANK)
+        return 0;
+    Onnx__Tensor whole = whole_of(s);
     uint64_t length = 0;
-    if (check_parts(m, s)) onnx_measure(m, &whole, &length);
+    onnx_measure(m, &whole, &length);
+    return length;
+}
+
+ct_tensor onnx_decode_sparse(const onnx_model *m, const Onnx__SparseTensor *s) {
+    Onnx__Tensor whole = whole_of(s);
+    uint64_t length = check_parts(m, s) ? onnx_dense_length(m, s) : 0;
     onnx_bytes dense = {length, ct_alloc(m->ct, length, 1)};
     if (dense.data && s->indices) scatter(m, s, dense);
     ct_tensor x = onnx_from_elements(m, &whole, dense);

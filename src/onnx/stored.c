@@ -57,6 +57,7 @@ static void load_value(onnx_model *m, onnx_value *v) {
         v->held =
             ct_keep(v->sparse ? onnx_decode_sparse(m, v->sparse) : take_elements(m, v->stored));
         ct_scope_close(scope);
+        if (ct_failed(m->ct)) blame_file(m->ct, m->path);
     }
 }
 
@@ -95,8 +96,24 @@ static void find_repeats(const onnx_model *m) {
     ct_free(m->ct, (void *)sorted);
 }
 
+/* A few bytes of the file can stand for a sparse tensor of any size. */
+static void check_sparse_sizes(const onnx_model *m) {
+    enum { MOST_DENSE_GIB = 4 };
+    uint64_t room = (uint64_t)MOST_DENSE_GIB << 30;
+    for (size_t i = 0; i < m->value_count && !ct_failed(m->ct); i++) {
+        const onnx_value *v = m->values[i];
+        uint64_t length = v->sparse && !v->repeats ? onnx_dense_length(m, v->sparse) : 0;
+        if (length > room)
+            fail_on_file(m->ct, m->path, CT_ERROR_LIMIT,
+                         "its sparse tensors, up to \"%s\", would take over %d GiB as dense ones",
+                         v->name, MOST_DENSE_GIB);
+        room -= length;
+    }
+}
+
 bool onnx_load_tensors(onnx_model *m) {
     find_repeats(m);
+    check_sparse_sizes(m);
     for (size_t i = 0; i < m->value_count && !ct_failed(m->ct); i++) {
         onnx_value *v = m->values[i];
         if (v->repeats && v->repeats->refusal)

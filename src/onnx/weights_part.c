@@ -76,7 +76,8 @@ static const torch_tensor *meant_by(const parting *p, const Onnx__Graph *g, size
     enum { FURTHEST_READER = 256 };
     const Onnx__Node *node = g->node[at];
     const torch_tensor *meant = torch_operand(&p->notes, node, input);
-    if (meant || strcmp(node->op_type, "Split") != 0 || !node->n_output) return meant;
+    if (meant || strcmp(node->op_type, "Split") != 0 || !node->n_output || node->n_input > 2)
+        return meant;
     for (size_t i = at + 1; i < g->n_node && i <= at + FURTHEST_READER; i++)
         for (size_t k = 0; k < g->node[i]->n_input; k++)
             if (strcmp(g->node[i]->input[k], node->output[0]) == 0)

@@ -14,17 +14,18 @@ typedef struct model {
     ct_function optimizer;
 } model;
 
-static ct_variable cached_table(const char *name, int64_t rows) {
-    ct_variable table =
-        ct_parameter_init(name, ct_key(cx, 1), CT_F32, CT_DIMS(rows, WIDTH), ct_init_normal(cx, 1));
+static ct_variable cached(ct_variable table) {
     ct_cache_rows(table, CACHED_ROWS, NULL);
     return table;
 }
 
 static model new_model(void) {
-    return (model){cached_table("small", SMALL_TABLE), cached_table("large", LARGE_TABLE),
-                   ct_parameter_new("w", tensor_of(CT_F32, CT_DIMS(2, 2), NUMBERS(1, 2, 3, 4))),
-                   ct_adam(cx, NULL)};
+    ct_variable large = ct_parameter_init("large", ct_key(cx, 1), CT_F32,
+                                          CT_DIMS(LARGE_TABLE, WIDTH), ct_init_normal(cx, 1));
+    return (model){
+        cached(ct_parameter_new("small", ct_full(cx, CT_F32, CT_DIMS(SMALL_TABLE, WIDTH), 1))),
+        cached(large), ct_parameter_new("w", tensor_of(CT_F32, CT_DIMS(2, 2), NUMBERS(1, 2, 3, 4))),
+        ct_adam(cx, NULL)};
 }
 
 static ct_value whole(model m) {
@@ -53,7 +54,7 @@ static bool check_load(model m) {
     ct_clear_error(cx);
     if (!loaded) EXPECT(ct_read(m.weights), 1, 2, 3, 4);
     ct_lookup(m.small, VECTOR(CT_I64, 0, 3));
-    ct_lookup(m.large, VECTOR(CT_I64, 0, 3));
+    if (loaded) ct_lookup(m.large, VECTOR(CT_I64, 0, 3));
     expect_ok(cx);
     return loaded;
 }

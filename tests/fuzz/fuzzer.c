@@ -1,7 +1,7 @@
 /* The targets under libFuzzer: fuzzer --target=NAME [ITS OWN OPTIONS] CORPUS
  *
- * The target's seeds are first written into the folder CORPUS. With a file in its place, that
- * input runs once. With no target, this lists them. */
+ * The target's seeds are first written into the folder CORPUS. With files in its place, each
+ * runs once, in a context of its own and with no limit on time. With no target, this lists them. */
 #include "fuzz/target.h"
 
 #include <limits.h>
@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MILLISECONDS_A_CALL = 100 };
+enum { MILLISECONDS_A_CALL = 100, INPUTS_A_CONTEXT = 256 };
 
 int LLVMFuzzerInitialize(const int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -45,8 +45,9 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) {
         exit(*count > 1);
     }
     struct stat status;
-    corpus = (*arguments)[*count - 1];
-    if (stat(corpus, &status) != 0 || !S_ISDIR(status.st_mode)) return 0;
+    const char *last = (*arguments)[*count - 1];
+    if (stat(last, &status) != 0 || !S_ISDIR(status.st_mode)) return 0;
+    corpus = last;
     make_seeds(target->seed, save_seed);
     if (target->borrow) make_seeds(target->borrow, save_seed);
     limit_time(MILLISECONDS_A_CALL);
@@ -54,7 +55,8 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    run_target(target, (bytes){(const char *)data, size});
+    static unsigned count;
+    run_target(target, (bytes){(const char *)data, size}, corpus && ++count % INPUTS_A_CONTEXT);
     return 0;
 }
 

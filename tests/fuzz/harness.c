@@ -49,7 +49,6 @@ static void release(void *user, void *block) {
 }
 
 static void open_bounded_context(void) {
-    bytes_given = 0;
     ct_context_options options = CT_CONTEXT_DEFAULTS;
     options.allocator = &(ct_allocator){allocate, release, NULL};
     options.device = "cpu";
@@ -61,6 +60,7 @@ static void open_bounded_context(void) {
 
 static void close_bounded_context(void) {
     ct_context_free(cx);
+    cx = NULL;
     if (live_blocks) fail_test("a block has leaked");
 }
 
@@ -68,6 +68,7 @@ void make_seeds(void (*seed)(seed_sink *add), seed_sink *add) {
     open_context(NULL);
     seed(add);
     assert_int_equal(close_context(NULL), 0);
+    cx = NULL;
 }
 
 static sigjmp_buf time_is_up;
@@ -98,19 +99,23 @@ static bool run_in_time(const fuzz_target *target, bytes input) {
         cx = NULL;
         return false;
     }
+    ct_scope scope = ct_scope_open(cx);
     bool accepted = target->run(input);
     set_timer(0);
     if (ct_error_code(cx) == CT_ERROR_INTERNAL) expect_ok(cx);
+    ct_clear_error(cx);
+    ct_scope_close(scope);
     return accepted;
 }
 
-bool run_target(const fuzz_target *target, bytes input) {
+bool run_target(const fuzz_target *target, bytes input, bool keeps_context) {
     char *copy = calloc(input.size + 1, 1);
     if (!copy) fail_test("out of memory");
     if (input.size) memcpy(copy, input.data, input.size);
-    open_bounded_context();
+    bytes_given = 0;
+    if (!cx) open_bounded_context();
     bool accepted = run_in_time(target, (bytes){copy, input.size});
-    close_bounded_context();
+    if (!keeps_context) close_bounded_context();
     free(copy);
     return accepted;
 }

@@ -17,7 +17,7 @@ typedef void seed_sink(bytes seed, bool is_valid);
 /* Changes an input in place. Returns its new size, or 0 to leave the job to libFuzzer. */
 typedef size_t mutator(char *data, size_t size, size_t room, uint64_t *random);
 
-/* Its functions find a new context in `cx`. That of `run` gets only some megabytes. */
+/* Its functions find a context in `cx`. That of `run` gets only some megabytes. */
 typedef struct fuzz_target {
     const char *name;
     void (*seed)(seed_sink *add);
@@ -37,7 +37,8 @@ extern const fuzz_target ir_target, pattern_target, strategy_target, onnx_target
 /* NULL past the end. */
 const fuzz_target *target_at(size_t index);
 void make_seeds(void (*seed)(seed_sink *add), seed_sink *add);
-bool run_target(const fuzz_target *target, bytes input);
+/* A context that is kept for the next input saves most of the compiling, but shows a leak late. */
+bool run_target(const fuzz_target *target, bytes input, bool keeps_context);
 
 /* A model is a program, and may rightly run for ever. So once a target has called start_clock, its
  * input is given up after this much CPU time. The default of 0 is no limit. */

@@ -27,7 +27,7 @@ static void run_seeds(const fuzz_target *target) {
     make_seeds(target->seed, keep_seed);
     size_t accepted = 0;
     for (size_t i = 0; i < seed_count; i++) {
-        bool is_accepted = run_target(target, seeds[i].contents);
+        bool is_accepted = run_target(target, seeds[i].contents, i + 1 < seed_count);
         if (seeds[i].is_valid && !is_accepted) fail_test("seed %zu is refused", i);
         accepted += is_accepted;
         free((char *)seeds[i].contents.data);
@@ -43,7 +43,7 @@ static void run_findings(const fuzz_target *target) {
     for (size_t i = 0; i < found.gl_pathc; i++) {
         print_message("%s\n", strrchr(found.gl_pathv[i], '/') + 1);
         bytes input = read_whole(found.gl_pathv[i]);
-        run_target(target, input);
+        run_target(target, input, false);
         free((char *)input.data);
     }
     globfree(&found);

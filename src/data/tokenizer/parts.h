@@ -78,6 +78,7 @@ void trie_free(ct_context *ct, trie *t);
 typedef struct pattern {
     pcre2_code *code;
     pcre2_match_data *match;
+    pcre2_match_context *limits;
 } pattern;
 
 typedef struct match {
@@ -130,6 +131,7 @@ typedef struct step {
 typedef struct steps {
     step list[MAX_STEPS];
     size_t count;
+    size_t room; /* The bytes that they may still add to the present text. */
 } steps;
 
 typedef bool (*word_sink)(ct_context *ct, void *user, text_span word);

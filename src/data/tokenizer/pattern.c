@@ -6,6 +6,9 @@
 /* Outside a class, Latin-1's superscripts and fractions count too. */
 #define BARE_WORD WORD "\\xb2\\xb3\\xb9\\xbc-\\xbe"
 
+/* For backtracking. PCRE2's own limit is 20 GB. */
+enum { MOST_HEAP_KIB = 256 << 10 };
+
 typedef struct translation {
     ct_context *ct;
     text_span source; /* A zero follows it. */
@@ -89,8 +92,10 @@ static bool compile(ct_context *ct, pattern *p, text_span source, text_span text
     /* Where this fails, PCRE2 interprets. */
     pcre2_jit_compile(p->code, PCRE2_JIT_COMPLETE);
     p->match = pcre2_match_data_create(1, NULL);
-    if (!p->match) ct_fail(ct, CT_ERROR_MEMORY, "out of memory for a regular expression");
-    return p->match;
+    p->limits = pcre2_match_context_create(NULL);
+    if (p->match && p->limits) return pcre2_set_heap_limit(p->limits, MOST_HEAP_KIB) == 0;
+    ct_fail(ct, CT_ERROR_MEMORY, "out of memory for a regular expression");
+    return false;
 }
 
 bool pattern_compile(ct_context *ct, pattern *p, text_span source, bool literal) {
@@ -99,7 +104,9 @@ bool pattern_compile(ct_context *ct, pattern *p, text_span source, bool literal)
     bool ok = true;
     while (ok && t.at < source.length) ok = translate_next(&t);
     text_span translated = {t.out.data, t.out.size};
-    ok = ok && compile(ct, p, source, translated, PCRE2_UCP | PCRE2_MULTILINE);
+    /* A comment can hide a \C from the translation, and that would cut a character in two. */
+    uint32_t options = PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+    ok = ok && compile(ct, p, source, translated, options);
     ct_free(ct, t.out.data);
     return ok;
 }
@@ -108,10 +115,10 @@ static bool search(ct_context *ct, const pattern *p, text_span text, size_t from
     PCRE2_SPTR bytes = (PCRE2_SPTR)text.bytes;
     /* The check would go through the rest of the text for every match. */
     uint32_t options = PCRE2_NO_UTF_CHECK;
-    int result = pcre2_match(p->code, bytes, text.length, from, options, p->match, NULL);
+    int result = pcre2_match(p->code, bytes, text.length, from, options, p->match, p->limits);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT)
-        result =
-            pcre2_match(p->code, bytes, text.length, from, options | PCRE2_NO_JIT, p->match, NULL);
+        result = pcre2_match(p->code, bytes, text.length, from, options | PCRE2_NO_JIT, p->match,
+                             p->limits);
     if (result < 0 && result != PCRE2_ERROR_NOMATCH)
         ct_fail(ct, CT_ERROR_LIMIT,
                 "the tokenizer's regular expression takes too much time or memory on this text");
@@ -130,6 +137,7 @@ bool pattern_next(ct_context *ct, const pattern *p, text_span text, match *m) {
 }
 
 void pattern_free(pattern *p) {
+    pcre2_match_context_free(p->limits);
     pcre2_match_data_free(p->match);
     pcre2_code_free(p->code);
 }

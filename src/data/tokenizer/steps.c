@@ -2,14 +2,24 @@
  * before the next is cut, so a step needs room for only one result. */
 #include "parts.h"
 
+/* A few steps that each double a text would fill any memory. NFKD can make 11 bytes of one. */
+enum { MOST_GROWTH = 32, SPARE_BYTES = 256 };
+
+static void begin_text(steps *s, text_span text) {
+    s->room = MOST_GROWTH * text.length + SPARE_BYTES;
+}
+
 static bool write_text(ct_context *ct, text_span text, buffer *out) {
     return buffer_append(ct, out, text.bytes, text.length);
 }
 
-static bool write_replaced(ct_context *ct, const step *s, text_span text, buffer *out) {
+/* It stops early once it has written more than `most` bytes. */
+static bool write_replaced(ct_context *ct, const step *s, text_span text, size_t most,
+                           buffer *out) {
     text_span space = span_of(" "), replacement = {s->replacement.data, s->replacement.size};
     size_t done = 0;
-    for (match m = {0}; pattern_next(ct, &s->pattern, text, &m); done = m.end) {
+    for (match m = {0}; out->size <= most && pattern_next(ct, &s->pattern, text, &m);
+         done = m.end) {
         if (!write_text(ct, slice(text, done, m.start), out)) return false;
         bool ok = s->kind == STEP_REPLACE ? write_text(ct, replacement, out)
                                           : write_text(ct, space, out) &&
@@ -20,7 +30,7 @@ static bool write_replaced(ct_context *ct, const step *s, text_span text, buffer
     return !ct_failed(ct) && write_text(ct, slice(text, done, text.length), out);
 }
 
-static bool write_result(ct_context *ct, const step *s, text_span text, buffer *out) {
+static bool write_result(ct_context *ct, const step *s, text_span text, size_t most, buffer *out) {
     switch (s->kind) {
     case STEP_NORMAL_FORM: return write_normal_form(ct, text, s->compatible, s->composed, out);
     case STEP_LOWERCASE: return write_lowercase(ct, text, out);
@@ -28,20 +38,29 @@ static bool write_result(ct_context *ct, const step *s, text_span text, buffer *
     case STEP_LEADING_SPACE:
         return write_text(ct, span_of(*text.bytes == ' ' ? "" : " "), out) &&
                write_text(ct, text, out);
-    default: return write_replaced(ct, s, text, out);
+    default: return write_replaced(ct, s, text, most, out);
     }
 }
 
-static bool rewrite(ct_context *ct, step *s, text_span *text) {
+static bool rewrite(ct_context *ct, steps *all, size_t index, text_span *text) {
+    step *s = &all->list[index];
+    size_t most = text->length + all->room;
     s->result.size = 0;
-    if (!write_result(ct, s, *text, &s->result)) return false;
+    if (!write_result(ct, s, *text, most, &s->result)) return false;
+    if (s->result.size > most) {
+        ct_fail(ct, CT_ERROR_LIMIT, "the tokenizer makes a text over %d times as long",
+                MOST_GROWTH);
+        return false;
+    }
+    if (s->result.size > text->length) all->room = most - s->result.size;
     *text = (text_span){s->result.data, s->result.size};
     return true;
 }
 
 bool normalize(ct_context *ct, steps *s, text_span *text) {
+    begin_text(s, *text);
     for (size_t i = 0; i < s->count && text->length; i++)
-        if (!rewrite(ct, &s->list[i], text)) return false;
+        if (!rewrite(ct, s, i, text)) return false;
     return true;
 }
 
@@ -96,12 +115,12 @@ static bool split(const run *r, size_t index, text_span text) {
 static bool run_from(const run *r, size_t first, text_span text) {
     if (!text.length) return true;
     if (first == r->steps->count) return r->sink(r->ct, r->user, text);
-    step *s = &r->steps->list[first];
-    if (s->kind == STEP_SPLIT) return split(r, first, text);
-    return rewrite(r->ct, s, &text) && run_from(r, first + 1, text);
+    if (r->steps->list[first].kind == STEP_SPLIT) return split(r, first, text);
+    return rewrite(r->ct, r->steps, first, &text) && run_from(r, first + 1, text);
 }
 
 bool pre_tokenize(ct_context *ct, steps *s, text_span text, word_sink sink, void *user) {
+    begin_text(s, text);
     return run_from(&(run){ct, s, sink, user}, 0, text);
 }
 

@@ -40,11 +40,15 @@ ct_tensor decided(const onnx_call *c, ct_tensor x, const char *why) {
 }
 
 bool recover(const onnx_call *c) {
+    /* Each level of nested subgraphs multiplies the tries. */
+    enum { MOST_RETRIES = 4096 };
     ct_status code = ct_error_code(c->ct);
     if (code == CT_OK || code == CT_ERROR_MEMORY || code == CT_ERROR_INTERNAL) return false;
     ct_clear_error(c->ct);
     c->run->needs_data = NULL;
-    return true;
+    if (++c->run->retries <= MOST_RETRIES) return true;
+    needs_data(c, "its subgraphs have failed to compile too often");
+    return false;
 }
 
 typedef struct branch {

@@ -16,7 +16,8 @@ void unpack(ct_value tuple, ct_value *out);
 /* The elements of a condition or a count, or else needs_data for this reason. */
 ct_tensor decided(const onnx_call *c, ct_tensor x, const char *why);
 /* Clears the error of a way to compile the node that did not work, so that another can be tried.
- * Returns false if there was no error, or one that no other way would mend. */
+ * Returns false if there was no error, or one that no other way would mend. After too many tries it
+ * returns false too, and leaves the node to run eagerly. */
 bool recover(const onnx_call *c);
 
 void run_loop(onnx_call *c);
