@@ -15,9 +15,9 @@ static void read_last_row(const stored_array *a) {
     char text[64];
     view_prefetch(&v, row);
     view_text(&v, view_at(&v, row, size - 1), text, sizeof text);
-    double *numbers = v.characters ? NULL : ct_alloc(cx, (size_t)size, sizeof *numbers);
-    if (numbers) view_read(&v, row, CT_F64, numbers);
-    ct_free(cx, numbers);
+    double *values = v.characters ? NULL : ct_alloc(cx, (size_t)size, sizeof *values);
+    if (values) view_read(&v, row, CT_F64, values);
+    ct_free(cx, values);
 }
 
 /* Whether that, or the load before it, has succeeded. */
@@ -32,7 +32,7 @@ static bool read_in_place(const char *path) {
     return was_read() || was_loaded;
 }
 
-static void add_plain_and_gzipped(seed_sink *add, bytes seed) {
+static void add_plain_and_gzipped(seed_sink *add, byte_span seed) {
     add(seed, true);
     gzFile file = gzopen(scratch_path("arrays"), "wb");
     assert_int_equal(gzwrite(file, seed.data, (unsigned)seed.size), seed.size);
@@ -58,12 +58,12 @@ static void seed_npy(seed_sink *add) {
     for (size_t i = 0; i < COUNT_OF(headers); i++) {
         int size = snprintf(file, sizeof file, NPY_MAGIC "\1%c%c%c%s%*s", 0,
                             (int)strlen(headers[i]), 0, headers[i], BYTES, "elements");
-        add_plain_and_gzipped(add, (bytes){file, (size_t)size});
+        add_plain_and_gzipped(add, (byte_span){file, (size_t)size});
     }
-    add((bytes){file, npy_format_header(CT_F16, CT_DIMS(2, 0, 3), file)}, true);
+    add((byte_span){file, npy_format_header(CT_F16, CT_DIMS(2, 0, 3), file)}, true);
 }
 
-static bool run_npy(bytes input) {
+static bool run_npy(byte_span input) {
     const char *path = scratch_file("arrays", input);
     ct_load_npy(cx, path);
     return read_in_place(path);
@@ -81,7 +81,7 @@ static void seed_npz(seed_sink *add) {
     add_file(add, path);
 }
 
-static bool run_npz(bytes input) {
+static bool run_npz(byte_span input) {
     const char *path = scratch_file("arrays", input);
     ct_load_npz(cx, path);
     return read_in_place(path);
@@ -95,7 +95,7 @@ static void seed_safetensors(seed_sink *add) {
     add_file(add, scratch_path("arrays"));
 }
 
-static bool run_safetensors(bytes input) {
+static bool run_safetensors(byte_span input) {
     const char *path = scratch_file("arrays", input);
     ct_value metadata;
     ct_load_safetensors(cx, path, &metadata);
@@ -108,12 +108,12 @@ const fuzz_target safetensors_target = {"safetensors", seed_safetensors, run_saf
 static void seed_idx(seed_sink *add) {
     static const char labels[] = "\0\0\x08\1\0\0\0\3abc", empty[] = "\0\0\x0e\2\0\0\0\0\0\0\0\7",
                       shorts[] = "\0\0\x0b\3\0\0\0\2\0\0\0\1\0\0\0\2ghijklmn";
-    add_plain_and_gzipped(add, (bytes){labels, sizeof labels - 1});
-    add_plain_and_gzipped(add, (bytes){empty, sizeof empty - 1});
-    add_plain_and_gzipped(add, (bytes){shorts, sizeof shorts - 1});
+    add_plain_and_gzipped(add, (byte_span){labels, sizeof labels - 1});
+    add_plain_and_gzipped(add, (byte_span){empty, sizeof empty - 1});
+    add_plain_and_gzipped(add, (byte_span){shorts, sizeof shorts - 1});
 }
 
-static bool run_idx(bytes input) {
+static bool run_idx(byte_span input) {
     const char *path = scratch_file("arrays", input);
     ct_load_idx(cx, path);
     return read_in_place(path);

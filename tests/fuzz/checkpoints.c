@@ -69,7 +69,7 @@ static void seed_checkpoints(seed_sink *add) {
     add_file(add, scratch_path("checkpoint"));
 }
 
-static bool run_checkpoint(bytes input) {
+static bool run_checkpoint(byte_span input) {
     model m = new_model();
     ct_load_checkpoint(scratch_file("checkpoint", input), whole(m), &lenient);
     return check_load(m);
@@ -90,12 +90,12 @@ static void add_folder(seed_sink *add, int files) {
     expect_ok(cx);
     buffer all = {0};
     for (int i = 0; i < files; i++) {
-        bytes file = read_whole(scratch_path(file_name(i).text));
+        byte_span file = read_whole(scratch_path(file_name(i).text));
         buffer_append(cx, &all, file.data, file.size);
         buffer_append(cx, &all, next_file, NEXT_FILE_SIZE);
         free((char *)file.data);
     }
-    add((bytes){all.data, all.size}, true);
+    add((byte_span){all.data, all.size}, true);
     ct_free(cx, all.data);
 }
 
@@ -117,12 +117,12 @@ static void seed_shards(seed_sink *add) {
     add_folder(add, FILES);
 }
 
-static bool run_shards(bytes input) {
+static bool run_shards(byte_span input) {
     const char *end = input.data + input.size;
     for (int i = 0; i < FILES; i++) {
         const char *cut = input.data;
         while (cut < end && strncmp(cut, next_file, NEXT_FILE_SIZE) != 0) cut++;
-        scratch_file(file_name(i).text, (bytes){input.data, (size_t)(cut - input.data)});
+        scratch_file(file_name(i).text, (byte_span){input.data, (size_t)(cut - input.data)});
         input.data = cut < end ? cut + NEXT_FILE_SIZE : end;
     }
     model m = new_model();

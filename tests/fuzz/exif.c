@@ -8,11 +8,11 @@ static void seed_exif(seed_sink *add) {
     static const char little[] = "II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0",
                       big[] = "MM\0*\0\0\0\x08\0\2\1\0\0\3\0\0\0\1\0\7\0\0"
                               "\1\x12\0\4\0\0\0\1\0\0\0\3";
-    add((bytes){little, sizeof little - 1}, true);
-    add((bytes){big, sizeof big - 1}, true);
+    add((byte_span){little, sizeof little - 1}, true);
+    add((byte_span){big, sizeof big - 1}, true);
 }
 
-static bool run_exif(bytes input) {
+static bool run_exif(byte_span input) {
     enum { WIDTH = 3, HEIGHT = 2 };
     int orientation = exif_orientation((const uint8_t *)input.data, input.size);
     image picture = {calloc((size_t)WIDTH * HEIGHT, RGB), WIDTH, .height = HEIGHT};

@@ -33,7 +33,7 @@ const char *scratch_path(const char *name) {
     return path;
 }
 
-const char *scratch_file(const char *name, bytes contents) {
+const char *scratch_file(const char *name, byte_span contents) {
     const char *path = scratch_path(name);
     unlink(path); /* Some file systems sync a file that is cut to nothing and written again. */
     FILE *file = fopen(path, "wb");
@@ -42,7 +42,7 @@ const char *scratch_file(const char *name, bytes contents) {
     return path;
 }
 
-bytes read_whole(const char *path) {
+byte_span read_whole(const char *path) {
     struct stat status;
     FILE *file = fopen(path, "rb");
     if (!file || fstat(fileno(file), &status) != 0) fail_test("cannot open %s", path);
@@ -50,12 +50,12 @@ bytes read_whole(const char *path) {
     char *data = calloc(size + 1, 1);
     if (!data || fread(data, 1, size, file) != size) fail_test("cannot read %s", path);
     fclose(file);
-    return (bytes){data, size};
+    return (byte_span){data, size};
 }
 
 void add_file(seed_sink *add, const char *path) {
     expect_ok(cx);
-    bytes seed = read_whole(path);
+    byte_span seed = read_whole(path);
     add(seed, true);
     free((char *)seed.data);
 }
@@ -64,7 +64,7 @@ void add_quoted(seed_sink *add, const char *text) {
     char *copy = strdup(text);
     if (!copy) fail_test("out of memory");
     for (char *quote = copy; (quote = strchr(quote, '\''));) *quote = '"';
-    add((bytes){copy, strlen(copy)}, true);
+    add((byte_span){copy, strlen(copy)}, true);
     free(copy);
 }
 

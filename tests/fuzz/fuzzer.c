@@ -20,7 +20,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 static const fuzz_target *target;
 static const char *corpus;
 
-static void save_seed(bytes seed, bool is_valid) {
+static void save_seed(byte_span seed, bool is_valid) {
     static int count;
     (void)is_valid;
     char path[PATH_MAX];
@@ -56,7 +56,7 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static unsigned count;
-    run_target(target, (bytes){(const char *)data, size}, corpus && ++count % INPUTS_A_CONTEXT);
+    run_target(target, (byte_span){(const char *)data, size}, corpus && ++count % INPUTS_A_CONTEXT);
     return 0;
 }
 

@@ -92,7 +92,7 @@ void limit_time(int milliseconds) {
 
 void start_clock(void) { set_timer(time_limit); }
 
-static bool run_in_time(const fuzz_target *target, bytes input) {
+static bool run_in_time(const fuzz_target *target, byte_span input) {
     if (sigsetjmp(time_is_up, 1)) {
         set_timer(0);
         while (live_blocks) release(NULL, *(void **)live_blocks);
@@ -108,13 +108,13 @@ static bool run_in_time(const fuzz_target *target, bytes input) {
     return accepted;
 }
 
-bool run_target(const fuzz_target *target, bytes input, bool keeps_context) {
+bool run_target(const fuzz_target *target, byte_span input, bool keeps_context) {
     char *copy = calloc(input.size + 1, 1);
     if (!copy) fail_test("out of memory");
     if (input.size) memcpy(copy, input.data, input.size);
     bytes_given = 0;
     if (!cx) open_bounded_context();
-    bool accepted = run_in_time(target, (bytes){copy, input.size});
+    bool accepted = run_in_time(target, (byte_span){copy, input.size});
     if (!keeps_context) close_bounded_context();
     free(copy);
     return accepted;

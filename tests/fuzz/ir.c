@@ -11,9 +11,9 @@
 #include <string.h>
 
 /* Joins the string literals of C that start at `source`, in place. Returns where they end. */
-static char *join_literals(char *source, bytes *out) {
+static char *join_literals(char *source, byte_span *out) {
     char *to = source;
-    *out = (bytes){to, 0};
+    *out = (byte_span){to, 0};
     for (; *source == '"'; source += strspn(source, " \n")) {
         for (source++; *source != '"'; source++, out->size++) {
             bool is_escaped = *source == '\\';
@@ -32,7 +32,7 @@ static void add_tested_programs(seed_sink *add) {
     for (size_t i = 0; i < tests.gl_pathc; i++) {
         char *source = (char *)read_whole(tests.gl_pathv[i]).data;
         for (char *at = source; (at = strstr(at, "\"main("));) {
-            bytes program;
+            byte_span program;
             at = join_literals(at, &program);
             add(program, false);
         }
@@ -58,7 +58,7 @@ static void add_operator(seed_sink *add, const op_def *op) {
         if (values[f->kind])
             text_add(&out, "%s%s=%s", count++ ? ", " : "", f->name, values[f->kind]);
     text_add(&out, ")\n  return %%4\n}\n");
-    add((bytes){out.chars, strlen(out.chars)}, false);
+    add((byte_span){out.chars, strlen(out.chars)}, false);
     arena_free(&a);
 }
 
@@ -67,7 +67,7 @@ static void seed_ir(seed_sink *add) {
     for (size_t i = 0; op_at(i); i++) add_operator(add, op_at(i));
 }
 
-static bool run_ir(bytes input) {
+static bool run_ir(byte_span input) {
     ir_module *m = ir_parse(&cx->env, input.data, op_find);
     if (!m && !ct_failed(cx)) fail_test("it is refused with no error");
     if (!m) return false;
@@ -81,14 +81,14 @@ const fuzz_target ir_target = {"ir", seed_ir, run_ir, .mutate = mutate_text};
 /* An input is a pattern, and then a result on a line of its own. */
 
 static bool add_rules(const pass *which, void *add) {
-    for (const rule *const *table = which->rules ? which->rules->tables : NULL; table && *table;
-         table++) {
-        for (const rule *r = *table; r->name; r++) {
+    for (const rule *const *rules = which->rules ? which->rules->tables : NULL; rules && *rules;
+         rules++) {
+        for (const rule *r = *rules; r->name; r++) {
             if (!r->pattern) continue;
             arena a = {.env = &cx->env};
             text out = {.arena = &a};
             text_add(&out, "%s\n%s", r->pattern, r->result ? r->result : "0");
-            (*(seed_sink **)add)((bytes){out.chars, strlen(out.chars)}, true);
+            (*(seed_sink **)add)((byte_span){out.chars, strlen(out.chars)}, true);
             arena_free(&a);
         }
     }
@@ -97,7 +97,7 @@ static bool add_rules(const pass *which, void *add) {
 
 static void seed_patterns(seed_sink *add) { each_pass(add_rules, (void *)&add); }
 
-static bool run_pattern(bytes input) {
+static bool run_pattern(byte_span input) {
     arena a = {.env = &cx->env};
     char *first = arena_copy(&a, input.data, input.size + 1, 1);
     char *second = first + strcspn(first, "\n");

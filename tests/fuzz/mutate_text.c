@@ -24,7 +24,7 @@ static bool is_in_word(char c) { return isalnum((unsigned char)c) || c == '_'; }
 static bool is_among(char c, const char *set) { return c && strchr(set, c); }
 
 /* The word or the brackets at a random place, or else one byte. */
-static part random_part(bytes text, uint64_t *random) {
+static part random_part(byte_span text, uint64_t *random) {
     size_t at = (size_t)random_below(random, (int)text.size);
     part p = {at, at + 1};
     if (is_in_word(text.data[at])) {
@@ -37,7 +37,7 @@ static part random_part(bytes text, uint64_t *random) {
 }
 
 /* One that starts like `first`, if a few tries find it. */
-static part random_part_like(bytes text, char first, uint64_t *random) {
+static part random_part_like(byte_span text, char first, uint64_t *random) {
     enum { TRIES = 32 };
     part p = random_part(text, random);
     for (int i = 0; i < TRIES; i++, p = random_part(text, random)) {
@@ -68,7 +68,7 @@ static void mend_length(char *data, size_t changed_at, size_t growth) {
     }
 }
 
-static size_t copy_part(bytes text, part p, char *out) {
+static size_t copy_part(byte_span text, part p, char *out) {
     size_t size = min_size(p.end - p.start, LONGEST_PART);
     memcpy(out, text.data + p.start, size);
     return size;
@@ -76,7 +76,7 @@ static size_t copy_part(bytes text, part p, char *out) {
 
 size_t mutate_text(char *data, size_t size, size_t room, uint64_t *random) {
     enum { NUMBER, OTHER_NUMBER, SIMILAR_PART, ANY_PART, REPEAT, REMOVE, BYTES, WAYS };
-    bytes text = {data, size};
+    byte_span text = {data, size};
     part old = random_part(text, random);
     char new[LONGEST_PART + 1];
     size_t length = 0;

@@ -12,7 +12,7 @@
 static void add_fields(seed_sink *add, const char *fields, bool is_valid) {
     contents c = {0};
     append_fields(&c, (char *)fields);
-    add((bytes){c.bytes, c.size}, is_valid);
+    add((byte_span){c.bytes, c.size}, is_valid);
 }
 
 #define INPUT_X "11{1'x' 2{1{1:1 2{1{2'n'} 1{1:2}}}}} "
@@ -95,7 +95,7 @@ static void add_node_test(seed_sink *add, const char *model_path) {
         seed.graph = &graph, graph.initializer = inputs, graph.n_initializer = count;
         uint8_t packed[LARGEST_SEED];
         if (onnx__model__get_packed_size(&seed) <= sizeof packed)
-            add((bytes){(char *)packed, onnx__model__pack(&seed, packed)}, false);
+            add((byte_span){(char *)packed, onnx__model__pack(&seed, packed)}, false);
     }
     while (count) onnx_free_message(cx, inputs[--count]);
     onnx_free_message(cx, model);
@@ -123,10 +123,10 @@ static void expect_to_load_again(ct_function model) {
     if (ct_error_code(cx) != CT_ERROR_MEMORY) expect_ok(cx);
 }
 
-static bool run_onnx(bytes input) {
+static bool run_onnx(byte_span input) {
     enum { COMPILED, COMPILED_IN_F64, TRAINED, SAVED, WAYS = 8 };
     static const char external_data[64] = "";
-    scratch_file("data", (bytes){external_data, sizeof external_data});
+    scratch_file("data", (byte_span){external_data, sizeof external_data});
     size_t way = input.size % WAYS;
     ct_onnx_options options = CT_ONNX_DEFAULTS;
     options.eager = way > TRAINED;

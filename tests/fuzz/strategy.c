@@ -29,7 +29,7 @@ static void seed_strategies(seed_sink *add) {
     }
 }
 
-static bool run_strategy(bytes input) {
+static bool run_strategy(byte_span input) {
     char *text = ct_load_strategy(cx, scratch_file("strategy", input));
     if (!was_read()) return false;
     ct_parallel_options options = CT_PARALLEL_DEFAULTS;

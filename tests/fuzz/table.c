@@ -9,7 +9,7 @@ static void seed_tables(seed_sink *add) {
     add_quoted(add, "\xef\xbb\xbfsep=;\nA title\n\n;X ;y\n0;1.234,5;1,0\n1;\xe2\x88\x92 7;2,0\n");
     add_quoted(add, "0\t1\ty\n'a'b\t1 234\t3\n0\t1\ty\n");
     add_quoted(add, "{'x': [[1, 2.5], [true, '4']], 'y': 'a'}\n\n{'X': [1], 'y': null, 'z': {}}\n");
-    add((bytes){utf16, sizeof utf16 - 1}, true);
+    add((byte_span){utf16, sizeof utf16 - 1}, true);
 }
 
 /* Whether reading can go on. */
@@ -19,13 +19,13 @@ static void read_row(table *t) {
     for (int64_t i = 0; i < t->column_count && skips_fault(t); i++) {
         table_label(t, i, &(table_cell){0});
         if (!skips_fault(t)) return;
-        table_number *numbers = ct_alloc(cx, t->columns[i].width, sizeof *numbers);
-        if (numbers) table_numbers(t, i, numbers);
-        ct_free(cx, numbers);
+        table_number *values = ct_alloc(cx, t->columns[i].width, sizeof *values);
+        if (values) table_numbers(t, i, values);
+        ct_free(cx, values);
     }
 }
 
-static bool run_table(bytes input) {
+static bool run_table(byte_span input) {
     table t;
     for (bool more = table_open(&t, cx, scratch_file("table", input), input.size % 2 ? "y" : NULL);
          more;) {

@@ -5,15 +5,15 @@
 
 #include "support/support.h"
 
-typedef struct bytes {
+typedef struct byte_span {
     const char *data;
     size_t size;
-} bytes;
+} byte_span;
 
 static inline size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
 
 /* Takes a seed. One that `is_valid` must be accepted. */
-typedef void seed_sink(bytes seed, bool is_valid);
+typedef void seed_sink(byte_span seed, bool is_valid);
 /* Changes an input in place. Returns its new size, or 0 to leave the job to libFuzzer. */
 typedef size_t mutator(char *data, size_t size, size_t room, uint64_t *random);
 
@@ -22,7 +22,7 @@ typedef struct fuzz_target {
     const char *name;
     void (*seed)(seed_sink *add);
     /* Whether the input was accepted. A zero follows it. An error may be left pending. */
-    bool (*run)(bytes input);
+    bool (*run)(byte_span input);
     mutator *mutate;
     /* Unless NULL, more seeds from outside the repository, which only the fuzzer takes. */
     void (*borrow)(seed_sink *add);
@@ -38,7 +38,7 @@ extern const fuzz_target ir_target, pattern_target, strategy_target, onnx_target
 const fuzz_target *target_at(size_t index);
 void make_seeds(void (*seed)(seed_sink *add), seed_sink *add);
 /* A context that is kept for the next input saves most of the compiling, but shows a leak late. */
-bool run_target(const fuzz_target *target, bytes input, bool keeps_context);
+bool run_target(const fuzz_target *target, byte_span input, bool keeps_context);
 
 /* A model is a program, and may rightly run for ever. So once a target has called start_clock, its
  * input is given up after this much CPU time. The default of 0 is no limit. */
@@ -51,9 +51,9 @@ void start_clock(void);
 const char *scratch_folder(void);
 const char *scratch_path(const char *name);
 /* Writes a file there, and gives that path. */
-const char *scratch_file(const char *name, bytes contents);
+const char *scratch_file(const char *name, byte_span contents);
 /* The caller frees the data, which a zero follows. */
-bytes read_whole(const char *path);
+byte_span read_whole(const char *path);
 void add_file(seed_sink *add, const char *path);
 /* A valid seed, with ' for ". */
 void add_quoted(seed_sink *add, const char *text);

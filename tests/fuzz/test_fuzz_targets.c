@@ -11,12 +11,12 @@ enum { MOST_SEEDS = 2048 };
 
 /* Seeds run once their writer is done with the context. */
 static struct seed {
-    bytes contents;
+    byte_span contents;
     bool is_valid;
 } seeds[MOST_SEEDS];
 static size_t seed_count;
 
-static void keep_seed(bytes seed, bool is_valid) {
+static void keep_seed(byte_span seed, bool is_valid) {
     char *copy = malloc(seed.size + 1);
     if (!copy || seed_count == MOST_SEEDS) fail_test("there is no room for another seed");
     seeds[seed_count++] = (struct seed){{memcpy(copy, seed.data, seed.size), seed.size}, is_valid};
@@ -42,7 +42,7 @@ static void run_findings(const fuzz_target *target) {
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         print_message("%s\n", strrchr(found.gl_pathv[i], '/') + 1);
-        bytes input = read_whole(found.gl_pathv[i]);
+        byte_span input = read_whole(found.gl_pathv[i]);
         run_target(target, input, false);
         free((char *)input.data);
     }

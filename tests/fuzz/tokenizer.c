@@ -43,7 +43,7 @@ static ct_tensor text_of(const char *text, size_t size) {
     return ct_tensor_new(cx, CT_U8, CT_DIMS((int64_t)size), text);
 }
 
-static bool run_tokenizer(bytes input) {
+static bool run_tokenizer(byte_span input) {
     enum { LONGEST_TEXT = 200, MOST_TOKENS = 48 };
     static const char text[] = " AB abb c  <pad> [SEP] A\u0301\u0323\u0130 \u4e2d\ud55c\u11a7 "
                                "\ufdfa 12.5!?\t\0\U0001f600 ";

@@ -42,10 +42,11 @@ static contents gzipped(const void *bytes, size_t size) {
     return read_file();
 }
 
-/* So many mebibytes of one byte, each of which ends with another. */
-static void write_gzipped_run(char byte, char last, int mebibytes) {
+/* So many mebibytes of 8 bytes over and over, each of which ends with `last`. zlib is several times
+ * slower on a run of one byte. */
+static void write_gzipped_run(const char unit[8], char last, int mebibytes) {
     static char run[MIB];
-    memset(run, byte, MIB - 1);
+    for (int i = 0; i < MIB; i++) run[i] = unit[i % 8];
     run[MIB - 1] = last;
     contents member = gzipped(run, MIB);
     FILE *file = fopen(path, "ab");
@@ -72,7 +73,7 @@ static void read_stream(void) {
 }
 
 TEST(a_gzipped_stream_is_cut_off) {
-    write_gzipped_run(0, 0, 4096);
+    write_gzipped_run("abcdefgh", 'h', 2048);
     expect_capped(read_stream, LITTLE_MEMORY, CT_ERROR_LIMIT, "unpack it first");
 }
 
@@ -146,17 +147,17 @@ TEST(a_header_has_a_limit) {
     expect_capped(load_safetensors, LITTLE_MEMORY, CT_ERROR_FILE, "of at most 100000000");
 }
 
-static void tokenize(void) {
-    enum { LENGTH = 4 * MIB };
-    static char text[LENGTH];
-    memset(text, 'a', LENGTH);
-    ct_call1(ct_load_tokenizer(cx, path, 0), ct_tensor_new(cx, CT_U8, CT_DIMS(LENGTH), text));
+static void tokenize_run(int64_t length) {
+    ct_call1(ct_load_tokenizer(cx, path, 0), ct_full(cx, CT_U8, CT_DIMS(length), 'a'));
 }
+
+static void tokenize_short_text(void) { tokenize_run(10000); }
+static void tokenize_long_text(void) { tokenize_run(MIB); }
 
 TEST(json_nests_only_so_deep) {
     enum { LEVELS = 2049 };
     write_repeated("{'x':", "[", LEVELS - 1, "");
-    expect_capped(tokenize, LITTLE_MEMORY, CT_ERROR_FILE, "maximum parsing depth");
+    expect_capped(tokenize_short_text, LITTLE_MEMORY, CT_ERROR_FILE, "maximum parsing depth");
     expect_capped(read_table, LITTLE_MEMORY, CT_ERROR_FILE, "maximum parsing depth");
     contents c = {sizeof(uint64_t) + LEVELS, ""};
     memcpy(c.bytes, &(uint64_t){LEVELS}, sizeof(uint64_t));
@@ -168,11 +169,11 @@ TEST(json_nests_only_so_deep) {
 /* ---- Tables ---- */
 
 TEST(a_table_holds_only_so_much_at_once) {
-    write_gzipped_run('a', 'a', 1000);
+    write_gzipped_run("abcdefgh", 'h', 1000);
     expect_capped(read_table, 256, CT_ERROR_LIMIT, "longer than 64 MiB");
-    write_gzipped_run(' ', '\n', 1000);
+    write_gzipped_run("       \t", '\n', 1000);
     expect_capped(read_table, 1024, CT_ERROR_LIMIT, "take over 256 MiB");
-    write_gzipped_run('\t', '\t', 5);
+    write_gzipped_run("\t\t\t\t\t\t\t\t", '\t', 5);
     gzFile file = gzopen(path, "ab");
     assert_int_equal(gzputs(file, "y\n"), 2);
     assert_int_equal(gzclose(file), Z_OK);
@@ -207,12 +208,12 @@ TEST(a_tokenizer_lengthens_a_text_only_so_much) {
     expect_capped(tokenize_word, LITTLE_MEMORY, CT_ERROR_LIMIT, cause);
     write_repeated(NORMALIZERS "{'type': 'Replace', 'pattern': {'String': 'a'}, 'content': '", "b",
                    100000, "'}]}}");
-    expect_capped(tokenize, 512, CT_ERROR_LIMIT, cause);
+    expect_capped(tokenize_short_text, LITTLE_MEMORY, CT_ERROR_LIMIT, cause);
 }
 
 TEST(a_regular_expression_takes_only_so_much) {
     write_repeated(SPLIT("((((((((a))))))))+\\\\d"), "", 0, "");
-    expect_capped(tokenize, 640, CT_ERROR_LIMIT, "too much time or memory");
+    expect_capped(tokenize_long_text, 640, CT_ERROR_LIMIT, "too much time or memory");
     write_repeated(SPLIT("(?#\\\\p{)\\\\C(?#})"), "", 0, "");
     expect_capped(tokenize_word, LITTLE_MEMORY, CT_ERROR_UNSUPPORTED, "using \\C is disabled");
 }
