@@ -31,12 +31,19 @@ static void *copy_list(ct_context *ct, const void *list, size_t count, size_t mo
     return copy && count ? memcpy(copy, list, count * sizeof(void *)) : copy;
 }
 
-static void replace_identity(onnx_draft *d, untied *u) {
+static void remove_untying_nodes(onnx_draft *d) {
     Onnx__Graph *g = &d->graph;
     size_t kept = 0;
-    for (size_t i = 0; i < g->n_node; i++)
-        if (g->node[i] != u->value->producer->proto) g->node[kept++] = g->node[i];
+    for (size_t i = 0; i < g->n_node; i++) {
+        Onnx__Node *node = g->node[i];
+        const onnx_value *v = node->n_output ? onnx_find(d->model, node->output[0]) : NULL;
+        if (!v || !is_untied(v)) g->node[kept++] = node;
+    }
     g->n_node = kept;
+}
+
+static void add_initializer(onnx_draft *d, untied *u) {
+    Onnx__Graph *g = &d->graph;
     g->initializer[g->n_initializer++] = &u->initializer;
     if (d->proto.ir_version < IR_WITH_FREE_INITIALIZERS && u->input.type)
         g->input[g->n_input++] = &u->input;
@@ -77,7 +84,7 @@ static void draft_values(onnx_draft *d, untied *next) {
         if (v->stored && !v->repeats) add_swap(d, v->stored, v);
         if (!is_untied(v)) continue;
         *next = untie(v);
-        replace_identity(d, next);
+        add_initializer(d, next);
         add_swap(d, &next++->initializer, v);
     }
 }
@@ -94,7 +101,10 @@ bool onnx_save(onnx_model *m, const char *path) {
     g->initializer =
         (Onnx__Tensor **)copy_list(m->ct, (void *)g->initializer, g->n_initializer, count);
     draft_values(&d, additions);
-    if (!ct_failed(m->ct)) onnx_write(&d, path);
+    if (!ct_failed(m->ct)) {
+        remove_untying_nodes(&d);
+        onnx_write(&d, path);
+    }
 
     void *const blocks[] = {additions, d.swaps, (void *)g->node, (void *)g->input,
                             (void *)g->initializer};
