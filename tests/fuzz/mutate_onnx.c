@@ -231,11 +231,10 @@ static void change_shape(void) {
 }
 
 /* In all tensors at once, so that they still fit together. */
-static void change_size(void) {
+static void replace_a_size(int64_t to) {
     const Onnx__Tensor *chosen = random_message(&onnx__tensor__descriptor);
     if (!chosen || !chosen->n_dims) return;
     int64_t from = chosen->dims[below(chosen->n_dims)];
-    int64_t to = below(3) ? edge_number(change.random) : 0;
     for (int i = 0; i < change.count; i++) {
         Onnx__Tensor *t = (Onnx__Tensor *)change.messages[i];
         if (t->base.descriptor != &onnx__tensor__descriptor) continue;
@@ -243,6 +242,14 @@ static void change_size(void) {
             if (t->dims[k] == from) t->dims[k] = to;
         fill(t);
     }
+}
+
+static void change_size(void) { replace_a_size(edge_number(change.random)); }
+
+/* Only a tensor with no elements can have a vast axis in a small file. */
+static void make_empty_and_vast(void) {
+    replace_a_size(0);
+    replace_a_size((int64_t)1 << (20 + below(28)));
 }
 
 /* ---- The rest ---- */
@@ -278,11 +285,11 @@ static void change_any_list(void) {
 
 size_t mutate_onnx(char *data, size_t size, size_t room, uint64_t *random) {
     static void (*const ways[])(void) = {
-        change_attribute,    change_attribute,     add_attribute,   add_attribute,
-        change_operator,     change_input,         add_output,      add_node,
-        change_element,      change_element,       change_shape,    change_size,
-        change_size,         change_opset,         change_any_list, change_any_list,
-        change_element_type, change_declared_size,
+        change_attribute,    change_attribute,    add_attribute,        add_attribute,
+        change_operator,     change_input,        add_output,           add_node,
+        change_element,      change_element,      change_shape,         make_empty_and_vast,
+        make_empty_and_vast, change_size,         change_opset,         change_any_list,
+        change_any_list,     change_element_type, change_declared_size,
     };
     change.random = random;
     change.count = 0, change.used = 0;
