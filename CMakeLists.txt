@@ -22,6 +22,7 @@ option(COTAN_PYTHON "Build the Python package, which needs Python's headers" OFF
 option(COTAN_TESTS "Build the tests, which need cmocka" OFF)
 option(COTAN_WERROR "Treat warnings as errors" OFF)
 set(COTAN_SANITIZE "" CACHE STRING "A sanitizer: address, which brings undefined too, or thread")
+option(COTAN_FUZZ "Build the tests' fuzzer, which needs Clang's libFuzzer" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Size.cmake)

@@ -1,4 +1,5 @@
-/* Data files, weights and checkpoints. These functions are in libcotan-io. */
+/* Data files, weights and checkpoints. These functions are in libcotan-io. A file that is past one
+ * of the limits in docs/limits.md is CT_ERROR_LIMIT. */
 #ifndef COTAN_IO_H
 #define COTAN_IO_H
 

@@ -88,7 +88,7 @@ CT_API const ct_onnx_port *ct_onnx_output_at(ct_function model, size_t index);
 CT_API const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index);
 /* The names that ct_onnx_select takes, in their alphabetical order. */
 CT_API const char *ct_onnx_value_name_at(ct_function model, size_t index);
-/* What Cotan cannot run, of the nodes that the outputs need. */
+/* What Cotan cannot run, of the nodes that the outputs need: the first 256 kinds. */
 CT_API const ct_onnx_note *ct_onnx_unsupported_at(ct_function model, size_t index);
 
 /* A dictionary of inputs that the model accepts. `sizes` is CT_NONE, or a dictionary of integers

@@ -1,6 +1,6 @@
 """Cotan, a differentiable tensor compiler. docs/python.md is the guide."""
 
-from . import _core, _errors, _function, _tensor, linalg, nn, onnx, optim, random
+from . import _core, _dtypes, _errors, _function, _tensor, linalg, nn, onnx, optim, random
 from ._control import *
 from ._dtypes import *
 from ._errors import *
@@ -15,5 +15,9 @@ from ._transforms import *
 _core.register(
     _tensor.Tensor, _tensor.Variable, _function.Function, _function.as_value, _errors.BY_STATUS
 )
+
+# Pickles name these, and must still open when the private modules have moved.
+for _pickled in _tensor.tensor, _tensor.parameter, _tensor.Variable, _dtypes.DType:
+    _pickled.__module__ = __name__
 
 __version__ = _core.version

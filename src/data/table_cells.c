@@ -47,11 +47,15 @@ const char *cell_shown(table_cell cell, char out[SHOWN_CELL]) {
 }
 
 char *cell_folded(ct_context *ct, table_cell cell) {
-    utf8proc_uint8_t *folded = NULL;
+    /* utf8proc sorts a run of accents in quadratic time. */
+    enum { LONGEST_FOLDED = 256 };
     cell = cell_trimmed(cell);
+    utf8proc_option_t folding =
+        UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE;
+    utf8proc_uint8_t *folded = NULL;
     utf8proc_ssize_t length =
         utf8proc_map((const utf8proc_uint8_t *)cell.bytes, (utf8proc_ssize_t)cell.length, &folded,
-                     UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+                     cell.length > LONGEST_FOLDED ? 0 : folding);
     if (length == UTF8PROC_ERROR_NOMEM) ct_fail(ct, CT_ERROR_MEMORY, "out of memory for a name");
     return (char *)folded;
 }

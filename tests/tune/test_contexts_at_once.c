@@ -14,6 +14,12 @@ enum { THREADS = 4, STEPS = 5 };
 
 static const char table[] = "a,b,y\n1,0,no\n0,1,yes\n2,0.5,no\n0,2,yes\n";
 
+/* libzip calls mktime. glibc guards its time zone with a lock that the sanitizer cannot see. */
+/* NOLINTBEGIN(cert-dcl37-c) */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void) { return "race:tzset_internal"; }
+/* NOLINTEND(cert-dcl37-c) */
+
 typedef struct worker {
     pthread_t thread;
     pthread_barrier_t *start;
