@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-int64_t compute_integer(const op_def *op, ct_dtype dtype, const int64_t *x) {
+/* An elementwise operator on what load_integer gives for `dtype`. */
+static int64_t compute_integer(const op_def *op, ct_dtype dtype, const int64_t *x) {
     return dtype == CT_U64 && op->u64 ? (int64_t)op->u64((const uint64_t *)x) : op->integer(x);
 }
 

@@ -19,8 +19,6 @@ typedef struct element {
     int64_t index;
 } element;
 
-/* An elementwise operator on what load_integer gives for `dtype`. */
-int64_t compute_integer(const op_def *op, ct_dtype dtype, const int64_t *x);
 /* An elementwise operator on one element of each input. */
 void compute_element(const op_def *op, const element *in, element out);
 

@@ -13,7 +13,8 @@ bool nodes_match(const object *a, const object *b) {
     return tuples_match(children_of(a), children_of(b));
 }
 
-object *tree_rebuild(ct_context *ct, const object *node, tuple *owned) {
+/* A node like `node` with other children, which it takes over. */
+static object *tree_rebuild(ct_context *ct, const object *node, tuple *owned) {
     if (is_a(node, &tuple_class)) return (object *)owned;
     return (object *)closure_new(ct, ((const function *)node)->inner, owned);
 }

@@ -13,8 +13,6 @@
 const tuple *children_of(const object *o);
 /* Whether both are inner nodes that differ only in what their children are. */
 bool nodes_match(const object *a, const object *b);
-/* A node like `node` with other children, which it takes over. */
-object *tree_rebuild(ct_context *ct, const object *node, tuple *owned);
 
 /* The same structure, with each leaf replaced in order by `change`'s new reference. */
 object *tree_map(ct_context *ct, object *tree, object *(*change)(object *leaf, void *user),

@@ -5,14 +5,16 @@
 
 #include "mapping.h"
 
-enum { ARRAY_MAX_RANK = 8, LONGEST_ARRAY_LABEL = 512 };
+#include <cotan/value.h>
+
+enum { LONGEST_ARRAY_LABEL = 512 };
 
 typedef struct array_header {
     ct_dtype dtype;
     /* Unless 0, an element is a string of so many bytes or code points, filled up with zeros. */
     int64_t characters;
     bool big_endian, fortran_order;
-    int64_t rank, shape[ARRAY_MAX_RANK];
+    int64_t rank, shape[CT_MAX_RANK];
     size_t start, bytes; /* Of the elements. */
 } array_header;
 

@@ -9,7 +9,7 @@ typedef struct array_view {
     ct_dtype dtype;
     int64_t characters; /* As in array_header. */
     bool big_endian;
-    int64_t rank, shape[ARRAY_MAX_RANK], strides[ARRAY_MAX_RANK]; /* Strides are in bytes. */
+    int64_t rank, shape[CT_MAX_RANK], strides[CT_MAX_RANK]; /* Strides are in bytes. */
     int64_t gap; /* A position on the last axis that is stepped over, or INT64_MAX. */
 } array_view;
 

@@ -44,9 +44,9 @@ static bool read_magic(const byte_source *r, array_header *h) {
     if (h->dtype == CT_NO_DTYPE)
         return REFUSE(r, CT_ERROR_FILE, "not an IDX file: there is no element type %02x", magic[2]);
     h->rank = magic[3];
-    if (h->rank > ARRAY_MAX_RANK)
+    if (h->rank > CT_MAX_RANK)
         return REFUSE(r, CT_ERROR_LIMIT, "%d dimensions are too many; a tensor has at most %d",
-                      magic[3], ARRAY_MAX_RANK);
+                      magic[3], CT_MAX_RANK);
     return true;
 }
 

@@ -78,9 +78,9 @@ static bool parse_shape(parser *p) {
     if (!take(p, "(")) return false;
     for (p->out->rank = 0; !take(p, ")");) {
         if (*p->at < '0' || *p->at > '9') return false;
-        if (p->out->rank == ARRAY_MAX_RANK)
+        if (p->out->rank == CT_MAX_RANK)
             return fail_on_file(p->ct, p->label, CT_ERROR_LIMIT,
-                                "it has more axes than the %d that a tensor can", ARRAY_MAX_RANK);
+                                "it has more axes than the %d that a tensor can", CT_MAX_RANK);
         char *end;
         p->out->shape[p->out->rank++] = strtoll(p->at, &end, 10);
         p->at = end;

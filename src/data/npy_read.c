@@ -65,7 +65,7 @@ static void swap_bytes(char *elements, size_t bytes, size_t size) {
 static ct_tensor make_tensor(ct_context *ct, const array_header *h, char *elements) {
     if (h->big_endian) swap_bytes(elements, h->bytes, ct_dtype_size(h->dtype));
     for (size_t i = 0; h->dtype == CT_BOOL && i < h->bytes; i++) elements[i] = (char)!!elements[i];
-    int64_t order[ARRAY_MAX_RANK], shape[ARRAY_MAX_RANK];
+    int64_t order[CT_MAX_RANK], shape[CT_MAX_RANK];
     for (int64_t i = 0; i < h->rank; i++) {
         order[i] = h->fortran_order ? h->rank - 1 - i : i;
         shape[i] = h->shape[order[i]];

@@ -12,7 +12,7 @@
 typedef struct entry {
     const char *name;
     ct_dtype dtype;
-    int64_t rank, shape[ARRAY_MAX_RANK];
+    int64_t rank, shape[CT_MAX_RANK];
     uint64_t begin, end; /* From the end of the header. */
 } entry;
 
@@ -81,10 +81,10 @@ static bool read_dtype(const reader *r, entry *e, const char *name) {
 /* The shape must fill the entry's bytes exactly. */
 static bool read_shape(const reader *r, entry *e, const json_t *shape) {
     e->rank = (int64_t)json_array_size(shape);
-    if (e->rank > ARRAY_MAX_RANK)
+    if (e->rank > CT_MAX_RANK)
         return fail_on_file(r->ct, r->path, CT_ERROR_LIMIT,
                             "\"%s\" has %" PRId64 " axes, but a tensor has at most %d", e->name,
-                            e->rank, ARRAY_MAX_RANK);
+                            e->rank, CT_MAX_RANK);
     size_t element = ct_dtype_size(e->dtype), bytes = element;
     for (int64_t i = 0; i < e->rank; i++) {
         const json_t *size = json_array_get(shape, (size_t)i);
@@ -204,7 +204,7 @@ static ct_tensor read_tensor(const reader *r, const entry *e) {
 }
 
 ct_tensor safetensors_rows(const input_file *file, const array_header *h, ct_range rows) {
-    int64_t shape[ARRAY_MAX_RANK];
+    int64_t shape[CT_MAX_RANK];
     memcpy(shape, h->shape, sizeof shape);
     shape[0] = rows.stop - rows.start;
     size_t skipped = rows.start ? h->bytes / (size_t)h->shape[0] * (size_t)rows.start : 0;

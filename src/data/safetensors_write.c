@@ -10,7 +10,7 @@ enum { ALIGNMENT = 8 };
 typedef struct entry {
     char *name;
     ct_dtype dtype;
-    int64_t rank, shape[ARRAY_MAX_RANK];
+    int64_t rank, shape[CT_MAX_RANK];
     size_t bytes;
     element_writer *write;
     ct_value value;

@@ -15,7 +15,7 @@ typedef struct piece {
     char *name; /* The variable's. */
     const input_file *input;
     const array_header *ids, *rows, *origin; /* Only a table has an origin. */
-    int64_t whole[ARRAY_MAX_RANK];
+    int64_t whole[CT_MAX_RANK];
     int64_t place, pieces; /* Until the pieces are sorted, the place is among all of them. */
 } piece;
 

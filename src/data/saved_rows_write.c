@@ -53,7 +53,7 @@ static void add_variable(safetensors_writer *w, json_t *entries, ct_value variab
     safetensors_put(w, entries, ct_variable_name(v), entry);
     if (ct_failed(w->ct)) return;
 
-    int64_t shape[ARRAY_MAX_RANK] = {info.changed_rows};
+    int64_t shape[CT_MAX_RANK] = {info.changed_rows};
     for (int64_t i = 1; i < whole.count; i++) shape[i] = whole.values[i];
     const char *ids = name_tensor(w, entry, "ids", first);
     if (ct_same(v, first)) safetensors_add_stream(w, ids, CT_I64, CT_DIMS(shape[0]), write_ids, v);

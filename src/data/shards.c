@@ -79,7 +79,7 @@ static bool takes_whole(saver *s, ct_variable v) {
 
 static void note_place(const saver *s, ct_variable v, const ct_part *where) {
     ct_dims whole = ct_shape(v);
-    int64_t start[ARRAY_MAX_RANK];
+    int64_t start[CT_MAX_RANK];
     for (int64_t i = 0; i < whole.count; i++) start[i] = where->ranges[i].start;
     safetensors_put(&s->writer, s->places, ct_variable_name(v),
                     json_pack("{s:o, s:o}", "whole", json_of_dims(whole), "start",

@@ -20,8 +20,8 @@ typedef struct shard {
 typedef struct part {
     const stored_array *array;
     mapping file;
-    int64_t whole[ARRAY_MAX_RANK];
-    ct_range ranges[ARRAY_MAX_RANK];
+    int64_t whole[CT_MAX_RANK];
+    ct_range ranges[CT_MAX_RANK];
 } part;
 
 /* The parts of one variable. */
@@ -37,7 +37,7 @@ static bool add_part(shard_set *s, const array_file *f, const stored_array *a,
                      const json_t *place) {
     const array_header *h = &a->header;
     part p = {a, .file = f->whole};
-    int64_t start[ARRAY_MAX_RANK] = {0};
+    int64_t start[CT_MAX_RANK] = {0};
     memcpy(p.whole, h->shape, sizeof p.whole);
     if (place && !(json_to_dims(json_object_get(place, "whole"), h->rank, p.whole) &&
                    json_to_dims(json_object_get(place, "start"), h->rank, start)))
@@ -90,7 +90,7 @@ static bool add_file(shard_set *s, const char *name) {
 static int by_name_and_place(const void *first, const void *second) {
     const part *a = first, *b = second;
     int order = strcmp(a->array->name, b->array->name);
-    for (int i = 0; !order && i < ARRAY_MAX_RANK; i++)
+    for (int i = 0; !order && i < CT_MAX_RANK; i++)
         order =
             (a->ranges[i].start > b->ranges[i].start) - (a->ranges[i].start < b->ranges[i].start);
     return order;
@@ -155,7 +155,7 @@ static ct_tensor read_box(const ct_range *box, void *user) {
     const assembly *a = user;
     ct_context *ct = a->set->ct;
     const array_header *h = &a->first->array->header;
-    int64_t shape[ARRAY_MAX_RANK];
+    int64_t shape[CT_MAX_RANK];
     size_t count = 1;
     for (int64_t i = 0; i < h->rank; i++) count *= (size_t)(shape[i] = length_of(box[i]));
     char *elements = ct_alloc(ct, count, ct_dtype_size(h->dtype));

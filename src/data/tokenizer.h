@@ -36,8 +36,6 @@ bool tokenizer_encode(tokenizer *t, text_span text, text_span pair, size_t max_l
 int32_t tokenizer_pad_id(const tokenizer *t);
 /* The token that ends a document, or -1. */
 int32_t tokenizer_end_id(const tokenizer *t);
-/* One more than the largest id. */
-int32_t tokenizer_size(const tokenizer *t);
 /* The length that the file truncates to, or 0. */
 size_t tokenizer_max_length(const tokenizer *t);
 

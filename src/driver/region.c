@@ -28,7 +28,8 @@ bool return_tree(ct_context *ct, object *result, const char *who) {
     return ir_add_result(r, ct->trace->token) && tree_values(ct, result, &r->results, who);
 }
 
-list effect_inputs(ct_context *ct, object *tree, const char *who) {
+/* The tensors of a tree after the trace's token, as the inputs for a node. */
+static list effect_inputs(ct_context *ct, object *tree, const char *who) {
     list inputs = {0};
     if (list_push(trace_arena(ct), &inputs, ct->trace->token)) tree_values(ct, tree, &inputs, who);
     return inputs;

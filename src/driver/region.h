@@ -18,8 +18,6 @@ object *as_computed(ct_context *ct, object *owned);
 /* Ends the open region with its token and the tensors of `result`. */
 bool return_tree(ct_context *ct, object *result, const char *who);
 
-/* The tensors of a tree after the trace's token, as the inputs for a node. */
-list effect_inputs(ct_context *ct, object *tree, const char *who);
 /* Takes the token from a node's first output, and gives the others in the structure of `like`. */
 object *effect_results(ct_context *ct, ir_node *node, object *like);
 /* A node with a token and the tensors of `args` as inputs, and with the like of `result` as

@@ -24,14 +24,10 @@ bool dtype_holds(ct_dtype dtype, double value);
 
 /* Any type, as a double. */
 double load_real(ct_dtype dtype, const void *data, int64_t index);
-/* An integer or bool type. A u64 comes as its bits, so compare with integer_less. */
+/* An integer or bool type. A u64 comes as its bits. */
 int64_t load_integer(ct_dtype dtype, const void *data, int64_t index);
 /* The same for a position or a count. A u64 stops at INT64_MAX, and so never turns negative. */
 int64_t load_index(ct_dtype dtype, const void *data, int64_t index);
-
-static inline bool integer_less(ct_dtype dtype, int64_t a, int64_t b) {
-    return dtype == CT_U64 ? (uint64_t)a < (uint64_t)b : a < b;
-}
 
 /* These convert as ct_cast does, with one rounding. An integer too large for its type wraps. */
 void store_real(ct_dtype dtype, void *data, int64_t index, double value);

@@ -5,7 +5,7 @@
 /* A forecaster's `past_values` is no cache: it has neither a layer's number nor an axis of heads.
  */
 static bool looks_like_cache(const ct_onnx_port *port) {
-    if (!ct_dtype_is_float(port->dtype) || port->shape.count > ONNX_MAX_RANK) return false;
+    if (!ct_dtype_is_float(port->dtype) || port->shape.count > CT_MAX_RANK) return false;
     if (strncmp(port->name, "past", 4) != 0 && !strstr(port->name, "cache")) return false;
     return port->shape.count >= (strpbrk(port->name, "0123456789") ? 3 : 4);
 }
@@ -38,7 +38,7 @@ int64_t onnx_cache_batch_axis(const ct_onnx_port *port) {
 }
 
 ct_tensor onnx_zero_cache(ct_context *ct, const ct_onnx_port *port, int64_t batch, int64_t length) {
-    int64_t sizes[ONNX_MAX_RANK];
+    int64_t sizes[CT_MAX_RANK];
     for (int64_t i = 0; i < port->shape.count; i++)
         sizes[i] = port->shape.values[i] < 0 ? batch : port->shape.values[i];
     sizes[onnx_cache_axis(port)] = length;

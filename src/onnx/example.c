@@ -96,8 +96,8 @@ static ct_tensor example_tensor(const example *e, const ct_onnx_port *port,
                                 const Onnx__TensorType *type) {
     ct_dtype dtype = onnx_dtype(e->inputs->model, type->elem_type);
     size_t rank = type->shape ? type->shape->n_dim : 0;
-    if (!dtype || rank > ONNX_MAX_RANK) return CT_NONE;
-    int64_t sizes[ONNX_MAX_RANK];
+    if (!dtype || rank > CT_MAX_RANK) return CT_NONE;
+    int64_t sizes[CT_MAX_RANK];
     for (size_t i = 0; i < rank; i++) {
         const char *axis = type->shape->dim[i]->dim_param;
         sizes[i] = onnx_declared_size(type->shape->dim[i]);

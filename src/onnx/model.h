@@ -9,7 +9,7 @@
 #include <cotan/onnx.h>
 #include <onnx.pb-c.h>
 
-enum { ONNX_OLDEST_OPSET = 7, ONNX_NEWEST_OPSET = 27, ONNX_MAX_RANK = 8 };
+enum { ONNX_OLDEST_OPSET = 7, ONNX_NEWEST_OPSET = 27 };
 
 typedef struct onnx_graph onnx_graph;
 typedef struct onnx_node onnx_node;

@@ -13,7 +13,7 @@ int64_t onnx_declared_size(const Onnx__Dimension *axis) {
 static const char *axes_text(onnx_model *m, const Onnx__Shape *shape) {
     const char *text = "";
     for (size_t i = 0; text && i < shape->n_dim; i++) {
-        if (i == ONNX_MAX_RANK) return onnx_text(m, "%s,...", text);
+        if (i == CT_MAX_RANK) return onnx_text(m, "%s,...", text);
         const char *comma = i ? "," : "", *name = shape->dim[i]->dim_param;
         long long size = onnx_declared_size(shape->dim[i]);
         text = size >= 0 ? onnx_text(m, "%s%s%lld", text, comma, size)

@@ -53,8 +53,7 @@ static Onnx__Tensor whole_of(const Onnx__SparseTensor *s) {
 }
 
 uint64_t onnx_dense_length(const onnx_model *m, const Onnx__SparseTensor *s) {
-    if (!s->values || !onnx_exact_dtype(s->values->data_type) || s->n_dims > ONNX_MAX_RANK)
-        return 0;
+    if (!s->values || !onnx_exact_dtype(s->values->data_type) || s->n_dims > CT_MAX_RANK) return 0;
     Onnx__Tensor whole = whole_of(s);
     uint64_t length = 0;
     onnx_measure(m, &whole, &length);

@@ -50,8 +50,8 @@ static void load_value(onnx_model *m, onnx_value *v) {
         onnx_bad_tensor(m, t, "has no element type");
     } else if (!onnx_exact_dtype(t->data_type)) {
         v->refusal = onnx_text(m, "has the element type %s", onnx_type_name(t->data_type));
-    } else if (rank > ONNX_MAX_RANK) {
-        v->refusal = onnx_text(m, "has %zu axes, but a tensor has at most %d", rank, ONNX_MAX_RANK);
+    } else if (rank > CT_MAX_RANK) {
+        v->refusal = onnx_text(m, "has %zu axes, but a tensor has at most %d", rank, CT_MAX_RANK);
     } else {
         ct_scope scope = ct_scope_open(m->ct);
         v->held =

@@ -40,7 +40,8 @@ bool infer_integers(const infer_args *a, const ir_type *type, const char *what) 
            infer_fail(a, "the %s are %s, not integers", what, type_name(type).text);
 }
 
-bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out) {
+/* `whole` with the indexed axis replaced by the indices' shape. */
+static bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out) {
     const index_attrs *at = a->attrs;
     const shape *s = &whole->shape, *indices = &a->in[1]->shape;
     if (!infer_integers(a, a->in[1], "indices") || !infer_axis(a, at->axis, s->rank)) return false;

@@ -62,8 +62,6 @@ void copy_indices(int64_t *to, const array *indices);
 bool infer_integers(const infer_args *a, const ir_type *type, const char *what);
 
 /* In the following, the indices are input 1. */
-/* `whole` with the indexed axis replaced by the indices' shape. */
-bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out);
 /* Whether `part` is what the indices would take from `whole`. */
 bool infer_part(const infer_args *a, const ir_type *whole, const ir_type *part);
 /* The part's axes are the factors, for these two operands and the indices. The indexed axis

@@ -74,7 +74,7 @@ static const char *masked_mean(const writer *w, const char *x) {
 }
 
 static const char *pool(const writer *w, const char *x) {
-    static const int64_t axes[ONNX_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    static const int64_t axes[CT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     if (w->head->mask) return masked_mean(w, x);
     ct_dims positions = {axes + 1 + w->head->channels_first, rank_of(w->head->features) - 2};
     return reduce(w, "pooled", "ReduceMean", x, positions, AXES_OF_MEAN);
@@ -82,7 +82,7 @@ static const char *pool(const writer *w, const char *x) {
 
 /* To the latest node, which takes axis 1 to the end, or back. */
 static void add_order(const writer *w, int64_t rank, bool back) {
-    int64_t order[ONNX_MAX_RANK] = {0};
+    int64_t order[CT_MAX_RANK] = {0};
     for (int64_t i = 1; i < rank; i++) order[i] = 1 + (back ? i + rank - 3 : i) % (rank - 1);
     onnx_add_ints(w->e, "perm", (ct_dims){order, rank});
 }
@@ -101,9 +101,9 @@ static void linear(const writer *w, const char *x, uint64_t seed, const char *ou
 }
 
 static void declare_output(const learner_state *s, const writer *w, int64_t rank, int64_t axis) {
-    int64_t sizes[ONNX_MAX_RANK];
-    const char *names[ONNX_MAX_RANK];
-    for (int64_t i = 0; i < ONNX_MAX_RANK; i++) sizes[i] = -1, names[i] = "";
+    int64_t sizes[CT_MAX_RANK];
+    const char *names[CT_MAX_RANK];
+    for (int64_t i = 0; i < CT_MAX_RANK; i++) sizes[i] = -1, names[i] = "";
     sizes[axis] = w->head->width;
     const ct_onnx_port *input = s->function->inputs.ports;
     if (s->function->inputs.count && input->shape.count > 0)

@@ -84,7 +84,7 @@ static bool match_target(shaping *how, int64_t loss, ct_tensor y, ct_tensor targ
     ct_dims have = ct_shape(y), wanted = ct_shape(target);
     if (!has_class_axis(loss) || ct_dtype_is_float(ct_dtype_of(target)))
         return match_axes(how, have, wanted);
-    if (have.count < 2 || wanted.count == ONNX_MAX_RANK) return false;
+    if (have.count < 2 || wanted.count == CT_MAX_RANK) return false;
     have.count--;
     if (!match_axes(how, have, wanted)) return false;
     how->from[how->rank++] = have.count;
@@ -119,7 +119,7 @@ bool find_shaping(learner_state *s, ct_tensor y) {
 
 ct_tensor shaped(const shaping *how, ct_tensor y) {
     if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
-    int64_t sizes[ONNX_MAX_RANK];
+    int64_t sizes[CT_MAX_RANK];
     for (int64_t i = 0; i < how->rank; i++)
         sizes[i] = how->from[i] < 0 ? 1 : ct_dim(y, how->from[i]);
     if (how->rank) y = ct_reshape(y, (ct_dims){sizes, how->rank});

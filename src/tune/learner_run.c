@@ -17,7 +17,7 @@ ct_tensor by_rows(ct_tensor y, int64_t rows) {
     ct_dims shape = ct_shape(y);
     if (!shape.count) return ct_unsqueeze(y, 0);
     if (shape.values[0] == rows || shape.values[0] % rows) return y;
-    int64_t sizes[ONNX_MAX_RANK + 1] = {rows, shape.values[0] / rows};
+    int64_t sizes[CT_MAX_RANK + 1] = {rows, shape.values[0] / rows};
     for (int64_t i = 1; i < shape.count; i++) sizes[i + 1] = shape.values[i];
     return ct_reshape(y, (ct_dims){sizes, shape.count + 1});
 }

@@ -14,7 +14,7 @@ ct_tensor groups_view(const learner_state *s, ct_tensor x, layout where, int64_t
 
 /* `x` in the shape of `like`, but with this size on one axis. */
 static ct_tensor resized(ct_tensor x, ct_tensor like, int64_t axis, int64_t size) {
-    int64_t sizes[ONNX_MAX_RANK], rank = rank_of(like);
+    int64_t sizes[CT_MAX_RANK], rank = rank_of(like);
     for (int64_t i = 0; i < rank; i++) sizes[i] = i == axis ? size : ct_dim(like, i);
     return ct_reshape(x, (ct_dims){sizes, rank});
 }

@@ -17,7 +17,7 @@ typedef struct shaping {
     bool moves_classes; /* From axis 1 to the end, before the rest. */
     /* For each axis of the prediction, the one that it comes from, or -1 for a new one of size 1.
      * With rank 0 nothing changes. */
-    int64_t rank, from[ONNX_MAX_RANK];
+    int64_t rank, from[CT_MAX_RANK];
 } shaping;
 
 /* LoRA's update of one matrix: scale * a b. */

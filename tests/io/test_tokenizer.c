@@ -39,7 +39,6 @@ TEST(it_knows_its_special_ids_and_lengths) {
     tokenizer *t = tokenizer_new(cx, json, "sample");
     assert_int_equal(tokenizer_end_id(t), 3);
     assert_int_equal(tokenizer_pad_id(t), 4);
-    assert_int_equal(tokenizer_size(t), 9);
     assert_int_equal(tokenizer_max_length(t), 77);
     for (size_t length = 1; length <= 2; length++) {
         encoding e;

@@ -97,7 +97,7 @@ def test_layers():
     assert_allclose(sums, image.reshape(1, 2, 2, 2, 2, 1).sum((2, 4)))
     assert_allclose(nn.avg_pool(image, 2), sums / 4)
     assert nn.max_pool(image, (4, 4), padding=0).item() == image.max()
-    assert_allclose(nn.layer_norm(X, epsilon=0), (X - X.mean(1)[:, None]) / X.std(1)[:, None])
+    assert_allclose(nn.layer_norm(X, eps=0), (X - X.mean(1)[:, None]) / X.std(1)[:, None])
     weights = np.tril(np.exp(X @ X.T / 3**0.5))
     assert_allclose(nn.attention(X, X, Y, causal=True), weights / weights.sum(1)[:, None] @ Y)
     first, second = (

@@ -162,15 +162,4 @@ int32_t tokenizer_end_id(const tokenizer *t) {
         t, (const char *[]){"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]", NULL});
 }
 
-static int32_t size_with(const layout *l, int32_t size) {
-    for (size_t i = 0; i < l->count; i++)
-        if (l->items[i].id >= size) size = l->items[i].id + 1;
-    return size;
-}
-
-int32_t tokenizer_size(const tokenizer *t) {
-    int32_t size = t->added.next_id > t->model.size ? t->added.next_id : t->model.size;
-    return size_with(&t->single, size_with(&t->pair, size));
-}
-
 size_t tokenizer_max_length(const tokenizer *t) { return t->max_length; }

@@ -205,7 +205,7 @@ bool has_rank(const onnx_call *c, ct_tensor x, int64_t rank, const char *what) {
 }
 
 ct_tensor move_axis(ct_tensor x, int64_t from, int64_t to) {
-    int64_t rank = rank_of(x), order[ONNX_MAX_RANK];
+    int64_t rank = rank_of(x), order[CT_MAX_RANK];
     if (from < -rank || from >= rank || to < -rank || to >= rank)
         return ct_fail(x.context, CT_ERROR_ARGUMENT,
                        "cannot move axis %" PRId64 " to %" PRId64 " among %" PRId64, from, to,

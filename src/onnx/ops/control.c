@@ -12,7 +12,7 @@ const onnx_graph *subgraph(const onnx_call *c, const char *name, size_t inputs, 
     return ct_failed(c->ct) ? NULL : g;
 }
 
-ct_value empty_tuple(const onnx_call *c) { return ct_tuple(c->ct, NULL, 0); }
+static ct_value empty_tuple(const onnx_call *c) { return ct_tuple(c->ct, NULL, 0); }
 
 void unpack(ct_value tuple, ct_value *out) {
     for (size_t i = 0; i < ct_length(tuple); i++) out[i] = ct_at(tuple, i);

@@ -10,7 +10,6 @@ const onnx_graph *subgraph(const onnx_call *c, const char *name, size_t inputs, 
  * outputs, and the rest. */
 ct_value call_graph(const onnx_call *c, const onnx_graph *g, ct_value first, ct_value second,
                     size_t split);
-ct_value empty_tuple(const onnx_call *c);
 /* Copies a tuple's items to `out`, unless there is an error. */
 void unpack(ct_value tuple, ct_value *out);
 /* The elements of a condition or a count, or else needs_data for this reason. */

@@ -5,7 +5,7 @@
 
 /* [a, b, window...] becomes [window..., b, a], for a convolution and its transpose alike. */
 static ct_tensor window_first(ct_tensor weights) {
-    int64_t rank = rank_of(weights), order[ONNX_MAX_RANK];
+    int64_t rank = rank_of(weights), order[CT_MAX_RANK];
     for (int64_t i = 0; i < rank; i++) order[i] = i < rank - 2 ? i + 2 : rank - 1 - i;
     return ct_transpose(weights, (ct_dims){order, rank});
 }
@@ -90,7 +90,7 @@ static void col2im(onnx_call *c) {
         return;
     }
     int64_t batch = ct_dim(x, 0), channels = ct_dim(x, 1) / w.taps;
-    int64_t shape[ONNX_MAX_RANK] = {batch, channels};
+    int64_t shape[CT_MAX_RANK] = {batch, channels};
     ct_tensor at = ct_scalar(c->ct, CT_I64, 0);
     for (int i = 0; i < w.rank; i++) {
         const sliding_axis *a = &w.axes[i];

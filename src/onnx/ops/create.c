@@ -120,7 +120,7 @@ static void one_hot(onnx_call *c) {
     if (ct_failed(c->ct)) return;
 
     if (c->version >= 11) labels = wrap_indices(c, labels, ct_scalar_like(labels, depth));
-    int64_t column[ONNX_MAX_RANK + 1];
+    int64_t column[CT_MAX_RANK + 1];
     for (int64_t i = 0; i < rank; i++) column[i] = i == axis ? (int64_t)depth : 1;
     ct_tensor hot = ct_equal(ct_unsqueeze(labels, axis), ct_iota(c->ct, (ct_dims){column, rank}));
     c->out[0] = ct_where(hot, ct_slice(values, 0, 1, 2), ct_slice(values, 0, 0, 1));

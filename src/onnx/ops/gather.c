@@ -64,7 +64,7 @@ static void scatter_elements(onnx_call *c) {
 
 static void scatter_nd(onnx_call *c) {
     ct_tensor x = input(c, 0), indices = coordinates(c, 0);
-    int64_t sizes[2 * ONNX_MAX_RANK], rank = 0;
+    int64_t sizes[2 * CT_MAX_RANK], rank = 0;
     for (int64_t i = 0; i < rank_of(indices) - 1; i++) sizes[rank++] = ct_dim(indices, i);
     for (int64_t i = ct_dim(indices, -1); i < rank_of(x); i++) sizes[rank++] = ct_dim(x, i);
     ct_tensor updates = updates_of_shape(c, 2, (ct_dims){sizes, rank});
@@ -89,7 +89,7 @@ static void tensor_scatter(onnx_call *c) {
     ct_tensor cache = input(c, 0);
     ct_dims shape = ct_shape(cache);
     int64_t axis = checked_axis(c, int_attribute(c, "axis", -2), shape.count);
-    int64_t room = ct_dim(cache, axis), count = ct_dim(input(c, 1), axis), sizes[ONNX_MAX_RANK];
+    int64_t room = ct_dim(cache, axis), count = ct_dim(input(c, 1), axis), sizes[CT_MAX_RANK];
     if (!axis) invalid(c, "the sequence cannot be on axis 0, which is the batch");
     if (count > room)
         invalid(c, "an update of length %" PRId64 " does not fit a cache of %" PRId64, count, room);

@@ -44,7 +44,7 @@ static bool is_training(const onnx_call *c) {
 }
 
 static void batch_norm(onnx_call *c) {
-    static const int64_t axes[ONNX_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    static const int64_t axes[CT_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
     ct_tensor in[] = {c->in[X], c->in[SCALE], c->in[BIAS], c->in[MEAN], c->in[VARIANCE]};
     /* Without `spatial`, each position of a sample is a channel. */
     bool flat = rank_of(in[X]) < 2 || !int_attribute(c, "spatial", 1);
@@ -72,7 +72,7 @@ static void batch_norm(onnx_call *c) {
 
 /* A vector in the shape that broadcasts along the image's channels. */
 static ct_tensor along_channels(ct_tensor vector, ct_tensor image) {
-    int64_t shape[ONNX_MAX_RANK] = {ct_count(vector), 1, 1, 1, 1, 1, 1, 1};
+    int64_t shape[CT_MAX_RANK] = {ct_count(vector), 1, 1, 1, 1, 1, 1, 1};
     return ct_reshape(vector, (ct_dims){shape, rank_of(image) - 1});
 }
 

@@ -32,7 +32,7 @@ static ct_tensor normalized(const norm *n) {
 static void give_statistics(onnx_call *c, const norm *n, size_t output) {
     bool wants_mean = output > 1 && wants_output(c, output - 1);
     if (!wants_mean && !wants_output(c, output)) return;
-    int64_t list[ONNX_MAX_RANK];
+    int64_t list[CT_MAX_RANK];
     ct_dims axes = {list, 0};
     for (int64_t i = n->options.axis; i < rank_of(n->x); i++) list[axes.count++] = i;
 

@@ -132,9 +132,8 @@ static void remember(const onnx_call *c, history *h, ct_value stacked) {
 /* With no step to look at, only the body's declaration tells the type. */
 static ct_tensor no_steps(const onnx_call *c, const onnx_value *output) {
     const Onnx__TensorType *type = declared_type(output);
-    size_t rank =
-        type && type->shape && type->shape->n_dim < ONNX_MAX_RANK ? type->shape->n_dim : 0;
-    int64_t shape[ONNX_MAX_RANK] = {0};
+    size_t rank = type && type->shape && type->shape->n_dim < CT_MAX_RANK ? type->shape->n_dim : 0;
+    int64_t shape[CT_MAX_RANK] = {0};
     for (size_t i = 0; i < rank; i++) shape[1 + i] = type->shape->dim[i]->dim_value;
     ct_dtype dtype = onnx_dtype(c->model, type && type->elem_type ? type->elem_type : 1);
     return ct_full(c->ct, dtype, (ct_dims){shape, 1 + (int64_t)rank}, 0);

@@ -110,7 +110,7 @@ static void max_unpool(onnx_call *c) {
     ct_tensor x = c->in[0], indices = c->in[1];
     sliding w;
     if (!is_image(c, x) || !read_sliding(c, spatial_shape(x), kernel_shape(c), &w)) return;
-    int64_t sizes[ONNX_MAX_RANK] = {ct_dim(x, 0), ct_dim(x, 1)};
+    int64_t sizes[CT_MAX_RANK] = {ct_dim(x, 0), ct_dim(x, 1)};
     for (int i = 0; i < w.rank; i++) {
         const sliding_axis *a = &w.axes[i];
         sizes[2 + i] = (a->image - 1) * a->stride + a->size - a->before - a->after;

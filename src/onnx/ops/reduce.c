@@ -11,10 +11,10 @@ static void reduce(onnx_call *c, reducer how) {
     ct_dims listed = moved_ints(c, "axes", 1);
     bool reduces_all = !listed.count && !int_attribute(c, "noop_with_empty_axes", 0);
     /* As in ONNX Runtime, an axis may be listed twice, and a scalar has an axis 0. */
-    bool is_listed[ONNX_MAX_RANK] = {0};
+    bool is_listed[CT_MAX_RANK] = {0};
     for (int64_t i = 0; i < listed.count; i++)
         is_listed[checked_axis(c, listed.values[i], rank_of(x) ? rank_of(x) : 1)] = true;
-    int64_t axes[ONNX_MAX_RANK], count = 0;
+    int64_t axes[CT_MAX_RANK], count = 0;
     for (int64_t i = 0; i < rank_of(x); i++)
         if (reduces_all || is_listed[i]) axes[count++] = i;
     bool keep = int_attribute(c, "keepdims", 1);

@@ -30,7 +30,7 @@ static bool lists(ct_dims axes, int64_t axis) {
 static void squeeze(onnx_call *c) {
     ct_tensor x = input(c, 0);
     ct_dims from = ct_shape(x), axes = distinct_axes(c, moved_ints(c, "axes", 1), from.count);
-    int64_t sizes[ONNX_MAX_RANK], rank = 0;
+    int64_t sizes[CT_MAX_RANK], rank = 0;
     for (int64_t i = 0; i < from.count; i++) {
         if (axes.count ? !lists(axes, i) : from.values[i] != 1)
             sizes[rank++] = from.values[i];
@@ -44,10 +44,10 @@ static void unsqueeze(onnx_call *c) {
     ct_tensor x = input(c, 0);
     if (!has_input(c, 1) && !require_attribute(c, "axes")) return;
     ct_dims axes = moved_ints(c, "axes", 1);
-    int64_t rank = rank_of(x) + axes.count, sizes[ONNX_MAX_RANK];
-    if (rank > ONNX_MAX_RANK) {
+    int64_t rank = rank_of(x) + axes.count, sizes[CT_MAX_RANK];
+    if (rank > CT_MAX_RANK) {
         unsupported(c, "the result would have %" PRId64 " axes, and Cotan has at most %d", rank,
-                    ONNX_MAX_RANK);
+                    CT_MAX_RANK);
         return;
     }
     axes = distinct_axes(c, axes, rank);
@@ -57,7 +57,7 @@ static void unsqueeze(onnx_call *c) {
 
 static void transpose(onnx_call *c) {
     ct_tensor x = input(c, 0);
-    int64_t rank = rank_of(x), reversed[ONNX_MAX_RANK];
+    int64_t rank = rank_of(x), reversed[CT_MAX_RANK];
     for (int64_t i = 0; i < rank; i++) reversed[i] = rank - 1 - i;
     ct_dims order =
         has_attribute(c, "perm") ? ints_attribute(c, "perm") : (ct_dims){reversed, rank};

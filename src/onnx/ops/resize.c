@@ -29,8 +29,8 @@ typedef struct resizing {
     ct_resize_filter filter;
     ct_resize_options options;
     grid grid;
-    int64_t rank, listed[ONNX_MAX_RANK], listed_count; /* The axes that the inputs speak of. */
-    stretch axes[ONNX_MAX_RANK];
+    int64_t rank, listed[CT_MAX_RANK], listed_count; /* The axes that the inputs speak of. */
+    stretch axes[CT_MAX_RANK];
 } resizing;
 
 static double position(grid g, const stretch *s, double pixel) {
@@ -63,7 +63,7 @@ static ct_tensor extrapolate(const onnx_call *c, ct_tensor y, const double *posi
 
 static ct_tensor resize_axis(const resizing *r, ct_tensor x, int64_t axis, const stretch *s) {
     if (s->exact == s->from && s->start == 0 && s->end == 1) return x;
-    int64_t count = (int64_t)s->to, shape[ONNX_MAX_RANK], outer = 1, inner = 1;
+    int64_t count = (int64_t)s->to, shape[CT_MAX_RANK], outer = 1, inner = 1;
     for (int64_t i = 0; i < r->rank; i++) {
         shape[i] = i == axis ? count : ct_dim(x, i);
         if (i != axis) *(i < axis ? &outer : &inner) *= shape[i];

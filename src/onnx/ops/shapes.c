@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { TYPE_TEXT = 24 * (ONNX_MAX_RANK + 1) };
+enum { TYPE_TEXT = 24 * (CT_MAX_RANK + 1) };
 
 bool same_dims(ct_dims a, ct_dims b) {
     if (a.count != b.count) return false;
@@ -31,7 +31,7 @@ ct_dims distinct_axes(const onnx_call *c, ct_dims axes, int64_t rank) {
 }
 
 ct_dims axes_or_first(const onnx_call *c, ct_dims axes, int64_t count, int64_t rank) {
-    static const int64_t in_order[ONNX_MAX_RANK + 1] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
+    static const int64_t in_order[CT_MAX_RANK + 1] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
     if (!axes.count) axes = (ct_dims){in_order, clamp(count, 0, ONNX_COUNT(in_order))};
     return distinct_axes(c, axes, rank);
 }

@@ -51,7 +51,7 @@ static ct_tensor with_length(ct_tensor x, int64_t length) {
 static ct_tensor spectrum(ct_tensor x, int64_t bins, fourier_sign sign) {
     ct_dims shape = ct_shape(x);
     if (shape.count < 2) return x; /* It has failed. */
-    int64_t sizes[ONNX_MAX_RANK], last = shape.count - 1;
+    int64_t sizes[CT_MAX_RANK], last = shape.count - 1;
     for (int64_t i = 0; i < last - 1; i++) sizes[i] = shape.values[i];
     sizes[last - 1] = bins;
     sizes[last] = 2;

@@ -9,7 +9,7 @@ typedef ct_tensor (*along_axis)(ct_tensor x, int64_t axis);
 static ct_tensor along_trailing_axes(along_axis f, ct_tensor x, int64_t first) {
     if (!ct_count(x)) return x;
     if (first == rank_of(x) - 1) return f(x, first);
-    int64_t sizes[ONNX_MAX_RANK];
+    int64_t sizes[CT_MAX_RANK];
     memcpy(sizes, ct_shape(x).values, (size_t)first * sizeof *sizes);
     sizes[first] = -1;
     return ct_reshape(f(ct_reshape(x, (ct_dims){sizes, first + 1}), first), ct_shape(x));

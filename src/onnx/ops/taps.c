@@ -40,7 +40,7 @@ static ct_tensor brought_inside(ct_tensor at, int64_t size, tap_border border) {
 /* Joins each tap of `a` with each of `b`. */
 static ct_tensor each_pair(ct_tensor (*join)(ct_tensor, ct_tensor), ct_tensor a, ct_tensor b) {
     ct_tensor pairs = join(ct_unsqueeze(a, -1), ct_unsqueeze(b, -2));
-    int64_t shape[ONNX_MAX_RANK], rank = rank_of(pairs);
+    int64_t shape[CT_MAX_RANK], rank = rank_of(pairs);
     if (rank < 2) return pairs;
     for (int64_t i = 0; i < rank; i++) shape[i] = ct_dim(pairs, i);
     shape[rank - 2] *= shape[rank - 1];

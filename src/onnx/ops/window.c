@@ -26,7 +26,7 @@ int64_t pixel_count(ct_tensor x) {
 }
 
 ct_tensor as_image(ct_tensor x, int64_t batch, int64_t channels, ct_dims spatial) {
-    int64_t shape[ONNX_MAX_RANK] = {batch, channels};
+    int64_t shape[CT_MAX_RANK] = {batch, channels};
     for (int64_t i = 0; i < spatial.count; i++) shape[2 + i] = spatial.values[i];
     return ct_reshape(x, (ct_dims){shape, 2 + spatial.count});
 }

@@ -6,7 +6,7 @@
 
 #include "onnx/ops/numbers.h"
 
-enum { MAX_SPATIAL_AXES = ONNX_MAX_RANK - 2 };
+enum { MAX_SPATIAL_AXES = CT_MAX_RANK - 2 };
 
 /* The attributes that read_sliding takes, other than auto_pad and ceil_mode. */
 #define WINDOW_ATTRIBUTES "kernel_shape strides dilations pads"

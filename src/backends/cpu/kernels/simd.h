@@ -167,13 +167,6 @@ ALWAYS_INLINE vec vec_relu(vec a) { return vec_keep(~vec_le(a, vec_zero()), a); 
 
 /* ---- Sums across lanes, pairwise ---- */
 
-ALWAYS_INLINE double wide_sum(wide v) {
-    UNROLL
-    for (int half = WIDE_LANES / 2; half > 0; half /= 2)
-        for (int i = 0; i < half; i++) v[i] += v[i + half];
-    return v[0];
-}
-
 ALWAYS_INLINE real vec_sum(vec v) {
     UNROLL
     for (int half = LANES / 2; half > 0; half /= 2)
