@@ -159,8 +159,7 @@ ct_function cti_with_jit_options(ct_function f, const ct_jit_options *options) {
 ct_function ct_jit(ct_function f) { return ct_jit_with(f, NULL); }
 
 static tuple *compile(ct_context *ct, function *f, tuple *args) {
-    bool keeps_plan = f->kind == &jit_kind && !((jit *)f)->only_options;
-    jit *j = keeps_plan ? retain(f) : new_jit(ct, f, 0);
+    jit *j = f->kind == &jit_kind ? retain(f) : new_jit(ct, f, 0);
     const program *p = j ? find_program(ct, j, args) : NULL;
     tuple *variables = p ? program_variables(ct, p) : NULL;
     release(j);

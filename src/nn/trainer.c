@@ -96,7 +96,7 @@ static ct_function accumulating_step(ct_value bound[BOUND], const ct_trainer_opt
     size_t arity = BOUND + ct_arity(bound[OBJECTIVE]);
     ct_function f = named_function(ct, "the training step", arity, choose_step, &s, sizeof s);
     ct_jit_options how = arithmetic_of(o);
-    return cti_with_jit_options(ct_bind(f, steps, BOUND), &how);
+    return ct_bind(cti_with_jit_options(f, &how), steps, BOUND);
 }
 
 ct_function ct_trainer(ct_function loss, ct_function optimizer, const ct_trainer_options *options) {

@@ -95,8 +95,9 @@ TEST(training_goes_on_as_if_there_had_been_no_profile) {
     ct_tensor x = ct_cast(ones(4, 3), CT_F32);
     for (int accumulate = 1; accumulate <= 2; accumulate++) {
         ct_function watched = trainer(accumulate), alone = trainer(accumulate);
+        ct_function update = accumulate == 1 ? watched : ct_at(ct_bound(watched), 1);
         for (int i = 0; i < 4; i++) {
-            json_t *j = parsed(profiled(watched, &x, 1, 2), CT_REPORT_JSON);
+            json_t *j = parsed(profiled(update, &x, 1, 2), CT_REPORT_JSON);
             assert_true(json_is_true(field(j, "compiled")));
             item_with(field(j, "variables"), "name", "layer.weight");
             expect_close(ct_call1(watched, x), ct_call1(alone, x), 0, "the loss");
