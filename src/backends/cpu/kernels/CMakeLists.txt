@@ -56,9 +56,7 @@ add_library(cotan_kernels STATIC ${plain_sources})
 target_link_libraries(cotan_kernels PUBLIC cotan_base PRIVATE cotan_kernel_settings)
 
 if(COTAN_FUZZ)
-  # The fuzzer makes do with the generic level. Clang would take many minutes over these.
-  set_source_files_properties(product.c depthwise_product.c winograd_transforms.c
-    PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
+  # The fuzzer makes do with the generic level.
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   set(avx512_flags -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma)
   cotan_add_level(cotan_kernels avx512 ${avx512_flags})

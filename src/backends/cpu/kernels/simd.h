@@ -31,18 +31,19 @@
 #define SYMBOL_EXPAND(name, level, bits) SYMBOL_PASTE(name, level, bits)
 #define SYMBOL_PASTE(name, level, bits) name##_##level##_f##bits
 
-/* Inlining specialises a kernel for its constant arguments. Where speed is not the point, the build
- * is several times quicker without. */
+/* Inlining specialises a kernel for its constant arguments. UNROLL goes before a loop whose few
+ * rounds are then known, so that its arrays can live in registers. Where speed is not the point,
+ * the build is several times quicker without either. */
 #if defined(QUICK_BUILD) || !defined(__OPTIMIZE__)
 #define ALWAYS_INLINE static inline
+#define UNROLL
 #else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#endif
-/* Before a loop of a few rounds known at compile time, so that its arrays can live in registers. */
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 
 #if REAL_BITS == 32
