@@ -3,6 +3,7 @@
 It is read from a stand-in library that gives each declared function an empty body. That needs no
 build with debug information, is the same on x86-64 and Arm, and can take in the enums that only
 name the values of integer fields. check_symbols.py ties the real libraries to the same headers.
+Macros are not in a library, so they have a record of their own.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 RECORD = Path("tools/records/c.abi")
+MACROS = Path("tools/records/macros.txt")
 # The system's own would bring in types that differ from machine to machine.
 SYSTEM_HEADERS = {
     "mpi.h": "typedef struct communicator *MPI_Comm;",
@@ -31,6 +33,8 @@ PLAIN_RECORD = (
 )
 # Programs never make these. They may grow at the end, as those that start with their size may.
 LENT_STRUCTS = {"ct_onnx_info", "ct_onnx_port", "ct_onnx_weight", "ct_onnx_note", "ct_progress"}
+# Only their names are kept.
+FREE_MACROS = re.compile(r"CT_(VERSION_\w+|API|LINKAGE|PRINTF|LITERAL|DIMS)")
 ABIDIFF_ERRORS = 0b11
 
 
@@ -68,6 +72,26 @@ def read_abi(include: Path, folder: Path) -> Path:
     ):
         subprocess.run(command, cwd=folder, check=True)
     return folder / "now.abi"
+
+
+def read_macros(include: Path, folder: Path) -> str:
+    """A line for each macro of the stand-in in `folder`: its name, and its value without spaces."""
+    command = ["gcc", "-E", "-dM", "-nostdinc", "-I.", f"-I{include}", "cotan.c"]
+    text = subprocess.check_output(command, cwd=folder, text=True)
+    return "".join(
+        f"{name}\n" if FREE_MACROS.fullmatch(name) else f"{name} {value.replace(' ', '')}\n"
+        for name, value in sorted(re.findall(r"^#define (CT_\w+)(.*)$", text, re.MULTILINE))
+    )
+
+
+def changed_macros(old: str, new: str) -> Iterator[str]:
+    now = {line.split()[0]: line for line in new.splitlines()}
+    for before in old.splitlines():
+        name = before.split()[0]
+        after = now.get(name, "")
+        has_more_fields = name.endswith("_DEFAULTS") and after.startswith(f"{before[:-1]},")
+        if after != before and not has_more_fields:
+            yield f"{name} has gone, or has another value"
 
 
 def differences(old: Path, new: Path, *flags: str) -> str:
@@ -112,19 +136,30 @@ def breaks(old: Path, new: Path) -> Iterator[str]:
         yield report
 
 
+def compare(root: Path, folder: Path, *, update: bool) -> list[str]:
+    record, macro_record = root / RECORD, root / MACROS
+    now = read_abi(root / "include", folder)
+    macros = read_macros(root / "include", folder)
+    if record.exists() or not update:
+        old_macros = macro_record.read_text(encoding="utf-8")
+        if faults := [*breaks(record, now), *changed_macros(old_macros, macros)]:
+            return faults
+    if update:
+        shutil.copyfile(now, record)
+        macro_record.write_text(macros, encoding="utf-8")
+        return []
+    additions = differences(record, now, "--harmless").splitlines()
+    additions += sorted(set(macros.splitlines()) - set(old_macros.splitlines()))
+    return additions and [*additions, "The ABI has grown. check_abi.py --update records that."]
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update", action="store_true", help="record additions, for good")
     parser.add_argument("--root", type=Path, default=Path(__file__).resolve().parents[1])
     args = parser.parse_args(argv)
-    record = args.root / RECORD
     with tempfile.TemporaryDirectory() as folder:
-        now = read_abi(args.root / "include", Path(folder))
-        faults = list(breaks(record, now)) if record.exists() or not args.update else []
-        if not faults and args.update:
-            shutil.copyfile(now, record)
-        elif not faults and (additions := differences(record, now, "--harmless")):
-            faults = [additions, "The ABI has grown. tools/check_abi.py --update records that."]
+        faults = compare(args.root, Path(folder), update=args.update)
     print(*faults, sep="\n", end="\n" if faults else "")
     return 1 if faults else 0
 

@@ -15,6 +15,9 @@ typedef struct ct_options {
     int64_t mode;
     bool last;
 } ct_options;
+#define CT_DEFAULTS {sizeof(ct_options), CT_SLOW, 1}
+#define CT_NOWHERE INT64_MIN
+#define CT_VERSION_MINOR 1
 CT_API double ct_one(ct_pair pair, const ct_options *options);
 CT_API void ct_two(void);
 """
@@ -41,12 +44,18 @@ def test_names_of_parameters_do_not_count(check):
     assert check("ct_pair pair", "ct_pair both") == ""
 
 
+def test_the_version_may_change(check):
+    assert check("MINOR 1", "MINOR 2") == ""
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [
         ("ct_two(void);", "ct_two(void);\nCT_API void ct_three(void);"),
         ("CT_SLOW }", "CT_SLOW, CT_SLOWER }"),
         ("bool last;", "bool last; int64_t more;"),
+        ("CT_SLOW, 1}", "CT_SLOW, 1, 0}"),
+        ("INT64_MIN", "INT64_MIN\n#define CT_ANYWHERE 0"),
     ],
 )
 def test_an_addition_must_be_recorded(check, old, new):
@@ -69,6 +78,9 @@ def test_an_addition_must_be_recorded(check, old, new):
         ("int64_t mode;", "int64_t more, mode;", "moved"),
         ("bool last;", "bool last, more;", "more lies in padding"),
         ("first, second;", "first, second, third;", "ct_pair cannot grow"),
+        ("CT_SLOW, 1}", "CT_SLOW, 10}", "CT_DEFAULTS has gone, or has another value"),
+        ("INT64_MIN", "-1", "CT_NOWHERE"),
+        ("#define CT_VERSION_MINOR 1", "", "CT_VERSION_MINOR"),
     ],
 )
 def test_a_break_cannot_be_recorded(check, old, new, complaint):
