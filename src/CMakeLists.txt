@@ -17,7 +17,8 @@ target_compile_options(cotan_objects PRIVATE ${cotan_no_unwinding})
 cotan_optimise("${cotan_small}" rewrite/* passes/* parallel/* codegen/* backends/gpu/kernels/*
   explain/* export/* export/steps/* nn/*)
 cotan_optimise("${cotan_lean}" ir/* core/* autodiff/* driver/* backends/gpu/* ops/attention*
-  ops/contract ops/conv ops/einsum ops/flow ops/norm ops/pool ops/reduce ops/statistics ops/window)
+  ops/contract ops/conv ops/effects ops/einsum ops/flow ops/hoist ops/norm ops/pool ops/reduce
+  ops/statistics ops/window)
 set_source_files_properties(driver/context.c PROPERTIES
   COMPILE_DEFINITIONS COTAN_VERSION="${PROJECT_VERSION}")
 include(${PROJECT_SOURCE_DIR}/cmake/Gpu.cmake)

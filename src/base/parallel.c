@@ -11,7 +11,7 @@
 #include <strings.h>
 
 /* libgomp hangs in the child of a process that has used it, whichever context or library did. That
- * is a fact about the process, so this is the library's one global. */
+ * is a fact about the process, so this is a global. */
 static bool forked;
 
 static void note_fork(void) { forked = true; }

@@ -1,5 +1,6 @@
 #include "base/quota.h"
 
+#include "base/text.h"
 #include "base/util.h"
 
 #include <limits.h>
@@ -49,13 +50,6 @@ static int64_t quota_along(const char *root, const char *group, bool unified) {
     return least;
 }
 
-static bool lists_cpu(char *controllers) {
-    char *rest;
-    for (char *name = strtok_r(controllers, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
-        if (strcmp(name, "cpu") == 0) return true;
-    return false;
-}
-
 /* Each line is "number:controllers:path". The second version's has no controllers. */
 int processor_quota(const char *root) {
     FILE *groups = open_in(root, "proc/self/cgroup");
@@ -67,7 +61,7 @@ int processor_quota(const char *root) {
         if (!second) continue;
         *second = '\0';
         bool unified = second == first + 1;
-        if (unified || lists_cpu(first + 1))
+        if (unified || is_listed(first + 1, "cpu"))
             least = min_i64(least, quota_along(root, second + 1, unified));
     }
     fclose(groups);

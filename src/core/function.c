@@ -136,7 +136,10 @@ ct_function ct_function_new(ct_context *ct, size_t arity, ct_callback body, void
     if (cti_read_options(ct, "function_new", options, &o))
         c = new_callback(ct, arity, body, user, &o);
     /* An error that was pending leaves `o` unread, and the user's data must still be freed. */
-    if (!c && options && options->size >= sizeof o && options->destroy) options->destroy(user);
+    if (!c && options &&
+        options->size >= offsetof(ct_function_options, destroy) + sizeof o.destroy &&
+        options->destroy)
+        options->destroy(user);
     return handle_new(ct, c);
 }
 

@@ -7,6 +7,10 @@ bool ir_expect_type(const ir_node *node, const char *what, int index, const ir_v
                 node->op->name, what, index, type_name(&value->type).text, type_name(type).text);
 }
 
+bool ir_malformed(const ir_node *node, const char *fault) {
+    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
+}
+
 bool ir_validate_node(const ir_node *node) {
     const op_def *op = node->op;
     error *e = ir_error(node->parent->module);

@@ -13,5 +13,7 @@ bool ir_validate(const ir_module *m);
 /* For `verify`: a region's parameter or result has the type that its node implies. */
 bool ir_expect_type(const ir_node *node, const char *what, int index, const ir_value *value,
                     const ir_type *type);
+/* For `verify`: records "OPERATOR: fault" and returns false. */
+bool ir_malformed(const ir_node *node, const char *fault);
 
 #endif

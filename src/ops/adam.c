@@ -10,23 +10,19 @@ static const attr_schema adam_schema = {sizeof(adam_attrs),
                                          ATTR_FIELD(adam_attrs, form, ATTR_INT),
                                          ATTR_FIELD(adam_attrs, subtracts, ATTR_BOOL)}};
 
-static bool malformed(const ir_node *node, const char *fault) {
-    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "fused_adam: %s", fault);
-}
-
 static bool verify_update(const ir_node *node, int update, int inputs) {
     int first = update * inputs;
     const ir_type *type = &node->inputs[first]->type;
     if (!type_is_float(type) || dtype_is_half(type->dtype) || !type_count(type) ||
         type->dtype != node->inputs[0]->type.dtype)
-        return malformed(node, "its parameters must have elements, and be all f32 or all f64");
+        return ir_malformed(node, "its parameters must have elements, and be all f32 or all f64");
     for (int i = first; i < first + ADAM_ARRAYS; i++)
         if (!ir_expect_type(node, "input", i, node->inputs[i], type)) return false;
     for (int i = first + ADAM_ARRAYS; i < first + inputs; i++) {
         const ir_type *c = &node->inputs[i]->type;
         if (!type_is_float(c) || c->dtype != type->dtype || type_count(c) != 1 ||
             c->shape.rank > type->shape.rank)
-            return malformed(node, "a coefficient must be one element of its parameter's type");
+            return ir_malformed(node, "a coefficient must be one element of its parameter's type");
     }
     for (int i = update * ADAM_OUTPUTS; i < (update + 1) * ADAM_OUTPUTS; i++)
         if (!ir_expect_type(node, "output", i, node->outputs[i], type)) return false;
@@ -36,11 +32,11 @@ static bool verify_update(const ir_node *node, int update, int inputs) {
 static bool verify_adam(const ir_node *node) {
     const adam_attrs *a = node->attrs;
     if (a->form < 0 || a->form >> ADAM_COEFFICIENTS || !adam_has(a->form, ADAM_EPSILON))
-        return malformed(node, "there is no such form");
+        return ir_malformed(node, "there is no such form");
     int inputs = adam_input_count(a->form);
     if (a->updates < 1 || a->updates > node->output_count ||
         node->input_count != a->updates * inputs || node->output_count != a->updates * ADAM_OUTPUTS)
-        return malformed(node, "its counts do not fit its inputs and outputs");
+        return ir_malformed(node, "its counts do not fit its inputs and outputs");
     for (int i = 0; i < a->updates; i++)
         if (!verify_update(node, i, inputs)) return false;
     return true;

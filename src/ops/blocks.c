@@ -26,17 +26,13 @@ ir_type totals_type(const ir_type *total, int64_t parts) {
     return tensor_type(total->dtype, (shape){2, {parts, type_count(total)}});
 }
 
-static bool malformed(const ir_node *node, const char *fault) {
-    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
-}
-
 static bool verify_block(const ir_node *node, const ir_value *block, const ir_value *whole,
                          int64_t block_rows) {
     int64_t rows = blocks_of(node)->rows;
     ir_type type = block_type(&whole->type, rows, block_rows);
     return (type.kind == TYPE_TENSOR && row_axes(&whole->type.shape, rows) &&
             type_equal(&block->type, &type)) ||
-           malformed(node, "a block is not like the rows that it comes from or goes to");
+           ir_malformed(node, "a block is not like the rows that it comes from or goes to");
 }
 
 static bool verify_total(const ir_node *node, const ir_region *r, int index) {
@@ -49,10 +45,11 @@ static bool verify_total(const ir_node *node, const ir_region *r, int index) {
 static bool verify_region(const ir_node *node, const ir_region *r, int64_t block_rows) {
     int totals = (int)blocks_of(node)->totals;
     if (r->params.count != totals + node->input_count || r->results.count != node->output_count)
-        return malformed(node, "its region must take its totals and inputs, and give its outputs");
+        return ir_malformed(node,
+                            "its region must take its totals and inputs, and give its outputs");
     IR_EACH_NODE (inner, r)
         if (inner->op->flags & (OP_EFFECT | OP_FALLIBLE))
-            return malformed(node, "its region cannot hold what fails or has an effect");
+            return ir_malformed(node, "its region cannot hold what fails or has an effect");
 
     for (int i = 0; i < node->input_count; i++) {
         const ir_value *param = ir_param(r, totals + i), *in = node->inputs[i];
@@ -73,7 +70,7 @@ static bool verify_blocks(const ir_node *node) {
     if (a->block_rows < 1 || a->block_rows >= a->rows || a->rows > MAX_ELEMENTS || a->parts < 1 ||
         a->parts > block_count(a) || a->cut < 0 || a->cut > node->input_count || a->totals < 0 ||
         a->totals > node->output_count || node->regions.count != 1 + (rows_left(a) > 0))
-        return malformed(node, "its counts do not fit its inputs, outputs and regions");
+        return ir_malformed(node, "its counts do not fit its inputs, outputs and regions");
     return verify_region(node, ir_region_of(node, 0), a->block_rows) &&
            (!rows_left(a) || verify_region(node, ir_region_of(node, 1), rows_left(a)));
 }

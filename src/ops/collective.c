@@ -184,8 +184,7 @@ static bool verify_finish(const ir_node *node) {
     if (!verify_operands(node, 2)) return false;
     const ir_node *start = ir_made_by(node->inputs[1], &op_start_exchange);
     if (!start || !attrs_equal(&exchange_schema, start->attrs, node->attrs))
-        return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT,
-                    "finish_exchange: its buffer must come straight from its own start");
+        return ir_malformed(node, "its buffer must come straight from its own start");
     ir_type y = exchanged_type(node->attrs, &start->inputs[1]->type);
     return ir_expect_type(node, "output", 1, node->outputs[1], &y);
 }

@@ -4,14 +4,9 @@
 /* Each formula takes x as f32 or f64, and one parameter. */
 static ct_tensor activate(const char *name, ct_tensor (*formula)(ct_tensor x, double parameter),
                           ct_tensor x, double parameter) {
-    const ir_type *type = operand_type(x.context, x, name);
-    if (!type) return poison(x.context);
-    if (!type_is_float(type))
-        return ct_fail(x.context, CT_ERROR_ARGUMENT,
-                       "%s: it takes floats, not %s; convert with ct_cast", name,
-                       type_name(type).text);
+    if (!check_floats(x.context, name, &x, 1)) return poison(x.context);
     composite c = composite_begin(x.context, name);
-    return composite_end(c, narrowed(formula(widened(x), parameter), type->dtype));
+    return composite_end(c, narrowed(formula(widened(x), parameter), ct_dtype_of(x)));
 }
 
 static ct_tensor if_positive(ct_tensor x, ct_tensor otherwise) {

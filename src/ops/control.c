@@ -4,14 +4,10 @@
 
 #include <inttypes.h>
 
-static bool malformed(const ir_node *node, const char *fault) {
-    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
-}
-
 /* Inputs `from` to `to` - 1 are sliced, and results from `stacked` on are stacked. */
 static bool verify_region(const ir_node *node, const ir_region *r, int from, int to, int stacked) {
     if (r->params.count != node->input_count || r->results.count != node->output_count)
-        return malformed(node, "it must have its region's parameters and results");
+        return ir_malformed(node, "it must have its region's parameters and results");
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         bool is_input = i < node->input_count;
         int at = is_input ? i : i - node->input_count;
@@ -19,8 +15,8 @@ static bool verify_region(const ir_node *node, const ir_region *r, int from, int
         if (is_input ? at >= from && at < to : at >= stacked) {
             if (type.kind != TYPE_TENSOR || !type.shape.rank ||
                 type.shape.dims[0] != loop_of(node)->length)
-                return malformed(node,
-                                 "what it slices or stacks must have its length as first axis");
+                return ir_malformed(node,
+                                    "what it slices or stacks must have its length as first axis");
             type = type_unstacked(&type);
         }
         if (!ir_expect_type(node, is_input ? "parameter" : "result", at,
@@ -39,7 +35,7 @@ static const attr_schema call_schema = {sizeof(call_attrs),
 
 static bool verify_call(const ir_node *node) {
     return ir_callee(node) ? verify_plain(node, ir_callee(node)->body)
-                           : malformed(node, "it has no callee");
+                           : ir_malformed(node, "it has no callee");
 }
 
 const op_def op_call = {
@@ -52,7 +48,7 @@ static const ir_type *selector_type(const ir_node *node) {
 }
 
 static bool verify_switch(const ir_node *node) {
-    if (!selector_type(node)) return malformed(node, "its index must be one integer or bool");
+    if (!selector_type(node)) return ir_malformed(node, "its index must be one integer or bool");
     for (int i = 0; i < node->regions.count; i++)
         if (!verify_plain(node, ir_region_of(node, i))) return false;
     return true;
@@ -66,14 +62,14 @@ static bool verify_loop(const ir_node *node) {
     if (node->regions.count != 1 || a->carries < ir_has_token(node) || a->sliced < 0 ||
         a->length < 0 || a->carries > node->output_count ||
         a->sliced > node->input_count - a->carries)
-        return malformed(node, "its counts do not fit its inputs and outputs");
+        return ir_malformed(node, "its counts do not fit its inputs and outputs");
     int carries = (int)a->carries;
     for (int i = 0; i < carries; i++)
         if (!ir_expect_type(node, "output", i, node->outputs[i], &node->inputs[i]->type))
             return false;
     if (node->op == &op_while && (carries != node->output_count || carries <= selector_of(node) ||
                                   !selector_type(node) || selector_type(node)->dtype != CT_BOOL))
-        return malformed(node, "it must carry one bool first, and give only its carries");
+        return ir_malformed(node, "it must carry one bool first, and give only its carries");
     return verify_region(node, ir_region_of(node, 0), carries, carries + (int)a->sliced, carries);
 }
 
@@ -112,7 +108,7 @@ const op_def op_recompute = {.name = "recompute", .has_regions = true, .verify =
 /* With no `infer`, it is never folded, matched or hoisted. */
 static bool verify_barrier(const ir_node *node) {
     if (node->input_count != 1 || node->output_count != 1 || ir_has_token(node))
-        return malformed(node, "it must take and give one value");
+        return ir_malformed(node, "it must take and give one value");
     return ir_expect_type(node, "output", 0, node->outputs[0], &node->inputs[0]->type);
 }
 
@@ -203,7 +199,7 @@ static const attr_schema host_schema = {sizeof(host_attrs),
                                         {ATTR_FIELD(host_attrs, routine, ATTR_OBJECT)}};
 
 static bool verify_host(const ir_node *node) {
-    return ((const host_attrs *)node->attrs)->routine || malformed(node, "it has no routine");
+    return ((const host_attrs *)node->attrs)->routine || ir_malformed(node, "it has no routine");
 }
 
 const op_def op_host = {
@@ -216,7 +212,7 @@ static const attr_schema custom_schema = {sizeof(custom_attrs),
                                           {ATTR_FIELD(custom_attrs, rule, ATTR_OBJECT)}};
 
 static bool verify_custom(const ir_node *node) {
-    if (!((const custom_attrs *)node->attrs)->rule) return malformed(node, "it has no rule");
+    if (!((const custom_attrs *)node->attrs)->rule) return ir_malformed(node, "it has no rule");
     return verify_plain(node, ir_region_of(node, 0));
 }
 

@@ -144,12 +144,16 @@ static inline void flow_add(flow_set s, ir_value *v) { v->stamps[flows_forward(s
  * and useful. */
 void propagate(flow_set s, ir_region *root, const map *callees);
 
+/* effects.c */
+
 /* Whether running the node could read or assign a variable, or call the host with a token. */
 bool has_effects(ir_node *node, arena *scratch);
 
 /* Whether it is or holds an exchange of floats, whose backward pass other ranks will wait for. */
 bool exchanges_floats(ir_node *node);
 bool region_exchanges_floats(ir_region *r);
+
+/* hoist.c */
 
 /* Moves out of a loop the plain operators that compute the same at every step and cannot fail. */
 bool hoist_invariants(ir_node *loop);

@@ -16,9 +16,8 @@ enum { BLOCK = 1024 };
 
 static bool infer_cumsum(const infer_args *a, ir_type *out) {
     *out = *a->in[0];
-    if (out->dtype == CT_BOOL)
-        return infer_fail(a, "it takes numbers, not %s; convert with ct_cast", type_name(out).text);
-    return infer_axis(a, ((const cumsum_attrs *)a->attrs)->axis, out->shape.rank);
+    return infer_numbers(a) &&
+           infer_axis(a, ((const cumsum_attrs *)a->attrs)->axis, out->shape.rank);
 }
 
 /* Element i of line j is at first + i * step + j. */

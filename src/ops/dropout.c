@@ -11,12 +11,9 @@ ct_tensor dropout_from(ct_tensor x, ct_tensor key, double rate, int64_t first) {
     ct_context *ct = context_of(x, key);
     const ir_type *type = operand_type(ct, x, "dropout");
     if (!type || !operand_type(ct, key, "dropout") ||
-        !check_fraction(context_error(ct), "dropout", "the rate", rate))
+        !check_fraction(context_error(ct), "dropout", "the rate", rate) ||
+        !check_floats(ct, "dropout", &x, 1))
         return poison(ct);
-    if (!type_is_float(type))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "dropout: it takes floats, not %s; convert with ct_cast",
-                       type_name(type).text);
 
     composite c = composite_begin(ct, "dropout");
     if (rate == 0) return composite_end(c, ct_reshape(x, dims_of(&type->shape)));

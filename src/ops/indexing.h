@@ -55,7 +55,7 @@ extern const phased_kernel untake_phases;
 
 /* index.c */
 extern const phased_kernel take_phases;
-extern const op_def op_take, op_check_labels, op_pick;
+extern const op_def op_take;
 /* The position of the first index outside 0 to size - 1, or -1. */
 int64_t first_outside(const array *indices, int64_t size);
 void copy_indices(int64_t *to, const array *indices);
@@ -92,6 +92,9 @@ typedef void run_visitor(const kernel_args *k, int64_t in_whole, int64_t in_part
 void pair_runs(const kernel_args *k, const ir_type *whole, run_visitor *visit);
 void copy_elements(const array *to, int64_t to_index, const array *from, int64_t from_index,
                    int64_t count);
+
+/* labels.c */
+extern const op_def op_check_labels, op_pick;
 
 /* locate.c */
 extern const op_def op_locate_elements, op_locate_points, op_locate_range;

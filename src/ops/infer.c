@@ -1,7 +1,8 @@
-/* Pieces of type inference that several families share. */
+/* Checks and pieces of type inference that several families share. */
 #include "ops/ops.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 bool infer_same_dtype(const infer_args *a, int first) {
     for (int i = first + 1; i < a->op->inputs; i++)
@@ -22,6 +23,26 @@ bool infer_numbers(const infer_args *a) {
            (a->in[0]->dtype != CT_BOOL ||
             infer_fail(a, "it takes numbers, not %s; convert with ct_cast",
                        type_name(a->in[0]).text));
+}
+
+static bool check_pairs(ct_context *ct, const char *who, const ct_tensor *operands, size_t count,
+                        bool (*fits)(const infer_args *a)) {
+    const op_def named = {.name = who, .inputs = 2};
+    for (size_t i = 0; i < count; i++) {
+        const ir_type *pair[] = {operand_type(ct, operands[0], who),
+                                 operand_type(ct, operands[i], who)};
+        if (!pair[0] || !pair[1] || !fits(&(infer_args){&named, pair, NULL, context_error(ct)}))
+            return false;
+    }
+    return true;
+}
+
+bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+    return check_pairs(ct, who, operands, count, infer_floats);
+}
+
+bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
+    return check_pairs(ct, who, operands, count, infer_numbers);
 }
 
 bool infer_broadcast_shape(const infer_args *a, shape *out) {
@@ -51,4 +72,20 @@ bool infer_elementwise(const infer_args *a, ir_type *out) {
 bool infer_axis(const infer_args *a, int64_t axis, int rank) {
     return (axis >= 0 && axis < rank) ||
            infer_fail(a, "%s has no axis %" PRId64, type_name(a->in[0]).text, axis);
+}
+
+bool infer_rank(const infer_args *a, int rank) {
+    return rank <= MAX_RANK ||
+           fail(a->error, CT_ERROR_LIMIT, "%s: the result would have over %d axes", a->op->name,
+                MAX_RANK);
+}
+
+bool refuse_size(error *e, bool too_large, const char *format, ...) {
+    char request[sizeof e->message / 2];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(request, sizeof request, format, args);
+    va_end(args);
+    return too_large ? fail(e, CT_ERROR_LIMIT, "%s: a tensor holds at most 2^48 elements", request)
+                     : fail(e, CT_ERROR_ARGUMENT, "%s", request);
 }

@@ -135,7 +135,7 @@ const op_def op_concat = {
 static bool verify_join(const ir_node *node) {
     error *e = ir_error(node->parent->module);
     if (node->input_count < 2 || node->output_count != 1)
-        return fail(e, CT_ERROR_ARGUMENT, "join: it takes several parts, and gives one result");
+        return ir_malformed(node, "it takes several parts, and gives one result");
     ir_type whole = node->inputs[0]->type;
     for (int i = 0; i < node->input_count; i++) {
         const ir_type *part = &node->inputs[i]->type, so_far = whole;

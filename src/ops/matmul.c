@@ -117,26 +117,6 @@ const op_def op_matmul = {
 
 op_family matmul_ops = {&op_matmul, NULL};
 
-static bool check_pairs(ct_context *ct, const char *who, const ct_tensor *operands, size_t count,
-                        bool (*fits)(const infer_args *a)) {
-    const op_def named = {.name = who, .inputs = 2};
-    for (size_t i = 0; i < count; i++) {
-        const ir_type *pair[] = {operand_type(ct, operands[0], who),
-                                 operand_type(ct, operands[i], who)};
-        if (!pair[0] || !pair[1] || !fits(&(infer_args){&named, pair, NULL, context_error(ct)}))
-            return false;
-    }
-    return true;
-}
-
-bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
-    return check_pairs(ct, who, operands, count, infer_floats);
-}
-
-bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count) {
-    return check_pairs(ct, who, operands, count, infer_numbers);
-}
-
 /* The product of a and b as matrices of these shapes, in a shape that is yet to be restored. Axes
  * that one operand broadcasts along become rows or columns of the other, so nothing is repeated. */
 static ct_tensor broadcast_product(ct_tensor a, shape sa, ct_tensor b, const shape *sb) {

@@ -17,8 +17,8 @@ extern op_family arithmetic_ops, bound_ops, rounding_ops, logic_ops, math_ops, t
 
 extern op_family reduce_ops, statistics_ops, cumsum_ops, sort_ops;
 
-extern op_family shape_ops, slice_ops, join_ops, index_ops, untake_ops, put_ops, locate_ops,
-    merge_ops, bag_ops;
+extern op_family shape_ops, slice_ops, join_ops, index_ops, label_ops, untake_ops, put_ops,
+    locate_ops, merge_ops, bag_ops;
 
 extern op_family matmul_ops, packed_ops, solve_ops, conv_ops, pool_ops;
 
@@ -43,6 +43,14 @@ bool infer_floats(const infer_args *a);
 /* The same, but integers will do. */
 bool infer_numbers(const infer_args *a);
 bool infer_axis(const infer_args *a, int64_t axis, int rank);
+/* Whether a result can have this many axes. */
+bool infer_rank(const infer_args *a, int rank);
+/* For a public function: whether all the operands are floats of one type, or numbers of one. */
+bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
+bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
+/* Records that a result cannot have some size, and returns false. One that is `too_large` is past
+ * the limit on elements, which the message then ends with. Any other is a bad argument. */
+bool refuse_size(error *e, bool too_large, const char *format, ...) CT_PRINTF(3, 4);
 
 /* arithmetic.c, bounds.c */
 extern const op_def op_add, op_sub, op_mul, op_div, op_neg, op_square, op_maximum, op_minimum;
@@ -111,7 +119,7 @@ extern const op_def op_join;
 /* add(x, pad(y)) in place, so that the gradients of many slices cost only their own sizes. */
 extern const op_def op_add_padded;
 
-/* index.c. The labels as i64, or an error that names one out of range. */
+/* labels.c. The labels as i64, or an error that names one out of range. */
 ct_tensor checked_labels(ct_tensor labels, int64_t classes);
 /* The element at each label [..., 1] of x [..., classes], or 0 for a label out of range. */
 ct_tensor picked_by(ct_tensor x, ct_tensor labels);
@@ -126,9 +134,6 @@ static inline shape batch_of(shape matrices) {
     matrices.rank -= 2;
     return matrices;
 }
-/* For a public function: whether all the operands are floats of one type, or numbers of one. */
-bool check_floats(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
-bool check_factors(ct_context *ct, const char *who, const ct_tensor *operands, size_t count);
 matmul_problem matmul_problem_of(const ir_type *a, const ir_type *b, const matmul_attrs *attrs);
 
 /* packed.c. A right operand in a layout of the device's own, as a vector of `size` elements, and a

@@ -23,10 +23,7 @@ static bool infer_reduced(const infer_args *a, bool needs_elements, ir_type *out
 }
 
 static bool infer_sum(const infer_args *a, ir_type *out) {
-    if (a->in[0]->dtype == CT_BOOL)
-        return infer_fail(a, "it takes numbers, not %s; convert with ct_cast",
-                          type_name(a->in[0]).text);
-    return infer_reduced(a, false, out);
+    return infer_numbers(a) && infer_reduced(a, false, out);
 }
 
 static void sum_grad(const grad_args *g, ct_tensor *dx) {

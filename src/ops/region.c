@@ -5,15 +5,11 @@
 
 #include <string.h>
 
-static bool malformed(const ir_node *node, const char *fault) {
-    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
-}
-
 /* The node's first inputs are its region's parameters, and its first outputs are the results. */
 static bool verify_boundary(const ir_node *node) {
     const ir_region *r = ir_region_of(node, 0);
     if (r->params.count > node->input_count || r->results.count > node->output_count)
-        return malformed(node, "its region has too many parameters or results");
+        return ir_malformed(node, "its region has too many parameters or results");
     for (int i = 0; i < r->params.count; i++)
         if (!ir_expect_type(node, "parameter", i, ir_param(r, i), &node->inputs[i]->type))
             return false;
@@ -45,16 +41,16 @@ static bool verify_vjp(const ir_node *node) {
         a->variables != gradients - (r->params.count - 1) || a->variables < 0 ||
         cotangents < a->batched || cotangents >= r->results.count ||
         ir_result(r, 0)->type.kind != TYPE_TOKEN)
-        return malformed(node, "its counts do not fit its inputs and outputs");
+        return ir_malformed(node, "its counts do not fit its inputs and outputs");
 
     for (int i = 1; i <= gradients; i++)
         if (node->inputs[i]->type.kind != (i < r->params.count ? TYPE_TENSOR : TYPE_VARIABLE) ||
             !is_derivative(a, node->outputs[r->results.count + i - 1], node->inputs[i]))
-            return malformed(node,
-                             "it takes tensors, then variables, and gives a gradient like each");
+            return ir_malformed(node,
+                                "it takes tensors, then variables, and gives a gradient like each");
     for (int i = 1; i <= cotangents; i++)
         if (!is_derivative(a, node->inputs[gradients + i], ir_result(r, i)))
-            return malformed(node, "a cotangent is not like its value");
+            return ir_malformed(node, "a cotangent is not like its value");
     return true;
 }
 
@@ -67,7 +63,7 @@ const op_def op_vjp = {.name = "vjp",
 static bool verify_fused(const ir_node *node) {
     const ir_region *r = ir_region_of(node, 0);
     if (r->params.count != node->input_count || r->results.count != node->output_count)
-        return malformed(node, "its region must have its inputs and outputs");
+        return ir_malformed(node, "its region must have its inputs and outputs");
     IR_EACH_NODE (inner, r)
         if (inner->op->has_regions || inner->op->flags & (OP_EFFECT | OP_FALLIBLE))
             return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: it cannot hold %s",

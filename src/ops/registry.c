@@ -24,6 +24,7 @@ static const op_def *const *const families[] = {
     slice_ops,
     join_ops,
     index_ops,
+    label_ops,
     untake_ops,
     put_ops,
     locate_ops,

@@ -22,10 +22,6 @@ bool can_be_terms(const ir_type *type) {
     return has_rows(type) && (type->dtype == CT_F32 || type->dtype == CT_F64);
 }
 
-static bool malformed(const ir_node *node, const char *fault) {
-    return fail(ir_error(node->parent->module), CT_ERROR_ARGUMENT, "%s: %s", node->op->name, fault);
-}
-
 /* It has one element for each id. */
 static bool verify_list(const ir_node *node, int input, ct_dtype dtype) {
     ir_type type = tensor_type(dtype, (shape){1, {type_count(&node->inputs[1]->type)}});
@@ -36,7 +32,7 @@ static bool verify_terms(const ir_node *node, int source, int64_t weighting, int
     const ir_type *type = &node->inputs[source]->type, *ids = &node->inputs[1]->type;
     if (!can_be_terms(type) || !has_rows(ids) || type_count(ids) > MOST_ROW_TERMS ||
         weighting < UNWEIGHTED || weighting > WEIGHTED_BY_MUL_ZERO)
-        return malformed(node, "it cannot add up such terms");
+        return ir_malformed(node, "it cannot add up such terms");
     return verify_list(node, 1, CT_I64) &&
            (weighting == UNWEIGHTED || verify_list(node, weights, type->dtype));
 }
@@ -45,7 +41,7 @@ static bool verify_table(const ir_node *node, int input) {
     const index_attrs *at = node->attrs;
     const ir_type *type = &node->inputs[input]->type;
     return (has_rows(type) && !at->axis && type->shape.dims[0] == at->size) ||
-           malformed(node, "a table does not have the rows that it indexes");
+           ir_malformed(node, "a table does not have the rows that it indexes");
 }
 
 static const attr_schema pooled_take_schema = {
@@ -58,7 +54,7 @@ static bool verify_pooled_take(const ir_node *node) {
     const pooled_take_attrs *a = node->attrs;
     if (node->input_count != 2 + a->ragged + (a->weighting != UNWEIGHTED) ||
         node->output_count != 1 || !has_rows(&node->outputs[0]->type))
-        return malformed(node, "its attributes do not fit its inputs and outputs");
+        return ir_malformed(node, "its attributes do not fit its inputs and outputs");
     if (!verify_table(node, POOLED_TABLE) ||
         !verify_terms(node, POOLED_TABLE, a->weighting, node->input_count - 1))
         return false;
@@ -67,7 +63,7 @@ static bool verify_pooled_take(const ir_node *node) {
     if (!ir_expect_type(node, "output", 0, node->outputs[0], &sums)) return false;
     if (a->ragged) return verify_list(node, POOLED_BAGS, CT_I64);
     return type_count(&node->inputs[POOLED_IDS]->type) % bags == 0 ||
-           malformed(node, "its bags cannot share the ids equally");
+           ir_malformed(node, "its bags cannot share the ids equally");
 }
 
 const op_def op_pooled_take = {.name = "pooled_take",
@@ -95,10 +91,10 @@ static bool verify_formula(const ir_node *node, const ir_region *r) {
     const row_update_attrs *a = node->attrs;
     int gradient = (int)a->tables, captured = node->input_count - first_captured(a);
     if (r->params.count != gradient + 1 + captured || r->results.count != node->output_count)
-        return malformed(node, "its region does not fit its inputs and outputs");
+        return ir_malformed(node, "its region does not fit its inputs and outputs");
     IR_EACH_NODE (inner, r)
         if (inner->op->flags & (OP_EFFECT | OP_FALLIBLE))
-            return malformed(node, "its region cannot hold what fails or has an effect");
+            return ir_malformed(node, "its region cannot hold what fails or has an effect");
 
     for (int i = 0; i < a->tables; i++)
         if (!verify_table(node, table_input(i)) || !verify_blocks_of(node, r, i)) return false;
@@ -114,7 +110,7 @@ static bool verify_row_update(const ir_node *node) {
     const row_update_attrs *a = node->attrs;
     if (node->output_count < 1 || a->tables < node->output_count || a->tables > node->input_count ||
         node->input_count < first_captured(a) || a->block_rows < 1 || node->regions.count != 1)
-        return malformed(node, "its attributes do not fit its inputs and outputs");
+        return ir_malformed(node, "its attributes do not fit its inputs and outputs");
     return verify_terms(node, term_input(a, UPDATE_SOURCE), a->weighting,
                         term_input(a, UPDATE_WEIGHTS)) &&
            verify_list(node, term_input(a, UPDATE_ORIGINS), CT_I64) &&

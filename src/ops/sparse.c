@@ -1,11 +1,9 @@
 /* Lookups that ask for a row-sparse gradient, and arithmetic on such gradients. */
-#include "ops/ops.h"
+#include "ops/indexing.h"
 
 static bool infer_lookup(const infer_args *a, ir_type *out) {
     const shape *table = &a->in[0]->shape;
-    if (!infer_axis(a, 0, table->rank)) return false;
-    if (!dtype_is_integer(a->in[1]->dtype))
-        return infer_fail(a, "the ids are %s, not integers", type_name(a->in[1]).text);
+    if (!infer_axis(a, 0, table->rank) || !infer_integers(a, a->in[1], "ids")) return false;
     *out = tensor_type(a->in[0]->dtype, a->in[1]->shape);
     if (out->shape.rank + table->rank - 1 > MAX_RANK)
         return infer_fail(a, "the result would have over %d axes", MAX_RANK);
