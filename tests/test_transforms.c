@@ -86,6 +86,8 @@ TEST(dictionaries_and_lists_keep_their_structure_and_aux_comes_along) {
 
     ct_get(x, "bias");
     expect_error(CT_ERROR_INDEX, "no key \"bias\"");
+    ct_dict_key(x, 9);
+    expect_error(CT_ERROR_INDEX, "dict_key: the dictionary has no key number 9");
     ct_dict(cx, (const char *[]){"a", "a"}, VALUES(x, x));
     expect_error(CT_ERROR_ARGUMENT, "the key \"a\" is there twice");
 }

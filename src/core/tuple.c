@@ -187,9 +187,9 @@ ct_value ct_get(ct_value dict, const char *key) {
 }
 
 const char *ct_dict_key(ct_value dict, size_t index) {
-    const tuple *t = get_dict(dict, "key_at");
+    const tuple *t = get_dict(dict, "dict_key");
     if (t && index < t->count) return t->keys->names[index];
-    ct_fail(dict.context, CT_ERROR_INDEX, "key_at: the dictionary has no key number %zu", index);
+    ct_fail(dict.context, CT_ERROR_INDEX, "dict_key: the dictionary has no key number %zu", index);
     return "";
 }
 
