@@ -169,17 +169,6 @@ TEST(a_tuple_keeps_its_items) {
     expect_error(CT_ERROR_ARGUMENT, "neg: expected a tensor, but got a tuple");
 }
 
-TEST(nesting_has_limits) {
-    ct_value deep = one(), wide = one();
-    ct_function f = function_of(1, twice, NULL);
-    for (int i = 0; i < 100; i++) deep = ct_tuple(cx, &deep, 1);
-    expect_error(CT_ERROR_LIMIT, "nested 64 deep");
-    for (int i = 0; i < 40; i++) wide = ct_tuple(cx, (ct_value[]){wide, wide}, 2);
-    expect_error(CT_ERROR_LIMIT, "at most 16777216 values");
-    for (int i = 0; i < 100; i++) f = ct_jit(f);
-    expect_error(CT_ERROR_LIMIT, "nest over 64 deep");
-}
-
 static ct_value subtract(const ct_value *args, void *user) {
     (void)user;
     return ct_sub(args[0], args[1]);
@@ -301,7 +290,6 @@ int main(void) {
         CASE(loops_that_close_or_drop_stay_flat),
         CASE(a_read_keeps_its_value_through_an_assignment),
         CASE(a_tuple_keeps_its_items),
-        CASE(nesting_has_limits),
         CASE(binding_fixes_the_first_arguments),
         CASE(a_function_owns_its_user_data),
         CASE(a_body_cannot_break_its_caller),

@@ -181,7 +181,7 @@ TEST(bad_resizing_is_refused) {
     expect_error(CT_ERROR_ARGUMENT, "a scale above 0");
     o.scales[1] = INFINITY;
     ct_resize(x, CT_NO_DIMS, CT_RESIZE_LINEAR, &o);
-    expect_error(CT_ERROR_ARGUMENT, "cannot get the size inf");
+    expect_error(CT_ERROR_LIMIT, "cannot get the size inf");
     ct_resize(x, CT_DIMS(4, 4), CT_RESIZE_LINEAR, &o);
     expect_error(CT_ERROR_ARGUMENT, "either a size or a scale");
     o.cubic_coefficient = 1;

@@ -74,7 +74,7 @@ TEST(bad_axes_are_named_and_the_transport_is_closed) {
         {"data=0", CT_ERROR_ARGUMENT, "the size in \"data=0\" must be"},
         {"data=-6", CT_ERROR_ARGUMENT, "the size in \"data=-6\" must be"},
         {"data=6x", CT_ERROR_ARGUMENT, "the size in \"data=6x\" must be"},
-        {"data=18446744073709551622", CT_ERROR_ARGUMENT, "from 1 to 16777216"},
+        {"data=18446744073709551622", CT_ERROR_LIMIT, "makes over 16777216 ranks"},
         {"a=65536 b=65536 c=65536 d=65536", CT_ERROR_LIMIT, "makes over 16777216 ranks"},
         {"a=2 a=3", CT_ERROR_ARGUMENT, "\"a\" is listed twice"},
         {"a b", CT_ERROR_ARGUMENT, "more than one size"},

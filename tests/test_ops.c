@@ -171,7 +171,7 @@ TEST(bad_axes_and_shapes_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "does not list each axis");
     ct_slice(matrix(), 0, 1, 3);
     expect_error(CT_ERROR_ARGUMENT, "1 to 3 is not a range on axis 0 of f32[2,3]");
-    ct_pad(matrix(), 0, INT64_MAX, 1);
+    ct_pad(matrix(), 0, INT64_MAX, -1);
     expect_error(CT_ERROR_ARGUMENT, "cannot add");
     ct_broadcast(matrix(), CT_DIMS(1LL << 62, 2, 3));
     expect_error(CT_ERROR_LIMIT, "overflows");

@@ -118,7 +118,7 @@ TEST(bad_sizes_are_refused) {
     expect_error(CT_ERROR_ARGUMENT, "stack: part 1 is f32[3,3], but part 0 is f32[2,3]");
     ct_stack((ct_tensor[]){matrix(), CT_NONE}, 2, 0);
     expect_error(CT_ERROR_HANDLE, "stack");
-    ct_tile(matrix(), 0, INT64_MAX);
+    ct_tile(matrix(), 0, -1);
     expect_error(CT_ERROR_ARGUMENT, "tile: cannot repeat axis 0 of f32[2,3]");
     ct_eye(cx, CT_F32, 1LL << 40, 1LL << 40, 0);
     expect_error(CT_ERROR_LIMIT, "eye: the size of");

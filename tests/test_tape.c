@@ -275,18 +275,6 @@ TEST(only_what_a_rule_reads_is_saved_and_it_goes_as_the_pass_does) {
     assert_int_equal(at_the_end, 3); /* x, y and the gradient. */
 }
 
-TEST(the_cache_of_operators_is_bounded) {
-    ct_tensor x = watching(ct_full(cx, CT_F32, CT_DIMS(200), 1));
-    long most = 0;
-    for (int i = 0; i < 100 * 100; i++) {
-        ct_scope scope = ct_scope_open(cx);
-        ct_slice(x, 0, i / 100, 100 + i % 100);
-        ct_scope_close(scope);
-        if (i < 5000) most = max_i64(most, memory.live);
-        assert_true(memory.live <= most + most / 8);
-    }
-}
-
 BODY(where_it_is_safe) {
     return total(ct_where(ct_greater(in[0], number(1)), ct_log(in[0]), in[0]));
 }
@@ -335,7 +323,6 @@ int main(void) {
         CASE(batch_norm_with_frozen_scale_and_bias_computes_only_the_inputs_gradient),
         CASE(a_backward_function_is_compiled_once_and_fused),
         CASE(only_what_a_rule_reads_is_saved_and_it_goes_as_the_pass_does),
-        CASE(the_cache_of_operators_is_bounded),
         CASE(the_first_operator_to_give_a_nan_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "core/context.h"
 
 #include <inttypes.h>
@@ -18,14 +19,14 @@ int mesh_find_axis(const ct_mesh *m, const char *name) {
     return -1;
 }
 
-/* It is 0 unless the digits make a number from 1 to MAX_RANKS. */
+/* It is 0 unless all are digits, and stops just past MAX_RANKS. */
 static int64_t parse_size(const char *digits, size_t length) {
     int64_t size = 0;
-    for (size_t i = 0; i < length && size <= MAX_RANKS; i++) {
+    for (size_t i = 0; i < length; i++) {
         if (digits[i] < '0' || digits[i] > '9') return 0;
-        size = 10 * size + digits[i] - '0';
+        size = min_i64(10 * size + digits[i] - '0', MAX_RANKS + 1);
     }
-    return size <= MAX_RANKS ? size : 0;
+    return size;
 }
 
 /* A size that is left out stays 0. */

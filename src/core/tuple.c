@@ -21,16 +21,16 @@ static void destroy_tuple(object *o) {
 
 const object_class tuple_class = {"a tuple", destroy_tuple};
 
-static void too_large(env *e) {
-    fail(&e->error, CT_ERROR_LIMIT, "tuple: a tuple holds at most %d values, nested %d deep",
-         MAX_TREE_SIZE, MAX_NESTING);
+static inline bool check_extent(error *e, size_t size, int depth) {
+    if (size > MAX_TREE_SIZE)
+        return fail(e, CT_ERROR_LIMIT,
+                    "a container holds at most %d values, at all depths together", MAX_TREE_SIZE);
+    return depth <= MAX_NESTING ||
+           fail(e, CT_ERROR_LIMIT, "containers nest over %d deep", MAX_NESTING);
 }
 
 tuple *tuple_new(ct_context *ct, size_t capacity) {
-    if (capacity > MAX_TREE_SIZE) {
-        too_large(&ct->env);
-        return NULL;
-    }
+    if (!check_extent(context_error(ct), capacity, 1)) return NULL;
     tuple *t = object_new(&ct->env, &tuple_class, sizeof *t + capacity * sizeof(object *));
     if (!t) return NULL;
     t->kind = CT_KIND_TUPLE;
@@ -66,8 +66,7 @@ tuple *tuple_add(tuple *t, void *owned) {
     t->items[t->count++] = owned;
     t->size += 1 + (children_of(owned) ? children_of(owned)->size : 0);
     if (t->depth <= nesting_of(owned)) t->depth = nesting_of(owned) + 1;
-    if (t->size <= MAX_TREE_SIZE && t->depth <= MAX_NESTING) return t;
-    too_large(t->object.env);
+    if (check_extent(&t->object.env->error, t->size, t->depth)) return t;
     release(t);
     return NULL;
 }

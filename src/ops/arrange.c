@@ -44,10 +44,12 @@ static ct_tensor repeat_along(ct_tensor x, int64_t axis, int64_t times, bool who
     if (!type || !read_axis(ct, who, type, &axis)) return poison(ct);
     shape s = type->shape;
     lines l = lines_along(&s, axis);
-    if (times < 0 || times > MAX_ELEMENTS / max_i64(l.length, 1))
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "%s: cannot repeat axis %" PRId64 " of %s %" PRId64 " times", who, axis,
-                       type_name(type).text, times);
+    if (times < 0 || times > MAX_ELEMENTS / max_i64(l.length, 1)) {
+        refuse_size(context_error(ct), times > 0,
+                    "%s: cannot repeat axis %" PRId64 " of %s %" PRId64 " times", who, axis,
+                    type_name(type).text, times);
+        return poison(ct);
+    }
     s.dims[axis] *= times;
     int64_t before = whole ? l.outer : l.outer * l.length;
     int64_t after = whole ? l.length * l.inner : l.inner;
@@ -148,11 +150,13 @@ ct_tensor ct_pad_border(ct_tensor x, int64_t axis, int64_t before, int64_t after
     if ((unsigned)border > CT_BORDER_WRAP)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "pad_border: %d is not a ct_border", (int)border);
     int64_t size = type->shape.dims[axis], most = size ? MAX_ELEMENTS : 0;
-    if (min_i64(before, after) < 0 || max_i64(before, after) > most)
-        return ct_fail(ct, CT_ERROR_ARGUMENT,
-                       "pad_border: cannot add %" PRId64 " and %" PRId64
-                       " elements to axis %" PRId64 " of %s",
-                       before, after, axis, type_name(type).text);
+    if (min_i64(before, after) < 0 || max_i64(before, after) > most) {
+        refuse_size(context_error(ct), size && min_i64(before, after) >= 0,
+                    "pad_border: cannot add %" PRId64 " and %" PRId64 " elements to axis %" PRId64
+                    " of %s",
+                    before, after, axis, type_name(type).text);
+        return poison(ct);
+    }
     composite c = composite_begin(ct, "pad_border");
     ct_tensor positions = border_positions(ct, size, before, before + size + after, border);
     return composite_end(c, ct_take(x, positions, axis));

@@ -303,8 +303,7 @@ static bool read_joined(request *r, int64_t axis, int64_t size) {
                     r->who, size);
     if (!size &&
         __builtin_mul_overflow(r->type->shape.dims[axis], group_size(a->mesh, (int)a->over), &size))
-        return fail(context_error(ct), CT_ERROR_LIMIT, "%s: the size of the result overflows",
-                    r->who);
+        return refuse_size(context_error(ct), true, "%s: the size of the result overflows", r->who);
     a->joined = axis;
     a->joined_size = a->joined_blocks = size;
     return true;

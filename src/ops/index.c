@@ -48,8 +48,7 @@ static bool infer_taken(const infer_args *a, const ir_type *whole, ir_type *out)
     if (s->dims[at->axis] != at->size)
         return infer_fail(a, "axis %" PRId64 " of %s does not have size %" PRId64, at->axis,
                           type_name(whole).text, at->size);
-    if (s->rank - 1 + indices->rank > MAX_RANK)
-        return infer_fail(a, "the result would have over %d axes", MAX_RANK);
+    if (!infer_rank(a, s->rank - 1 + indices->rank)) return false;
 
     *out = tensor_type(whole->dtype, (shape){0});
     shape *o = &out->shape;

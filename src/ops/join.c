@@ -15,7 +15,9 @@ static bool infer_pad(const infer_args *a, ir_type *out) {
     *out = *a->in[0];
     if (!infer_axis(a, p->axis, out->shape.rank)) return false;
     if (p->before < 0 || p->after < 0 || p->before > MAX_ELEMENTS || p->after > MAX_ELEMENTS)
-        return infer_fail(a, "cannot add %" PRId64 " and %" PRId64 " zeros", p->before, p->after);
+        return refuse_size(a->error, p->before >= 0 && p->after >= 0,
+                           "%s: cannot add %" PRId64 " and %" PRId64 " zeros", a->op->name,
+                           p->before, p->after);
     out->shape.dims[p->axis] += p->before + p->after;
     return true;
 }

@@ -145,8 +145,9 @@ static bool read_axis_size(resized_axis *r, const ir_type *image, const shape *s
     r->new_units = scaled ? scale : r->to;
     r->old_units = scaled ? 1 : r->from;
     return (r->to >= 0 && r->to <= (r->from > 0 ? (double)MAX_ELEMENTS : 0)) ||
-           fail(e, CT_ERROR_ARGUMENT, "resize: axis %d of %s cannot get the size %.15g", r->axis,
-                type_name(image).text, r->to);
+           refuse_size(e, r->from > 0 && r->to > 0,
+                       "resize: axis %d of %s cannot get the size %.15g", r->axis,
+                       type_name(image).text, r->to);
 }
 
 ct_tensor ct_resize(ct_tensor x, ct_dims sizes, ct_resize_filter filter,

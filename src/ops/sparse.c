@@ -5,8 +5,7 @@ static bool infer_lookup(const infer_args *a, ir_type *out) {
     const shape *table = &a->in[0]->shape;
     if (!infer_axis(a, 0, table->rank) || !infer_integers(a, a->in[1], "ids")) return false;
     *out = tensor_type(a->in[0]->dtype, a->in[1]->shape);
-    if (out->shape.rank + table->rank - 1 > MAX_RANK)
-        return infer_fail(a, "the result would have over %d axes", MAX_RANK);
+    if (!infer_rank(a, out->shape.rank + table->rank - 1)) return false;
     for (int i = 1; i < table->rank; i++) out->shape.dims[out->shape.rank++] = table->dims[i];
     return true;
 }

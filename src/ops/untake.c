@@ -16,9 +16,9 @@ static bool infer_untake(const infer_args *a, ir_type *out) {
     const index_attrs *at = a->attrs;
     const shape *part = &a->in[0]->shape;
     int skipped = a->in[1]->shape.rank, rank = part->rank - skipped + 1;
-    if (a->in[0]->dtype == CT_BOOL || rank > MAX_RANK)
+    if (a->in[0]->dtype == CT_BOOL)
         return infer_fail(a, "cannot add up %s", type_name(a->in[0]).text);
-    if (!infer_axis(a, at->axis, rank)) return false;
+    if (!infer_rank(a, rank) || !infer_axis(a, at->axis, rank)) return false;
 
     *out = tensor_type(a->in[0]->dtype, (shape){.rank = rank});
     for (int i = 0; i < rank; i++)
