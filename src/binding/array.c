@@ -4,6 +4,7 @@
 #include "base/parallel.h"
 #include "base/util.h"
 #include "core/arguments.h"
+#include "passes/axis_order.h"
 
 #include <cotan/ops.h>
 #include <stdlib.h>
@@ -94,8 +95,7 @@ bool array_read_layout(ct_context *ct, const char *who, const ct_array *a, array
         return fail(context_error(ct), CT_ERROR_ARGUMENT, "%s: %s cannot have a gradient", who,
                     type_name(&out->type).text);
     out->stored = out->type;
-    out->order.rank = out->type.shape.rank;
-    for (int i = 0; i < out->order.rank; i++) out->order.dims[i] = i;
+    out->order = natural_order(out->type.shape.rank);
     if (!type_count(&out->type)) return true;
 
     if (!measure(a, out))
@@ -110,9 +110,7 @@ bool array_read_layout(ct_context *ct, const char *who, const ct_array *a, array
 /* ---- Views ---- */
 
 static ct_tensor transposed(ct_tensor x, const shape *order) {
-    for (int i = 0; i < order->rank; i++)
-        if (order->dims[i] != i) return ct_transpose(x, dims_of(order));
-    return x;
+    return is_natural(order) ? x : ct_transpose(x, dims_of(order));
 }
 
 static ct_tensor flipped(ct_tensor x, const shape *axes) {
@@ -120,8 +118,7 @@ static ct_tensor flipped(ct_tensor x, const shape *axes) {
 }
 
 ct_tensor array_from_stored(const array_layout *l, ct_tensor stored) {
-    shape back = l->order;
-    for (int i = 0; i < back.rank; i++) back.dims[l->order.dims[i]] = i;
+    shape back = inverse_order(&l->order);
     ct_tensor x = flipped(transposed(stored, &back), &l->reversed);
     return l->bytes == type_bytes(&l->type) ? x : ct_broadcast(x, dims_of(&l->type.shape));
 }

@@ -228,8 +228,7 @@ static tuple *run_backward(builder *b, tuple *args) {
         if (!p->arrays[i].has_gradient) continue;
         const ir_type *type = &p->arrays[i].stored;
         ct_tensor gradient = gradient_at(b, gradients, i);
-        if (!gradient.context)
-            gradient = ct_full(ct, type->dtype, (ct_dims){type->shape.dims, type->shape.rank}, 0);
+        if (!gradient.context) gradient = ct_full(ct, type->dtype, dims_of(&type->shape), 0);
         all = add_traced(b, all, gradient);
     }
     all = add_pieces(b, all, gradients);

@@ -15,26 +15,33 @@ bool is_natural(const shape *order) {
     return shape_equal(order, &natural);
 }
 
+shape last_axes_swapped(int rank) {
+    shape order = natural_order(rank);
+    order.dims[rank - 2] = rank - 1;
+    order.dims[rank - 1] = rank - 2;
+    return order;
+}
+
 bool swaps_last_axes(const shape *order) {
     for (int i = 0; i < order->rank - 2; i++)
         if (order->dims[i] != i) return false;
     return order->rank >= 2 && order->dims[order->rank - 1] == order->rank - 2;
 }
 
-static shape inverse_of(const shape *order) {
+shape inverse_order(const shape *order) {
     shape inverse = *order;
     for (int i = 0; i < order->rank; i++) inverse.dims[order->dims[i]] = i;
     return inverse;
 }
 
-static shape permuted(const shape *s, const shape *order) {
+shape permuted(const shape *s, const shape *order) {
     shape result = *order;
     for (int i = 0; i < order->rank; i++) result.dims[i] = s->dims[order->dims[i]];
     return result;
 }
 
 shape transpose_between(const shape *from, const shape *to) {
-    shape places = inverse_of(from), step = {0};
+    shape places = inverse_order(from), step = {0};
     for (int i = 0, missing = to->rank - from->rank; i < to->rank; i++)
         if (to->dims[i] >= missing) step.dims[step.rank++] = places.dims[to->dims[i] - missing];
     return step;
@@ -52,14 +59,13 @@ bool moves_elements(const shape *s, const shape *from, const shape *to) {
 
 ir_value *emit_reordered(ir_builder b, ir_value *stored, const shape *from, const shape *to) {
     if (!stored || !from->rank) return stored;
-    shape places = inverse_of(from), own = permuted(&stored->type.shape, &places), wanted = *to;
+    shape places = inverse_order(from), own = permuted(&stored->type.shape, &places), wanted = *to;
     for (int i = 0, missing = to->rank - own.rank; i < to->rank; i++)
         wanted.dims[i] = to->dims[i] < missing ? 1 : own.dims[to->dims[i] - missing];
     if (moves_elements(&own, from, to))
         stored =
             ir_emit(b, &op_transpose, &stored, &(transpose_attrs){transpose_between(from, to)});
-    if (!stored || shape_equal(&stored->type.shape, &wanted)) return stored;
-    return ir_emit(b, &op_reshape, &stored, &(shape_attrs){wanted});
+    return emit_reshape(b, stored, wanted);
 }
 
 ct_tensor with_axis_at(ct_tensor x, int from, int to) {
@@ -153,7 +159,7 @@ static axis_set stored_axes(axis_set axes, const shape *order) {
     return stored;
 }
 
-static bool are_last(axis_set axes, int rank) { return axes + (axes & -axes) == 1U << rank; }
+bool are_last_axes(axis_set axes, int rank) { return axes + (axes & -axes) == 1U << rank; }
 
 axis_set axes_of(const ir_node *node) {
     const attr_field *field = axes_field(node->op);
@@ -170,7 +176,7 @@ const void *attrs_with_axes(const ir_node *node, axis_set axes) {
 
 bool breaks_rows(const ir_node *node, const shape *in) {
     axis_set axes = node->op->decompose ? axes_of(node) : 0;
-    return are_last(axes, in->rank) && !are_last(stored_axes(axes, in), in->rank);
+    return are_last_axes(axes, in->rank) && !are_last_axes(stored_axes(axes, in), in->rank);
 }
 
 ir_node *emit_in_order(ir_node *node, ir_value *const *inputs, const shape *in, const shape *out) {

@@ -7,7 +7,14 @@
 
 shape natural_order(int rank);
 bool is_natural(const shape *order);
+/* The order that transposes a stack of matrices, of rank 2 or more, and whether one is that. */
+shape last_axes_swapped(int rank);
 bool swaps_last_axes(const shape *order);
+shape inverse_order(const shape *order);
+/* The shape of what is stored in this order. */
+shape permuted(const shape *s, const shape *order);
+/* Whether the axes are the last ones of this rank, and at least one. */
+bool are_last_axes(axis_set axes, int rank);
 /* The transpose that turns what is stored in one order into the other. `to` may have more axes, as
  * the result of a broadcast has, and those are left out. */
 shape transpose_between(const shape *from, const shape *to);

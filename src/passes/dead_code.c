@@ -86,7 +86,7 @@ static void run(pass_state *p) {
 
 void remove_replaced(pass_state *p) {
     if (!p->changed || ct_failed(p->ct)) return;
-    for (int i = 0; i < ir_body_count(p->module); i++) ir_refresh_all(ir_body(p->module, i));
+    follow_replacements(p);
     run(p);
 }
 

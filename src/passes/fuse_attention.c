@@ -159,9 +159,8 @@ static bool fuse(const fuser *f, ir_node *node) {
     if (!fused || !transpose) return fused;
     /* The backward pass reads y where it now is. */
     const shape *order = &((const transpose_attrs *)transpose->attrs)->order;
-    shape natural = natural_order(order->rank);
     ir_replace(node->outputs[0], ir_emit(ir_before(node), &op_transpose, fused->outputs,
-                                         &(transpose_attrs){transpose_between(order, &natural)}));
+                                         &(transpose_attrs){inverse_order(order)}));
     return context_ok(f->p->ct);
 }
 
@@ -198,7 +197,7 @@ static void run(pass_state *p) {
             if (is_attention_pass(node) && !fuse(&f, node)) return;
     if (!p->changed) return;
 
-    for (int i = 0; i < ir_body_count(m); i++) ir_refresh_all(ir_body(m, i));
+    follow_replacements(p);
     int *uses = ir_count_uses(m, &p->scratch);
     for (int i = 0; uses && i < regions.count; i++) remove_unused(regions.items[i], uses);
 }

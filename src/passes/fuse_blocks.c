@@ -166,8 +166,7 @@ static void run(pass_state *p) {
         if (!s.places || !s.uses) return;
         for (int k = 0; k < regions.count; k++)
             if (!fuse_region(p, &s, regions.items[k])) return;
-        for (int k = 0; p->changed && k < ir_body_count(p->module); k++)
-            ir_refresh_all(ir_body(p->module, k));
+        follow_replacements(p);
     }
 }
 

@@ -1,4 +1,5 @@
 /* Joins a take with the sum over its bags, so that the taken rows are never stored. */
+#include "passes/axis_order.h"
 #include "passes/pass.h"
 #include "passes/spread.h"
 #include "rewrite/rule.h"
@@ -17,7 +18,7 @@ static bool has_terms(const match *m) {
 
 static bool sums_last_id_axes(const match *m) {
     axis_set axes = ((const reduce_attrs *)m->root->attrs)->axes;
-    return axes && axes + (axes & -axes) == 1U << id_axes(m) && has_terms(m);
+    return are_last_axes(axes, id_axes(m)) && has_terms(m);
 }
 
 static bool sums_by_bag(const match *m) {

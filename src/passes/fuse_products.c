@@ -5,11 +5,6 @@
 
 #include "rewrite/rule.h"
 
-static int64_t last_size(const ir_value *value) {
-    const shape *s = &value->type.shape;
-    return s->rank ? s->dims[s->rank - 1] : 1;
-}
-
 bool is_bias(const ir_value *bias, const ir_value *sum, const ir_value *product) {
     int64_t width = last_size(product);
     return type_count(&sum->type) == type_count(&product->type) &&

@@ -43,6 +43,11 @@ void apply_rules(pass_state *p, const rule_set *rules) {
     p->changed |= rewrite_module(&r, rules, p->module);
 }
 
+void follow_replacements(const pass_state *p) {
+    for (int i = 0; p->changed && i < ir_body_count(p->module); i++)
+        ir_refresh_all(ir_body(p->module, i));
+}
+
 static void run_one(pass_state *p, const pass *which) {
     double start = p->how->observe ? seconds_now() : 0;
     if (which->run)
@@ -53,8 +58,7 @@ static void run_one(pass_state *p, const pass *which) {
         ct_fail(p->ct, CT_ERROR_UNSUPPORTED,
                 "this program cannot run with the pass %s switched off", which->name);
     if (ct_failed(p->ct)) return;
-    for (int i = 0; p->changed && i < ir_body_count(p->module); i++)
-        ir_refresh_all(ir_body(p->module, i));
+    follow_replacements(p);
     if (p->how->observe)
         p->how->observe(p->how->user, which, p->module, p->changed, seconds_now() - start);
     if (validate_every_pass) validate(p, which->name);

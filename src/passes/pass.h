@@ -143,6 +143,8 @@ bool promote_variables(pass_state *p, ir_region *r, map *reads);
 /* pass_common_subexpressions on one region, unless that pass is off. */
 void merge_common_subexpressions(pass_state *p, ir_region *r);
 
+/* Does nothing unless the pass has changed something. The manager calls it after each pass. */
+void follow_replacements(const pass_state *p);
 /* Ends a pass that has no clean-up after it: pass_dead_code, if it has changed anything. */
 void remove_replaced(pass_state *p);
 
@@ -151,5 +153,11 @@ bool advance_effects(pass_state *p, ir_region *r, ir_node *first, ir_node *from,
 
 /* The regions that become procedures of a plan: bodies, branches, loops and blocks. */
 list procedures_of(pass_state *p);
+
+/* The size of a value's last axis, or 1 for a scalar. */
+static inline int64_t last_size(const ir_value *value) {
+    const shape *s = &value->type.shape;
+    return s->rank ? s->dims[s->rank - 1] : 1;
+}
 
 #endif

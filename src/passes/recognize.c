@@ -3,8 +3,6 @@
  * node by the time that attention or cross entropy looks for it. */
 #include "passes/recognize.h"
 
-#include "passes/pass.h"
-
 bool has_wide_floats(const match *m) {
     const ir_type *x = &bound(m, "x")->type;
     return type_is_float(x) && !dtype_is_half(x->dtype) && type_count(x);
@@ -21,11 +19,6 @@ bool lines_up(const match *m, const char *operand, axis_set axes) {
         if ((i < missing ? 1 : s->dims[i - missing]) != (has_axis(axes, i) ? 1 : x->dims[i]))
             return false;
     return missing >= 0;
-}
-
-ir_value *reshaped(const match *m, ir_value *value, const shape *to) {
-    if (!value || shape_equal(&value->type.shape, to)) return value;
-    return ir_emit(m->at, &op_reshape, &value, &(shape_attrs){*to});
 }
 
 static const rule_set rules = {

@@ -4,6 +4,7 @@
 #define COTAN_PASSES_RECOGNIZE_H
 
 #include "ops/neural.h"
+#include "passes/pass.h"
 #include "rewrite/rule.h"
 
 extern const rule norm_rules[], activation_rules[], softmax_rules[], cross_entropy_rules[],
@@ -19,13 +20,5 @@ axis_set reduced_axes(const match *m, const char *name);
 /* Whether the value named `operand` has one element for each row of "x" along `axes`, and
  * broadcasts onto that row. A reshape after a reduction may have put it elsewhere. */
 bool lines_up(const match *m, const char *operand, axis_set axes);
-
-/* Adds no node if the value has that shape. Takes NULL as an earlier failure. */
-ir_value *reshaped(const match *m, ir_value *value, const shape *to);
-
-static inline int64_t last_size(const ir_value *value) {
-    const shape *s = &value->type.shape;
-    return s->rank ? s->dims[s->rank - 1] : 1;
-}
 
 #endif

@@ -118,10 +118,8 @@ static ir_value *swap_last_axes(const match *m, ir_value *x) {
             type_equal(&turned->type, &x->type))
             return ir_emit2(m->at, &op_mul, swap_last_axes(m, turned), scale);
     }
-    transpose_attrs attrs = {{x->type.shape.rank, {0}}};
-    int last = attrs.order.rank - 1;
-    for (int i = 0; i <= last; i++) attrs.order.dims[i] = i < last - 1 ? i : 2 * last - 1 - i;
-    return ir_emit(m->at, &op_transpose, &x, &attrs);
+    return ir_emit(m->at, &op_transpose, &x,
+                   &(transpose_attrs){last_axes_swapped(x->type.shape.rank)});
 }
 
 /* A stack of matrices is `once`, with each matrix repeated and perhaps scaled and transposed. */
@@ -168,7 +166,7 @@ static ir_value *as_heads(const match *m, ir_value *x, int64_t sharing, int64_t 
     if (sharing > 1) s.dims[s.rank - 3] /= sharing;
     s.dims[s.rank - 2] = rows;
     s.dims[s.rank - 1] = last_size(x);
-    return reshaped(m, x, &s);
+    return emit_reshape(m->at, x, s);
 }
 
 /* Makes the operator's keys and values, with no copies of the heads that are shared. */
@@ -208,7 +206,8 @@ static ir_value *attend(match *m, ir_value *mask, attention_attrs attrs) {
     share_heads(m, in + ATTENTION_K);
     in[ATTENTION_DROPOUT_KEY] = emit_scalar(m->at, CT_BOOL, true);
     in[ATTENTION_MASK] = mask ? mask : in[ATTENTION_DROPOUT_KEY];
-    return reshaped(m, ir_emit(m->at, &op_attention, in, &attrs), &m->root->outputs[0]->type.shape);
+    return emit_reshape(m->at, ir_emit(m->at, &op_attention, in, &attrs),
+                        m->root->outputs[0]->type.shape);
 }
 
 static ir_value *attention(match *m) {

@@ -57,14 +57,14 @@ static ir_value *picked(match *m, ir_value *checked_labels, const shape *column)
     ir_value *x = bound(m, "x");
     shape samples = x->type.shape;
     samples.rank--;
-    ir_value *in[] = {x, reshaped(m, checked_labels, &samples),
+    ir_value *in[] = {x, emit_reshape(m->at, checked_labels, samples),
                       emit_scalar(m->at, x->type.dtype, 1)};
     ir_value *loss = ir_emit(m->at, &op_cross_entropy, in, &(cross_entropy_attrs){-1, 0});
     /* A negation would give -0 for a probability of 1. */
     ir_value *value = ir_emit2(m->at, &op_sub, emit_scalar(m->at, x->type.dtype, 0), loss);
     for (int i = 0; i < m->node_count; i++)
         if (m->nodes[i]->op == &op_neg) value = ir_emit(m->at, &op_neg, &value, NULL);
-    return reshaped(m, value, column);
+    return emit_reshape(m->at, value, *column);
 }
 
 static ir_value *from_gather(match *m) {

@@ -60,7 +60,7 @@ static bool is_layer_norm(const match *m) {
 
 static void share_statistic(match *m, const char *name, ir_value *value) {
     if (is_needed_elsewhere(m, name))
-        also_replace(m, name, reshaped(m, value, &bound(m, name)->type.shape));
+        also_replace(m, name, emit_reshape(m->at, value, bound(m, name)->type.shape));
 }
 
 static ir_value *normalize(match *m) {

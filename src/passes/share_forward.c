@@ -10,8 +10,8 @@ enum {
 };
 
 typedef struct comparison {
-    map equal; /* Values of the smaller node, to those of the larger that are known or assumed
-                  equal. */
+    /* From values of the smaller node to those of the larger that are known or assumed equal. */
+    map equal;
     const ir_region *region; /* That holds both nodes. */
     int depth;
 } comparison;

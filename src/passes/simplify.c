@@ -2,6 +2,7 @@
  * the sign of 1 / x. */
 #include "core/reference.h"
 #include "ops/indexing.h"
+#include "passes/axis_order.h"
 #include "passes/pass.h"
 #include "rewrite/rule.h"
 
@@ -82,27 +83,17 @@ static const shape *order_of(const ir_node *transpose) {
     return &((const transpose_attrs *)transpose->attrs)->order;
 }
 
-/* Whether a transpose leaves its first `count` axes where they are. */
-static bool keeps_axes(const ir_node *transpose, int count) {
-    for (int i = 0; i < count; i++)
-        if (order_of(transpose)->dims[i] != i) return false;
-    return true;
-}
-
-static bool keeps_order(const match *m) { return keeps_axes(m->root, order_of(m->root)->rank); }
+static bool keeps_order(const match *m) { return is_natural(order_of(m->root)); }
 
 static ir_value *merge_transposes(match *m) {
-    transpose_attrs both = {*order_of(m->root)};
-    for (int i = 0; i < both.order.rank; i++)
-        both.order.dims[i] = order_of(bound_node(m, "inner"))->dims[both.order.dims[i]];
+    transpose_attrs both = {permuted(order_of(bound_node(m, "inner")), order_of(m->root))};
     return ir_emit(m->at, &op_transpose, (ir_value *[]){bound(m, "x")}, &both);
 }
 
 static ir_value *transpose_into_matmul(match *m) {
     const ir_node *node = m->root, *t = bound_node(m, "t");
     bool second = bound(m, "a");
-    int rank = order_of(t)->rank;
-    if (!keeps_axes(t, rank - 2) || keeps_axes(t, rank)) return NULL;
+    if (!swaps_last_axes(order_of(t))) return NULL;
     ir_value *inputs[] = {node->inputs[0], node->inputs[1]};
     matmul_attrs attrs = *(const matmul_attrs *)node->attrs;
     inputs[second] = bound(m, "x");
@@ -151,15 +142,11 @@ static ir_value *transpose_in_place(match *m) {
     const ir_node *t = bound_node(m, "t");
     const shape *from = &x->type.shape, *flat = &t->inputs[0]->type.shape;
     int last = from->rank - 1, rank = flat->rank;
-    if (last < 1 || !keeps_axes(t, rank - 2) || keeps_axes(t, rank) ||
-        flat->dims[rank - 1] != from->dims[last] || flat->dims[rank - 2] != from->dims[last - 1])
+    if (last < 1 || !swaps_last_axes(order_of(t)) || flat->dims[rank - 1] != from->dims[last] ||
+        flat->dims[rank - 2] != from->dims[last - 1])
         return NULL;
-    transpose_attrs swap = {{from->rank, {0}}};
-    shape to = *from;
-    for (int i = 0; i <= last; i++) {
-        swap.order.dims[i] = i < last - 1 ? i : 2 * last - 1 - i;
-        to.dims[i] = from->dims[swap.order.dims[i]];
-    }
+    transpose_attrs swap = {last_axes_swapped(from->rank)};
+    shape to = permuted(from, &swap.order);
     if (!shape_equal(&to, &m->root->outputs[0]->type.shape)) return NULL;
     return ir_emit(m->at, &op_transpose, &x, &swap);
 }
