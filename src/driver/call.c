@@ -6,8 +6,8 @@ typedef struct callee {
     function *f;
     object *args, *result; /* The result is NULL until it is known or declared. */
     ir_function *code;
-    uint64_t
-        scope; /* The trace that it can be called within, for what it captures. 0 is anywhere. */
+    /* The trace that it can be called within, for what it captures. 0 is anywhere. */
+    uint64_t scope;
     bool recording;  /* The mode that it was called in. */
     list parameters; /* The trainable variables that it reads. */
 } callee;

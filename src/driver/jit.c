@@ -36,12 +36,11 @@ static object *run_recorded(ct_context *ct, jit *j, tuple *args) {
     if (!r)
         r = recent_add(&j->recordables, recordable_new(ct, main_of(j), args, RECORDED_AS_PARAMS));
     retain(r);
-    cache_use use = r ? recordable_cache_use(r) : USES_NO_CACHE;
     object *result = NULL;
     /* Lookups are recorded one by one, and a step that updates a cached table not at all. */
     if (r && recordable_goes_by_rows(r) && !j->in_place && !j->declaration)
         result = call_and_read(ct, j->function.inner, retain(args));
-    else if (r && use != UPDATES_CACHE)
+    else if (r && !recordable_updates_cache(r))
         result = record_call(ct, r, args);
     release(r);
     return result;

@@ -9,8 +9,8 @@ struct program {
     object object;
     snapshot *snapshot;
     plan *plan;
-    const rank_part
-        *part;     /* If it is one of a parallel program. Its caller places the variables. */
+    /* If it is one rank's part of a parallel program. Its caller then places the variables. */
+    const rank_part *part;
     int box_count; /* Among its results. Only a forward pass for the tape has any. */
     list cached;   /* Of variable. */
 };

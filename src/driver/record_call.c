@@ -14,8 +14,8 @@ struct recordable {
     function *pure;
     list reads, assigns; /* Of variable. */
     int result_count;
-    bool updates; /* It assigns a parameter, so it is a training step, and its state has no history.
-                   */
+    /* It assigns a parameter, so it is a training step, and its state has no history. */
+    bool updates;
     bool looks_up;   /* A parameter, which so asks for a row-sparse gradient. */
     bool is_awaited; /* It exchanges floats with other ranks, and is no training step. */
     recent splits;
@@ -104,13 +104,10 @@ static bool any_cached(const list *variables) {
     return false;
 }
 
-cache_use recordable_cache_use(const recordable *r) {
-    if (any_cached(&r->assigns)) return UPDATES_CACHE;
-    return any_cached(&r->reads) ? READS_CACHE : USES_NO_CACHE;
-}
+bool recordable_updates_cache(const recordable *r) { return any_cached(&r->assigns); }
 
 bool recordable_goes_by_rows(const recordable *r) {
-    return (r->looks_up && !r->updates) || recordable_cache_use(r) == READS_CACHE;
+    return (r->looks_up && !r->updates) || (any_cached(&r->reads) && !any_cached(&r->assigns));
 }
 
 typedef struct gatherer {

@@ -80,9 +80,8 @@ typedef struct pure_function {
 
 pure_function recordable_as_pure(const recordable *r);
 bool recordable_accepts(const recordable *r, const tuple *args);
-/* A cached table has no value that a node could take. */
-typedef enum cache_use { USES_NO_CACHE, READS_CACHE, UPDATES_CACHE } cache_use;
-cache_use recordable_cache_use(const recordable *r);
+/* Such a call cannot be a node, since a cached table has no value that a node could take. */
+bool recordable_updates_cache(const recordable *r);
 /* Whether it reads a table whose gradient should be row-sparse, which one node cannot give. */
 bool recordable_goes_by_rows(const recordable *r);
 /* Returns NULL with no error, and does nothing, if no gradient could flow through this call. */

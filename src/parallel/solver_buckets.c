@@ -158,8 +158,8 @@ static int parent_of(const bucket_layout *l, int at, int none) {
  * its largest subtree, then its root, and then its other subtrees backwards. So a chain that was
  * eliminated from both ends is listed from one to the other. */
 typedef struct subtree {
-    int parent, size,
-        largest;           /* The last is the size of its largest subtree, until that is placed. */
+    int parent, size;
+    int largest;           /* The size of its largest subtree, until that is placed. */
     int start, step, next; /* Its run goes up or down, and is used up to `next`. */
 } subtree;
 

@@ -81,8 +81,8 @@ typedef struct unit_graph {
     int stretches;
     bool shares; /* The arguments come split over the data axis. */
 
-    list
-        units; /* All, with each value's giver before its readers, but for carries and variables. */
+    /* All, with each value's giver before its readers, but for carries and variables. */
+    list units;
     list steps; /* What runs in main, in the program's order. */
     list arguments, variables, results;
     port **giver; /* By value id. */
