@@ -36,11 +36,15 @@ static inline bool same_type(ct_tensor a, ct_tensor b) {
     return ct_dtype_of(a) == ct_dtype_of(b) && same_dims(ct_shape(a), ct_shape(b));
 }
 
+static inline bool holds_tensor(ct_value x) {
+    return ct_kind_of(x) == CT_KIND_TENSOR || ct_kind_of(x) == CT_KIND_VARIABLE;
+}
+
 /* Fails unless x is a tensor or a variable of this context. */
 static inline bool check_tensor(ct_context *ct, const char *who, const char *what, ct_value x) {
     if (x.context && x.context != ct)
         ct_fail(ct, CT_ERROR_HANDLE, "%s: the handle belongs to another context", who);
-    else if (ct_kind_of(x) != CT_KIND_TENSOR && ct_kind_of(x) != CT_KIND_VARIABLE)
+    else if (!holds_tensor(x))
         ct_fail(ct, CT_ERROR_HANDLE, "%s: expected a tensor as %s", who, what);
     return !ct_failed(ct);
 }

@@ -4,10 +4,6 @@
 #include <float.h>
 #include <math.h>
 
-static bool holds_tensor(ct_value x) {
-    return ct_kind_of(x) == CT_KIND_TENSOR || ct_kind_of(x) == CT_KIND_VARIABLE;
-}
-
 static ct_dims row_shape(ct_tensor x) {
     ct_dims all = ct_shape(x);
     return (ct_dims){all.values + 1, all.count - 1};

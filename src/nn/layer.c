@@ -23,9 +23,7 @@ static ct_value in_inference(const ct_value *unused, void *call) {
 }
 
 static bool is_mode(ct_value x) {
-    ct_kind kind = ct_kind_of(x);
-    return (kind == CT_KIND_TENSOR || kind == CT_KIND_VARIABLE) && ct_dtype_of(x) == CT_BOOL &&
-           ct_count(x) == 1;
+    return holds_tensor(x) && ct_dtype_of(x) == CT_BOOL && ct_count(x) == 1;
 }
 
 /* (variables..., x), and then the mode if the layer takes one. */
@@ -67,11 +65,8 @@ ct_function layer_end(layer_builder *b, layer *settings, size_t size) {
     }
     settings->ct = b->ct;
     settings->who = b->who;
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.name = b->name;
-    options.user_size = size;
     ct_function f =
-        ct_function_new(b->ct, count + 1 + settings->takes_mode, run_layer, settings, &options);
+        named_function(b->ct, b->name, count + 1 + settings->takes_mode, run_layer, settings, size);
     return ct_scope_return(b->scope, ct_bind(f, b->variables, count));
 }
 

@@ -2,9 +2,6 @@
  */
 #include "nn/layer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 typedef struct cell {
     const char *name;
     int64_t gates;
@@ -54,11 +51,8 @@ static void check_operand(const cell *c, const char *what, ct_tensor given, ct_t
                           ct_dims shape) {
     if (!given.context || !check_tensor(x.context, c->name, what, given)) return;
     if (ct_dtype_of(given) == ct_dtype_of(x) && same_dims(ct_shape(given), shape)) return;
-    char first[24] = "";
-    if (shape.count == 2) snprintf(first, sizeof first, "%" PRId64 ",", shape.values[0]);
-    ct_fail(x.context, CT_ERROR_ARGUMENT, "%s: %s is %s, but must be %s[%s%" PRId64 "]", c->name,
-            what, describe(given).text, ct_dtype_name(ct_dtype_of(x)), first,
-            shape.values[shape.count - 1]);
+    ct_fail(x.context, CT_ERROR_ARGUMENT, "%s: %s is %s, but must be %s", c->name, what,
+            describe(given).text, describe_type(ct_dtype_of(x), shape).text);
 }
 
 static ct_value first_state(const cell *c, ct_value given, ct_tensor x, ct_dims shape) {

@@ -37,11 +37,9 @@ ct_function ct_sequential(ct_context *ct, const ct_function *layers, size_t coun
                            i);
         s.takes_mode |= ct_arity(layers[i]) == 2;
     }
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.name = "sequential";
-    options.user_size = sizeof s;
     ct_scope scope = ct_scope_open(ct);
-    ct_function f = ct_function_new(ct, count + 1 + s.takes_mode, run_sequence, &s, &options);
+    ct_function f =
+        named_function(ct, "sequential", count + 1 + s.takes_mode, run_sequence, &s, sizeof s);
     return ct_scope_return(scope, ct_bind(f, layers, count));
 }
 
@@ -56,7 +54,6 @@ static ct_value activate(const ct_value *x, void *user) {
 ct_function ct_activation_layer(ct_context *ct, ct_tensor (*activation)(ct_tensor x)) {
     if (!activation)
         return ct_fail(ct, CT_ERROR_ARGUMENT, "activation_layer: the function is NULL");
-    ct_function_options options = CT_FUNCTION_DEFAULTS;
-    options.user_size = sizeof(activation_layer);
-    return ct_function_new(ct, 1, activate, &(activation_layer){activation}, &options);
+    activation_layer l = {activation};
+    return named_function(ct, NULL, 1, activate, &l, sizeof l);
 }

@@ -7,7 +7,7 @@ enum { CHUNK_BYTES = 1 << 20 };
 
 bool stored_is_complete(const cti_stored *s) {
     bool can_read = s->rows ? s->rows->next && s->shape.count : s->read != NULL;
-    return s->name && can_read && s->shape.count >= 0 && s->shape.count <= MOST_AXES &&
+    return s->name && can_read && s->shape.count >= 0 && s->shape.count <= CT_MAX_RANK &&
            (!s->shape.count || s->shape.values);
 }
 
@@ -74,7 +74,7 @@ static ct_tensor gather_rows(ct_context *ct, const cti_stored *s, ct_range wante
                        "restore: \"%s\" was cached, and only the %" PRId64 " of its %" PRId64
                        " rows that changed were saved; call ct_cache_rows on its table first",
                        s->name, s->rows->count, s->shape.values[0]);
-    int64_t shape[MOST_AXES];
+    int64_t shape[CT_MAX_RANK];
     memcpy(shape, s->shape.values, (size_t)s->shape.count * sizeof *shape);
     shape[0] = wanted.stop - wanted.start;
     gathering g = {ct, s, wanted, ct_alloc(ct, (size_t)shape[0], row_bytes(s)),
@@ -94,7 +94,7 @@ static ct_tensor gather_rows(ct_context *ct, const cti_stored *s, ct_range wante
 
 ct_tensor stored_read(ct_context *ct, const cti_stored *s, const ct_range *ranges) {
     ct_tensor x = s->rows ? gather_rows(ct, s, ranges[0]) : s->read(ranges, s->user);
-    int64_t shape[MOST_AXES];
+    int64_t shape[CT_MAX_RANK];
     for (int64_t i = 0; i < s->shape.count; i++) {
         shape[i] = ranges[i].stop - ranges[i].start;
         if (s->rows && i && shape[i] < s->shape.values[i])
@@ -114,7 +114,7 @@ static ct_value next_dense_rows(row_import *import) {
     if (!count) return CT_NONE;
     if (count > most) count = most;
     import->done += count;
-    ct_range ranges[MOST_AXES] = {{0}};
+    ct_range ranges[CT_MAX_RANK] = {{0}};
     whole_ranges(s->shape, ranges);
     ranges[0] = (ct_range){start, start + count};
     ct_tensor ids = ct_add(ct_iota(ct, CT_DIMS(count)), ct_scalar(ct, CT_I64, (double)start));

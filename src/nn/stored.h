@@ -8,13 +8,11 @@
 #include <cotan-private/stored.h>
 #include <cotan/cache.h>
 
-enum { MOST_AXES = 8 };
-
 static inline bool is_cached_variable(ct_variable v) {
     return ct_kind_of(cti_cached_table(v)) == CT_KIND_VARIABLE;
 }
 
-static inline void whole_ranges(ct_dims shape, ct_range ranges[MOST_AXES]) {
+static inline void whole_ranges(ct_dims shape, ct_range ranges[CT_MAX_RANK]) {
     for (int64_t i = 0; i < shape.count; i++) ranges[i] = (ct_range){0, shape.values[i]};
 }
 
