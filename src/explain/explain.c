@@ -85,10 +85,14 @@ double ct_report_figure(ct_report handle, const char *name) {
     int count = report_figures(r, figures);
     for (int i = 0; name && i < count; i++)
         if (!strcmp(figures[i].name, name)) return figures[i].value;
-    ct_fail(handle.context, CT_ERROR_ARGUMENT,
-            "report_figure: there is no \"%.100s\", only kernels, arena_bytes, compile_ms, "
-            "trace_ms, passes_ms, plan_ms and, with a profile, run_ms",
-            name ? name : "");
+
+    arena scratch = {.env = r->arena.env};
+    text names = {.arena = &scratch};
+    for (int i = 0; i < count; i++) text_add(&names, "%s%s", i ? ", " : "", figures[i].name);
+    ct_fail(handle.context, CT_ERROR_ARGUMENT, "report_figure: there is no \"%.100s\", only %s%s",
+            name ? name : "", text_chars(&names),
+            r->timed_runs ? "" : " and, with a profile, run_ms");
+    arena_free(&scratch);
     return NAN;
 }
 

@@ -3,12 +3,10 @@
 
 #include <string.h>
 
-/* The variables are main's last parameters. */
 static object *value_to_restore(ct_context *ct, const report *r, size_t index) {
     variable *v = (variable *)r->variables->items[index];
     if (!variable_is_cached(v)) return variable_is_whole(ct, v) ? retain(v->value) : NULL;
-    size_t first = (size_t)r->plan->module->main->params.count - r->variables->count;
-    if (!r->plan->assigns[first + index]) return retain(ct->none);
+    if (!r->plan->assigns[variable_position(r, index)]) return retain(ct->none);
     ct_fail(ct, CT_ERROR_UNSUPPORTED,
             "explain: a profile would change \"%s\", which is cached and cannot be put back; set "
             "profile_runs to 0, or profile a smaller table that is not cached",

@@ -159,7 +159,8 @@ TEST(bad_requests_are_errors) {
     assert_true(isnan(ct_report_figure(report, "run_ms")));
     expect_error(CT_ERROR_ARGUMENT, "there is no \"run_ms\"");
     assert_true(isnan(ct_report_figure(report, NULL)));
-    expect_error(CT_ERROR_ARGUMENT, "arena_bytes");
+    expect_error(CT_ERROR_ARGUMENT, "only kernels, arena_bytes, compile_ms, trace_ms, passes_ms, "
+                                    "plan_ms and, with a profile, run_ms");
     assert_string_equal(ct_report_text(report, (ct_report_format)4), "");
     expect_error(CT_ERROR_ARGUMENT, "no format 4");
     assert_string_equal(ct_report_text(x, CT_REPORT_TEXT), "");

@@ -14,7 +14,7 @@ function fillHeader() {
     !optimize && "not optimized",
     disable && `without ${disable}`,
     memory_budget > 0 && `a budget of ${bytesText(memory_budget)}`,
-    precision === "bf16" && "products in bf16",
+    precision !== "full" && `products in ${precision}`,
   ];
   const figures = [
     ["Nodes traced", countText(report.passes[0].nodes)],
