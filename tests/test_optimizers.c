@@ -176,6 +176,7 @@ TEST(clipping_goes_by_the_global_norm_and_does_not_overflow) {
     EXPECT(ct_gradient_norm(three_and_four(CT_F32, 0)), 0);
     EXPECT(ct_gradient_norm(three_and_four(CT_F32, 0x1p125)), 5 * 0x1p125);
     EXPECT(ct_scale(ct_gradient_norm(three_and_four(CT_F32, 0x1p-100)), 0x1p100), 5);
+    EXPECT(ct_gradient_norm(three_and_four(CT_F64, 0x1p-900)), 5 * 0x1p-900);
     EXPECT(ct_gradient_norm(three_and_four(CT_F32, INFINITY)), NAN);
     EXPECT(ct_gradient_norm(three_and_four(CT_F64, INFINITY)), NAN);
     expect_clipped(CT_F64, 0, 0, 0);

@@ -114,15 +114,24 @@ static ct_tensor sum_of_squares(ct_tensor x) { return ct_sum(ct_square(x), CT_AL
 
 static bool is_wide(ct_tensor x) { return ct_dtype_of(x) == CT_F64; }
 
+/* Near the root of the f32s' sum of squares, and itself an f32 by which they can be divided. */
+static ct_tensor narrow_scale(ct_tensor sum) {
+    ct_tensor root = ct_sqrt(ct_stop_gradient(sum));
+    ct_tensor scale = ct_clip(root, ct_scalar_like(root, FLT_MIN), ct_scalar_like(root, FLT_MAX));
+    return ct_where(ct_is_inf(root), root, ct_cast(ct_cast(scale, CT_F32), CT_F64));
+}
+
 /* The square of any f32 is a normal f64, so those are read once, each as soon as it is there. An
  * f64 has to wait for a scale that none of them exceeds. */
 static norm norm_of_all(ct_context *ct, const ct_tensor *values, size_t count) {
     ct_tensor sum = ct_scalar(ct, CT_F64, 0);
-    for (size_t i = 0; i < count; i++)
-        if (!is_wide(values[i])) sum = ct_add(sum, sum_of_squares(ct_cast(values[i], CT_F64)));
-    ct_tensor root = ct_sqrt(ct_stop_gradient(sum));
-    ct_tensor scale = ct_clip(root, ct_scalar_like(root, FLT_MIN), ct_scalar_like(root, FLT_MAX));
-    scale = ct_where(ct_is_inf(root), root, ct_cast(ct_cast(scale, CT_F32), CT_F64));
+    bool any_narrow = false;
+    for (size_t i = 0; i < count; i++) {
+        if (is_wide(values[i])) continue;
+        sum = ct_add(sum, sum_of_squares(ct_cast(values[i], CT_F64)));
+        any_narrow = true;
+    }
+    ct_tensor scale = any_narrow ? narrow_scale(sum) : ct_scalar(ct, CT_F64, DBL_MIN);
     for (size_t i = 0; i < count; i++) {
         ct_tensor x = values[i];
         if (is_wide(x) && ct_count(x))
