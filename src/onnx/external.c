@@ -7,6 +7,7 @@
  */
 #define _XOPEN_SOURCE 700 /* NOLINT(cert-dcl37-c): for realpath. */
 
+#include "data/buffer.h"
 #include "onnx/file.h"
 
 #include <errno.h>
@@ -116,17 +117,32 @@ static bool check_holds(const input_file *file, const Onnx__Tensor *t, uint64_t 
                         file->size, t->name, length, offset);
 }
 
-static onnx_bytes fetch_external(const onnx_model *m, const Onnx__Tensor *t, uint64_t needed) {
-    uint64_t offset = 0, length = needed;
+/* Where a tensor's external data lies. */
+typedef struct place {
     char path[PATH_MAX];
-    if (!read_number(m, t, "offset", &offset) || !read_number(m, t, "length", &length) ||
-        !onnx_check_length(m, t, length, needed) || !find_data(m, t, path))
-        return (onnx_bytes){0};
-    input_file file = input_open(m->ct, path);
-    if (length == ANY_LENGTH) length = offset < file.size ? file.size - offset : 0;
-    check_holds(&file, t, offset, length);
-    onnx_bytes bytes = read_part(&file, offset, length);
-    input_close(&file);
+    input_file file;
+    uint64_t offset, length;
+} place;
+
+/* Unless it fails, the file is open and holds those bytes. */
+static bool open_place(const onnx_model *m, const Onnx__Tensor *t, uint64_t needed, place *p) {
+    p->offset = 0, p->length = needed;
+    if (!read_number(m, t, "offset", &p->offset) || !read_number(m, t, "length", &p->length) ||
+        !onnx_check_length(m, t, p->length, needed) || !find_data(m, t, p->path))
+        return false;
+    p->file = input_open(m->ct, p->path);
+    if (p->length == ANY_LENGTH)
+        p->length = p->offset < p->file.size ? p->file.size - p->offset : 0;
+    if (check_holds(&p->file, t, p->offset, p->length) && !ct_failed(m->ct)) return true;
+    input_close(&p->file);
+    return blame_file(m->ct, m->path);
+}
+
+static onnx_bytes fetch_external(const onnx_model *m, const Onnx__Tensor *t, uint64_t needed) {
+    place p;
+    if (!open_place(m, t, needed, &p)) return (onnx_bytes){0};
+    onnx_bytes bytes = read_part(&p.file, p.offset, p.length);
+    input_close(&p.file);
     if (!bytes.data) blame_file(m->ct, m->path);
     return bytes;
 }
@@ -141,4 +157,64 @@ onnx_bytes onnx_fetch(const onnx_model *m, const Onnx__Tensor *t, uint64_t neede
     onnx_bytes bytes = read_part(&file, t->raw_offset, t->raw_length);
     input_close(&file);
     return bytes;
+}
+
+/* Each tensor gets a copy, so a few bytes of a model can ask for a whole file once more. */
+
+enum { ALWAYS_COPIED = 1 << 30, MOST_COPIES = 64 };
+
+/* The stamp tells a file under any of its names. */
+typedef struct named_file {
+    uint64_t stamp, size;
+} named_file;
+
+typedef struct demand {
+    const onnx_model *model;
+    uint64_t bytes;
+    buffer files; /* A named_file for each tensor. */
+} demand;
+
+static uint64_t saturating_sum(uint64_t a, uint64_t b) {
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static bool add_demand(Onnx__Tensor *t, void *user) {
+    if (t->data_location != LOCATION_EXTERNAL) return true;
+    demand *d = user;
+    uint64_t needed = 0;
+    place p;
+    if (!onnx_measure(d->model, t, &needed) || !open_place(d->model, t, needed, &p)) return false;
+    input_close(&p.file);
+    d->bytes = saturating_sum(d->bytes, p.length);
+    named_file file = {p.file.stamp, p.file.size};
+    return buffer_append(d->model->ct, &d->files, &file, sizeof file);
+}
+
+static int by_stamp(const void *first, const void *second) {
+    const named_file *a = first, *b = second;
+    return (a->stamp > b->stamp) - (a->stamp < b->stamp);
+}
+
+static uint64_t distinct_bytes(named_file *files, size_t count) {
+    qsort(files, count, sizeof *files, by_stamp);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!i || files[i].stamp != files[i - 1].stamp)
+            bytes = saturating_sum(bytes, files[i].size);
+    return bytes;
+}
+
+bool onnx_check_external_data(const onnx_model *m) {
+    demand d = {.model = m};
+    if (onnx_visit_tensors(&m->proto->base, add_demand, &d) && d.bytes > ALWAYS_COPIED) {
+        uint64_t held = distinct_bytes(d.files.data, d.files.size / sizeof(named_file));
+        if ((d.bytes - 1) / MOST_COPIES >= held)
+            fail_on_file(m->ct, m->path, CT_ERROR_LIMIT,
+                         "its tensors would take over %d GiB, and over %d times the %" PRIu64
+                         " bytes of its external data, since they name the same ones; let nodes "
+                         "share one initializer",
+                         ALWAYS_COPIED >> 30, MOST_COPIES, held);
+    }
+    ct_free(m->ct, d.files.data);
+    return !ct_failed(m->ct);
 }

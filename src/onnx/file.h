@@ -42,6 +42,8 @@ bool onnx_visit_tensors(ProtobufCMessage *message, bool (*visit)(Onnx__Tensor *t
 bool onnx_is_outside(const Onnx__Tensor *t);
 /* Reads them. Unless `needed` is ANY_LENGTH, they must be that many bytes. */
 onnx_bytes onnx_fetch(const onnx_model *m, const Onnx__Tensor *t, uint64_t needed);
+/* Checks that all external data is there, and the limit on its copies. It reads no elements. */
+bool onnx_check_external_data(const onnx_model *m);
 
 /* tensor.c */
 

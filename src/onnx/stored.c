@@ -112,6 +112,7 @@ static void check_sparse_sizes(const onnx_model *m) {
 }
 
 bool onnx_load_tensors(onnx_model *m) {
+    if (!onnx_check_external_data(m)) return false;
     find_repeats(m);
     check_sparse_sizes(m);
     for (size_t i = 0; i < m->value_count && !ct_failed(m->ct); i++) {

@@ -99,6 +99,39 @@ TEST(sparse_tensors_are_refused_by_their_dense_sizes_together) {
     expect_capped(load, LITTLE_MEMORY, CT_ERROR_LIMIT, "up to \"b\", would take over 4 GiB");
 }
 
+/* Each tensor is the whole of one file, under a name of its own. */
+static void write_sharing_tensors(int count, int mebibytes, int element_type) {
+    count_files(folder, true);
+    folder_path data = in_folder("data");
+    write_bytes_to(data.path, "", 0);
+    assert_int_equal(truncate(data.path, mebibytes << 20), 0);
+    add("1:8 8{2:18} 7{12{1'0'}");
+    for (int i = 0; i < count; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        assert_int_equal(link(data.path, in_folder(name).path), 0);
+        add("5{1:%d 2:%d 8'%s'" EXTERNAL("%s") "}", mebibytes << 20, element_type, name, name);
+    }
+    add("}");
+    write_model();
+}
+
+TEST(tensors_name_the_same_external_bytes_only_so_often) {
+    enum { UINT8 = 2, FLOAT8 = 17 };
+    const char *refusal = "would take over 1 GiB, and over 64 times";
+    write_sharing_tensors(4, 1, UINT8);
+    expect_capped(load, LITTLE_MEMORY, CT_OK, "");
+    /* At either limit, it is only the cap that stops the load. */
+    write_sharing_tensors(128, 8, UINT8);
+    expect_capped(load, LITTLE_MEMORY, CT_ERROR_MEMORY, "out of memory");
+    write_sharing_tensors(64, 32, UINT8);
+    expect_capped(load, LITTLE_MEMORY, CT_ERROR_MEMORY, "out of memory");
+    write_sharing_tensors(129, 8, UINT8);
+    expect_capped(load, LITTLE_MEMORY, CT_ERROR_LIMIT, refusal);
+    write_sharing_tensors(65, 32, FLOAT8);
+    expect_capped(load, LITTLE_MEMORY, CT_ERROR_LIMIT, refusal);
+}
+
 TEST(an_empty_tensor_with_vast_axes_is_refused_with_the_path) {
     write_fields(ONE_TENSOR("1:0 1:281474976710657 2:1"));
     expect_capped(load, LITTLE_MEMORY, CT_ERROR_LIMIT, path);
@@ -122,6 +155,7 @@ int main(void) {
         FILES_CASE(lists_that_each_node_searches_are_short),
         FILES_CASE(only_so_many_unknown_operators_are_listed),
         FILES_CASE(sparse_tensors_are_refused_by_their_dense_sizes_together),
+        FILES_CASE(tensors_name_the_same_external_bytes_only_so_often),
         FILES_CASE(an_empty_tensor_with_vast_axes_is_refused_with_the_path),
         FILES_CASE(loading_computes_no_constant),
     };
