@@ -23,9 +23,7 @@ typedef struct onnx_function {
     bool *stays;     /* By value: the outputs, and all that eager nodes read from compiled ones. */
     onnx_notes unsupported, eager;
     ct_function compiled; /* The first stage, once there has been a call. Kept. */
-    /* The node that the last trace stopped at, because it needs data, and why. */
-    const onnx_node *blocked;
-    const char *blocked_because;
+    bool has_moved_nodes; /* To the second stage, in the latest trace. */
 } onnx_function;
 
 /* public.c */

@@ -1,8 +1,8 @@
 /* The functions of cotan/onnx.h. */
 #include "data/errors.h"
 #include "onnx/function.h"
-
 #include "onnx/link.h"
+
 #include <cotan-private/models.h>
 #include <cotan-private/support.h>
 #include <string.h>
@@ -90,7 +90,7 @@ ct_function ct_onnx_select(ct_function model, const char *const *names, size_t c
 }
 
 const ct_onnx_info *ct_onnx_info_of(ct_function model) {
-    const onnx_function *f = onnx_function_of(model, "onnx_about");
+    const onnx_function *f = onnx_function_of(model, "onnx_info_of");
     return f ? &f->model->info : NULL;
 }
 
@@ -104,12 +104,12 @@ const char *ct_onnx_metadata(ct_function model, const char *key) {
 }
 
 const ct_onnx_port *ct_onnx_input_at(ct_function model, size_t index) {
-    const onnx_function *f = onnx_function_of(model, "onnx_input");
+    const onnx_function *f = onnx_function_of(model, "onnx_input_at");
     return f && index < f->inputs.count ? &f->inputs.ports[index] : NULL;
 }
 
 const ct_onnx_port *ct_onnx_output_at(ct_function model, size_t index) {
-    const onnx_function *f = onnx_function_of(model, "onnx_output");
+    const onnx_function *f = onnx_function_of(model, "onnx_output_at");
     return f && index < f->output_count ? &f->ports[index] : NULL;
 }
 
@@ -119,17 +119,17 @@ const ct_onnx_weight *ct_onnx_weight_at(ct_function model, size_t index) {
 }
 
 const char *ct_onnx_value_name_at(ct_function model, size_t index) {
-    const onnx_function *f = onnx_function_of(model, "onnx_value_name");
+    const onnx_function *f = onnx_function_of(model, "onnx_value_name_at");
     return f && index < f->model->name_count ? f->model->names[index].text : NULL;
 }
 
 const ct_onnx_note *ct_onnx_unsupported_at(ct_function model, size_t index) {
-    const onnx_function *f = onnx_function_of(model, "onnx_unsupported");
+    const onnx_function *f = onnx_function_of(model, "onnx_unsupported_at");
     return f && index < f->unsupported.count ? &f->unsupported.items[index] : NULL;
 }
 
 const ct_onnx_note *ct_onnx_eager_at(ct_function model, size_t index) {
-    const onnx_function *f = onnx_function_of(model, "onnx_eager");
+    const onnx_function *f = onnx_function_of(model, "onnx_eager_at");
     return f && index < f->eager.count ? &f->eager.items[index] : NULL;
 }
 

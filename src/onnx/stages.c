@@ -1,10 +1,10 @@
 /* Calling a model. All its nodes start out compiled. When tracing meets one that needs data, that
- * and all that follows from it move to a second stage, which runs eagerly. */
-#include "data/errors.h"
+ * and all that follows from it move to a second stage, which runs eagerly. That trace goes on
+ * only to find the other such nodes, and the next one is kept. */
 #include "onnx/function.h"
 #include "onnx/run.h"
 
-#include <string.h>
+#include <stdio.h>
 
 static bool check_support(const onnx_function *f) {
     char list[800] = "";
@@ -28,14 +28,11 @@ static bool start(const onnx_function *f, onnx_run *r, ct_value inputs) {
     return !ct_failed(f->model->ct);
 }
 
-static bool run_stages(onnx_function *f, onnx_run *r, onnx_stage first, onnx_stage last) {
+static bool run_stages(const onnx_function *f, onnx_run *r, onnx_stage first, onnx_stage last) {
     const onnx_graph *g = f->model->graph;
     for (size_t i = 0; i < g->node_count; i++) {
         onnx_stage stage = f->stages[g->nodes[i]->index];
-        if (stage < first || stage > last || run_node(r, g->nodes[i])) continue;
-        f->blocked = r->needs_data ? g->nodes[i] : NULL;
-        f->blocked_because = r->needs_data;
-        return false;
+        if (stage >= first && stage <= last && !run_node(r, g->nodes[i])) return false;
     }
     return true;
 }
@@ -74,19 +71,23 @@ static ct_value handover(const onnx_function *f, const onnx_run *r) {
     return all;
 }
 
-/* Gives the outputs if there is no second stage. */
+/* That, or the outputs if there is no second stage. */
+static ct_value first_results(const onnx_function *f, const onnx_run *r) {
+    return f->eager.count ? handover(f, r) : outputs_of(f, r);
+}
+
+/* As the stages are now. */
 static ct_value first_stage(const ct_value *args, void *user) {
-    onnx_function *f = user;
+    const onnx_function *f = user;
     onnx_run r;
-    ct_value result = CT_NONE;
-    if (start(f, &r, args[0]) && run_stages(f, &r, STAGE_COMPILED, STAGE_COMPILED))
-        result = f->eager.count ? handover(f, &r) : outputs_of(f, &r);
+    bool ok = start(f, &r, args[0]) && run_stages(f, &r, STAGE_COMPILED, STAGE_COMPILED);
+    ct_value results = ok ? first_results(f, &r) : CT_NONE;
     run_end(&r);
-    return result;
+    return results;
 }
 
 /* Runs all nodes, or those of the second stage if the first has handed something over. */
-static ct_value finish(onnx_function *f, ct_value inputs, ct_value handed) {
+static ct_value finish(const onnx_function *f, ct_value inputs, ct_value handed) {
     const onnx_model *m = f->model;
     onnx_run r;
     bool ok = start(f, &r, inputs);
@@ -98,55 +99,75 @@ static ct_value finish(onnx_function *f, ct_value inputs, ct_value handed) {
     return outputs;
 }
 
-static void spread_eagerness(onnx_function *f) {
-    const onnx_graph *g = f->model->graph;
-    for (size_t i = 0; i < g->node_count; i++) {
-        const onnx_node *node = g->nodes[i];
-        uint8_t *stage = &f->stages[node->index];
-        for (size_t k = 0; *stage == STAGE_COMPILED && k < read_count(node); k++)
-            if (comes_from(f, node->inputs[k], STAGE_EAGER)) *stage = STAGE_EAGER;
-        for (size_t k = 0; *stage == STAGE_EAGER && k < read_count(node); k++)
-            if (comes_from(f, node->inputs[k], STAGE_COMPILED))
-                f->stays[node->inputs[k]->index] = true;
-    }
+static bool follows_eager_node(const onnx_function *f, const onnx_node *node) {
+    for (size_t i = 0; i < read_count(node); i++)
+        if (comes_from(f, node->inputs[i], STAGE_EAGER)) return true;
+    return false;
 }
 
-/* Returns whether the pending error was one that a second stage mends. */
-static bool move_blocked_node(onnx_function *f) {
-    const onnx_node *node = f->blocked;
-    if (!node) return false;
-    ct_clear_error(f->model->ct);
-    if (!onnx_add_note(f->model, &f->eager,
-                       (ct_onnx_note){node->proto->op_type, node->name, f->blocked_because, 1}))
-        return false;
+static void move_node(onnx_function *f, const onnx_node *node) {
     f->stages[node->index] = STAGE_EAGER;
-    spread_eagerness(f);
-    ct_drop(f->compiled);
-    f->compiled = CT_NONE;
+    f->has_moved_nodes = true;
+    for (size_t i = 0; i < read_count(node); i++)
+        if (comes_from(f, node->inputs[i], STAGE_COMPILED)) f->stays[node->inputs[i]->index] = true;
+}
+
+/* Fails only with an error that a second stage does not mend. */
+static bool trace_or_move(onnx_function *f, onnx_run *r, const onnx_node *node) {
+    if (!follows_eager_node(f, node)) {
+        size_t retries = r->retries;
+        if (run_node(r, node)) return true;
+        if (!r->needs_data) return false;
+        ct_clear_error(f->model->ct);
+        ct_onnx_note note = {node->proto->op_type, node->name, r->needs_data, 1};
+        if (!onnx_add_note(f->model, &f->eager, note)) return false;
+        r->needs_data = NULL, r->retries = retries;
+    }
+    move_node(f, node);
     return true;
 }
 
-static ct_function jit_first_stage(onnx_function *f, void (*destroy)(void *)) {
+/* As first_stage, but it moves the nodes that cannot be traced. It then fails, since it has dropped
+ * values that those read. */
+static ct_value settle_first_stage(const ct_value *args, void *user) {
+    onnx_function *f = user;
+    const onnx_graph *g = f->model->graph;
+    onnx_run r;
+    bool ok = start(f, &r, args[0]);
+    for (size_t i = 0; ok && i < g->node_count; i++)
+        ok = f->stages[g->nodes[i]->index] != STAGE_COMPILED || trace_or_move(f, &r, g->nodes[i]);
+    ct_value results = ok && !f->has_moved_nodes
+                           ? first_results(f, &r)
+                           : ct_fail(f->model->ct, CT_ERROR_INTERNAL, "the stages have changed");
+    run_end(&r);
+    return results;
+}
+
+static ct_function jit_stage(onnx_function *f, ct_callback stage, void (*destroy)(void *)) {
     ct_function_options o = CT_FUNCTION_DEFAULTS;
     o.name = "the model";
     o.destroy = destroy;
-    return ct_jit(ct_function_new(f->model->ct, 1, first_stage, f, &o));
+    return ct_jit(ct_function_new(f->model->ct, 1, stage, f, &o));
 }
 
 /* `use` is ct_call or ct_compile. */
 static ct_value use_first_stage(onnx_function *f, ct_value inputs,
                                 ct_value (*use)(ct_function, const ct_value *, size_t)) {
-    ct_value result;
-    do {
-        f->blocked = NULL;
+    ct_context *ct = f->model->ct;
+    for (;; ct_clear_error(ct)) {
         if (!f->compiled.context) {
-            ct_function kept = ct_keep(jit_first_stage(f, NULL));
-            if (ct_failed(f->model->ct)) return kept;
+            ct_function kept = ct_keep(jit_stage(f, settle_first_stage, NULL));
+            if (ct_failed(ct)) return kept;
             f->compiled = kept;
         }
-        result = use(f->compiled, &inputs, 1);
-    } while (move_blocked_node(f));
-    return result;
+        f->has_moved_nodes = false;
+        ct_value result = use(f->compiled, &inputs, 1);
+        if (!f->has_moved_nodes) return result;
+        ct_drop(f->compiled);
+        f->compiled = CT_NONE;
+        /* The next trace would meet any other error again. */
+        if (ct_error_code(ct) == CT_ERROR_MEMORY) return result;
+    }
 }
 
 ct_value onnx_function_call(onnx_function *f, ct_value inputs) {
@@ -158,5 +179,5 @@ ct_value onnx_function_call(onnx_function *f, ct_value inputs) {
 ct_function onnx_function_compile(onnx_function *f, ct_value inputs) {
     use_first_stage(f, inputs, ct_compile);
     f->references++; /* The caller's handle may outlive the model's. */
-    return jit_first_stage(f, onnx_function_release);
+    return jit_stage(f, first_stage, onnx_function_release);
 }

@@ -107,6 +107,34 @@ TEST(a_shape_that_depends_on_data_needs_the_tape) {
     assert_null(ct_onnx_eager_at(model, 1));
 }
 
+/* Each step adds 1 to h, and to y the positions where h is not 0. Gives a call's allocations. */
+static long call_with_eager_nodes(int count) {
+    static char text[1 << 14];
+    int length = snprintf(text, sizeof text,
+                          "1:8 8{2:18} 7{5{2:1 8'one' 9#1} 5{2:7 7:0 8'y0'} "
+                          "11{" FLOATS("h0", 2) "} 12{1'y%d'}",
+                          count);
+    for (int i = 1; i <= count; i++)
+        length +=
+            snprintf(text + length, sizeof text - (size_t)length,
+                     NODE("Add", "1'h%d' 1'one'", "h%d", "") NODE("NonZero", "1'h%d'", "at%d", "")
+                         NODE("Add", "1'y%d' 1'at%d'", "y%d", ""),
+                     i - 1, i, i, i, i - 1, i, i);
+    snprintf(text + length, sizeof text - (size_t)length, "}");
+    ct_function model = load_fields(text);
+    long before = memory.calls;
+    /* The first step finds only position 1, which broadcasts. The others find 0 and 1. */
+    ct_value outputs = ct_call1(model, VECTOR(CT_F32, -1, 0));
+    EXPECT(ct_at(outputs, 0), 1, count);
+    assert_int_equal(ct_onnx_eager_at(model, 0)->count, count);
+    return memory.calls - before;
+}
+
+TEST(the_work_of_a_first_call_is_in_proportion_to_the_eager_nodes) {
+    long few = call_with_eager_nodes(20);
+    assert_in_range(call_with_eager_nodes(100), few, 6 * few);
+}
+
 TEST(the_compiled_part_may_outlive_the_model) {
     ct_function model = load_fields(compressed), part = cti_onnx_compile(model, row(1, 0));
     ct_value inputs = cti_onnx_prepare(model, row(1, 0));
@@ -117,7 +145,7 @@ TEST(the_compiled_part_may_outlive_the_model) {
 
 TEST(other_functions_are_no_models) {
     assert_null(ct_onnx_input_at(ct_jit(load_fields(squared)), 0));
-    expect_error(CT_ERROR_ARGUMENT, "onnx_input: this is no model");
+    expect_error(CT_ERROR_ARGUMENT, "onnx_input_at: this is no model");
     ct_load_onnx(cx, NULL, NULL);
     expect_error(CT_ERROR_ARGUMENT, "the path is NULL");
     ct_onnx_options o = CT_ONNX_DEFAULTS;
@@ -154,6 +182,7 @@ int main(void) {
         FOLDER_CASE(a_selection_shares_the_weights_and_may_outlive_the_model),
         FOLDER_CASE(an_input_that_sets_a_shape_joins_the_key),
         FOLDER_CASE(a_shape_that_depends_on_data_needs_the_tape),
+        FOLDER_CASE(the_work_of_a_first_call_is_in_proportion_to_the_eager_nodes),
         FOLDER_CASE(the_compiled_part_may_outlive_the_model),
         FOLDER_CASE(other_functions_are_no_models),
         FOLDER_CASE(each_allocation_may_fail),
