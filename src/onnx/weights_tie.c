@@ -94,7 +94,17 @@ static void tie_repeats(const survey *s) {
     ct_free(m->ct, (void *)made);
 }
 
+/* The original of a transpose may have turned out to be a repeat. */
+static void tie_to_originals(const survey *s) {
+    for (size_t i = 0; i < s->model->value_count; i++) {
+        value_facts *f = &s->facts[i];
+        if (f->tied_to && facts_of(s, f->tied_to)->tied_to)
+            f->tied_to = facts_of(s, f->tied_to)->tied_to;
+    }
+}
+
 void tie_copies(const survey *s) {
     tie_transposes(s);
     tie_repeats(s);
+    tie_to_originals(s);
 }

@@ -310,6 +310,16 @@ def test_notes_part_what_was_merged_without_identities(verdicts):
     assert_same(grad(proto, {"x": X}, **asked), grad(plain, {"x": X}, **asked))
 
 
+def test_the_transpose_of_a_copy_is_tied_to_the_original(verdicts):
+    body = "a = MatMul(x, val_1) b = MatMul(a, val_2) y = MatMul(b, w)"
+    folded = {"val_1": ["w"], "val_2": ["w"]}
+    proto = layers(body, val_1=W.T, val_2=W, w=W)
+    noted(proto, {"p_w": ("PARAMETER", "w")}, [("matmul", "%x")] * 3, folded)
+    plain = layers(f"val_1 = Transpose(val_2) n = Neg(val_2) w = Neg(n) {body}", val_2=W)
+    assert_same(grad(proto, {"x": X}), grad(plain, {"x": X}))
+    assert verdicts(proto) == {"val_1": "tied to val_2", "val_2": TRAINABLE, "w": "tied to val_2"}
+
+
 def test_notes_tell_copies_from_clones_and_constants(verdicts):
     body = """a = MatMul(x, val_1) b = MatMul(a, val_2) c = MatMul(b, val_3) d = MatMul(c, val_4)
         y = Add(d, table)"""
