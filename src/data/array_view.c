@@ -100,9 +100,10 @@ size_t view_text(const array_view *v, const char *element, char *text, size_t si
     enum { LONGEST_CHARACTER = 4 };
     size_t unit = ct_dtype_size(v->dtype), length = 0;
     if (!v->characters) {
-        int count = v->dtype == CT_I64
-                        ? snprintf(text, size, "%" PRId64, (int64_t)bits_of(v, element, unit))
-                        : snprintf(text, size, "%.0f", view_number(v, element));
+        uint64_t bits = bits_of(v, element, unit);
+        int count = v->dtype == CT_I64   ? snprintf(text, size, "%" PRId64, (int64_t)bits)
+                    : v->dtype == CT_U64 ? snprintf(text, size, "%" PRIu64, bits)
+                                         : snprintf(text, size, "%.0f", number_of(v->dtype, bits));
         return (size_t)count < size ? (size_t)count : size - 1;
     }
     for (size_t i = 0; i < (size_t)v->characters && length + LONGEST_CHARACTER <= size; i++) {

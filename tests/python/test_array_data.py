@@ -198,6 +198,7 @@ def test_a_column_as_the_target(column, place):
         (Y.astype("u1")[:, None], "0 1 2"),
         (np.eye(3, dtype=bool)[Y], "0 1 2"),
         (np.array([-1, 2005, 2**60 + 1])[Y], f"-1 2005 {2**60 + 1}"),
+        (np.array([0, 2**60, 2**60 + 1], "u8")[Y], f"0 {2**60} {2**60 + 1}"),
         (np.array(["a", "bé", "猫🐈"], ">U4")[Y], "a bé 猫🐈"),
         (np.array([b"a", b"bb", b"ccc"])[Y], "a bb ccc"),
     ],
