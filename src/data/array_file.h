@@ -78,6 +78,13 @@ bool array_place(stored_array *a, ct_context *ct, const char *label, mapping blo
 /* For a byte_source whose `user` is a stream. */
 size_t read_from_stream(const byte_source *s, void *buffer, size_t size);
 
+/* array_read.c */
+
+/* `size` bytes and a zero, for ct_free, or NULL. A header's claim is not trusted with memory. */
+char *source_block(const byte_source *s, size_t size, const char *what);
+/* The elements must fill the rest of the source. With an error pending, it gives poison. */
+ct_tensor array_read(const byte_source *s, const array_header *h);
+
 /* npy_read.c and idx.c */
 bool npy_read_header(const byte_source *s, array_header *out);
 bool idx_read_header(const byte_source *s, array_header *out);

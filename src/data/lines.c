@@ -2,6 +2,7 @@
 
 #include "buffer.h"
 #include "errors.h"
+#include "input_file.h"
 #include "stream.h"
 
 #include <errno.h>
@@ -60,7 +61,7 @@ static bool take_mark(lines *l, const char *mark) {
 }
 
 static bool choose_encoding(lines *l) {
-    take_mark(l, "\xef\xbb\xbf");
+    take_mark(l, BYTE_ORDER_MARK);
     bool little = take_mark(l, "\xff\xfe");
     if (!little && !take_mark(l, "\xfe\xff")) return true;
     l->from_utf16 = iconv_open("UTF-8", little ? "UTF-16LE" : "UTF-16BE");

@@ -141,10 +141,32 @@ static bool read_entries(reader *r) {
     if (!r->entries) return false;
     const char *name;
     json_t *fields;
-    json_object_foreach(r->header, name, fields) if (strcmp(name, METADATA_KEY) != 0 &&
-                                                     !read_entry(r, name, fields)) return false;
+    json_object_foreach(r->header, name, fields) {
+        if (strcmp(name, METADATA_KEY) != 0 && !read_entry(r, name, fields)) return false;
+    }
     qsort(r->entries, r->count, sizeof(entry), by_place);
     return check_places(r);
+}
+
+bool safetensors_list(array_file *f, const input_file *file) {
+    reader r = {f->ct, f->path, *file, .unread = file->size};
+    if (!ct_failed(f->ct) && read_header(&r) && read_entries(&r))
+        f->arrays = ct_alloc(f->ct, r.count, sizeof *f->arrays);
+    for (; f->arrays && f->count < r.count; f->count++) {
+        const entry *e = &r.entries[f->count];
+        stored_array *a = &f->arrays[f->count];
+        a->name = ct_alloc(f->ct, strlen(e->name) + 1, 1);
+        if (a->name) memcpy(a->name, e->name, strlen(e->name) + 1);
+        a->header =
+            (array_header){e->dtype, .rank = e->rank, .start = file->size - r.unread + e->begin,
+                           .bytes = e->end - e->begin};
+        memcpy(a->header.shape, e->shape, sizeof e->shape);
+        if (f->whole.bytes) a->elements = f->whole.bytes + a->header.start;
+    }
+    f->metadata = json_incref(json_object_get(r.header, METADATA_KEY));
+    json_decref(r.header);
+    ct_free(f->ct, r.entries);
+    return !ct_failed(f->ct);
 }
 
 /* A dictionary in the making. */
@@ -171,20 +193,20 @@ static ct_value finish_items(ct_context *ct, items all) {
     return dict;
 }
 
-static ct_value read_metadata(const reader *r) {
-    json_t *texts = json_object_get(r->header, METADATA_KEY), *text;
+static ct_value read_metadata(const array_file *f) {
+    json_t *texts = f->metadata, *text;
     if (texts && !json_is_object(texts) && !json_is_null(texts))
-        REFUSE(r, "damaged: the metadata is not a JSON object");
-    items all = new_items(r->ct, json_object_size(texts));
+        REFUSE(f, "damaged: the metadata is not a JSON object");
+    items all = new_items(f->ct, json_object_size(texts));
     const char *key;
     json_object_foreach(texts, key, text) {
-        if (!json_is_string(text)) REFUSE(r, "damaged: the metadata \"%s\" is not a string", key);
-        if (ct_failed(r->ct)) break;
+        if (!json_is_string(text)) REFUSE(f, "damaged: the metadata \"%s\" is not a string", key);
+        if (ct_failed(f->ct)) break;
         add_item(&all, key,
-                 ct_tensor_new(r->ct, CT_U8, CT_DIMS((int64_t)json_string_length(text)),
+                 ct_tensor_new(f->ct, CT_U8, CT_DIMS((int64_t)json_string_length(text)),
                                json_string_value(text)));
     }
-    return finish_items(r->ct, all);
+    return finish_items(f->ct, all);
 }
 
 static ct_tensor read_elements(const input_file *file, uint64_t offset, ct_dtype dtype,
@@ -198,11 +220,6 @@ static ct_tensor read_elements(const input_file *file, uint64_t offset, ct_dtype
     return tensor;
 }
 
-static ct_tensor read_tensor(const reader *r, const entry *e) {
-    return read_elements(&r->file, r->file.size - r->unread + e->begin, e->dtype,
-                         (ct_dims){e->shape, e->rank});
-}
-
 ct_tensor safetensors_rows(const input_file *file, const array_header *h, ct_range rows) {
     int64_t shape[CT_MAX_RANK];
     memcpy(shape, h->shape, sizeof shape);
@@ -211,50 +228,28 @@ ct_tensor safetensors_rows(const input_file *file, const array_header *h, ct_ran
     return read_elements(file, h->start + skipped, h->dtype, (ct_dims){shape, h->rank});
 }
 
-static ct_value read_tensors(const reader *r) {
-    items all = new_items(r->ct, r->count);
-    for (size_t i = 0; i < r->count && !ct_failed(r->ct); i++)
-        add_item(&all, r->entries[i].name, read_tensor(r, &r->entries[i]));
-    return finish_items(r->ct, all);
-}
-
-static void close_reader(const reader *r) {
-    json_decref(r->header);
-    ct_free(r->ct, r->entries);
-}
-
-bool safetensors_list(array_file *f, const input_file *file) {
-    reader r = {f->ct, f->path, *file, .unread = file->size};
-    if (!ct_failed(f->ct) && read_header(&r) && read_entries(&r))
-        f->arrays = ct_alloc(f->ct, r.count, sizeof *f->arrays);
-    for (; f->arrays && f->count < r.count; f->count++) {
-        const entry *e = &r.entries[f->count];
-        stored_array *a = &f->arrays[f->count];
-        a->name = ct_alloc(f->ct, strlen(e->name) + 1, 1);
-        if (a->name) memcpy(a->name, e->name, strlen(e->name) + 1);
-        a->header =
-            (array_header){e->dtype, .rank = e->rank, .start = file->size - r.unread + e->begin,
-                           .bytes = e->end - e->begin};
-        memcpy(a->header.shape, e->shape, sizeof e->shape);
-        if (f->whole.bytes) a->elements = f->whole.bytes + a->header.start;
+static ct_value read_tensors(const array_file *f, const input_file *file) {
+    items all = new_items(f->ct, f->count);
+    for (size_t i = 0; i < f->count && !ct_failed(f->ct); i++) {
+        const array_header *h = &f->arrays[i].header;
+        add_item(&all, f->arrays[i].name,
+                 read_elements(file, h->start, h->dtype, (ct_dims){h->shape, h->rank}));
     }
-    f->metadata = json_incref(json_object_get(r.header, METADATA_KEY));
-    close_reader(&r);
-    return !ct_failed(f->ct);
+    return finish_items(f->ct, all);
 }
 
 ct_value ct_load_safetensors(ct_context *ct, const char *path, ct_value *metadata) {
     if (!path) ct_fail(ct, CT_ERROR_ARGUMENT, "load_safetensors: the path is NULL");
-    reader r = {ct, path, .file = input_open(ct, path)};
-    r.unread = r.file.size;
+    input_file file = input_open(ct, path);
+    array_file f = {ct, path, .format = SAFETENSORS_FILE};
     ct_scope scope = ct_scope_open(ct);
     ct_value both = CT_NONE;
-    if (!ct_failed(ct) && read_header(&r) && read_entries(&r)) {
-        ct_value texts = read_metadata(&r);
-        both = ct_pair(read_tensors(&r), texts);
+    if (safetensors_list(&f, &file)) {
+        ct_value texts = read_metadata(&f);
+        both = ct_pair(read_tensors(&f, &file), texts);
     }
-    close_reader(&r);
-    input_close(&r.file);
+    array_file_close(&f);
+    input_close(&file);
 
     both = ct_scope_return(scope, both);
     if (metadata) *metadata = ct_at(both, 1);

@@ -215,10 +215,10 @@ static void shapes_past_the_limits(void **state) {
 static void a_huge_claim_allocates_little(void **state) {
     fixture *f = *state;
     write_file(f, "wT", BYTES(0, 0, 0x08, 2, 0, 16, 0, 0, 0, 16, 0, 0, 1, 2, 3));
-    expect_error(f, CT_ERROR_FILE, "3 of its 1099511627776 bytes");
+    expect_error(f, CT_ERROR_FILE, "3 of the 1099511627776 bytes");
     /* The most that a small gzipped file may claim. */
     check_refused(f, BYTES(0, 0, 0x08, 1, 64, 0, 0, 0, 1, 2, 3), CT_ERROR_FILE,
-                  "3 of its 1073741824 bytes");
+                  "3 of the 1073741824 bytes");
     assert_true(f->largest_block < 1 << 20);
 }
 

@@ -18,7 +18,6 @@ static bool read_vocabulary(ct_context *ct, token_model *m, json_t *vocabulary) 
         if (!read_id(ct, number, &id) || !trie_set(ct, &m->vocabulary, span_of(token), id))
             return false;
         m->count++;
-        if (id >= m->size) m->size = id + 1;
     }
     return true;
 }

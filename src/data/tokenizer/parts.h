@@ -149,8 +149,8 @@ void steps_free(ct_context *ct, steps *s);
 typedef struct token_model {
     bool is_bpe;
     trie vocabulary;
-    int32_t count, size; /* Of the tokens, and one more than the largest id. */
-    int32_t inner;       /* The node from which tokens inside a word start. */
+    int32_t count; /* Of the tokens. */
+    int32_t inner; /* The node from which tokens inside a word start. */
     int32_t unknown;
     buffer ids; /* The int32_t results. */
 
