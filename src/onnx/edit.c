@@ -5,8 +5,6 @@
 #include <cotan-private/support.h>
 #include <string.h>
 
-enum { ATTRIBUTE_INT = 2, ATTRIBUTE_INTS = 7 };
-
 /* A new initializer, until there is a value to hold it. */
 typedef struct onnx_addition {
     struct onnx_addition *next;

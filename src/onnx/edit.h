@@ -7,9 +7,6 @@
 
 #include "onnx/model.h"
 
-/* The standard's numbers for element types. */
-enum { ONNX_FLOAT = 1, ONNX_INT64 = 7, ONNX_DOUBLE = 11 };
-
 typedef struct onnx_edit {
     ct_context *ct;
     onnx_model *model; /* NULL on failure. */

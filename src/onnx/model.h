@@ -11,6 +11,10 @@
 
 enum { ONNX_OLDEST_OPSET = 7, ONNX_NEWEST_OPSET = 27 };
 
+/* The standard's numbers for element types, and for the types of attributes. */
+enum { ONNX_FLOAT = 1, ONNX_INT64 = 7, ONNX_DOUBLE = 11 };
+enum { ATTRIBUTE_FLOAT = 1, ATTRIBUTE_INT = 2, ATTRIBUTE_TEXT = 3, ATTRIBUTE_INTS = 7 };
+
 typedef struct onnx_graph onnx_graph;
 typedef struct onnx_node onnx_node;
 typedef struct onnx_op onnx_op;
@@ -95,6 +99,9 @@ typedef struct onnx_model {
 /* With one reference. NULL on failure. */
 onnx_model *onnx_model_load(ct_context *ct, const char *path, const ct_onnx_options *options);
 void onnx_model_release(onnx_model *m);
+
+/* arena.c */
+
 /* Zeroed memory from an arena, which starts as NULL and is freed whole. NULL on failure. */
 void *onnx_arena_alloc(ct_context *ct, struct onnx_block **arena, size_t count, size_t size);
 /* An array that only this has made, with room for one more than its `count` items. NULL on failure.
@@ -105,7 +112,8 @@ void onnx_arena_free(ct_context *ct, struct onnx_block *arena);
 /* Zeroed memory, and formatted text, that live as long as the model. NULL on failure. */
 void *onnx_alloc(onnx_model *m, size_t count, size_t size);
 char *onnx_text(onnx_model *m, const char *format, ...) CT_PRINTF(2, 3);
-/* A value of the main graph, or NULL. */
+
+/* link_names.c: a value of the main graph, or NULL. */
 onnx_value *onnx_find(const onnx_model *m, const char *name);
 
 /* The steps of loading, in order. Each fails with an error that starts with the path. */

@@ -2,18 +2,8 @@
  * Subgraphs are walked in their owners' places, so each node is seen once in each. */
 #include "onnx/weights.h"
 
-#include <string.h>
-
 bool is_op(const onnx_node *node, const char *names) {
-    if (!node) return false;
-    const char *type = node->proto->op_type;
-    size_t length = strlen(type);
-    while (*names) {
-        size_t word = strcspn(names, " ");
-        if (word == length && memcmp(names, type, length) == 0) return true;
-        names += word + (names[word] == ' ');
-    }
-    return false;
+    return node && word_position(names, node->proto->op_type) >= 0;
 }
 
 /* An operator that Cotan lacks may do anything. */
@@ -33,7 +23,7 @@ static unsigned other_source(const survey *s, const onnx_node *node, size_t inde
 static unsigned source_of_outputs(const survey *s, const onnx_node *node) {
     if (is_op(node, "Shape Size")) return 0;
     unsigned source = 0;
-    for (size_t i = 0; i < node->input_count + node->capture_count; i++) {
+    for (size_t i = 0; i < read_count(node); i++) {
         unsigned own = source_of(s, node->inputs[i]);
         source |= i < node->input_count && role_of(node, i) == ROLE_MOVED ? own : own & FROM_DATA;
         if (i < 2 && is_op(node, "Add Sub Mul Div") && own & FROM_INPUT &&

@@ -59,8 +59,7 @@ static void run_hard_sigmoid(onnx_call *c) {
         give(c, ct_hard_sigmoid(x));
         return;
     }
-    ct_tensor ramp = shifted(scaled(x, alpha), beta);
-    give(c, ct_clip(ramp, ct_scalar_like(x, 0), ct_scalar_like(x, 1)));
+    give(c, clipped(shifted(scaled(x, alpha), beta), 0, 1));
 }
 
 static void run_thresholded_relu(onnx_call *c) {

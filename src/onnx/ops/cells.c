@@ -10,7 +10,7 @@ static ct_tensor gates(const sweep *s, ct_tensor x, int64_t first, int64_t count
 static ct_tensor gate(const sweep *s, ct_tensor x, int64_t index) { return gates(s, x, index, 1); }
 
 static ct_tensor fire(const sweep *s, size_t activation, ct_tensor x) {
-    if (s->clip < INFINITY) x = ct_clip(x, ct_scalar_like(x, -s->clip), ct_scalar_like(x, s->clip));
+    if (s->clip < INFINITY) x = clipped(x, -s->clip, s->clip);
     return activated(x, &s->f[activation]);
 }
 

@@ -135,7 +135,7 @@ static ct_tensor no_steps(const onnx_call *c, const onnx_value *output) {
     size_t rank = type && type->shape && type->shape->n_dim < CT_MAX_RANK ? type->shape->n_dim : 0;
     int64_t shape[CT_MAX_RANK] = {0};
     for (size_t i = 0; i < rank; i++) shape[1 + i] = type->shape->dim[i]->dim_value;
-    ct_dtype dtype = onnx_dtype(c->model, type && type->elem_type ? type->elem_type : 1);
+    ct_dtype dtype = onnx_dtype(c->model, type && type->elem_type ? type->elem_type : ONNX_FLOAT);
     return ct_full(c->ct, dtype, (ct_dims){shape, 1 + (int64_t)rank}, 0);
 }
 

@@ -8,12 +8,8 @@ static ct_tensor affine(ct_tensor x, double alpha, double beta) {
     return ct_shift(ct_scale(x, alpha), beta);
 }
 
-static ct_tensor clip(ct_tensor x, double low, double high) {
-    return ct_clip(x, ct_scalar_like(x, low), ct_scalar_like(x, high));
-}
-
 static ct_tensor hard_sigmoid(ct_tensor x, double alpha, double beta) {
-    return clip(affine(x, alpha, beta), 0, 1);
+    return clipped(affine(x, alpha, beta), 0, 1);
 }
 
 static ct_tensor scaled_softplus(ct_tensor x, double alpha, double beta) {
@@ -37,7 +33,7 @@ static ct_tensor thresholded_relu(ct_tensor x, double alpha) {
 /* The defaults are those of the operators with these names. */
 static const named_activation activations[] = {
     {"Affine", .with_both = affine, .alpha = 1},
-    {"Clip", .with_both = clip, .alpha = -INFINITY, .beta = INFINITY},
+    {"Clip", .with_both = clipped, .alpha = -INFINITY, .beta = INFINITY},
     {"Elu", .with_alpha = ct_elu, .alpha = 1},
     {"HardSigmoid", .with_both = hard_sigmoid, .alpha = 0.2F, .beta = 0.5},
     {"HardSwish", .plain = ct_hard_swish},

@@ -37,10 +37,13 @@ static inline ct_tensor shifted(ct_tensor x, double offset) {
     return offset == 0 ? x : ct_shift(x, offset);
 }
 
+static inline ct_tensor clipped(ct_tensor x, double low, double high) {
+    return ct_clip(x, ct_scalar_like(x, low), ct_scalar_like(x, high));
+}
+
 /* The type of a result that has 32-bit floats unless the node says otherwise. */
 static inline ct_dtype default_floats(const onnx_call *c) {
-    enum { ELEMENT_TYPE_FLOAT = 1 };
-    return onnx_dtype(c->model, ELEMENT_TYPE_FLOAT);
+    return onnx_dtype(c->model, ONNX_FLOAT);
 }
 
 #endif

@@ -121,7 +121,7 @@ ct_value unsupported(const onnx_call *c, const char *format, ...) CT_PRINTF(2, 3
 /* Zeroed memory that lives until the node is done. NULL on failure. */
 void *call_alloc(const onnx_call *c, size_t count, size_t size);
 
-/* call.c: attributes. One of another type is an error. */
+/* attributes.c: one of another type is an error. */
 
 /* NULL if it is absent. */
 const onnx_attribute *find_attribute(const onnx_node *node, const char *name);
@@ -140,7 +140,7 @@ int choice_attribute(const onnx_call *c, const char *name, const char *choices);
 /* An element type that Cotan lacks is refused by name. */
 ct_dtype dtype_attribute(const onnx_call *c, const char *name, ct_dtype otherwise);
 
-/* call.c: elements that C code needs, since they decide a shape. Small inputs of the model that
+/* known.c: elements that C code needs, since they decide a shape. Small inputs of the model that
  * they come from join the key of its plans. If they depend on other data, these fail in such a way
  * that the node is run eagerly instead. On failure they give 0, or nothing. */
 

@@ -100,12 +100,6 @@ static void global_lp(onnx_call *c) {
     c->out[0] = ct_norm(c->in[0], spatial_axes(c), read_power(c), true);
 }
 
-static bool same_dims(ct_dims a, ct_dims b) {
-    for (int64_t i = 0; i < a.count && a.count == b.count; i++)
-        if (a.values[i] != b.values[i]) return false;
-    return a.count == b.count;
-}
-
 static void max_unpool(onnx_call *c) {
     ct_tensor x = c->in[0], indices = c->in[1];
     sliding w;

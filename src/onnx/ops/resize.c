@@ -1,6 +1,5 @@
 /* Resize and Upsample. They work out where the new pixels lie, and ct_resize filters an axis at a
  * time. */
-#include "onnx/ops/shapes.h"
 #include "onnx/ops/window.h"
 
 #include <inttypes.h>
@@ -29,7 +28,8 @@ typedef struct resizing {
     ct_resize_filter filter;
     ct_resize_options options;
     grid grid;
-    int64_t rank, listed[CT_MAX_RANK], listed_count; /* The axes that the inputs speak of. */
+    int64_t rank;
+    ct_dims listed; /* The axes that the inputs speak of. */
     stretch axes[CT_MAX_RANK];
 } resizing;
 
@@ -63,11 +63,9 @@ static ct_tensor extrapolate(const onnx_call *c, ct_tensor y, const double *posi
 
 static ct_tensor resize_axis(const resizing *r, ct_tensor x, int64_t axis, const stretch *s) {
     if (s->exact == s->from && s->start == 0 && s->end == 1) return x;
-    int64_t count = (int64_t)s->to, shape[CT_MAX_RANK], outer = 1, inner = 1;
-    for (int64_t i = 0; i < r->rank; i++) {
-        shape[i] = i == axis ? count : ct_dim(x, i);
-        if (i != axis) *(i < axis ? &outer : &inner) *= shape[i];
-    }
+    int64_t count = (int64_t)s->to, shape[CT_MAX_RANK];
+    for (int64_t i = 0; i < r->rank; i++) shape[i] = i == axis ? count : ct_dim(x, i);
+    int64_t outer = size_between(x, 0, axis), inner = size_between(x, axis + 1, r->rank);
     double *positions = call_alloc(r->c, (size_t)count + 1, sizeof *positions);
     for (int64_t i = 0; positions && i < count; i++) positions[i] = position(r->grid, s, (double)i);
 
@@ -95,13 +93,13 @@ static ct_tensor resize_all(const resizing *r, ct_tensor x) {
 }
 
 static bool lists_axes(const resizing *r, int64_t count, int64_t each, const char *what) {
-    return has_length(r->c, (ct_dims){NULL, count}, each * r->listed_count, what);
+    return has_length(r->c, (ct_dims){NULL, count}, each * r->listed.count, what);
 }
 
 static void read_scales(resizing *r, onnx_reals scales) {
     if (!lists_axes(r, scales.count, 1, "scales")) return;
     for (int64_t i = 0; i < scales.count; i++) {
-        stretch *s = &r->axes[r->listed[i]];
+        stretch *s = &r->axes[r->listed.values[i]];
         double scale = scales.values[i];
         if (!(scale > 0)) invalid(r->c, "a scale is %g, but must be above 0", scale);
         /* The scale is an f32, so 10 * 0.7 must count as 7, and 3 * (1 / 3) as 1. */
@@ -118,13 +116,13 @@ static void read_sizes(resizing *r, ct_dims sizes) {
     if (!lists_axes(r, sizes.count, 1, "sizes")) return;
     stretch tightest = {0};
     for (int64_t i = 0; i < sizes.count; i++) {
-        stretch *s = &r->axes[r->listed[i]];
+        stretch *s = &r->axes[r->listed.values[i]];
         s->to = s->exact = (double)sizes.values[i];
         if (!i || (s->to * tightest.from < tightest.to * s->from) == (policy == NOT_LARGER))
             tightest = *s;
     }
     for (int64_t i = 0; policy != STRETCH && i < sizes.count; i++) {
-        stretch *s = &r->axes[r->listed[i]];
+        stretch *s = &r->axes[r->listed.values[i]];
         s->exact = s->from * tightest.to / tightest.from;
         s->to = floor(s->exact + 0.5);
     }
@@ -132,24 +130,17 @@ static void read_sizes(resizing *r, ct_dims sizes) {
 
 static void read_crop(resizing *r, onnx_reals roi) {
     if (!lists_axes(r, roi.count, 2, "roi")) return;
-    for (int64_t i = 0; i < r->listed_count; i++) {
-        r->axes[r->listed[i]].start = roi.values[i];
-        r->axes[r->listed[i]].end = roi.values[r->listed_count + i];
+    for (int64_t i = 0; i < r->listed.count; i++) {
+        r->axes[r->listed.values[i]].start = roi.values[i];
+        r->axes[r->listed.values[i]].end = roi.values[r->listed.count + i];
     }
 }
 
 static bool begin(resizing *r, const onnx_call *c) {
-    *r =
-        (resizing){c, .options = CT_RESIZE_DEFAULTS, .grid = ASYMMETRIC, .rank = rank_of(c->in[0])};
+    int64_t rank = rank_of(c->in[0]);
+    *r = (resizing){c, .options = CT_RESIZE_DEFAULTS, .grid = ASYMMETRIC, .rank = rank,
+                    .listed = axes_or_first(c, ints_attribute(c, "axes"), rank, rank)};
     r->filter = (ct_resize_filter)choice_attribute(c, "mode", "nearest linear cubic");
-    ct_dims axes = ints_attribute(c, "axes");
-    if (axes.count > r->rank) invalid(c, "axes has more entries than the input has axes");
-    r->listed_count = axes.count ? axes.count : r->rank;
-    for (int64_t i = 0, seen = 0; i < r->listed_count && !ct_failed(c->ct); i++) {
-        r->listed[i] = axes.count ? checked_axis(c, axes.values[i], r->rank) : i;
-        if (seen >> r->listed[i] & 1) invalid(c, "axes lists an axis twice");
-        seen |= 1 << r->listed[i];
-    }
     for (int64_t i = 0; i < r->rank; i++) {
         double size = (double)ct_dim(c->in[0], i);
         r->axes[i] = (stretch){size, size, size, 0, 1};

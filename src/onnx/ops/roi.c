@@ -57,7 +57,7 @@ static ct_tensor align_some(const alignment *a, int64_t first, int64_t end,
         ct_tensor at = ct_add(ct_reshape(start, each), ct_mul(ct_reshape(extent, each), share));
         near = ct_and(near, ct_and(ct_greater_equal(at, ct_scalar_like(at, -1)),
                                    ct_less_equal(at, ct_scalar_like(at, (double)size))));
-        at = ct_clip(at, ct_scalar_like(at, 0), ct_scalar_like(at, (double)(size - 1)));
+        at = clipped(at, 0, (double)(size - 1));
         taps_add_axis(&taps, at, size);
     }
     ct_tensor terms = ct_where(ct_unsqueeze(ct_unsqueeze(near, -1), -1), taps_read(&taps, a->rows),

@@ -43,10 +43,10 @@ const onnx_op onnx_softmax_ops[] = {
  * inner, and else over and over. */
 static void bias_softmax(onnx_call *c) {
     ct_tensor x = input(c, 0), bias = input(c, 1);
-    int64_t axis = checked_axis(c, int_attribute(c, "axis", 1), rank_of(x)), width = 1;
+    int64_t axis = checked_axis(c, int_attribute(c, "axis", 1), rank_of(x));
     c->out[0] = x;
     if (!require_attribute(c, "is_inner_broadcast") || !ct_count(x)) return;
-    for (int64_t i = axis; i < rank_of(x); i++) width *= ct_dim(x, i);
+    int64_t width = size_between(x, axis, rank_of(x));
     bias = ct_reshape(bias, CT_DIMS(-1, 1, width));
     int64_t rows = ct_dim(bias, 0);
     ct_tensor sum = int_attribute(c, "is_inner_broadcast", 0)

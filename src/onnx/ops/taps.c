@@ -26,10 +26,6 @@ static ct_tensor weights_at(const struct polynomials *p, ct_tensor distance) {
     return sum;
 }
 
-static ct_tensor clipped(ct_tensor x, double low, double high) {
-    return ct_clip(x, ct_scalar_like(x, low), ct_scalar_like(x, high));
-}
-
 static ct_tensor brought_inside(ct_tensor at, int64_t size, tap_border border) {
     if (border < TAPS_MIRROR || size == 1) return clipped(at, 0, (double)(size - 1));
     int64_t repeats = border == TAPS_MIRROR, period = 2 * (size - 1 + repeats);

@@ -1,7 +1,5 @@
 #include "onnx/ops/window.h"
 
-#include "onnx/ops/shapes.h"
-
 #include <inttypes.h>
 
 enum { KERNEL_AXES = 3, LARGEST_NUMBER = 1 << 30 };
@@ -18,12 +16,7 @@ ct_dims spatial_shape(ct_tensor x) {
     return shape.count > 2 ? (ct_dims){shape.values + 2, shape.count - 2} : CT_NO_DIMS;
 }
 
-int64_t pixel_count(ct_tensor x) {
-    ct_dims sizes = spatial_shape(x);
-    int64_t count = 1;
-    for (int64_t i = 0; i < sizes.count; i++) count *= sizes.values[i];
-    return count;
-}
+int64_t pixel_count(ct_tensor x) { return size_between(x, 2, rank_of(x)); }
 
 ct_tensor as_image(ct_tensor x, int64_t batch, int64_t channels, ct_dims spatial) {
     int64_t shape[CT_MAX_RANK] = {batch, channels};

@@ -4,7 +4,7 @@
 #ifndef COTAN_ONNX_OPS_WINDOW_H
 #define COTAN_ONNX_OPS_WINDOW_H
 
-#include "onnx/ops/numbers.h"
+#include "onnx/ops/shapes.h"
 
 enum { MAX_SPATIAL_AXES = CT_MAX_RANK - 2 };
 
