@@ -91,18 +91,26 @@ bool learner_open(learner *l, const task *t, const ct_tune_options *options, ct_
     return ok;
 }
 
-/* So that the model can be tuned in another way afterwards. */
+/* So that the model can be tuned again, after a failure too. No call works while an error is
+ * pending, so that is set aside. */
 static void thaw(const learner_state *s) {
+    char message[FAULT_SIZE];
+    snprintf(message, sizeof message, "%s", ct_error_message(s->ct));
+    ct_status status = ct_error_code(s->ct);
+    ct_clear_error(s->ct);
     ct_scope scope = ct_scope_open(s->ct);
-    for (size_t i = 0; s->were_trainable.context && i < ct_length(s->were_trainable); i++)
+    for (size_t i = 0; i < ct_length(s->were_trainable); i++)
         ct_set_trainable(ct_at(s->were_trainable, i), true);
     ct_scope_close(scope);
+    if (status == CT_OK) return;
+    ct_clear_error(s->ct);
+    ct_fail(s->ct, status, "%s", message);
 }
 
 void learner_close(learner *l) {
     learner_state *s = l->state;
     if (!s) return;
-    thaw(s);
+    if (s->were_trainable.context) thaw(s);
     ct_drop(s->were_trainable);
     ct_drop(l->forward);
     for (const adapter *a = s->adapters; a; a = a->next) ct_drop(a->a), ct_drop(a->b);

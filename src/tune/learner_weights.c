@@ -44,24 +44,30 @@ static void mark_reads(const onnx_node *node, bool *read) {
     }
 }
 
+/* The tuple of the parameters that some values hold, by index, or for NULL all. LoRA's are in it.
+ */
+static ct_value parameters_in(const learner_state *s, const bool *chosen) {
+    const onnx_model *m = s->model;
+    ct_value *items = ct_alloc(s->ct, m->value_count + 2 * m->weight_count, sizeof *items);
+    size_t count = 0;
+    for (size_t i = 0; items && i < m->value_count; i++)
+        if ((!chosen || chosen[i]) && ct_kind_of(m->values[i]->held) == CT_KIND_VARIABLE)
+            items[count++] = m->values[i]->held;
+    for (const adapter *a = s->adapters; items && a; a = a->next)
+        items[count++] = a->a, items[count++] = a->b;
+    ct_value all = ct_variables(ct_tuple(s->ct, items, count));
+    ct_free(s->ct, items);
+    return all;
+}
+
 ct_value used_parameters(const learner_state *s) {
     const onnx_model *m = s->model;
     bool *read = ct_alloc(s->ct, m->value_count, sizeof *read);
-    ct_value *items = ct_alloc(s->ct, m->value_count + 2 * m->weight_count, sizeof *items);
-    size_t count = 0;
-    if (read && items) {
-        for (size_t i = 0; i < m->node_count; i++)
-            if (s->function->stages[i]) mark_reads(m->nodes[i], read);
-        for (size_t i = 0; i < m->value_count; i++)
-            if (read[i] && ct_kind_of(m->values[i]->held) == CT_KIND_VARIABLE)
-                items[count++] = m->values[i]->held;
-        for (const adapter *a = s->adapters; a; a = a->next)
-            items[count++] = a->a, items[count++] = a->b;
-    }
-    ct_value all = ct_variables(ct_tuple(s->ct, items, count));
+    for (size_t i = 0; read && i < m->node_count; i++)
+        if (s->function->stages[i]) mark_reads(m->nodes[i], read);
+    ct_value used = parameters_in(s, read);
     ct_free(s->ct, read);
-    ct_free(s->ct, items);
-    return all;
+    return used;
 }
 
 /* The tuple of those that are trainable. */
@@ -129,9 +135,14 @@ static size_t quantized_count(const onnx_model *m) {
     return count;
 }
 
+static bool has_any_to_train(const learner_state *s) {
+    return ct_length(trainable_of(used_parameters(s))) > 0;
+}
+
 bool choose_trained(learner_state *s) {
     const ct_tune_options *o = s->options;
-    s->were_trainable = ct_keep(trainable_of(used_parameters(s)));
+    bool had_any = has_any_to_train(s);
+    s->were_trainable = ct_keep(trainable_of(parameters_in(s, NULL)));
     if (o->freeze && !freeze_matching(s)) return false;
     if (!o->lora_rank && (o->lora_alpha != 0 || o->lora_targets || o->lora_out))
         return refuse(s, "--lora-alpha, --lora-targets and --lora-out need --lora RANK");
@@ -144,10 +155,10 @@ bool choose_trained(learner_state *s) {
     bool trains_head = s->loss != CT_LOSS_CAUSAL_LM &&
                        !(head.product && s->adapter_of && s->adapter_of[head.product->index]);
     if (o->lora_rank || only_head) freeze_all_but(s, trains_head ? head : (linear_layer){0});
-    if (ct_length(trainable_of(used_parameters(s))) == 0)
+    if (!has_any_to_train(s))
         return refuse(
             s, "there is nothing to train: %s",
-            ct_length(s->were_trainable) ? "--freeze matches every weight"
+            had_any     ? "--freeze matches every weight"
             : quantized ? "its weights are quantised; use the model from before that, or --head new"
                         : "it has no trainable weights; --head new gives it some");
     if (quantized)

@@ -11,7 +11,7 @@
 /* The axis of a mesh along which rows are shared out. */
 #define ROWS_AXIS "data"
 
-enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100, FAULT_SIZE = 1024 };
+enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100 };
 
 /* One array of a batch. */
 typedef struct field {

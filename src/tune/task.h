@@ -20,6 +20,8 @@
 /* A pattern for the input that tells tokens from padding. */
 #define MASK_NAMES "*mask*|*Mask*"
 
+enum { FAULT_SIZE = 1024 }; /* As large as a context's message. */
+
 typedef enum task_purpose { TO_TRAIN, TO_SCORE, TO_PREDICT } task_purpose;
 
 typedef struct task {

@@ -76,6 +76,27 @@ TEST(the_callback_stops_a_run_that_can_be_resumed) {
     expect_close(ct_read(weight_of(resumed, "w")), ct_read(weight_of(unbroken, "w")), 0, "w");
 }
 
+TEST(a_run_leaves_no_weight_frozen) {
+    int calls = 0;
+    ct_task_options task = prepare();
+    ct_tune_options o = plain_steps(3);
+    ct_function model = fresh_model();
+    task.user = &calls, o.progress = stop_at_two, o.lora_rank = 1;
+    ct_tune(model, &task, &o);
+    expect_error(CT_ERROR_STOPPED, "after step 2");
+    assert_true(ct_is_trainable(weight_of(model, "v")));
+
+    o = plain_steps(1), o.freeze = "*";
+    ct_tune(model, &task, &o);
+    expect_error(CT_ERROR_ARGUMENT, "--freeze matches every weight");
+    assert_true(ct_is_trainable(weight_of(model, "w")));
+
+    /* Nor one that the prediction does not need. */
+    task.output = "h", o.freeze = "w";
+    ct_tune(model, &task, &o);
+    assert_true(ct_is_trainable(weight_of(model, "w")));
+}
+
 TEST(a_context_that_records_gets_the_same_and_goes_on_recording) {
     ct_task_options task = prepare();
     ct_tune_options o = plain_steps(2);
@@ -208,6 +229,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FILES_CASE(a_model_is_scored_tuned_and_used),
         FILES_CASE(the_callback_stops_a_run_that_can_be_resumed),
+        FILES_CASE(a_run_leaves_no_weight_frozen),
         FILES_CASE(a_context_that_records_gets_the_same_and_goes_on_recording),
         FILES_CASE(wrong_tasks_are_refused),
         FILES_CASE(wrong_settings_are_refused),
