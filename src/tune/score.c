@@ -2,6 +2,7 @@
 #include "tune/setup.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { TOTAL, TERMS, VERDICTS };
@@ -101,25 +102,54 @@ static void add(figures *f, const char *name, double value) {
     add_value(f, name, ct_scalar(f->ct, CT_F64, value));
 }
 
-/* Of the classes that the data has. */
+typedef struct named_class {
+    const char *name;
+    counter counter;
+} named_class;
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const named_class *)a)->name, ((const named_class *)b)->name);
+}
+
+/* Lists the classes that the data has, and returns how many. Those of one name count together, as
+ * ImageNet's two cranes do. */
+static size_t list_classes(const tally *t, number_text *numbers, named_class *out) {
+    size_t count = 0, kept = 0;
+    for (int64_t i = 0; i < t->counter_count; i++)
+        if (t->counters[i].rows)
+            out[count++] =
+                (named_class){class_name(&t->setup->task, i, &numbers[i]), t->counters[i]};
+    qsort(out, count, sizeof *out, by_name);
+    for (size_t i = 0; i < count; i++) {
+        if (kept && by_name(&out[kept - 1], &out[i]) == 0) {
+            out[kept - 1].counter.rows += out[i].counter.rows;
+            out[kept - 1].counter.right += out[i].counter.right;
+        } else {
+            out[kept++] = out[i];
+        }
+    }
+    return kept;
+}
+
 static void add_recall(figures *f, const tally *t) {
-    size_t most = (size_t)t->counter_count, count = 0;
-    const char **names = ct_alloc(f->ct, most, sizeof *names);
-    number_text *numbers = ct_alloc(f->ct, most, sizeof *numbers);
-    ct_value *values = ct_alloc(f->ct, 2 * most, sizeof *values);
-    for (size_t i = 0; names && numbers && values && i < most; i++) {
-        counter c = t->counters[i];
-        if (!c.rows) continue;
-        names[count] = class_name(&t->setup->task, (int64_t)i, &numbers[i]);
-        values[count] = ct_scalar(f->ct, CT_F64, (double)c.right / (double)c.rows);
-        values[most + count++] = ct_scalar(f->ct, CT_I64, (double)c.rows);
+    number_text *numbers = ct_alloc(f->ct, (size_t)t->counter_count, sizeof *numbers);
+    named_class *listed = ct_alloc(f->ct, (size_t)t->counter_count, sizeof *listed);
+    size_t count = numbers && listed ? list_classes(t, numbers, listed) : 0;
+    const char **names = ct_alloc(f->ct, count, sizeof *names);
+    ct_value *values = ct_alloc(f->ct, 2 * count, sizeof *values);
+    for (size_t i = 0; names && values && i < count; i++) {
+        counter c = listed[i].counter;
+        names[i] = listed[i].name;
+        values[i] = ct_scalar(f->ct, CT_F64, (double)c.right / (double)c.rows);
+        values[count + i] = ct_scalar(f->ct, CT_I64, (double)c.rows);
     }
     if (values) {
         add_value(f, "recall", ct_dict(f->ct, names, values, count));
-        add_value(f, "counts", ct_dict(f->ct, names, values + most, count));
+        add_value(f, "counts", ct_dict(f->ct, names, values + count, count));
     }
-    ct_free(f->ct, (void *)names);
     ct_free(f->ct, numbers);
+    ct_free(f->ct, listed);
+    ct_free(f->ct, (void *)names);
     ct_free(f->ct, values);
 }
 

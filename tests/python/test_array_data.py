@@ -253,6 +253,15 @@ def test_predictions_take_the_configured_names():
     assert list(cells[:, 0]) == list(names[X.argmax(1)])
 
 
+def test_classes_of_one_name_count_together():
+    Path("config.json").write_text('{"id2label": {"0": "crane", "1": "stork", "2": "crane"}}')
+    data = npz(x=np.eye(3, dtype="f4")[[2, 0, 1, 0, 0, 1]], y=Y)
+    done = cotan("eval", "m.onnx", "--data", data, "--target=y", "--loss=cross-entropy", "--json")
+    figures = json.loads(done.stdout)
+    assert figures["counts"] == {"crane": 4, "stork": 2}
+    assert figures["recall"] == {"crane": 0.75, "stork": 0.5}
+
+
 def test_a_nan_among_the_inputs_is_only_noted():
     x = X.copy()
     x[4:, 1] = np.nan
