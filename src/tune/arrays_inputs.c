@@ -124,17 +124,6 @@ static bool add_input(arrays *s, stored_array *a, const ct_onnx_port *port) {
 
 /* Choosing. */
 
-/* NULL unless the model needs exactly one. */
-static const ct_onnx_port *only_input(ct_function model) {
-    const ct_onnx_port *port, *only = NULL;
-    for (size_t i = 0; (port = ct_onnx_input_at(model, i)); i++) {
-        if (port->optional) continue;
-        if (only) return NULL;
-        only = port;
-    }
-    return only;
-}
-
 static bool holds_rows(const stored_array *a) {
     return a->header.dtype && !a->header.characters && a->header.rank > 0;
 }
@@ -162,15 +151,16 @@ static stored_array *only_array(const arrays *s, const stored_array *target,
 
 bool choose_inputs(arrays *s, const stored_array *target) {
     const task *t = s->t;
-    const ct_onnx_port *port, *only = only_input(t->model);
-    if (!only && s->file.count && !s->file.arrays->name)
+    const ct_onnx_port *port, *required[2];
+    bool needs_one = required_inputs(t, required, 2) == 1;
+    if (!needs_one && s->file.count && !s->file.arrays->name)
         return fail_on_file(t->ct, s->file.path, CT_ERROR_FILE,
                             "it holds one bare array, but the model has several inputs; save an "
                             ".npz file with an array for each, under its name");
     for (size_t i = 0; (port = ct_onnx_input_at(t->model, i)); i++) {
         stored_array *a = array_named(&s->file, port->name);
         if (!a && port->optional) continue;
-        if (!a && only && (a = only_array(s, target, port)) && a->name)
+        if (!a && needs_one && (a = only_array(s, target, port)) && a->name)
             task_note(t, "The array \"%s\" feeds the model's input \"%s\".", a->name, port->name);
         if (!a)
             return fail_with_arrays(&s->file,

@@ -74,7 +74,7 @@ static bool fold(const array_view *v, ct_dims wanted, int64_t *shape) {
 bool fit_shape(feed_array *x, const ct_onnx_port *port) {
     ct_dims wanted = port->shape;
     array_view *v = &x->view;
-    if (wanted.count > MAX_FIELD_RANK) return false;
+    if (wanted.count > CT_MAX_RANK) return false;
     if (wanted.count <= 0 || matches(v, wanted) || move_channels(v, wanted)) {
         x->field.rank = v->rank;
         memcpy(x->field.shape, v->shape, sizeof v->shape);

@@ -104,15 +104,10 @@ static int64_t class_of(const arrays *s, const char *element) {
     return provisional < 0 ? IGNORED_LABEL : classes_number(s->classes, provisional);
 }
 
-static size_t class_count(const task *t) {
-    return json_array_size(json_object_get(t->recipe, "classes"));
-}
-
 /* The losses. */
 
 static bool as_floats(arrays *s) {
-    const ct_onnx_port *output = ct_onnx_output_at(s->t->model, 0);
-    s->target.field.dtype = output && output->dtype == CT_F64 ? CT_F64 : CT_F32;
+    s->target.field.dtype = float_target_dtype(s->t);
     return true;
 }
 

@@ -1,9 +1,19 @@
-/* What a model with no recipe tells of its classes. */
+/* The names of a model's classes: those in its recipe, or else what the model itself tells. */
 #include "data/json_file.h"
 #include "tune/source.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+size_t class_count(const task *t) { return json_array_size(json_object_get(t->recipe, "classes")); }
+
+const char *class_name(const task *t, int64_t number, number_text *room) {
+    const char *name =
+        json_string_value(json_array_get(json_object_get(t->recipe, "classes"), (size_t)number));
+    if (name) return name;
+    snprintf(room->text, sizeof room->text, "%" PRId64, number);
+    return room->text;
+}
 
 int64_t model_class_count(const task *t) {
     const char *wanted = t->options.output;

@@ -7,14 +7,13 @@
 /* With no data, the model stays as it is, and gets a target that fits it. */
 static ct_value made_up_batch(setup *s, ct_value inputs) {
     inputs = cti_onnx_prepare(s->task.model, inputs);
-    if (s->task.options.batch) inputs = repeat_first_row(inputs, s->batch);
+    if (s->task.options.batch) inputs = take_rows(take_rows(inputs, 0, 1), 0, s->batch);
     s->task.purpose = TO_PREDICT;
     if (ct_failed(s->ct) || !learner_open(&s->learner, &s->task, NULL, ct_pair(inputs, CT_NONE)))
         return CT_NONE;
     ct_tensor target = ct_zeros_like(setup_forward(s, inputs));
     s->batch = ct_dim(target, 0);
-    ct_loss_kind kind = s->task.options.loss;
-    bool labels = kind == CT_LOSS_CROSS_ENTROPY || kind == CT_LOSS_CAUSAL_LM;
+    bool labels = is_entropy(s->task.options.loss);
     return ct_pair(inputs, labels ? ct_argmax(target, -1, false) : target);
 }
 

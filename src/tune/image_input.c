@@ -39,19 +39,16 @@ static bool read_flat(int64_t length, image_size wanted, image_input *in) {
 }
 
 static const ct_onnx_port *only_input(const task *t) {
-    const ct_onnx_port *port, *only = NULL;
-    for (size_t i = 0; (port = ct_onnx_input_at(t->model, i)); i++) {
-        if (port->optional) continue;
-        if (only) {
-            fail_on_file(t->ct, t->model_path, CT_ERROR_ARGUMENT,
-                         "it needs both \"%s\" and \"%s\", and images fill only one input",
-                         only->name, port->name);
-            return NULL;
-        }
-        only = port;
-    }
-    if (!only) fail_on_file(t->ct, t->model_path, CT_ERROR_ARGUMENT, "it has no input for images");
-    return only;
+    const ct_onnx_port *ports[2];
+    int count = required_inputs(t, ports, 2);
+    if (count == 1) return ports[0];
+    if (count)
+        fail_on_file(t->ct, t->model_path, CT_ERROR_ARGUMENT,
+                     "it needs both \"%s\" and \"%s\", and images fill only one input",
+                     ports[0]->name, ports[1]->name);
+    else
+        fail_on_file(t->ct, t->model_path, CT_ERROR_ARGUMENT, "it has no input for images");
+    return NULL;
 }
 
 bool find_image_input(const task *t, image_size wanted, image_input *out) {

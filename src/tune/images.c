@@ -175,7 +175,7 @@ static bool label_images(const image_source *s, const task *t, classes *c, const
     if (!classes_settle(c)) return false;
     for (size_t i = 0; i < s->folder.count; i++)
         images[i].label = classes_number(c, images[i].label);
-    size_t count = json_array_size(json_object_get(t->recipe, "classes"));
+    size_t count = class_count(t);
     return t->options.loss != CT_LOSS_BCE || count <= 2 ||
            fail_on_file(t->ct, path, CT_ERROR_ARGUMENT,
                         "BCE takes two classes, and there are %zu; use --loss cross-entropy",

@@ -11,17 +11,13 @@
 
 /* Whether the output fits. */
 
-static json_t *class_names(const learner_state *s) {
-    return json_object_get(s->task->recipe, "classes");
-}
-
 static bool has_labels(const learner_state *s) {
     return s->loss == CT_LOSS_CROSS_ENTROPY && !ct_dtype_is_float(ct_dtype_of(s->target));
 }
 
 /* What an earlier tuning called its classes means nothing for another kind of target. */
 static void forget_stale_classes(const learner_state *s) {
-    int64_t count = (int64_t)json_array_size(class_names(s));
+    int64_t count = (int64_t)class_count(s->task);
     bool used = s->loss == CT_LOSS_BCE ? count == 2
                                        : s->loss == CT_LOSS_CROSS_ENTROPY &&
                                              (has_labels(s) || count == ct_dim(s->target, -1));
@@ -47,7 +43,8 @@ static const onnx_node *classifier_of(const onnx_value *v) {
 /* Numbered classes that the data happens to lack are added. */
 static bool fits(learner_state *s, ct_tensor y) {
     bool insists = s->options->head == CT_HEAD_KEEP;
-    const json_t *names = class_names(s), *known = json_object_get(s->task->stored, "classes");
+    const json_t *names = json_object_get(s->task->recipe, "classes"),
+                 *known = json_object_get(s->task->stored, "classes");
     if (!find_shaping(s, y) || (names && known && !insists && !json_equal(names, known)))
         return false;
     int64_t count = (int64_t)json_array_size(names), width = ct_dim(shaped(&s->shaping, y), -1);
@@ -130,7 +127,7 @@ static void fit_target(const learner_state *s, head *h) {
     int64_t rank = rank_of(t), each = ct_count(ct_slice(t, 0, 0, 1));
     bool in_maps = h->channels_first && rank > 2 && s->loss != CT_LOSS_CROSS_ENTROPY;
     int64_t values = has_labels(s) || rank < 2 ? 1 : ct_dim(t, in_maps ? 1 : -1);
-    h->width = has_labels(s) ? (int64_t)json_array_size(class_names(s)) : values;
+    h->width = has_labels(s) ? (int64_t)class_count(s->task) : values;
     h->pools = each == values && rank_of(h->features) > 2;
     if (h->pools && rank_of(h->features) == 3)
         h->mask = find_mask(s, ct_dim(h->features, h->channels_first ? 2 : 1));
@@ -216,6 +213,6 @@ bool fit_head(learner_state *s, ct_tensor y) {
         refuse(s,
                "its output \"%s\" has %" PRId64 " classes, and the data %zu; leave out --head keep",
                s->function->outputs[0]->name, ct_dim(shaped(&s->shaping, y), -1),
-               json_array_size(class_names(s)));
+               class_count(s->task));
     return false;
 }

@@ -75,14 +75,10 @@ static bool match_axes(shaping *how, ct_dims have, ct_dims wanted) {
     return next == have.count;
 }
 
-static bool has_class_axis(int64_t loss) {
-    return loss == CT_LOSS_CROSS_ENTROPY || loss == CT_LOSS_CAUSAL_LM;
-}
-
 static bool match_target(shaping *how, int64_t loss, ct_tensor y, ct_tensor target) {
     if (how->moves_classes) y = move_axis(y, 1, rank_of(y) - 1);
     ct_dims have = ct_shape(y), wanted = ct_shape(target);
-    if (!has_class_axis(loss) || ct_dtype_is_float(ct_dtype_of(target)))
+    if (!is_entropy(loss) || ct_dtype_is_float(ct_dtype_of(target)))
         return match_axes(how, have, wanted);
     if (have.count < 2 || wanted.count == CT_MAX_RANK) return false;
     have.count--;

@@ -3,16 +3,6 @@
 
 #include "onnx/inputs.h"
 
-ct_tensor rows_of(ct_tensor x, int64_t first, int64_t count) {
-    int64_t rows = ct_dim(x, 0);
-    if (rows && first + count > rows) x = ct_tile(x, 0, (first + count + rows - 1) / rows);
-    return ct_slice(x, 0, first, first + count);
-}
-
-ct_value take_rows(ct_value inputs, int64_t first, int64_t count) {
-    return map_dict(inputs, rows_of, first, count);
-}
-
 ct_tensor by_rows(ct_tensor y, int64_t rows) {
     ct_dims shape = ct_shape(y);
     if (!shape.count) return ct_unsqueeze(y, 0);

@@ -6,6 +6,7 @@
 #include "onnx/run.h"
 #include "onnx/weights.h"
 #include "tune/learner.h"
+#include "tune/rows.h"
 
 #define refuse(s, ...) fail_on_file((s)->ct, (s)->task->model_path, CT_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -70,9 +71,6 @@ static inline void shrug_off(ct_context *ct) {
 
 /* learner_run.c */
 
-/* `count` rows of a tensor or of each input, from `first` on and round again. */
-ct_tensor rows_of(ct_tensor x, int64_t first, int64_t count);
-ct_value take_rows(ct_value inputs, int64_t first, int64_t count);
 /* `y` with the rows as its first axis, which the graph may have dropped or merged with the next. */
 ct_tensor by_rows(ct_tensor y, int64_t rows);
 /* Call run_end afterwards, even on failure. */

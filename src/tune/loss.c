@@ -3,10 +3,6 @@
 
 static bool holds_labels(ct_tensor target) { return !ct_dtype_is_float(ct_dtype_of(target)); }
 
-static bool is_entropy(ct_loss_kind kind) {
-    return kind == CT_LOSS_CROSS_ENTROPY || kind == CT_LOSS_CAUSAL_LM;
-}
-
 /* Each position of a language model predicts the next. Moving the labels copies no logits. */
 static ct_tensor aligned(ct_loss_kind kind, ct_tensor target) {
     if (kind != CT_LOSS_CAUSAL_LM) return target;

@@ -50,22 +50,23 @@ static double value_at(series s, size_t i) {
     return json_number_value(s.column ? json_array_get(point, s.column) : point);
 }
 
-static void draw_series(const chart *c, series s) {
-    for (int dots = 0; dots <= (s.column != 0); dots++) {
-        if (!dots)
-            append_text(c->page, s.column ? "<polyline class=validation points='"
-                                          : "<polyline class=training points='");
-        for (size_t i = 0; i < json_array_size(s.points); i++) {
-            double step = s.column
-                              ? json_number_value(json_array_get(json_array_get(s.points, i), 0))
-                              : fmin((double)(i + 1) * c->stride, c->steps);
-            double at[] = {LEFT + WIDTH * step / c->steps,
-                           TOP + HEIGHT * (1 - value_at(s, i) / c->high)};
-            append_filled(c->page, dots ? "<circle class=validation r=2 cx=# cy='#'/>" : "#,# ",
-                          at);
-        }
-        if (!dots) append_text(c->page, "'/>");
+/* The pattern takes each point's two coordinates. */
+static void draw_points(const chart *c, series s, const char *pattern) {
+    for (size_t i = 0; i < json_array_size(s.points); i++) {
+        double step = s.column ? json_number_value(json_array_get(json_array_get(s.points, i), 0))
+                               : fmin((double)(i + 1) * c->stride, c->steps);
+        double at[] = {LEFT + WIDTH * step / c->steps,
+                       TOP + HEIGHT * (1 - value_at(s, i) / c->high)};
+        append_filled(c->page, pattern, at);
     }
+}
+
+static void draw_series(const chart *c, series s) {
+    append_text(c->page, s.column ? "<polyline class=validation points='"
+                                  : "<polyline class=training points='");
+    draw_points(c, s, "#,# ");
+    append_text(c->page, "'/>");
+    if (s.column) draw_points(c, s, "<circle class=validation r=2 cx=# cy='#'/>");
 }
 
 /* The least of 1, 2 and 5 times a power of ten that parts the range into at most TICKS. */

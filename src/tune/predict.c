@@ -24,7 +24,7 @@ typedef struct writer {
 
 static bool gives_labels(ct_loss_kind kind, ct_tensor prediction) {
     if (kind == CT_LOSS_BCE) return ct_count(prediction) == ct_dim(prediction, 0);
-    return kind == CT_LOSS_CROSS_ENTROPY || kind == CT_LOSS_CAUSAL_LM;
+    return is_entropy(kind);
 }
 
 static ct_tensor flat_rows(ct_tensor x, ct_dtype dtype) {

@@ -39,21 +39,6 @@ static ct_value state_of(const run *r) {
     return ct_tuple(r->setup.ct, parts, sizeof parts / sizeof *parts);
 }
 
-bool is_finite_model(ct_value model) {
-    ct_scope outer = ct_scope_open(model.context);
-    ct_value variables = ct_variables(model);
-    bool finite = true;
-    for (size_t i = 0; finite && i < ct_length(variables); i++) {
-        ct_scope scope = ct_scope_open(model.context);
-        ct_variable v = ct_at(variables, i);
-        finite = !ct_dtype_is_float(ct_dtype_of(v)) ||
-                 ct_item(ct_all(ct_is_finite(v), CT_ALL_AXES, false)) != 0;
-        ct_scope_close(scope);
-    }
-    ct_scope_close(outer);
-    return finite;
-}
-
 static void write_file(const run *r, const char *path) {
     safetensors_writer w = checkpoint_writer(r->setup.ct, path);
     safetensors_add_json(&w, run_key,

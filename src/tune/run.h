@@ -79,8 +79,6 @@ bool record_validation(run *r, double loss, double accuracy);
 bool open_checkpoints(run *r);
 /* Every rank must call it, and the first writes. */
 bool save_checkpoint(const run *r, const char *folder);
-/* Whether every float in the variables of a model is finite. */
-bool is_finite_model(ct_value model);
 
 /* page.c */
 

@@ -1,7 +1,5 @@
 #include "tune/setup.h"
 
-#include <inttypes.h>
-
 enum { SAMPLE_ROWS = 4 };
 
 bool setup_open(setup *s, ct_function model, const ct_task_options *options, task_purpose purpose) {
@@ -51,25 +49,9 @@ ct_value setup_close(setup *s, ct_value result) {
     return result;
 }
 
-static ct_tensor some_rows(ct_tensor x, int64_t start, int64_t stop) {
-    return ct_slice(x, 0, start, stop);
-}
-
-ct_value slice_rows(ct_value inputs, int64_t start, int64_t stop) {
-    return map_dict(inputs, some_rows, start, stop);
-}
-
-static ct_tensor repeated(ct_tensor x, int64_t row, int64_t count) {
-    return ct_tile(ct_slice(x, 0, row, row + 1), 0, count);
-}
-
-ct_value repeat_first_row(ct_value inputs, int64_t count) {
-    return map_dict(inputs, repeated, 0, count);
-}
-
 /* [groups, rows, ...], filled up with copies of the last row. */
 static ct_tensor in_groups(ct_tensor x, int64_t groups, int64_t rows) {
-    int64_t shape[MAX_FIELD_RANK + 1] = {groups, rows}, missing = groups * rows - ct_dim(x, 0);
+    int64_t shape[CT_MAX_RANK + 1] = {groups, rows}, missing = groups * rows - ct_dim(x, 0);
     ct_dims dims = ct_shape(x);
     for (int64_t i = 1; i < dims.count; i++) shape[i + 1] = dims.values[i];
     if (missing) x = ct_pad_border(x, 0, 0, missing, CT_BORDER_EDGE);
@@ -77,7 +59,7 @@ static ct_tensor in_groups(ct_tensor x, int64_t groups, int64_t rows) {
 }
 
 static ct_tensor ungrouped(ct_tensor x, int64_t count) {
-    int64_t shape[MAX_FIELD_RANK] = {ct_dim(x, 0) * ct_dim(x, 1)};
+    int64_t shape[CT_MAX_RANK] = {ct_dim(x, 0) * ct_dim(x, 1)};
     ct_dims dims = ct_shape(x);
     for (int64_t i = 2; i < dims.count; i++) shape[i - 1] = dims.values[i];
     return ct_slice(ct_reshape(x, (ct_dims){shape, dims.count - 1}), 0, 0, count);
@@ -103,12 +85,4 @@ ct_function setup_function(const setup *s, const char *name, size_t arity, ct_ca
     o.name = name;
     ct_function f = ct_function_new(s->ct, arity, body, user, &o);
     return s->learner.needs_tape ? f : ct_jit_with(f, how);
-}
-
-const char *class_name(const task *t, int64_t number, number_text *room) {
-    const char *name =
-        json_string_value(json_array_get(json_object_get(t->recipe, "classes"), (size_t)number));
-    if (name) return name;
-    snprintf(room->text, sizeof room->text, "%" PRId64, number);
-    return room->text;
 }

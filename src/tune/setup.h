@@ -4,6 +4,7 @@
 
 #include "tune/learner.h"
 #include "tune/random.h"
+#include "tune/rows.h"
 #include "tune/source.h"
 
 enum { DEFAULT_BATCH = 32 };
@@ -34,16 +35,6 @@ ct_tensor setup_forward(const setup *s, ct_value inputs);
 /* A function with `user`, which is compiled unless the model cannot be. */
 ct_function setup_function(const setup *s, const char *name, size_t arity, ct_callback body,
                            void *user, const ct_jit_options *how);
-/* Rows `start` to `stop` of each tensor in a dictionary. */
-ct_value slice_rows(ct_value inputs, int64_t start, int64_t stop);
-ct_value repeat_first_row(ct_value inputs, int64_t count);
-
-typedef struct number_text {
-    char text[32];
-} number_text;
-
-/* From the recipe, or else the number, which is written to `room`. */
-const char *class_name(const task *t, int64_t number, number_text *room);
 
 /* ranks.c: every rank must make these calls in the same order, but for is_first_rank. `what` names
  * the moment in errors. */

@@ -11,14 +11,14 @@
 /* The axis of a mesh along which rows are shared out. */
 #define ROWS_AXIS "data"
 
-enum { MAX_FIELDS = 16, MAX_FIELD_RANK = 8, IGNORED_LABEL = -100 };
+enum { MAX_FIELDS = 16, IGNORED_LABEL = -100 };
 
 /* One array of a batch. */
 typedef struct field {
     const char
         *name;      /* Of the model's input, or NULL for the target. It lives as the source does. */
     ct_dtype dtype; /* Any that cti_onnx_prepare can convert. */
-    int64_t rank, shape[MAX_FIELD_RANK];
+    int64_t rank, shape[CT_MAX_RANK];
     void *data;
 } field;
 
@@ -98,6 +98,14 @@ int64_t classes_number(const classes *c, int64_t provisional);
 
 /* class_names.c */
 
+typedef struct number_text {
+    char text[32];
+} number_text;
+
+/* How many the recipe has. */
+size_t class_count(const task *t);
+/* From the recipe, or else the number, which is written to `room`. */
+const char *class_name(const task *t, int64_t number, number_text *room);
 /* How many classes the model's output declares, or 0. */
 int64_t model_class_count(const task *t);
 /* A new list of their names from the config.json beside or above the model, or NULL. */

@@ -174,13 +174,13 @@ double stepper_step(const stepper *st, ct_value taken, int64_t rows) {
     double loss = 0;
     for (int64_t left = rows, start = 0; left > 0; left -= size) {
         ct_range own = own_rows(st->setup->mesh, left < size ? left : size);
-        int64_t stop = start + own.stop - own.start;
+        int64_t count = own.stop - own.start;
         ct_scope scope = ct_scope_open(st->setup->ct);
-        ct_value part[ARITY] = {slice_rows(args[INPUTS], start, stop),
-                                ct_slice(args[TARGET], 0, start, stop), args[TERMS]};
+        ct_value part[ARITY] = {take_rows(args[INPUTS], start, count),
+                                rows_of(args[TARGET], start, count), args[TERMS]};
         loss += call_part(st, left <= size ? LAST_PART : EARLIER_PART, part);
         ct_scope_close(scope);
-        start = stop;
+        start += count;
     }
     return loss;
 }

@@ -75,11 +75,8 @@ bool record_columns(const table_source *s, const char *key, column_list columns)
     return recipe_set(s->t, key, names);
 }
 
-int required_inputs(const table_source *s, const ct_onnx_port **ports) {
-    int count = 0;
-    const ct_onnx_port *port;
-    for (size_t i = 0; count < MAX_FIELDS && (port = ct_onnx_input_at(s->t->model, i)); i++)
-        if (!port->optional) ports[count++] = port;
+int inputs_to_feed(const table_source *s, const ct_onnx_port **ports) {
+    int count = required_inputs(s->t, ports, MAX_FIELDS);
     if (count > 0 && count < MAX_FIELDS) return count;
     fail_on_file(s->ct, s->t->model_path, CT_ERROR_LIMIT,
                  "a table can feed a model that needs 1 to %d inputs", MAX_FIELDS - 1);

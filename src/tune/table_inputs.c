@@ -5,7 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#define COLUMNS_KEY "columns"
 enum { WILD_RATIO = 1000 };
 
 /* Narrower types are converted when the model is called. */
@@ -14,16 +13,11 @@ static ct_dtype kept_dtype(ct_dtype declared) {
     return declared == CT_NO_DTYPE || ct_dtype_is_float(declared) ? CT_F32 : CT_I64;
 }
 
-static ct_dtype target_dtype(const table_source *s) {
-    const ct_onnx_port *output = ct_onnx_output_at(s->t->model, 0);
-    return output && output->dtype == CT_F64 ? CT_F64 : CT_F32;
-}
-
 number_field *add_number_field(table_source *s, const ct_onnx_port *port, column_list columns) {
     number_field *f = &s->numbers[s->number_count++];
     *f = (number_field){.port = port, .columns = columns};
     for (size_t i = 0; i < columns.count; i++) f->width += s->table.columns[columns.items[i]].width;
-    ct_dtype dtype = port ? kept_dtype(port->dtype) : target_dtype(s);
+    ct_dtype dtype = port ? kept_dtype(port->dtype) : float_target_dtype(s->t);
     f->form = (field){port ? port->name : NULL, dtype, 2, {0, (int64_t)f->width}, NULL};
     f->offset = add_to_record(s, f->width * ct_dtype_size(dtype));
     return f;
@@ -39,7 +33,7 @@ static const char *way_to_fit(const table_source *s, const number_field *f, size
 /* Gives the field the shape that its input declares. One dynamic axis takes what is left. */
 static bool fit_shape(const table_source *s, number_field *f) {
     ct_dims shape = f->port->shape;
-    if (shape.count > MAX_FIELD_RANK)
+    if (shape.count > CT_MAX_RANK)
         return refuse_table(s, "the input \"%s\" has too many axes", f->port->name);
     size_t fixed = 1;
     int64_t *dynamic = shape.count <= 0 ? &f->form.shape[1] : NULL;
@@ -116,7 +110,7 @@ static column_list recorded_columns(const table_source *s) {
 
 bool plan_number_inputs(table_source *s) {
     const ct_onnx_port *ports[MAX_FIELDS];
-    int count = required_inputs(s, ports);
+    int count = inputs_to_feed(s, ports);
     if (!count) return false;
     int64_t named = spare_column(s, ports[0]->name);
     bool has_array = named != NO_COLUMN && s->table.columns[named].width > 1;

@@ -49,7 +49,8 @@ static const source_kind of_text = {describe, fill, row_length, .close = close_t
 
 /* A name that the header is sure to have, or NULL. */
 static const char *expected_name(const task *t) {
-    const char *first = json_string_value(json_array_get(json_object_get(t->recipe, "columns"), 0));
+    const char *first =
+        json_string_value(json_array_get(json_object_get(t->recipe, COLUMNS_KEY), 0));
     return t->options.text ? t->options.text : first ? first : t->options.target;
 }
 

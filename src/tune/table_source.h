@@ -10,6 +10,9 @@
 #include "onnx/inputs.h"
 #include "tune/source.h"
 
+/* In the recipe: the names of the columns that feed the model's only input. */
+#define COLUMNS_KEY "columns"
+
 typedef struct column_list {
     int64_t *items; /* With room for all of the table's. */
     size_t count;
@@ -92,7 +95,7 @@ int64_t find_column(const table_source *s, const char *name);
 /* Fails and lists those that there are. `purpose` is as "for --text". */
 bool lacks_column(const table_source *s, const char *name, size_t length, const char *purpose);
 /* The inputs that must be given, of which there are fewer than MAX_FIELDS, or 0 on failure. */
-int required_inputs(const table_source *s, const ct_onnx_port **ports);
+int inputs_to_feed(const table_source *s, const ct_onnx_port **ports);
 
 /* table_inputs.c: inputs of numbers. */
 

@@ -52,7 +52,7 @@ bool read_label(table_source *s) {
 
 bool settle_labels(const table_source *s) {
     if (!classes_settle(s->classes) || s->t->options.loss != CT_LOSS_BCE) return !ct_failed(s->ct);
-    size_t count = json_array_size(json_object_get(s->t->recipe, "classes"));
+    size_t count = class_count(s->t);
     return count == 2 || refuse_table(s,
                                       "bce takes two classes, and there are %zu; give 0 and 1 "
                                       "as labels, or use --loss cross-entropy",

@@ -34,7 +34,7 @@ static bool wants_text(const table_source *s, const ct_onnx_port **ports, int co
         has_ids |= takes_ids(ports[i]) && find_column(s, ports[i]->name) == NO_COLUMN;
     for (int64_t i = 0; i < s->table.column_count; i++)
         has_words |= s->is_spare[i] && s->table.columns[i].has_words;
-    return has_ids && has_words && !json_object_get(s->t->recipe, "columns");
+    return has_ids && has_words && !json_object_get(s->t->recipe, COLUMNS_KEY);
 }
 
 static int64_t only_spare_column(const table_source *s) {
@@ -161,7 +161,7 @@ static bool choose_length(table_source *s) {
 bool plan_text(table_source *s) {
     const task *t = s->t;
     const ct_onnx_port *ports[MAX_FIELDS];
-    int count = required_inputs(s, ports);
+    int count = inputs_to_feed(s, ports);
     const char *name = t->options.text;
     if (!name) name = json_string_value(json_object_get(t->recipe, "text"));
     if (!name && !is_causal(s) && !t->options.text_pair && !wants_text(s, ports, count))

@@ -95,17 +95,15 @@ void task_close(task *t) {
     json_decref(t->stored);
 }
 
-ct_value map_dict(ct_value dict, ct_tensor (*change)(ct_tensor, int64_t, int64_t), int64_t a,
-                  int64_t b) {
-    size_t count = ct_length(dict);
-    const char **keys = ct_alloc(dict.context, count, sizeof *keys);
-    ct_value *items = ct_alloc(dict.context, count, sizeof *items);
-    for (size_t i = 0; keys && items && i < count; i++) {
-        keys[i] = ct_dict_key(dict, i);
-        items[i] = change(ct_at(dict, i), a, b);
-    }
-    ct_value changed = ct_dict(dict.context, keys, items, count);
-    ct_free(dict.context, (void *)keys);
-    ct_free(dict.context, items);
-    return changed;
+int required_inputs(const task *t, const ct_onnx_port **ports, int most) {
+    int count = 0;
+    const ct_onnx_port *port;
+    for (size_t i = 0; count < most && (port = ct_onnx_input_at(t->model, i)); i++)
+        if (!port->optional) ports[count++] = port;
+    return count;
+}
+
+ct_dtype float_target_dtype(const task *t) {
+    const ct_onnx_port *output = ct_onnx_output_at(t->model, 0);
+    return output && output->dtype == CT_F64 ? CT_F64 : CT_F32;
 }

@@ -48,8 +48,13 @@ bool task_find_file(const task *t, const char *name, char path[PATH_MAX]);
 /* Takes over `value`, and NULL as a failed allocation. */
 bool recipe_set(const task *t, const char *key, json_t *value);
 
-/* A dictionary of change(x, a, b) for each tensor x of another. */
-ct_value map_dict(ct_value dict, ct_tensor (*change)(ct_tensor, int64_t, int64_t), int64_t a,
-                  int64_t b);
+/* Lists up to `most` of the inputs that the model must be given, and returns how many. */
+int required_inputs(const task *t, const ct_onnx_port **ports, int most);
+/* The type that a target of floats is kept in. */
+ct_dtype float_target_dtype(const task *t);
+
+static inline bool is_entropy(int64_t loss) {
+    return loss == CT_LOSS_CROSS_ENTROPY || loss == CT_LOSS_CAUSAL_LM;
+}
 
 #endif

@@ -107,6 +107,21 @@ static bool diverged(const loop *l, int64_t step, const char *what) {
     return false;
 }
 
+static bool is_finite_model(ct_value model) {
+    ct_scope outer = ct_scope_open(model.context);
+    ct_value variables = ct_variables(model);
+    bool finite = true;
+    for (size_t i = 0; finite && i < ct_length(variables); i++) {
+        ct_scope scope = ct_scope_open(model.context);
+        ct_variable v = ct_at(variables, i);
+        finite = !ct_dtype_is_float(ct_dtype_of(v)) ||
+                 ct_item(ct_all(ct_is_finite(v), CT_ALL_AXES, false)) != 0;
+        ct_scope_close(scope);
+    }
+    ct_scope_close(outer);
+    return finite;
+}
+
 static bool check_weights(const loop *l) {
     const setup *s = &l->run->setup;
     return make_whole(s, s->learner.forward) &&
