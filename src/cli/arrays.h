@@ -62,6 +62,8 @@ const char *weight_type(job *j, const ct_onnx_weight *w);
 /* The outputs and inner values that an option names. */
 entries value_names(job *j, const char *option_name);
 ct_function select_values(const job *j, const entries *names);
+/* The job's model, or the selection from it that --output names. */
+ct_function chosen_outputs(job *j);
 
 /* weights.c */
 

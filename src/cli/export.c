@@ -29,11 +29,7 @@ static ct_function whole_plan(job *j, ct_function model, ct_value inputs) {
 }
 
 static ct_value export_inference(job *j, const ct_export_options *how) {
-    ct_function model = j->model;
-    if (has_option(j, "output")) {
-        entries names = value_names(j, "output");
-        model = select_values(j, &names);
-    }
+    ct_function model = chosen_outputs(j);
     ct_value inputs = in_batches(j, model, load_inputs(j, model));
     return ct_export(whole_plan(j, model, inputs), &inputs, 1, how);
 }

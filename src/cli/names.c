@@ -61,3 +61,9 @@ entries value_names(job *j, const char *option_name) {
 ct_function select_values(const job *j, const entries *names) {
     return ct_onnx_select(j->model, names->names, names->count);
 }
+
+ct_function chosen_outputs(job *j) {
+    if (!has_option(j, "output")) return j->model;
+    entries names = value_names(j, "output");
+    return select_values(j, &names);
+}

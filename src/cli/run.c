@@ -1,11 +1,7 @@
 #include "arrays.h"
 
 static void run(job *j) {
-    ct_function model = j->model;
-    if (has_option(j, "output")) {
-        entries names = value_names(j, "output");
-        model = select_values(j, &names);
-    }
+    ct_function model = chosen_outputs(j);
     entries outputs = {0};
     add_dict(j, &outputs, ct_call1(model, load_inputs(j, model)));
     write_arrays(j, option_text(j, "out"), &outputs);

@@ -55,8 +55,7 @@
 
 /* Its notes go to standard error. */
 ct_task_options task_options(job *j);
-
-/* train.c: without the callback. A command need not have all of the options. */
+/* Without the callback. A command need not have all of the options. */
 ct_tune_options tune_options(const job *j);
 
 #endif
