@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._function import Function
-from ._tensor import Tensor, Variable
+from ._tensor import Tensor
+from ._variable import Variable
 
 class Value:
     @property

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from . import _core
 from ._function import Tree
-from ._tensor import Variable
+from ._variable import Variable
 
 __all__ = ["gradients", "record", "take_gradients", "watch"]
 

@@ -1,6 +1,5 @@
-"""Tensors and variables, and how other things become them."""
+"""Tensors, and the operands that become them."""
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -10,41 +9,23 @@ import numpy.typing as npt
 from . import _core, _dtypes, _indexing
 from ._dtypes import BY_NUMBER, RANKS, DType, DTypeLike, as_dtype, promoted
 from ._errors import ArgumentError, TracedValueError
+from ._exchange import BORROWED, COPIED, CPU, export_dlpack, import_array, import_dlpack
 
-__all__ = ["Tensor", "Variable", "asarray", "from_dlpack", "parameter", "tensor"]
+__all__ = ["Tensor", "asarray", "from_dlpack", "tensor"]
 
 TensorLike: TypeAlias = "Tensor | npt.ArrayLike"
 Axes: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = int | Sequence[int]
 
-# How a tensor takes another library's elements.
-COPIED, BORROWED, UPDATED_IN_PLACE = range(3)
-
-_NUMBER_TYPES = {bool: _dtypes.bool, int: _dtypes.int64, float: _dtypes.float64}
-_CPU = (1, 0)  # As DLPack names it.
-
-
-def _import_dlpack(x: Any, how: int) -> "Tensor":
-    try:
-        capsule = x.__dlpack__(max_version=(1, 0))
-    except TypeError:
-        capsule = x.__dlpack__()
-    return _core.from_dlpack(capsule, how)
+NUMBER_TYPES = {bool: _dtypes.bool, int: _dtypes.int64, float: _dtypes.float64}
 
 
 def _import(x: object, how: int) -> "Tensor":
     if isinstance(x, Tensor):
         return x
-    if not isinstance(x, np.ndarray) and hasattr(x, "__dlpack__"):
-        return _import_dlpack(x, how)
-    if isinstance(x, list | tuple) and any(map(_holds_tensor, x)):
+    if isinstance(x, list | tuple) and _holds_tensor(x):
         return _core.stack(alike(*(_import(each, COPIED) for each in x)), 0)
-    array = np.asarray(memoryview(x) if isinstance(x, bytes) else x)
-    if array.dtype.name == "bfloat16":
-        return _core.bit_cast(_core.from_buffer(array.view(np.uint16), how), _dtypes.bfloat16)
-    if array.dtype.kind not in RANKS:
-        raise TypeError(f"this {type(x).__name__} of {array.dtype.name} cannot be a tensor")
-    return _core.from_buffer(array.astype(array.dtype.newbyteorder("="), copy=False), how)
+    return import_array(x, how)
 
 
 def _holds_tensor(x: object) -> bool:
@@ -68,7 +49,7 @@ def asarray(x: TensorLike, dtype: DTypeLike = None) -> "Tensor":
 
 def from_dlpack(x: object) -> "Tensor":
     """asarray, for any object with __dlpack__."""
-    return _import_dlpack(x, BORROWED)
+    return import_dlpack(x, BORROWED)
 
 
 def as_tensor(x: object) -> "Tensor":
@@ -76,7 +57,7 @@ def as_tensor(x: object) -> "Tensor":
     return x if isinstance(x, Tensor) else _import(x, COPIED)
 
 
-def _number(x: object, dtype: DType) -> "Tensor":
+def from_number(x: object, dtype: DType) -> "Tensor":
     if dtype.kind == "f" or abs(x) < 2**53:  # type: ignore[arg-type]
         return _core.scalar(dtype, x)
     return tensor(np.array(x, dtype.name))
@@ -86,7 +67,7 @@ def _common_type(operands: Sequence[Any]) -> DType:
     """Numbers, and then tensors with no axes, count only if they bring another kind of number."""
     by_weight: dict[int, DType] = {}
     for x in operands:
-        number = _NUMBER_TYPES.get(type(x))
+        number = NUMBER_TYPES.get(type(x))
         weight, dtype = (0, number) if number is not None else (1 + bool(x.shape), x.dtype)
         by_weight[weight] = promoted(by_weight.get(weight, dtype), dtype)
     result, *weaker = (by_weight[weight] for weight in sorted(by_weight, reverse=True))
@@ -100,18 +81,18 @@ def alike(*operands: object, floats: bool = False) -> list["Tensor"]:
     """The operands in one type, which with `floats` is a float's."""
     if not operands:
         raise ArgumentError("at least one tensor is needed")
-    all_: list[Any] = [x if type(x) in _NUMBER_TYPES else as_tensor(x) for x in operands]
+    all_: list[Any] = [x if type(x) in NUMBER_TYPES else as_tensor(x) for x in operands]
     dtype = _common_type(all_)
     if floats and dtype.kind != "f":
         dtype = _dtypes.float64
-    return [x.astype(dtype) if isinstance(x, Tensor) else _number(x, dtype) for x in all_]
+    return [x.astype(dtype) if isinstance(x, Tensor) else from_number(x, dtype) for x in all_]
 
 
 def binary(op: Callable[..., "Tensor"], a: object, b: object, floats: bool = False) -> "Tensor":
     if isinstance(a, Tensor) and (not floats or a.dtype.kind == "f"):
         if isinstance(b, Tensor) and a._dtype == b._dtype:
             return op(a, b)
-        if type(b) in _NUMBER_TYPES and a.dtype.kind == "f":
+        if type(b) in NUMBER_TYPES and a.dtype.kind == "f":
             return op(a, _core.scalar(a._dtype, b))
     return op(*alike(a, b, floats=floats))
 
@@ -226,15 +207,10 @@ class Tensor(_core.Value):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if dl_device not in (None, _CPU):
-            raise BufferError("a tensor's elements are given only in the host's memory")
-        x = self
-        if copy:
-            x = _core.from_dlpack(_core.to_dlpack(self, False, True), COPIED)
-        return _core.to_dlpack(x, max_version is not None and max_version[0] >= 1, not copy)
+        return export_dlpack(self, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU
+        return CPU
 
     def item(self) -> Any:
         return self.numpy().item()
@@ -440,60 +416,3 @@ class Tensor(_core.Value):
     def grad(self) -> "Tensor | None":
         total = _core.gradient_of(self)
         return None if total is None else _core.dense_gradient(self, total)
-
-
-def _in_place(op: _Operator) -> Callable[["Variable", TensorLike], "Variable"]:
-    def update(v: "Variable", other: TensorLike) -> "Variable":
-        v.assign(op(v, other))
-        return v
-
-    return update
-
-
-class Variable(Tensor):
-    """State. It stands for its present value, and compiled functions read it at each call."""
-
-    __slots__ = ()
-
-    def __new__(cls, x: TensorLike, name: str = "", *, trainable: bool = False) -> "Variable":
-        return (_core.parameter_new if trainable else _core.variable_new)(name, as_tensor(x))
-
-    @property
-    def name(self) -> str:
-        return _core.variable_name(self)
-
-    @property
-    def trainable(self) -> bool:
-        return _core.is_trainable(self)
-
-    @trainable.setter
-    def trainable(self, value: bool) -> None:
-        _core.set_trainable(self, value)
-
-    def read(self) -> Tensor:
-        """The present value, which later assignments leave as it is."""
-        return _core.read(self)
-
-    _present = read
-
-    def assign(self, value: TensorLike) -> None:
-        is_number = type(value) in _NUMBER_TYPES
-        new = _core.broadcast(_number(value, self.dtype), self.shape) if is_number else value
-        _core.assign(self, as_tensor(new))
-
-    def __setitem__(self, index: object, value: TensorLike) -> None:
-        self.assign(self.at[index].set(value))
-
-    __iadd__, __isub__, __imul__ = map(_in_place, (operator.add, operator.sub, operator.mul))
-    __itruediv__, __ifloordiv__ = map(_in_place, (operator.truediv, operator.floordiv))
-    __imod__, __ipow__, __imatmul__ = map(_in_place, (operator.mod, operator.pow, operator.matmul))
-    __iand__, __ior__, __ixor__ = map(_in_place, (operator.and_, operator.or_, operator.xor))
-    __ilshift__, __irshift__ = map(_in_place, (operator.lshift, operator.rshift))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return (parameter if self.trainable else Variable), (self.read(), self.name)
-
-
-def parameter(x: TensorLike, name: str = "") -> Variable:
-    """A variable that optimizers train. Checkpoints need each to have a name of its own."""
-    return Variable(x, name, trainable=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from . import _core
 from ._ops import of_floats
-from ._tensor import Tensor, TensorLike, Variable, alike, as_floats, as_tensor, shape_of
+from ._tensor import Tensor, TensorLike, alike, as_floats, as_tensor, shape_of
 from ._transforms import choice
+from ._variable import Variable
 
 __all__ = [
     "attention",

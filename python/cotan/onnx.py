@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 from . import _core
 from ._dtypes import DTypeLike, as_dtype
 from ._function import Function, Tree
-from ._tensor import Tensor, Variable
+from ._tensor import Tensor
 from ._transforms import choice, precision_number
+from ._variable import Variable
 
 __all__ = ["Model", "load"]
 

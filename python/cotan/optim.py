@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from . import _core
 from ._function import AnyFunction, Function, Transformed, Tree, as_function
-from ._tensor import Tensor, Variable
+from ._tensor import Tensor
 from ._transforms import Precision, precision_number
+from ._variable import Variable
 
 __all__ = [
     "adagrad",

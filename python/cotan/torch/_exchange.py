@@ -12,7 +12,8 @@ import torch
 
 from .. import _core
 from .._errors import UnsupportedError
-from .._tensor import BORROWED, UPDATED_IN_PLACE, Tensor
+from .._exchange import BORROWED, UPDATED_IN_PLACE
+from .._tensor import Tensor
 
 # A tensor's axes from the outermost in memory, or None for row-major.
 Order: TypeAlias = tuple[int, ...] | None

@@ -14,8 +14,10 @@ import torch
 from .. import _core
 from .._dtypes import float64
 from .._errors import UnsupportedError
+from .._exchange import BORROWED
 from .._function import Function
-from .._tensor import BORROWED, Tensor, Variable
+from .._tensor import Tensor
+from .._variable import Variable
 from ._exchange import is_dense, lend, order_of
 from ._watch import ANYTHING, Watch
 

@@ -12,7 +12,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from .. import _core
 from .._errors import UnsupportedError
 from .._function import Function
-from .._tensor import Tensor, Variable
+from .._tensor import Tensor
+from .._variable import Variable
 from ._exchange import (
     Order,
     borrow,
