@@ -29,19 +29,13 @@ device_name: Callable[[], str]
 variable_name: Callable[[Variable], str]
 recorded_by: Callable[[Tensor], str]
 report_text: Callable[[object, int], str]
-threads: Callable[[], int]
 address: Callable[[Tensor], int]
-item: Callable[[Tensor], float]
-tracing: Callable[[], bool]
 record: Callable[[bool], bool]
 check_nans: Callable[[bool], bool]
-same: Callable[[object, object], bool]
 is_trainable: Callable[[Variable], bool]
-needs_gradient: Callable[[Tensor], bool]
 variable_new: Callable[[str, Tensor], Variable]
 parameter_new: Callable[[str, Tensor], Variable]
 variables: Callable[[object], tuple[Variable, ...]]
-snapshot: Callable[[object], dict[str, Tensor]]
 load_safetensors: Callable[[bytes], dict[str, Tensor]]
 score: Callable[..., dict[str, Tensor]]
 split: Callable[..., tuple[Tensor, ...]]
@@ -51,7 +45,6 @@ log_det: Callable[..., tuple[Tensor, Tensor]]
 to_dlpack: _Any
 lstm: _Any
 gru: _Any
-compile: _Any
 cond: _Any
 switch: _Any
 while_loop: _Any
@@ -61,9 +54,7 @@ gradient_of: _Any
 saved_by: _Any
 gradients: _Any
 take_gradients: _Any
-clip_gradients: _Any
 
-bind: _Function
 jit: _Function
 grad: _Function
 value_and_grad: _Function
@@ -71,12 +62,9 @@ vjp: _Function
 jvp: _Function
 jacobian: _Function
 hessian: _Function
-hvp: _Function
 vmap: _Function
 custom_gradient: _Function
 recursive: _Function
-implicit_root: _Function
-implicit_fixed_point: _Function
 recompute: _Function
 host: _Function
 sgd: _Function
@@ -86,8 +74,6 @@ adagrad: _Function
 rmsprop: _Function
 schedule_linear: _Function
 schedule_cosine: _Function
-schedule_step: _Function
-schedule_exponential: _Function
 schedule_warmup: _Function
 trainer: _Function
 lbfgs: _Function
@@ -101,8 +87,6 @@ export: _Any
 set_trainable: _Any
 assign: _Any
 label: _Any
-freeze: _Any
-unfreeze: _Any
 clear_caches: _Any
 backward: _Any
 restore: _Any
@@ -163,7 +147,6 @@ asinh: _Tensor
 acosh: _Tensor
 atanh: _Tensor
 relu: _Tensor
-selu: _Tensor
 sigmoid: _Tensor
 log_sigmoid: _Tensor
 softplus: _Tensor
@@ -180,8 +163,6 @@ stop_gradient: _Tensor
 and_: _Tensor
 or_: _Tensor
 not_: _Tensor
-scale: _Tensor
-shift: _Tensor
 leaky_relu: _Tensor
 elu: _Tensor
 celu: _Tensor
@@ -232,10 +213,7 @@ gather: _Tensor
 gather_nd: _Tensor
 put: _Tensor
 scatter: _Tensor
-scatter_add: _Tensor
 one_hot: _Tensor
-slice_at: _Tensor
-update_at: _Tensor
 scatter_reduce: _Tensor
 scatter_nd: _Tensor
 lookup: _Tensor
@@ -261,20 +239,15 @@ rms_norm: _Tensor
 group_norm: _Tensor
 batch_norm: _Tensor
 attention: _Tensor
-rotary: _Tensor
 cross_entropy: _Tensor
 squared_error: _Tensor
-absolute_error: _Tensor
 binary_cross_entropy: _Tensor
 log_loss: _Tensor
-kl_divergence: _Tensor
-huber_loss: _Tensor
 key: _Tensor
 key_split: _Tensor
 key_fold: _Tensor
 random_uniform: _Tensor
 random_normal: _Tensor
 random_permutation: _Tensor
-hook: _Tensor
 from_buffer: _Tensor
 from_dlpack: _Tensor

@@ -6,7 +6,7 @@
 
 enum { MOST_ARGUMENTS = 8 };
 
-typedef enum result_kind { VALUE, NOTHING, TRUTH, INTEGER, REAL, TEXT } result_kind;
+typedef enum result_kind { VALUE, NOTHING, TRUTH, INTEGER, TEXT } result_kind;
 
 typedef struct row {
     const char *name, *kinds; /* As for read_argument. */
@@ -20,7 +20,6 @@ static PyObject *result_of(result_kind kind, const argument *out) {
     case VALUE: return to_object(out->v);
     case TRUTH: return PyBool_FromLong(out->b);
     case INTEGER: return PyLong_FromLongLong(out->i);
-    case REAL: return PyFloat_FromDouble(out->d);
     case TEXT: return from_string(out->s);
     default: return Py_NewRef(Py_None);
     }
@@ -63,7 +62,6 @@ static PyObject *dispatch(const row *r, PyObject *const *args, Py_ssize_t count)
 #define KEEP_NOTHING
 #define KEEP_TRUTH out->b =
 #define KEEP_INTEGER out->i =
-#define KEEP_REAL out->d =
 #define KEEP_TEXT out->s =
 
 #define WITH_TWO(name, kinds, first, second, result, call)                                         \

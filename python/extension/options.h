@@ -46,7 +46,6 @@ TABLE(attention, CT_ATTENTION_DEFAULTS, FIELD(attention, mask), FIELD(attention,
       FIELD(attention, dropout_key))
 TABLE(recurrent, CT_RECURRENT_DEFAULTS, FIELD(recurrent, input_bias), FIELD(recurrent, hidden_bias),
       FIELD(recurrent, state), FIELD(recurrent, reverse))
-TABLE(rotary, CT_ROTARY_DEFAULTS, FIELD(rotary, base), FIELD(rotary, interleaved))
 TABLE(cross_entropy, CT_CROSS_ENTROPY_DEFAULTS, FIELD(cross_entropy, reduction),
       FIELD(cross_entropy, ignored_label), FIELD(cross_entropy, weights),
       FIELD(cross_entropy, smoothing))
