@@ -1,18 +1,6 @@
 """Cotan, a differentiable tensor compiler. docs/python.md is the guide."""
 
-from . import (
-    _core,
-    _dtypes,
-    _errors,
-    _function,
-    _tensor,
-    _variable,
-    linalg,
-    nn,
-    onnx,
-    optim,
-    random,
-)
+from . import _core, _errors, _function, _names, _tensor, _variable, linalg, nn, onnx, optim, random
 from ._control import *
 from ._dtypes import *
 from ._errors import *
@@ -28,9 +16,7 @@ from ._variable import *
 _core.register(
     _tensor.Tensor, _variable.Variable, _function.Function, _function.as_value, _errors.BY_STATUS
 )
-
-# Pickles name these, and must still open when the private modules have moved.
-for _pickled in _tensor.tensor, _variable.parameter, _variable.Variable, _dtypes.DType:
-    _pickled.__module__ = __name__
+_names.publish(globals())
+_names.publish(vars(nn))
 
 __version__ = _core.version

@@ -113,9 +113,10 @@ class Transformed:
 class _Methods:
     """An instance's transformed methods. A copy of the instance must compile its own."""
 
-    def __init__(self, instance: object = None) -> None:
+    def __init__(self, instance: object) -> None:
         self.instance = instance
         self.bound: dict[Transformed, Transformed] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Methods, ()
+        """As None, so that the instance's pickle names nothing private."""
+        return type(None), ()

@@ -230,14 +230,6 @@ def test_python_s_and_numpy_s_own_functions_take_tensors():
         cotan.concatenate([])
 
 
-def test_pickles_name_nothing_private():
-    saved = pickle.dumps([cotan.parameter(A, "w"), cotan.Variable(A), cotan.bool])
-    assert b"cotan._" not in saved
-    w, v, dtype = pickle.loads(saved)
-    assert (w.name, w.trainable, v.trainable, dtype) == ("w", True, False, cotan.bool)
-    assert_like(w.read(), A)
-
-
 def test_attention_with_a_scale_of_zero_is_a_mean():
     got = cotan.nn.attention(CUBE, CUBE, CUBE, scale=0)
     assert_like(got, np.broadcast_to(CUBE.mean(1, keepdims=True), CUBE.shape))

@@ -8,3 +8,6 @@ from ._report import Fallback, FallbackWarning, report
 from ._step import TrainingStep
 
 __all__ = ["Fallback", "FallbackWarning", "TrainingStep", "backend", "report"]
+
+# For pickles, which must name nothing private.
+Fallback.__module__ = FallbackWarning.__module__ = __name__
