@@ -75,7 +75,9 @@ def arange(
 
 
 def linspace(start: float, stop: float, num: int = 50, dtype: DTypeLike = None) -> Tensor:
-    return tensor(np.linspace(start, stop, num), dtype)
+    points = np.linspace(start, stop, num)
+    rounds_down = dtype is not None and as_dtype(dtype).kind in "iu"
+    return tensor(np.floor(points) if rounds_down else points, dtype)
 
 
 # ---- Elementwise ----

@@ -230,6 +230,10 @@ def test_python_s_and_numpy_s_own_functions_take_tensors():
         cotan.concatenate([])
 
 
+def test_linspace_rounds_integers_down():
+    assert_like(cotan.linspace(-2, 2, 7, cotan.int32), np.linspace(-2, 2, 7, dtype=np.int32))
+
+
 def test_attention_with_a_scale_of_zero_is_a_mean():
     got = cotan.nn.attention(CUBE, CUBE, CUBE, scale=0)
     assert_like(got, np.broadcast_to(CUBE.mean(1, keepdims=True), CUBE.shape))
