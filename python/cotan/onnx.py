@@ -15,11 +15,10 @@ __all__ = ["Model", "load"]
 Path: TypeAlias = str | os.PathLike[str]
 
 _LOSSES = "stored", "cross-entropy", "mse", "bce", "causal-lm"
-_TASK = {"target", "output", "batch", "text", "text_pair", "tokenizer", "max_length", "ignore"} | {
-    "skip_bad_rows",
-    "image_height",
-    "image_width",
-}
+_TASK = {
+    "target", "output", "batch", "text", "text_pair", "tokenizer", "max_length", "ignore",
+    "skip_bad_rows", "image_height", "image_width",
+}  # fmt: skip
 
 
 def _plain(options: dict[str, Any]) -> dict[str, Any]:
@@ -56,7 +55,8 @@ class Model:
         """What `cotan train` does. The result takes over this model's weights.
 
         The options are the fields of ct_task_options and ct_tune_options, such as `target`,
-        `epochs` and `learning_rate`.
+        `epochs` and `learning_rate`. Those for callbacks, meshes, and the mean and deviation of
+        pixels are left out.
         """
         task = {name: options.pop(name) for name in _TASK & options.keys()}
         if "head" in options:
