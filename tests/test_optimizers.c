@@ -140,6 +140,20 @@ TEST(small_steps_add_up_in_16_bits) {
     }
 }
 
+TEST(an_infinity_in_16_bits_stays_until_it_is_assigned) {
+    const ct_dtype types[] = {CT_F16, CT_BF16};
+    for (int i = 0; i < 2; i++) {
+        ct_function sgd = ct_sgd(cx, NULL);
+        ct_variable p = ct_parameter_new("p", ct_full(cx, types[i], CT_DIMS(1), -INFINITY));
+        ct_value pairs = one_pair(p, ct_full(cx, types[i], CT_DIMS(1), 0));
+        for (int step = 0; step < 2; step++) ct_call1(sgd, pairs);
+        EXPECT(p, -INFINITY);
+        ct_assign(p, ct_full(cx, types[i], CT_DIMS(1), 1));
+        ct_call1(sgd, pairs);
+        EXPECT(p, 1);
+    }
+}
+
 static void expect_factors(ct_function schedule, numbers expected) {
     for (size_t i = 0; i < expected.count; i++)
         EXPECT_NEAR(ct_call1(schedule, ct_scalar(cx, CT_F64, (double)i)), 1e-15,

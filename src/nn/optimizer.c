@@ -57,6 +57,12 @@ static update begin_update(const instance *self, ct_value store, gradient_pair g
     return u;
 }
 
+/* An infinity leaves nothing, or its remainder would turn every later value into a NaN. */
+static ct_tensor lost_in_rounding(ct_tensor exact, ct_tensor rounded) {
+    ct_tensor lost = ct_sub(exact, ct_cast(rounded, ct_dtype_of(exact)));
+    return ct_where(ct_is_finite(lost), lost, ct_scalar_like(lost, 0));
+}
+
 /* Of an id that repeats, only the last position has the whole gradient, and that is the one whose
  * rows stay. */
 static void finish_update(const optimizer *o, update u, ct_value store, gradient_pair g) {
@@ -69,7 +75,7 @@ static void finish_update(const optimizer *o, update u, ct_value store, gradient
     if (dtype != working) u.value = ct_add(u.value, u.state[REMAINDER]);
 
     ct_tensor exact = o->apply(&u, &o->options), rounded = ct_cast(exact, dtype);
-    if (dtype != working) u.state[REMAINDER] = ct_sub(exact, ct_cast(rounded, working));
+    if (dtype != working) u.state[REMAINDER] = lost_in_rounding(exact, rounded);
 
     for (size_t i = 0; i < MAX_SLOTS; i++)
         if (u.state[i].context)
