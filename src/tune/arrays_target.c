@@ -68,7 +68,7 @@ static bool is_ignored(const arrays *s, const char *element) {
 
 /* Labels for tokens and pixels come in long runs. */
 static bool repeats(const array_view *v, const char *element, const char *before) {
-    return before && !v->characters && view_number(v, element) == view_number(v, before);
+    return before && !v->characters && memcmp(element, before, ct_dtype_size(v->dtype)) == 0;
 }
 
 static bool add_labels(const arrays *s, int64_t row) {

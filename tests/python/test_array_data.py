@@ -227,6 +227,13 @@ def test_two_classes_for_bce(names):
         assert loss_of(data, "bce", model="t.onnx") == (np.logaddexp(0, x) - each * x).mean()
 
 
+def test_neighbouring_labels_that_a_double_would_merge():
+    onnx.save(model(TOKENS, initializers={"table": random(5, 2)}), "m.onnx")
+    ids = np.array([[1, 0, 0, 1], [1, 1, 0, 0]])
+    train(npz(input_ids=ids, attention_mask=np.ones_like(ids), y=ids + 2**60), "--target=y")
+    assert recipe()["classes"] == [str(2**60), str(2**60 + 1)]
+
+
 def test_tokens():
     table = random(5, 5)
     onnx.save(model(TOKENS, initializers={"table": table}), "m.onnx")
