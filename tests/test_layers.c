@@ -197,7 +197,7 @@ TEST(layers_refuse_bad_settings) {
     ct_layer_norm_layer("n", number(1), 3, NULL);
     expect_error(CT_ERROR_ARGUMENT, "layer_norm_layer: f64[] is not a key");
     ct_lstm_layer("l", key(), 3, INT64_MAX, NULL);
-    expect_error(CT_ERROR_ARGUMENT, "lstm_layer: hidden is 9223372036854775807, but must be");
+    expect_error(CT_ERROR_LIMIT, "lstm_layer: hidden is 9223372036854775807, but must be");
     ct_group_norm_layer("n", key(), 4, 0, NULL);
     expect_error(CT_ERROR_ARGUMENT, "cannot split 4 channels into 0 groups");
     ct_attention_layer("a", key(), 8, 3, NULL);

@@ -72,8 +72,8 @@ ct_function layer_end(layer_builder *b, layer *settings, size_t size) {
 
 bool layer_check_size(const layer_builder *b, const char *what, int64_t size) {
     if (size < 0 || size > INT64_C(1) << 48)
-        ct_fail(b->ct, CT_ERROR_ARGUMENT, "%s: %s is %" PRId64 ", but must be from 0 to 2^48",
-                b->who, what, size);
+        ct_fail(b->ct, size < 0 ? CT_ERROR_ARGUMENT : CT_ERROR_LIMIT,
+                "%s: %s is %" PRId64 ", but must be from 0 to 2^48", b->who, what, size);
     return !ct_failed(b->ct);
 }
 

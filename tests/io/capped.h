@@ -1,4 +1,4 @@
-/* Loading a file in a child process that has only so much memory and CPU time. */
+/* Running part of a test in a child process that has only so much memory and CPU time. */
 #ifndef COTAN_TESTS_IO_CAPPED_H
 #define COTAN_TESTS_IO_CAPPED_H
 
@@ -7,7 +7,7 @@
 #include <malloc.h>
 #include <sys/wait.h>
 
-/* The slowest load takes a few seconds under the sanitizers. */
+/* The slowest case takes a few seconds under the sanitizers. */
 enum { CAPPED_SECONDS = 30, LITTLE_MEMORY = 32 };
 
 static inline void *capped_allocate(void *user, size_t size, size_t alignment) {
@@ -35,25 +35,25 @@ static inline void cap_address_space(int64_t more) {
     (void)more;
 }
 
-static inline bool ends_as(void (*load)(void), int64_t room, ct_status code, const char *cause) {
+static inline bool ends_as(void (*run)(void), int64_t room, ct_status code, const char *cause) {
     cap_address_space(room);
     setrlimit(RLIMIT_CPU, &(struct rlimit){CAPPED_SECONDS, CAPPED_SECONDS});
     ct_context_options options = CT_CONTEXT_DEFAULTS;
     options.allocator = &(ct_allocator){capped_allocate, capped_release, &room};
     options.threads = 1;
     cx = ct_context_new(&options);
-    load();
+    run();
     if (ct_error_code(cx) == code && strstr(ct_error_message(cx), cause)) return true;
-    fprintf(stderr, "the load gave error %d: %s\n", ct_error_code(cx), ct_error_message(cx));
+    fprintf(stderr, "the child ended with error %d: %s\n", ct_error_code(cx), ct_error_message(cx));
     return false;
 }
 
-/* `load` uses `cx` and `path`. It must end with this code, and a message that holds `cause`. */
-static inline void expect_capped(void (*load)(void), int64_t mebibytes, ct_status code,
+/* `run` may use `cx` and `path`. It must end with this code, and a message that holds `cause`. */
+static inline void expect_capped(void (*run)(void), int64_t mebibytes, ct_status code,
                                  const char *cause) {
     fflush(NULL);
     pid_t child = fork();
-    if (child == 0) _exit(!ends_as(load, mebibytes << 20, code, cause));
+    if (child == 0) _exit(!ends_as(run, mebibytes << 20, code, cause));
     int status = 0;
     assert_int_equal(waitpid(child, &status, 0), child);
     if (status) fail_test("expected \"%s\", but the child's status is %#x", cause, status);
