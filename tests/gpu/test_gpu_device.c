@@ -197,6 +197,25 @@ TEST(an_operator_without_a_kernel_runs_on_the_cpu_and_is_named) {
     assert_non_null(strstr(ct_report_text(report, CT_REPORT_JSON), "solve on the CPU"));
 }
 
+static ct_value sum_bags(const ct_value *args, void *user) {
+    (void)user;
+    return ct_lookup_bags(args[0], args[1], NULL);
+}
+
+/* The CPU's kernel words a bad index, and that level has none for a fused node. */
+TEST(the_cpus_reference_level_serves_too) {
+    ct_context_options options = CT_CONTEXT_DEFAULTS;
+    options.device = tested_device();
+    options.cpu = "reference";
+    ct_context *ct = ct_context_new(&options);
+    ct_tensor args[] = {copy_into(ct, tensor_of(CT_F32, CT_DIMS(3, 2), NUMBERS(1, 2, 3, 4, 5, 6))),
+                        copy_into(ct, tensor_of(CT_I64, CT_DIMS(2, 2), NUMBERS(0, 2, 1, 1)))};
+    ct_tensor sums = ct_call(ct_jit(ct_function_new(ct, 2, sum_bags, NULL, NULL)), args, 2);
+    expect_ok(ct);
+    EXPECT(sums, 6, 8, 6, 8);
+    ct_context_free(ct);
+}
+
 /* ---- The cache on disk ---- */
 
 static int compilations;
@@ -306,6 +325,7 @@ int main(void) {
         GPU_CASE(the_tracer_and_printing_see_what_the_device_has_computed),
         GPU_CASE(the_tape_differentiates_twice),
         GPU_CASE(an_operator_without_a_kernel_runs_on_the_cpu_and_is_named),
+        GPU_CASE(the_cpus_reference_level_serves_too),
         GPU_CASE(compiled_kernels_are_kept_on_disk),
         cmocka_unit_test(any_allocation_may_fail),
     };

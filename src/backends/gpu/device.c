@@ -193,7 +193,7 @@ static bool set_up(gpu *g) {
     make_lock(&g->lock);
     g->largest_shared = LARGEST_SHARED;
     snprintf(d->name, sizeof d->name, "%s", g->runtime->name);
-    d->fuses = true;
+    d->fuses = g->cpu->fuses; /* The CPU must be able to stand in for any node. */
     d->queue = &queue;
     d->allocate = gpu_allocate;
     d->deallocate = gpu_deallocate;

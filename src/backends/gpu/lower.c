@@ -7,10 +7,7 @@ static bool (*const families[])(lowering *l) = {
     lower_locate, lower_put,    lower_scatter, lower_sort, lower_argmax, lower_cumsum,
 };
 
-bool gpu_keeps(device *d, const ir_node *node) {
-    (void)d;
-    return node->op == &op_fused_adam;
-}
+bool gpu_keeps(device *d, const ir_node *node) { return d->fuses && node->op == &op_fused_adam; }
 
 bool has_empty_operand(const ir_node *node) {
     for (int i = 0; i < node->output_count; i++)
