@@ -100,7 +100,21 @@ void source_checks(source *s);
 /* Adds it to the lowering, unless there are no groups. */
 void source_launch(source *s, int64_t groups);
 
+/* So many neighbouring threads run in step, and read memory together. */
+enum { WARP = 32 };
+
 static inline int64_t groups_for(int64_t threads) { return ceil_div(threads, GROUP_SIZE); }
+
+/* The least power of two that reaches `count` or `most`. */
+static inline int64_t power_of_two_above(int64_t count, int64_t most) {
+    int64_t power = 1;
+    while (power < count && power < most) power *= 2;
+    return power;
+}
+
+/* Of a window's sizes along the spatial axes. */
+static inline int64_t volume(const int64_t *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
+
 static inline language language_of(lowering *l) {
     return (language){&l->scratch, .overloads = true};
 }

@@ -89,17 +89,16 @@ void source_checks(source *s) {
     if (s) s->lowering->flags |= KERNEL_CHECKS;
 }
 
-static const char *chars_of(const text *t) { return t->chars ? t->chars : ""; }
-
 /* A kernel that has barriers ends in one. Otherwise PoCL takes the branches after its last barrier
  * to be the same for the whole group, as the guard's is, and threads write where they should not.
  */
 static gpu_function *function_of_source(source *s) {
     lowering *l = s->lowering;
-    if (strstr(chars_of(&s->body), "BARRIER()")) source_add(s, "BARRIER();");
+    if (strstr(text_chars(&s->body), "BARRIER()")) source_add(s, "BARRIER();");
     const char *whole = spelt(
         l, "(BUFFER(u32, rejected)%s%s) {\nBIND(u32, rejected)\nif (*rejected) return;\n%s%s}\n",
-        chars_of(&s->buffers), chars_of(&s->numbers), chars_of(&s->head), chars_of(&s->body));
+        text_chars(&s->buffers), text_chars(&s->numbers), text_chars(&s->head),
+        text_chars(&s->body));
     return failed(&l->kept->env->error) ? NULL : function_with_text(l->gpu, s->stem, whole);
 }
 

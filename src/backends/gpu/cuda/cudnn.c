@@ -47,7 +47,6 @@ typedef struct choice {
     size_t workspace_bytes;
 } choice;
 
-static int64_t volume(const int64_t *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
 static int64_t x_count(const request *q) {
     return q->window.batch * volume(q->window.in) * q->in_channels;
 }

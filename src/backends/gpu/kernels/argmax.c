@@ -4,7 +4,7 @@
 #include "backends/gpu/kernels/indexing.h"
 #include "ops/order.h"
 
-enum { FEWEST_TERMS = 4, MOST_TERMS = 64, WARP = 32 }; /* The first two are for a lane. */
+enum { FEWEST_TERMS = 4, MOST_TERMS = 64 }; /* For a lane. */
 
 /* clang-format off */
 
@@ -41,7 +41,6 @@ static const char tree[] = CODE(
         }
     }
     if (!lane && result < results) y[(block * parts + part) * inner + column] = positions[LANE];
-    BARRIER(); /* PoCL miscompiles a branch after the last barrier. */
 );
 
 /* clang-format on */

@@ -42,7 +42,7 @@ const char *for_axes(const window_writer *w, const char *pattern) {
     text t = {.arena = &w->lowering->scratch};
     for (int i = w->first_axis; i < SPATIAL_AXES; i++)
         for (const char *c = pattern; *c; c++) text_add_bytes(&t, *c == '@' ? &"012"[i] : c, 1);
-    return t.chars ? t.chars : "";
+    return text_chars(&t);
 }
 
 const char *coordinates_of(const window_writer *w, const char *index, const char *sizes,

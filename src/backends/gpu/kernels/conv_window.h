@@ -5,8 +5,6 @@
 
 #include "backends/gpu/kernels/matmul.h"
 
-static inline int64_t volume(const int64_t *sizes) { return sizes[0] * sizes[1] * sizes[2]; }
-
 typedef struct window_writer {
     lowering *lowering;
     const window *window;

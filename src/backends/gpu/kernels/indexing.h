@@ -14,12 +14,6 @@ static inline ct_dtype unsigned_like(ct_dtype dtype) {
     return size == 1 ? CT_U8 : size == 2 ? CT_U16 : size == 4 ? CT_U32 : CT_U64;
 }
 
-static inline int64_t power_of_two_above(int64_t count, int64_t most) {
-    int64_t power = 1;
-    while (power < count && power < most) power *= 2;
-    return power;
-}
-
 typedef struct index_list {
     place at;
     ct_dtype dtype;

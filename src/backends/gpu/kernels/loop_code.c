@@ -76,7 +76,7 @@ static const char *offset_of(loop_writer *w, int instr) {
     text_add(&t, "%s", a->rows.offset ? number(w, a->rows.offset) : "0");
     add_terms(w, &t, "row", &a->rows, &l->rows);
     add_terms(w, &t, "column", &a->columns, &l->columns);
-    return w->offsets[instr] = t.chars ? t.chars : "";
+    return w->offsets[instr] = text_chars(&t);
 }
 
 const char *element_at(loop_writer *w, int instr) {

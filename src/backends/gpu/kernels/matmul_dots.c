@@ -7,7 +7,6 @@ enum {
     MOST_TERMS = 256,
     MOST_TERMS_IF_IDLE = 64, /* Halving fewer would not repay a second launch. */
     SECTOR = 8,              /* So many floats come from memory together. */
-    WARP = 32,
     GROUPS_PER_PROCESSOR = 4
 };
 

@@ -52,8 +52,6 @@ void write_result(const parted *p) {
 
 /* The sum of the parts is their product with a row of ones. */
 void parted_launch(const parted *p, int64_t groups_of_a_part) {
-    /* Without it PoCL takes the last branch to be the same for the whole group. */
-    source_add(p->source, "BARRIER();");
     source_launch(p->source, groups_of_a_part * p->parts);
     if (p->parts == 1) return;
     implicit_product sum = {

@@ -14,7 +14,6 @@ enum {
     FEWEST_TERMS = 4,         /* For a lane of a row. */
     FEWEST_TERMS_IF_CUT = 32, /* Fewer would not repay a second launch. */
     MOST_TERMS = 256,
-    WARP = 32,
     GROUPS_PER_PROCESSOR = 4,
     TREES_AT_ONCE = 4 /* That bounds the shared memory. */
 };
@@ -30,12 +29,6 @@ typedef struct reducer {
 
 /* ---- Geometry ---- */
 
-static int64_t power_of_two_for(int64_t count, int64_t most) {
-    int64_t power = 1;
-    while (power < count && power < most) power *= 2;
-    return power;
-}
-
 static int64_t groups_of_a_part(const reducer *r) {
     return ceil_div(r->results, GROUP_SIZE / r->lanes);
 }
@@ -45,8 +38,8 @@ static void choose_geometry(reducer *r, const loop *code, int processors) {
     r->results = shape_count(r->along_rows ? &code->rows : &code->columns);
     r->terms = position_count(code) / r->results;
     r->lanes =
-        power_of_two_for(ceil_div(r->terms, FEWEST_TERMS),
-                         GROUP_SIZE / (r->along_rows ? 1 : power_of_two_for(r->results, WARP)));
+        power_of_two_above(ceil_div(r->terms, FEWEST_TERMS),
+                           GROUP_SIZE / (r->along_rows ? 1 : power_of_two_above(r->results, WARP)));
     int64_t each = ceil_div(r->terms, r->lanes);
     int64_t to_fill = (int64_t)processors * GROUPS_PER_PROCESSOR / groups_of_a_part(r);
     r->parts = code->uses_reductions ? 1

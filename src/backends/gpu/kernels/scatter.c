@@ -237,7 +237,7 @@ static void add_searching(const scatter *c) {
                "own += tiles * GROUP_SIZE) {");
     source_add(s, CODE(const Index block = own / inner, column = own % inner;));
     write_run(s, c, false);
-    source_add(s, "} BARRIER();"); /* PoCL miscompiles a branch after the last barrier. */
+    source_add(s, "}");
     end_scatter(s, owners * tiles);
 }
 

@@ -159,7 +159,7 @@ static void add_tiles(const sorter *t) {
     source_add(s, "if (is_real && rank < kept) {");
     source_add(s, CODE(const Key key = keys[slot]; const i32 position = positions[slot];));
     write_store(s, t, t->sorted, t->run);
-    source_add(s, "} } BARRIER();"); /* PoCL miscompiles a branch after the last barrier. */
+    source_add(s, "} }");
     source_launch(s, ceil_div(line_count(t) * runs_of_a_line(t), TILE / t->run));
 }
 
