@@ -43,6 +43,7 @@ typedef struct exporter {
     list members; /* The variables that have elements, as the state has them. */
     size_t state_bytes;
     bool assigns;
+    table identifiers; /* Of ports and constants, and those that the header declares. */
 
     /* store.c */
     bool has_bound, has_store, adds_boxes;
@@ -105,6 +106,8 @@ device *source_device_new(exporter *e);
 struct snapshot;
 struct tuple;
 
+/* False if it is taken. After a failure none is, so that a search for a free one ends. */
+bool claim_identifier(exporter *e, const char *identifier);
 bool list_ports(exporter *e, const struct snapshot *s, struct tuple *args);
 /* For a position among its parameters and results that is no token's. */
 const port *port_of_main(const exporter *e, int position);

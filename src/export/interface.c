@@ -5,12 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct namer {
-    exporter *e;
-    table taken; /* Of identifiers. */
-    table variable_names;
-} namer;
-
 static bool same_string(const void *a, const void *b) { return !strcmp(a, b); }
 
 /* False if it was there already. */
@@ -21,43 +15,44 @@ static bool add_string(exporter *e, table *t, const char *string) {
     return true;
 }
 
+bool claim_identifier(exporter *e, const char *identifier) {
+    return add_string(e, &e->identifiers, identifier) || !context_ok(e->ct);
+}
+
 /* The prefix keeps it apart from keywords and macros. No routine's name starts with one. */
-static port *add_port(namer *n, list *ports, const char *prefix, const char *name,
+static port *add_port(exporter *e, list *ports, const char *prefix, const char *name,
                       const ir_type *type) {
-    exporter *e = n->e;
     const char *stem = identifier_from(e, prefix, name), *identifier = stem;
-    if (!strcmp(stem, prefix) || !add_string(e, &n->taken, stem)) {
+    if (!strcmp(stem, prefix) || !claim_identifier(e, stem)) {
         int number = ports->count;
         do identifier = SPELT(e, "%s_%d", stem, number++);
-        while (context_ok(e->ct) && !add_string(e, &n->taken, identifier));
+        while (!claim_identifier(e, identifier));
     }
     port *p = arena_copy(&e->arena, &(port){identifier, .name = name, .type = type}, 1, sizeof *p);
     return list_push(&e->arena, ports, p) ? p : NULL;
 }
 
 /* Keys name what a dictionary holds, and positions what other containers do. */
-static void add_tree(namer *n, list *ports, const char *prefix, const char *name, bool is_root,
+static void add_tree(exporter *e, list *ports, const char *prefix, const char *name, bool is_root,
                      object *tree) {
-    exporter *e = n->e;
     const tuple *children = children_of(tree);
     for (size_t i = 0; children && i < children->count; i++) {
         const char *key = tuple_key(children, i), *start = key && is_root ? "" : name;
         const char *own = key ? key : SPELT(e, "%zu", i);
-        add_tree(n, ports, prefix, SPELT(e, "%s%s%s", start, *start ? "." : "", own), false,
+        add_tree(e, ports, prefix, SPELT(e, "%s%s%s", start, *start ? "." : "", own), false,
                  children->items[i]);
     }
     if (!is_tensor(tree)) return;
-    port *p = add_port(n, ports, prefix, name, type_of(tree));
+    port *p = add_port(e, ports, prefix, name, type_of(tree));
     if (p && is_a(tree, &tensor_class)) p->value = (const tensor *)tree;
 }
 
-static void add_arguments(namer *n, const snapshot *s, tuple *args) {
-    exporter *e = n->e;
+static void add_arguments(exporter *e, const snapshot *s, tuple *args) {
     const char *names = e->options.argument_names ? e->options.argument_names : "";
     for (size_t i = 0; i < args->count; i++) {
         size_t length = next_listed(&names);
         const char *name = length ? SPELT(e, "%.*s", (int)length, names) : SPELT(e, "%zu", i);
-        add_tree(n, &e->arguments, "in", name, true, args->items[i]);
+        add_tree(e, &e->arguments, "in", name, true, args->items[i]);
         names += length;
     }
     for (int i = 0; context_ok(e->ct) && i < s->captures.pins.count; i++)
@@ -65,18 +60,21 @@ static void add_arguments(namer *n, const snapshot *s, tuple *args) {
             ->is_pinned = true;
 }
 
-static bool add_variable(namer *n, variable *v) {
-    exporter *e = n->e;
+static bool add_variable(exporter *e, table *names, variable *v) {
     error *fault = context_error(e->ct);
     if (variable_is_cached(v))
         return fail(fault, CT_ERROR_UNSUPPORTED,
                     "export: the table \"%s\" is cached, which needs the library", v->name);
-    if (!add_string(e, &n->variable_names, v->name))
+    if (strcmp(v->name, "__metadata__") == 0)
+        return fail(fault, CT_ERROR_ARGUMENT,
+                    "export: the name \"%s\" is reserved, so the state could not be saved",
+                    v->name);
+    if (!add_string(e, names, v->name))
         return fail(fault, CT_ERROR_ARGUMENT,
                     "export: two variables are called \"%s\", so the state could not be saved",
                     v->name);
     port *p =
-        variable_is_whole(e->ct, v) ? add_port(n, &e->variables, "var", v->name, &v->type) : NULL;
+        variable_is_whole(e->ct, v) ? add_port(e, &e->variables, "var", v->name, &v->type) : NULL;
     if (!p) return false;
     p->value = v->value;
     e->state_bytes += type_bytes(p->type);
@@ -92,19 +90,21 @@ static int by_width(const void *first, const void *second) {
 }
 
 bool list_ports(exporter *e, const snapshot *s, tuple *args) {
-    static const char *const endings[] = {"run", "init", "state", "status", "weights"};
-    namer n = {.e = e};
+    static const char *const endings[] = {"run",    "init",    "state",
+                                          "status", "weights", "file_header"};
+    table variable_names = {0};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        add_string(e, &n.taken, SPELT(e, "%s_%s", e->name, endings[i]));
-    add_arguments(&n, s, args);
+        claim_identifier(e, SPELT(e, "%s_%s", e->name, endings[i]));
+    add_arguments(e, s, args);
     for (int i = 0; i < s->captures.in_order.count; i++) {
-        if (!add_variable(&n, ((const capture *)s->captures.in_order.items[i])->variable))
+        if (!add_variable(e, &variable_names,
+                          ((const capture *)s->captures.in_order.items[i])->variable))
             return false;
         e->assigns |= e->plan->assigns[1 + e->arguments.count + i];
     }
     if (e->members.count)
         qsort((void *)e->members.items, (size_t)e->members.count, sizeof(void *), by_width);
-    add_tree(&n, &e->results, "out", e->options.result_name ? e->options.result_name : "", true,
+    add_tree(e, &e->results, "out", e->options.result_name ? e->options.result_name : "", true,
              s->result);
     return context_ok(e->ct);
 }

@@ -52,8 +52,10 @@ const char *constant_identifier(exporter *e, literal value) {
     constant_array *c = table_find(&e->constant_by_value, hash, has_value, &value);
     if (c) return c->identifier;
     bool is_local = type_count(&value.type) <= LARGEST_LOCAL_CONSTANT;
-    const char *identifier = SPELT(e, "%s%sconstant_%d", is_local ? "" : e->name,
-                                   is_local ? "" : "_", e->constants.count + 1);
+    const char *start = is_local ? "" : SPELT(e, "%s_", e->name), *identifier;
+    int number = e->constants.count;
+    do identifier = SPELT(e, "%sconstant_%d", start, ++number);
+    while (!claim_identifier(e, identifier));
     c = arena_copy(&e->arena, &(constant_array){value, identifier}, 1, sizeof *c);
     if (list_push(&e->arena, &e->constants, c))
         table_add(&e->arena, &e->constant_by_value, hash, c);

@@ -314,6 +314,21 @@ TEST(two_exports_link_into_one_program) {
     assert_non_null(strstr(text_of_file("first.h"), "const float *in_x, float *out_y);"));
 }
 
+static ct_value add_counts(const ct_value *args, void *user) {
+    (void)user;
+    double counts[100];
+    for (int i = 0; i < 100; i++) counts[i] = i * i;
+    return ct_add(ct_add(args[0], args[1]), ct_tensor_new(cx, CT_F64, CT_DIMS(100), counts));
+}
+
+TEST(no_argument_hides_what_the_export_defines) {
+    ct_tensor args[] = {ct_full(cx, CT_F64, CT_DIMS(100), 10), number(20)};
+    ct_export_options options = options_for("in", 0);
+    options.argument_names = "constant_1,file_header";
+    write_files(ct_export(function_of(2, add_counts, NULL), args, 2, &options));
+    assert_string_equal(shell("%s *.c -lm && ./a.out", strict_compiler()), "0 30 31 34 39 ...\n");
+}
+
 /* ---- Refusals ---- */
 
 static ct_value print_it(const ct_value *x, void *user) {
@@ -344,6 +359,9 @@ TEST(what_cannot_be_exported_is_named) {
     ct_export(function_of(2, add_two, NULL),
               (ct_value[]){ct_variable_new("v", x), ct_variable_new("v", x)}, 2, NULL);
     expect_error(CT_ERROR_ARGUMENT, "two variables are called \"v\"");
+    ct_export(function_of(2, add_two, NULL), (ct_value[]){ct_variable_new("__metadata__", x), x}, 2,
+              NULL);
+    expect_error(CT_ERROR_ARGUMENT, "the name \"__metadata__\" is reserved");
     ct_export(function_of(2, add_two, NULL), &x, 1, NULL);
     expect_error(CT_ERROR_ARGUMENT, "takes 2 arguments, but got 1");
     ct_call1(ct_jit(function_of(1, export_inside, NULL)), x);
@@ -419,6 +437,7 @@ int main(void) {
         EXPORT_CASE(long_sums_stay_accurate_along_any_axis),
         EXPORT_CASE(no_flag_makes_a_product_fuse_with_a_sum),
         EXPORT_CASE(two_exports_link_into_one_program),
+        EXPORT_CASE(no_argument_hides_what_the_export_defines),
         CASE(what_cannot_be_exported_is_named),
         CASE(so_is_a_cached_table),
         CASE(and_a_collective),
