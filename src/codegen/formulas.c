@@ -5,10 +5,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* $0, $1 and $2 are the operands, $T is the type of the floats, and $f is the ending that
- * C gives a function for that type. Integers are computed as i64,
- * or as u64 if they are those, and then cut to size. As in an op_def, the last column is only for
- * where the one before it would be wrong for a u64. */
+/* $0, $1 and $2 are the operands, $T is the type of the floats, and $f is the ending that C gives a
+ * function for that type. Integers are computed as i64, or as u64 if they are those, and then cut
+ * to size. As in an op_def, the last column is only for where the one before it would be wrong for
+ * a u64. */
 typedef struct formula {
     const char *op, *real, *integer, *u64;
 } formula;

@@ -8,8 +8,8 @@ typedef struct source_device {
 } source_device;
 
 bool write_node(step_writer *s) {
-    static const step_kind *const tables[] = {
-        move_steps, index_steps, order_steps, product_steps, window_steps, factor_steps, box_steps};
+    static const step_kind *const tables[] = {move_steps,    index_steps,  order_steps,
+                                              product_steps, factor_steps, box_steps};
     if (is_loop_like(s->node->op)) {
         write_loop(s);
         return true;

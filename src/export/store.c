@@ -28,15 +28,14 @@ static void need_bound(exporter *e, const ir_node *node) {
     e->has_bound = true;
     if (e->options.max_iterations) return;
     const ir_function *callee = ir_callee(node);
+    const char *label = node->origin.label;
+    const char *what = callee  ? SPELT(e, "recursion of %s", callee->name)
+                       : label ? SPELT(e, "loop in %s", label)
+                               : "loop";
     ct_fail(e->ct, CT_ERROR_ARGUMENT,
-            "export: the %s%s%s runs for as long as its data says, so it needs a bound: set "
-            "max_iterations, or "
-            "--max-iterations",
-            callee ? "recursion of " : "loop",
-            callee               ? callee->name
-            : node->origin.label ? " in "
-                                 : "",
-            !callee && node->origin.label ? node->origin.label : "");
+            "export: the %s runs for as long as its data says, so it needs a bound: set "
+            "max_iterations, or --max-iterations",
+            what);
 }
 
 static demand demand_of_control(exporter *e, const control *c) {

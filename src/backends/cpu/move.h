@@ -17,7 +17,7 @@ typedef struct block {
 
 typedef struct block_size {
     int64_t rows, columns;
-    size_t element; /* 1, 4 or 8 bytes. */
+    size_t element; /* 1, 2, 4 or 8 bytes. */
 } block_size;
 
 /* The two must not overlap. A step of 0 in `from` repeats an element. */

@@ -143,9 +143,7 @@ bool find_transposition(const loop *l, int threads, transposition *out) {
 }
 
 bool transposition_kernel(const transposition *t, arena *a, kernel *out) {
-    transposition *kept = ARENA_NEW(a, transposition, 1);
-    if (!kept) return false;
-    *kept = *t;
-    *out = (kernel){"transpose", run, kept, .scratch_bytes = (size_t)t->tasks * square_bytes(t)};
-    return true;
+    *out = (kernel){"transpose", run, arena_copy(a, t, 1, sizeof *t),
+                    .scratch_bytes = (size_t)t->tasks * square_bytes(t)};
+    return out->params;
 }

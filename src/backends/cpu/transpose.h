@@ -13,8 +13,8 @@ typedef struct copy_axes {
 } copy_axes;
 
 typedef struct transposition {
-    copy_axes read, written,
-        others; /* The first is a run of the input, the second of the output. */
+    copy_axes read, written; /* A run of the input, and one of the output. */
+    copy_axes others;
     size_t element;
     int64_t squares;
     int tasks;

@@ -24,8 +24,6 @@ static void write_matmul(step_writer *s) {
               p.transpose_b ? "T" : "", p.batch, p.m, p.n, p.k, panel_for(s, p.k));
 }
 
-const step_kind product_steps[] = {{"matmul", write_matmul}, {0}};
-
 static const char *window_initialiser(exporter *e, const window *w) {
     const int64_t *const fields[] = {w->in, w->out, w->size, w->stride, w->dilation, w->pad};
     text t = new_text(e);
@@ -77,7 +75,8 @@ static void write_pool(step_writer *s) {
               room_for_sources(s, &w, 1));
 }
 
-const step_kind window_steps[] = {
+const step_kind product_steps[] = {
+    {"matmul", write_matmul},
     {"conv conv_input_grad conv_weight_grad", write_conv},
     {"max_pool max_pool_pick max_pool_grad avg_pool avg_pool_grad", write_pool},
     {0},

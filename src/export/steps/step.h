@@ -17,14 +17,14 @@ typedef struct step_writer {
     int depth; /* Of braces. */
 } step_writer;
 
-/* The line of a table, which ends with a NULL name. */
+/* The line of a table, which ends with a NULL name. `op` may list several. */
 typedef struct step_kind {
     const char *op;
     void (*write)(step_writer *s);
 } step_kind;
 
-extern const step_kind move_steps[], index_steps[], order_steps[], product_steps[], window_steps[],
-    factor_steps[], box_steps[];
+extern const step_kind move_steps[], index_steps[], order_steps[], product_steps[], factor_steps[],
+    box_steps[];
 
 /* device.c */
 
