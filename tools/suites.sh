@@ -13,8 +13,8 @@ packages_for() {
     python) echo python3-venv clang-tidy abigail-tools "${MPI_PACKAGES[@]}" ;;
     package | torch) echo python3-venv ;;
     mpi) echo python3-venv "${BOTH_MPI_PACKAGES[@]}" ;;
-    docs) echo python3-venv make pkgconf "${MPI_PACKAGES[@]}" ;;
-    install) echo python3-venv make pkgconf git dpkg-dev file groff-base zsh fish "${MPI_PACKAGES[@]}" ;;
+    docs) echo python3-venv make "${MPI_PACKAGES[@]}" ;;
+    install) echo python3-venv make git dpkg-dev file groff-base zsh fish "${MPI_PACKAGES[@]}" ;;
     *) return 1 ;;
     esac
 }
