@@ -237,6 +237,7 @@ int main(void) {
         CASE(a_parameter_that_was_frozen_for_a_while_has_its_own_steps),
         CASE(a_pattern_exempts_parameters_from_decay),
         CASE(small_steps_add_up_in_16_bits),
+        CASE(an_infinity_in_16_bits_stays_until_it_is_assigned),
         CASE(schedules_give_their_factors),
         CASE(clipping_goes_by_the_global_norm_and_does_not_overflow),
         CASE(bad_settings_are_refused),
