@@ -6,6 +6,8 @@ from pathlib import Path
 import cotan
 
 RECORD = Path(__file__).parents[2] / "tools/records/python.txt"
+# Only the package makes objects of the other classes.
+MADE_BY_USERS = {"cotan.Tensor", "cotan.Variable", "cotan.torch.TrainingStep"}
 
 
 def spelled(name, thing):
@@ -22,7 +24,7 @@ def surface(name, thing):
         members = getattr(thing, "__all__", None) or dir(thing)
     elif inspect.isclass(thing) and not issubclass(thing, Exception):
         members = dir(thing)
-        yield name
+        yield spelled(name, thing) if name in MADE_BY_USERS else name
     else:
         members = []
         yield spelled(name, thing)
