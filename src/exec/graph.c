@@ -26,9 +26,12 @@ buffer *graph_add_buffer(task_graph *g, buffer initial) {
 }
 
 bool graph_add_task(task_graph *g, task *t) {
+    t->is_repeat = ARENA_NEW(g->arena, bool, t->input_count);
+    if (!t->is_repeat) return false;
     for (int i = 0; i < t->input_count; i++) {
         buffer *b = t->operands[i];
-        if (!is_first_use(t, i)) continue;
+        t->is_repeat[i] = b->readers.count && b->readers.items[b->readers.count - 1] == t;
+        if (t->is_repeat[i]) continue;
         if (!list_push(g->arena, &b->readers, t)) return false;
         t->inputs_pending += b->has_writer;
     }

@@ -33,6 +33,7 @@ typedef struct task {
     const struct control *control;
     const ir_node *node; /* NULL for a copy. */
     buffer **operands;   /* The inputs, then the outputs. */
+    bool *is_repeat;     /* Of each input: whether an earlier one is the same buffer. */
     int input_count, output_count;
     bool fallible;
     bool keeps_place;   /* It must not run early. */
@@ -58,9 +59,7 @@ static inline buffer *task_output(const task *t, int i) { return t->operands[t->
 
 /* Whether operand `index` is the first of the task's operands to be that buffer. */
 static inline bool is_first_use(const task *t, int index) {
-    for (int i = 0; i < index; i++)
-        if (t->operands[i] == t->operands[index]) return false;
-    return true;
+    return index >= t->input_count || !t->is_repeat[index];
 }
 
 /* Lowers a region whose variables have been promoted. Its parameters, then its results, are the
