@@ -259,7 +259,7 @@ TEST(updates_do_not_wait_for_a_loop_of_many_scalars) {
         weights[i] = ct_variable_new("w", ct_full(cx, CT_F64, CT_DIMS(SIDE, SIDE), 0));
     ct_tensor args[] = {ct_full(cx, CT_F64, CT_DIMS(2, SIDE), 1), ct_scalar(cx, CT_F64, 1)};
     ct_report report = ct_explain(function_of(2, update_with_late_rates, weights), args, 2, NULL);
-    double gradient_bytes = SIDE * SIDE * sizeof(double);
+    double gradient_bytes = sizeof(double) * SIDE * SIDE;
     assert_true(ct_report_figure(report, "arena_bytes") < CHAINED * gradient_bytes / 2);
 }
 
