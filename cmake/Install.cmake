@@ -56,8 +56,9 @@ install(DIRECTORY include/cotan TYPE INCLUDE)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/cotan)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/cotan)
 
+# A later release serves every program that an earlier one did, even across major versions.
 write_basic_package_version_file(${written}/cotan-config-version.cmake
-  COMPATIBILITY SameMajorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/cotan-config.cmake ${written}/cotan-config-version.cmake
   DESTINATION ${package_dir})
 
